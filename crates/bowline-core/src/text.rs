@@ -1,0 +1,72 @@
+//! Text as people save and type it.
+
+use std::borrow::Cow;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the file is not UTF-8 or UTF-16 text (first bad byte on line {line})")]
+pub struct NotText {
+    pub line: usize,
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes).map(Cow::Owned),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes).map(Cow::Owned),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            std::str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| NotText {
+                line: 1 + rest[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count(),
+            })
+        }
+    }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, NotText> {
+    let (pairs, odd_byte) = bytes.as_chunks::<2>();
+    let mut text = String::with_capacity(pairs.len());
+    let fault = |text: &str| NotText { line: 1 + text.matches('\n').count() };
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        let character = decoded.map_err(|_| fault(&text))?;
+        text.push(character);
+    }
+    if odd_byte.is_empty() { Ok(text) } else { Err(fault(&text)) }
+}
+
+/// The candidate that `typed` is most likely a misspelling of, if any is close.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let allowed = (typed.chars().count() / 3).clamp(1, 4);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(typed.len()) <= 4 * allowed)
+        .map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate))
+        .filter(|&(distance, _)| distance <= allowed)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// `1 object`, `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_order_marks_choose_the_encoding() {
+        assert_eq!(decode(b"\xef\xbb\xbfa: 1").unwrap(), "a: 1");
+        assert_eq!(decode(b"\xff\xfea\0\xe9\0").unwrap(), "aé");
+        assert_eq!(decode(b"\xfe\xff\0a\0\xe9").unwrap(), "aé");
+        assert_eq!(decode(b"a\nb\xe9\n"), Err(NotText { line: 2 }));
+        assert_eq!(decode(b"\xff\xfea\0b"), Err(NotText { line: 1 }));
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        assert_eq!(closest("postgers", ["redis", "postgres"]), Some("postgres"));
+        assert_eq!(closest("createnamespace", ["createNamespace"]), Some("createNamespace"));
+        assert_eq!(closest("kafka", ["redis", "postgres"]), None);
+    }
+}
