@@ -1,0 +1,92 @@
+use std::env::consts::{ARCH, OS};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bowline_core::{Diagnose, Digest, ErrorClass};
+use reqwest::StatusCode;
+
+use crate::store::{CACHE_VARIABLE, FOLDER_VARIABLE, MIRROR_VARIABLE};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no pinned download of `{program}` for {OS} on {ARCH}")]
+    UnsupportedPlatform { program: &'static str },
+    #[error("there is no `{program}` in {}", folder.display())]
+    NotInFolder { program: &'static str, folder: PathBuf },
+    #[error("there is no home folder to keep downloads in")]
+    NoCacheFolder,
+    #[error("this build of bowline does not know where to download programs from")]
+    NoChannel,
+    #[error("{MIRROR_VARIABLE} is not an http or https address")]
+    InvalidMirror,
+    #[error("cannot download {url}")]
+    Transfer {
+        url: String,
+        #[source]
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    #[error("cannot download {url}: the server answered {status}")]
+    Status { url: String, status: StatusCode },
+    #[error("{url} does not have the pinned checksum")]
+    Checksum { url: String, expected: String, actual: Digest },
+    #[error("cannot unpack {package}")]
+    Unpack {
+        package: String,
+        #[source]
+        source: io::Error,
+    },
+    #[error("cannot write {}", path.display())]
+    Write {
+        path: PathBuf,
+        #[source]
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Write { path: path.to_owned(), source }
+    }
+}
+
+impl Diagnose for Error {
+    fn class(&self) -> ErrorClass {
+        match self {
+            // A body that a closed connection cut short shows only in its checksum.
+            Self::Transfer { .. } | Self::Checksum { .. } => ErrorClass::Transport,
+            Self::Status { status: StatusCode::TOO_MANY_REQUESTS, .. } => ErrorClass::RateLimit,
+            Self::Status { status: StatusCode::REQUEST_TIMEOUT, .. } => ErrorClass::Timeout,
+            Self::Status { status, .. } if status.is_server_error() => ErrorClass::Server5xx,
+            _ => ErrorClass::Other,
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Checksum { expected, actual, .. } => {
+                vec![format!("expected sha256:{expected}"), format!("received {actual}")]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::UnsupportedPlatform { program } => {
+                format!("put `{program}` in a folder and set {FOLDER_VARIABLE} to it")
+            }
+            Self::NotInFolder { .. } => format!("put it there, or unset {FOLDER_VARIABLE} to download it"),
+            Self::NoCacheFolder | Self::Write { .. } | Self::Unpack { .. } => {
+                format!("set {CACHE_VARIABLE} to a writable folder with free space")
+            }
+            Self::NoChannel
+            | Self::InvalidMirror
+            | Self::Transfer { .. }
+            | Self::Status { .. }
+            | Self::Checksum { .. } => format!(
+                "set {MIRROR_VARIABLE} to the address of a conda-forge mirror, \
+                 or {FOLDER_VARIABLE} to a folder that holds the programs"
+            ),
+        })
+    }
+}
