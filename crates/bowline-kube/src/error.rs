@@ -1,0 +1,229 @@
+//! What can go wrong with one request to the API server.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use bowline_core::{Diagnose, ErrorClass};
+use serde::Deserialize;
+
+/// The server's account of a refused request.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub code: u16,
+    pub reason: String,
+    pub message: String,
+    details: Details,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    causes: Vec<Cause>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+}
+
+impl Status {
+    /// Reads an error reply. Proxies and load balancers answer with text of their own.
+    pub(crate) fn from_reply(code: http::StatusCode, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Self>(body).ok().filter(|status| !status.message.is_empty());
+        let status = status.unwrap_or_else(|| {
+            let text = String::from_utf8_lossy(body);
+            let first_line: String =
+                text.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+            let reason = code.canonical_reason().unwrap_or("Unknown").replace(' ', "");
+            Self { reason, message: format!("{code} {first_line}").trim_end().to_owned(), ..Self::default() }
+        });
+        Self { code: code.as_u16(), ..status }
+    }
+
+    fn has_cause(&self, reason: &str) -> bool {
+        self.details.causes.iter().any(|cause| cause.reason == reason)
+    }
+
+    /// Whether server-side apply would take a field that another manager set.
+    pub fn is_field_conflict(&self) -> bool {
+        self.code == 409 && self.has_cause("FieldManagerConflict")
+    }
+
+    /// Whether server-side apply refused unknown fields or duplicate list keys. The server sends these as
+    /// a bare 500 with neither reason nor cause, so the start of the message is the only sign.
+    pub fn is_schema_refusal(&self) -> bool {
+        const STARTS: [&str; 2] =
+            ["failed to create typed patch object", "failed to create manager for existing fields"];
+        self.code == 500 && STARTS.iter().any(|start| self.message.starts_with(start))
+    }
+
+    fn class(&self) -> ErrorClass {
+        match self.code {
+            429 => ErrorClass::RateLimit,
+            409 if self.reason == "Conflict" && !self.is_field_conflict() => ErrorClass::Conflict,
+            408 | 504 => ErrorClass::Timeout,
+            503 => ErrorClass::Unavailable,
+            500..=599 if !self.is_schema_refusal() => ErrorClass::Server5xx,
+            _ => ErrorClass::Other,
+        }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{}", .0.message)]
+    Refused(Status),
+    #[error("{0}")]
+    Transport(String),
+    /// The connection is up, but one side does not accept the other's certificate, or a plugin failed.
+    #[error("{0}")]
+    Trust(String),
+    #[error("no answer within {} s", .0.as_secs())]
+    Silent(Duration),
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Fault {
+    pub(crate) fn from_transport(error: &kube::Error) -> Self {
+        let chain = || std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| wrapped(error));
+        let innermost = chain().last().map(ToString::to_string).unwrap_or_default();
+        let io_kinds =
+            || chain().filter_map(|error| error.downcast_ref::<std::io::Error>()).map(std::io::Error::kind);
+        // rustls reports every TLS failure as invalid data.
+        let is_tls = io_kinds().any(|kind| kind == std::io::ErrorKind::InvalidData);
+        let is_login = chain().any(|error| error.is::<kube::client::AuthError>());
+        if is_tls || is_login { Self::Trust(innermost) } else { Self::Transport(innermost) }
+    }
+
+    pub(crate) fn class(&self) -> ErrorClass {
+        match self {
+            Self::Refused(status) => status.class(),
+            Self::Transport(_) => ErrorClass::Transport,
+            Self::Silent(_) => ErrorClass::Timeout,
+            Self::Trust(_) | Self::Malformed(_) => ErrorClass::Other,
+        }
+    }
+
+    /// Whether the very same request may succeed later.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.class().is_retryable() && self.class() != ErrorClass::Conflict
+    }
+}
+
+/// The next error down. An I/O error's `source` skips the error that it wraps.
+fn wrapped<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as &(dyn Error + 'static)),
+        None => error.source(),
+    }
+}
+
+/// A request that failed, after any retries.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action}")]
+pub struct ApiError {
+    /// Such as `apply Deployment shop/api`.
+    action: String,
+    #[source]
+    fault: Box<Fault>,
+}
+
+impl ApiError {
+    pub(crate) fn new(action: impl fmt::Display, fault: Fault) -> Self {
+        Self { action: action.to_string(), fault: Box::new(fault) }
+    }
+
+    pub fn fault(&self) -> &Fault {
+        &self.fault
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        match &*self.fault {
+            Fault::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
+    /// Whether the object changed since it was read.
+    pub fn is_stale(&self) -> bool {
+        self.fault.class() == ErrorClass::Conflict
+    }
+}
+
+impl Diagnose for ApiError {
+    fn class(&self) -> ErrorClass {
+        self.fault.class()
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match &*self.fault {
+            Fault::Refused(status) if status.code == 401 => {
+                "the credentials were refused; log in to the cluster again"
+            }
+            Fault::Refused(status) if status.is_field_conflict() => {
+                "leave the field to its manager, or set `apply.forceConflicts: true` to take it over"
+            }
+            Fault::Refused(status) if status.is_schema_refusal() => {
+                "correct the chart, or set `apply.serverSide: false` to send it as Helm 3 does"
+            }
+            Fault::Refused(_) | Fault::Malformed(_) => return None,
+            Fault::Trust(_) => "check the certificate authority and the credentials in the kubeconfig",
+            Fault::Transport(_) | Fault::Silent(_) => {
+                "check that the cluster is running and that the kubeconfig and context point at it"
+            }
+        };
+        Some(hint.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(code: u16, body: &str) -> Fault {
+        Fault::Refused(Status::from_reply(http::StatusCode::from_u16(code).unwrap(), body.as_bytes()))
+    }
+
+    #[test]
+    fn only_faults_of_the_server_are_transient() {
+        assert!(fault(429, "slow down").is_transient());
+        assert!(fault(502, "<html>").is_transient());
+        assert!(
+            fault(500, r#"{"reason":"InternalError","message":"failed calling webhook"}"#).is_transient()
+        );
+        assert!(!fault(403, r#"{"reason":"Forbidden","message":"denied: 500 429 timeout"}"#).is_transient());
+        assert!(!fault(409, r#"{"reason":"Conflict","message":"modified"}"#).is_transient());
+        assert!(
+            !fault(500, r#"{"message":"failed to create typed patch object (a/b): .x: no"}"#).is_transient()
+        );
+    }
+
+    #[test]
+    fn a_field_conflict_is_not_a_stale_read() {
+        let body =
+            r#"{"reason":"Conflict","message":"m","details":{"causes":[{"reason":"FieldManagerConflict"}]}}"#;
+        let error = ApiError::new("apply", fault(409, body));
+        assert!(!error.is_stale() && !error.class().is_retryable());
+        assert!(error.hint().unwrap().contains("forceConflicts"));
+    }
+}
