@@ -3,3 +3,10 @@
 //! This crate is internal to bowline: its interface may change in any release.
 
 pub mod semver;
+
+pub mod format;
+pub mod functions;
+pub mod value;
+
+pub use functions::{Host, Lookup};
+pub use value::{List, ListType, Map, MapType, Object, Str, Value};
