@@ -7,6 +7,7 @@ pub mod semver;
 pub mod format;
 pub mod functions;
 pub mod value;
+pub mod yaml;
 
 pub use functions::{Host, Lookup};
 pub use value::{List, ListType, Map, MapType, Object, Str, Value};
