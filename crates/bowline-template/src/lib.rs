@@ -4,10 +4,14 @@
 
 pub mod semver;
 
+mod encode;
 pub mod format;
 pub mod functions;
+pub mod json;
+mod toml;
 pub mod value;
 pub mod yaml;
 
+pub use encode::EncodeError;
 pub use functions::{Host, Lookup};
 pub use value::{List, ListType, Map, MapType, Object, Str, Value};

@@ -1,5 +1,6 @@
 //! The functions that templates call. Each family has a module with a table, listed in `FAMILIES`.
 
+mod codecs;
 mod context;
 mod signature;
 
@@ -15,6 +16,7 @@ use crate::value::Value;
 
 #[rustfmt::skip]
 static FAMILIES: &[&[Function]] = &[
+    codecs::FUNCTIONS,
 ];
 
 /// The function that a template knows by this name.

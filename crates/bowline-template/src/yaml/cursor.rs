@@ -1,7 +1,7 @@
 //! A position in a YAML text, and the small tokens: white space, indicators, anchors and tags.
 
 use super::error::{Fault, Problem};
-use super::source::{find_break, is_break};
+use super::source::{breaks, find_break, is_break};
 
 /// What [`Cursor::peek`] gives past the end. No accepted text holds it.
 pub(super) const END: u8 = 0;
@@ -63,6 +63,11 @@ impl<'a> Cursor<'a> {
 
     pub fn bad_token(&self, problem: &'static str) -> Fault {
         Problem::Token(problem).at(self.offset)
+    }
+
+    /// The fault for a token that began at `start` and should have ended by now.
+    pub fn unfinished(&self, problem: &'static str, start: usize) -> Fault {
+        Problem::Unfinished(problem, breaks(self.since(start)).count()).at(start)
     }
 
     pub fn eat(&mut self, byte: u8) -> bool {

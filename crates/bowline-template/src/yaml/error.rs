@@ -17,6 +17,9 @@ pub(super) enum Problem {
     /// Characters that form no token.
     #[error("{0}")]
     Token(&'static str),
+    /// A token that lacks its end, which was missed this many lines further down.
+    #[error("{0}")]
+    Unfinished(&'static str, usize),
     /// A token in the wrong place.
     #[error("{0}")]
     Grammar(&'static str),
@@ -101,6 +104,27 @@ impl Error {
         Diagnostic::from(self).with_location(location)
     }
 
+    pub(crate) fn limit(&self) -> Option<LimitExceeded> {
+        if let Problem::Limit(limit) = self.problem { Some(limit) } else { None }
+    }
+
+    /// Helm names no first line, and for a misplaced token it names the line above.
+    pub(crate) fn as_helm_words_it(&self) -> String {
+        let line = match self.problem {
+            Problem::NotFinite(_) => return format!("json: {self}"),
+            Problem::Token(_) => Some(self.line).filter(|&line| line > 1),
+            Problem::Unfinished(_, further) => Some(self.line + further).filter(|&line| line > 1),
+            Problem::Grammar(_) if self.column > 1 && self.is_at_line_end() => Some(self.line),
+            Problem::Grammar(_) => Some(self.line - 1).filter(|&line| line > 0),
+            _ => None,
+        };
+        line.map_or_else(|| format!("yaml: {self}"), |line| format!("yaml: line {line}: {self}"))
+    }
+
+    fn is_at_line_end(&self) -> bool {
+        self.excerpt.as_ref().is_some_and(|line| line.chars().count() < self.column)
+    }
+
     fn is_at(&self, character: char) -> bool {
         self.excerpt.as_ref().and_then(|line| line.chars().nth(self.column - 1)) == Some(character)
     }
@@ -112,7 +136,7 @@ impl Diagnose for Error {
             Problem::Limit(limit) => return limit.hint(),
             Problem::Encoding => "save the file as UTF-8",
             Problem::Token(_) if self.is_at('\t') => "indent YAML with spaces, not tabs",
-            Problem::Token(_) | Problem::Grammar(_) => {
+            Problem::Token(_) | Problem::Unfinished(..) | Problem::Grammar(_) => {
                 "check the indentation here and above, and quote text that holds YAML's punctuation"
             }
             Problem::Separator => "only a comment may follow `---` on its line",

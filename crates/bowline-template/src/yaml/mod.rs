@@ -1,10 +1,11 @@
-//! YAML as Helm and kubectl read it.
+//! YAML as Helm and kubectl read and write it.
 //!
 //! Scalars follow YAML 1.1 (`yes` is true, `0755` is 493), every key becomes text, the last duplicate key
 //! wins, `<<` merges, and an alias is a copy. Input may be UTF-8 or UTF-16, with any line ending.
 
 mod build;
 mod cursor;
+mod emit;
 mod error;
 mod parse;
 mod resolve;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use build::{Build, Numbers};
+pub use emit::{Dialect, to_string};
 pub use error::Error;
 
 use error::Fault;

@@ -194,7 +194,7 @@ impl<'a> Parser<'a> {
         if ends_key(&start, &self.cursor, Context::Block) {
             Ok(true)
         } else {
-            Err(Problem::Token("could not find expected ':'").at(start.offset))
+            Err(self.cursor.unfinished("could not find expected ':'", start.offset))
         }
     }
 

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use super::cursor::{Context, Cursor, END, is_separator};
-use super::error::{Fault, Problem};
+use super::error::Fault;
 use super::source::{breaks, is_break};
 
 /// The bytes at which a plain scalar may end.
@@ -106,7 +106,7 @@ impl<'a> Cursor<'a> {
             let run =
                 self.take_while(|byte| byte != quote && byte != escape && byte != END && !is_break(byte));
             match (self.peek(), self.ahead(1)) {
-                (END, _) => return Err(Problem::Token("found unexpected end of stream").at(opening)),
+                (END, _) => return Err(self.unfinished("found unexpected end of stream", opening)),
                 (b'\'', b'\'') => {
                     text.extend([run, "'"]);
                     self.offset += 2;

@@ -1,0 +1,7 @@
+//! TOML as Helm's `fromToml` and `toToml` read and write it.
+
+mod read;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use write::write;
