@@ -12,6 +12,7 @@ pub enum Limit {
     YamlAliasNodes,
     ChartFileBytes,
     ChartBytes,
+    Subcharts,
     DownloadBytes,
     RenderBytes,
     RenderDepth,
@@ -20,13 +21,14 @@ pub enum Limit {
 }
 
 /// Each limit with its variable, its default and what it counts, in the order of the enum.
-const TABLE: [(Limit, &str, usize, &str); 11] = [
+const TABLE: [(Limit, &str, usize, &str); 12] = [
     (Limit::Nodes, "BOWLINE_LIMIT_NODES", 20_000, "nodes in a stack"),
     (Limit::YamlBytes, "BOWLINE_LIMIT_YAML_BYTES", 64 * MIB, "bytes in a YAML file"),
     (Limit::YamlDepth, "BOWLINE_LIMIT_YAML_DEPTH", 256, "levels of nesting"),
     (Limit::YamlAliasNodes, "BOWLINE_LIMIT_YAML_ALIAS_NODES", 1_000_000, "values copied by YAML aliases"),
     (Limit::ChartFileBytes, "BOWLINE_LIMIT_CHART_FILE_BYTES", 5 * MIB, "bytes in one file of a chart"),
     (Limit::ChartBytes, "BOWLINE_LIMIT_CHART_BYTES", 100 * MIB, "bytes in an unpacked chart"),
+    (Limit::Subcharts, "BOWLINE_LIMIT_SUBCHARTS", 2_000, "subcharts in a release"),
     (Limit::DownloadBytes, "BOWLINE_LIMIT_DOWNLOAD_BYTES", 256 * MIB, "bytes in a download"),
     (Limit::RenderBytes, "BOWLINE_LIMIT_RENDER_BYTES", 256 * MIB, "bytes of rendered output"),
     (Limit::RenderDepth, "BOWLINE_LIMIT_RENDER_DEPTH", 10_000, "nested calls of template, include and tpl"),

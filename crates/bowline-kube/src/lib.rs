@@ -2,18 +2,31 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+pub mod change;
 mod client;
+mod cluster;
 mod config;
+mod discovery;
 mod error;
+pub mod json;
+pub mod kinds;
+pub mod object;
+mod readiness;
 mod resource;
 mod snapshot;
 mod throttle;
 mod verbs;
+mod view;
+pub mod wait;
 mod watch;
 
 pub use client::{Client, Notice};
+pub use cluster::{Cluster, Reach, ServerVersion};
 pub use config::{ConfigError, Target};
+pub use discovery::{Catalog, served_by};
 pub use error::{ApiError, Fault, Status};
+pub use readiness::stall::Grace;
+pub use readiness::{Goal, Readiness, readiness};
 pub use resource::{Collection, Resource};
 pub use snapshot::Snapshot;
 pub use throttle::RateLimit;

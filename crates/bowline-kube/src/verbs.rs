@@ -28,6 +28,12 @@ pub enum Patch<'a> {
     Json(&'a Value),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Real,
+    DryRun,
+}
+
 pub struct Listing {
     pub items: Vec<Snapshot>,
     pub resource_version: String,
@@ -85,11 +91,24 @@ impl Client {
     }
 
     pub async fn list(&self, collection: &Collection) -> Result<Listing, ApiError> {
+        self.list_as(collection, "application/json").await
+    }
+
+    /// Lists only the `metadata` of each object.
+    pub async fn list_metadata(&self, collection: &Collection) -> Result<Listing, ApiError> {
+        self.list_as(
+            collection,
+            "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        )
+        .await
+    }
+
+    async fn list_as(&self, collection: &Collection, accept: &'static str) -> Result<Listing, ApiError> {
         let mut items = Vec::new();
         let mut query = format!("limit={PAGE_SIZE}");
         loop {
-            let page: Page =
-                self.fetch(format!("list {collection}"), Request::get(collection.path(&query))).await?;
+            let request = Request { accept, ..Request::get(collection.path(&query)) };
+            let page: Page = self.fetch(format!("list {collection}"), request).await?;
             items.extend(page.items.unwrap_or_default());
             if page.metadata.r#continue.is_empty() {
                 return Ok(Listing { items, resource_version: page.metadata.resource_version });
@@ -130,8 +149,20 @@ impl Client {
         object: &Value,
         manager: &str,
     ) -> Result<Value, ApiError> {
+        self.update(resource, object, manager, Effect::Real).await
+    }
+
+    pub(crate) async fn update(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        manager: &str,
+        effect: Effect,
+    ) -> Result<Value, ApiError> {
         let (namespace, name) = identity(object);
-        let path = format!("{}?fieldManager={}", resource.object_path(namespace, name), escaped(manager));
+        let dry_run = if effect == Effect::DryRun { "&dryRun=All" } else { "" };
+        let path =
+            format!("{}?fieldManager={}{dry_run}", resource.object_path(namespace, name), escaped(manager));
         let action = format!("update {}", resource.reference(namespace, name));
         self.fetch(action, Request::with_body(Method::PUT, path, object)).await
     }

@@ -1,0 +1,99 @@
+//! Whether live objects still hold what was applied.
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::write::rehearse;
+use super::{ChangeSet, Policy, Step};
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::is_terminating;
+
+impl ChangeSet {
+    /// Settles each object that a write would not change, so that only real differences remain.
+    ///
+    /// Only the server knows how it defaults and normalises, so it is asked, in a dry run, about each object
+    /// that does not plainly match.
+    pub async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
+        let unsettled = self.steps.iter_mut().filter(|step| !step.is_settled);
+        try_join_all(unsettled.map(|step| step.settle(cluster, policy)).collect::<Vec<_>>()).await.map(drop)
+    }
+}
+
+impl Step {
+    async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
+        let (reference, desired) = (&self.desired.reference, &self.desired.body);
+        let has_expired =
+            reference.is("batch", "Job") && !desired["spec"]["ttlSecondsAfterFinished"].is_null();
+        self.is_settled = match &self.live {
+            _ if reference.name.is_empty() => true,
+            None => has_expired,
+            Some(live) if is_terminating(live) => has_expired,
+            Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => true,
+            Some(live) => match rehearse(cluster, &self.desired, live, policy).await {
+                Ok(outcome) => content(&outcome) == content(live),
+                // The server would refuse the write, so it would change something; the real one says what.
+                Err(error) if matches!(error.code(), Some(400 | 404 | 409 | 422)) => false,
+                Err(error) => return Err(error),
+            },
+        };
+        Ok(())
+    }
+}
+
+/// The parts of an object that its author sets.
+fn content(object: &Value) -> Vec<(&str, &Value)> {
+    let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    let metadata = ["labels", "annotations"].map(|name| (name, &object["metadata"][name]));
+    fields.filter(|(name, _)| !matches!(*name, "metadata" | "status")).chain(metadata).collect()
+}
+
+/// Whether `live` plainly holds all that `desired` sets. `false` means only that it may not.
+pub(super) fn satisfies(live: &Value, desired: &Value) -> bool {
+    content(desired).into_iter().all(|(name, wanted)| match name {
+        "labels" | "annotations" if live.get(name).is_none() => holds(&live["metadata"][name], wanted),
+        _ => holds(&live[name], wanted),
+    })
+}
+
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match (wanted, live) {
+        (Value::Null, _) => true,
+        // An empty bundle is a place for a controller to fill.
+        (Value::Object(fields), _) => fields
+            .iter()
+            .all(|(name, wanted)| (name == "caBundle" && wanted == "") || holds(&live[name], wanted)),
+        (Value::Array(wanted), Value::Array(live)) => {
+            wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| holds(live, wanted))
+        }
+        (Value::Array(wanted), _) => wanted.is_empty(),
+        // Quantities come back as text.
+        (Value::Number(wanted), Value::String(live)) => wanted.to_string() == *live,
+        _ => wanted == live,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_and_the_fields_of_others_are_not_drift() {
+        let desired = json!({"metadata": {"labels": {"a": "b"}, "creationTimestamp": "x"}, "status": {"x": 1},
+            "spec": {"ports": [{"port": 80}], "cpu": 1, "none": null, "empty": [], "nothing": {}}});
+        let live = json!({"metadata": {"labels": {"a": "b", "c": "d"}}, "spec": {"ports": [{"port": 80, "protocol": "TCP"}], "cpu": "1", "more": 1}});
+        assert!(satisfies(&live, &desired));
+        for (pointer, value) in [
+            ("/metadata/labels/a", json!("z")),
+            ("/spec/ports/0/port", json!(81)),
+            ("/spec/ports", json!([])),
+            ("/spec", json!(null)),
+        ] {
+            let mut drifted = live.clone();
+            *drifted.pointer_mut(pointer).unwrap() = value;
+            assert!(!satisfies(&drifted, &desired), "{pointer}");
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Carrying out a change set.
+
+use bowline_core::event::ObjectChange;
+use bowline_core::{Diagnostic, ObjectRef};
+use futures::future::join_all;
+
+use super::{ChangeSet, Policy, Step};
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::{is_terminating, uid};
+use crate::kinds::{CRD_GROUP, CRD_KIND};
+use crate::object::Live;
+use crate::wait::{Wait, until_gone};
+
+pub type Observer<'a> = &'a (dyn Fn(&ObjectRef, ObjectChange) + Sync);
+
+pub struct Applied {
+    /// The desired objects, as the server has them.
+    pub objects: Vec<Live>,
+    /// Deleted objects that finalizers still hold.
+    pub lingering: Vec<Live>,
+}
+
+impl ChangeSet {
+    /// Writes one kind after another, the objects of a kind together, and then deletes.
+    ///
+    /// `wait` is for what cannot be left until later: new CRDs, and objects that are still being deleted.
+    pub async fn execute(
+        self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        wait: Wait<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Applied, Diagnostic> {
+        let mut objects = Vec::with_capacity(self.steps.len());
+        for mut batch in batches(self.steps, |step| &step.desired.reference) {
+            let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
+                step.live.take_if(|live| is_terminating(live)).map(|live| step.desired.live(live))
+            });
+            until_gone(cluster, leaving.collect(), wait.timeout, wait.on_holdup).await?;
+
+            let writes: Vec<_> =
+                batch.into_iter().map(|step| step.execute(cluster, policy, observer)).collect();
+            let written: Vec<Live> = all_or_first_error(join_all(writes).await)?;
+            if written.first().is_some_and(|object| object.reference.is(CRD_GROUP, CRD_KIND)) {
+                wait.until_ready(cluster, written.clone()).await?;
+                written.iter().for_each(|crd| cluster.learn_crd(&crd.state));
+            }
+            objects.extend(written);
+        }
+        let removals = self.removals.into_iter().map(|removal| removal.object).collect();
+        Ok(Applied { objects, lingering: remove(cluster, removals, observer).await? })
+    }
+}
+
+impl Step {
+    async fn execute(
+        self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Option<Live>, ApiError> {
+        if self.is_settled {
+            return Ok(self.live.map(|live| self.desired.live(live)));
+        }
+        let written = self.desired.live(self.write(cluster, policy).await?);
+        let version = |state: &serde_json::Value| state["metadata"]["resourceVersion"].clone();
+        match &self.live {
+            None => observer(&written.reference, ObjectChange::Created),
+            Some(_) if self.is_adoption => observer(&written.reference, ObjectChange::Adopted),
+            Some(live) if version(live) != version(&written.state) => {
+                observer(&written.reference, ObjectChange::Updated)
+            }
+            Some(_) => {}
+        }
+        Ok(Some(written))
+    }
+}
+
+/// Deletes the objects in order, a kind at a time, and gives those that finalizers still hold.
+pub async fn remove(
+    cluster: &Cluster,
+    objects: Vec<Live>,
+    observer: Observer<'_>,
+) -> Result<Vec<Live>, ApiError> {
+    let mut lingering = Vec::new();
+    for batch in batches(objects, |object| &object.reference) {
+        let deletions: Vec<_> = batch.into_iter().map(|object| delete(cluster, object, observer)).collect();
+        lingering.extend(all_or_first_error(join_all(deletions).await)?);
+    }
+    Ok(lingering)
+}
+
+async fn delete(cluster: &Cluster, object: Live, observer: Observer<'_>) -> Result<Option<Live>, ApiError> {
+    let Live { resource, reference, state } = object;
+    let left = cluster
+        .client()
+        .delete(&resource, reference.namespace.as_deref(), &reference.name, Some(uid(&state)))
+        .await?;
+    observer(&reference, ObjectChange::Deleted);
+    Ok(left.map(|state| Live { resource, reference, state }))
+}
+
+/// A batch always runs to its end, so that no write is in flight when a rollback begins.
+fn all_or_first_error(results: Vec<Result<Option<Live>, ApiError>>) -> Result<Vec<Live>, ApiError> {
+    results.into_iter().filter_map(Result::transpose).collect()
+}
+
+/// Runs of items of one kind.
+fn batches<T>(items: Vec<T>, reference: impl Fn(&T) -> &ObjectRef) -> Vec<Vec<T>> {
+    let mut batches: Vec<Vec<T>> = Vec::new();
+    for item in items {
+        let object = reference(&item);
+        match batches.last_mut() {
+            Some(batch)
+                if batch.iter().take(1).all(|first| reference(first).is(&object.group, &object.kind)) =>
+            {
+                batch.push(item)
+            }
+            _ => batches.push(vec![item]),
+        }
+    }
+    batches
+}

@@ -1,0 +1,71 @@
+//! Moving a manager's fields from its client-side entry to its server-side one.
+//!
+//! The server takes `helm`/`Update` and `helm`/`Apply` for two managers. Without the move, an apply would
+//! conflict with Helm 3's fields, and a field dropped from the chart would stay.
+
+use serde_json::{Value, json};
+
+use crate::json::items;
+
+fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
+}
+
+pub(super) fn needs_migration(live: &Value, manager: &str) -> bool {
+    items(&live["metadata"]["managedFields"]).iter().any(|entry| is_entry(entry, manager, "Update"))
+}
+
+/// The JSON patch that makes the move. It fails with a conflict if the object has changed since `live`.
+pub(super) fn migration(live: &Value, manager: &str) -> Option<Value> {
+    let (client_side, mut entries): (Vec<Value>, Vec<Value>) = items(&live["metadata"]["managedFields"])
+        .iter()
+        .cloned()
+        .partition(|entry| is_entry(entry, manager, "Update"));
+    let mut applied = match entries.iter().position(|entry| is_entry(entry, manager, "Apply")) {
+        Some(index) if !client_side.is_empty() => entries.remove(index),
+        _ => client_side.last()?.clone(),
+    };
+    applied["operation"] = "Apply".into();
+    client_side.iter().for_each(|entry| unite(&mut applied["fieldsV1"], &entry["fieldsV1"]));
+    entries.push(applied);
+    Some(json!([
+        {"op": "replace", "path": "/metadata/managedFields", "value": entries},
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
+    ]))
+}
+
+fn unite(fields: &mut Value, more: &Value) {
+    let (Some(own), Some(more)) = (fields.as_object_mut(), more.as_object()) else { return };
+    for (name, children) in more {
+        let Some(known) = own.get_mut(name) else {
+            own.insert(name.clone(), children.clone());
+            continue;
+        };
+        // An empty set owns the field itself; beside children, that is spelt `.`.
+        let is_leaf = |set: &Value| set.as_object().is_some_and(|set| set.is_empty());
+        let owns_itself = is_leaf(known) != is_leaf(children);
+        unite(known, children);
+        if let Some(known) = known.as_object_mut().filter(|_| owns_itself) {
+            known.insert(".".to_owned(), json!({}));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_client_side_entry_is_folded_into_the_applied_one() {
+        let entry = |manager, operation, fields| json!({"manager": manager, "operation": operation, "fieldsV1": fields});
+        let other = entry("kubectl", "Update", json!({"f:x": {}}));
+        let live = json!({"metadata": {"resourceVersion": "7", "managedFields": [
+            entry("helm", "Apply", json!({"f:data": {}})), other, entry("helm", "Update", json!({"f:data": {"f:a": {}}}))]}});
+        let patch = migration(&live, "helm").unwrap();
+        assert_eq!(
+            patch[0]["value"],
+            json!([other, entry("helm", "Apply", json!({"f:data": {".": {}, "f:a": {}}}))])
+        );
+        assert_eq!(migration(&json!({"metadata": {"managedFields": patch[0]["value"]}}), "helm"), None);
+    }
+}

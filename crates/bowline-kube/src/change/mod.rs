@@ -1,0 +1,95 @@
+//! The one apply path. Every kind of node lowers to a [`ChangeSet`].
+
+mod drift;
+mod execute;
+mod managed_fields;
+mod owner;
+mod plan;
+mod protect;
+mod three_way;
+mod write;
+
+use bowline_core::ObjectRef;
+use serde_json::Value;
+
+pub use self::execute::{Applied, Observer, remove};
+pub use self::owner::Owner;
+pub use self::protect::{Loss, loss_on_deletion};
+use crate::object::{Live, Object};
+
+/// How objects are written, and what may be taken or destroyed on the way.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy<'a> {
+    pub manager: &'a str,
+    /// Server-side apply; otherwise a three-way merge here and an update.
+    pub server_side: bool,
+    pub force_conflicts: bool,
+    pub take_ownership: bool,
+    pub on_loss: OnLoss,
+}
+
+/// What to do about a change that would lose data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnLoss {
+    /// Fail before the first write.
+    Refuse,
+    /// Leave that object as it is, and carry out the rest.
+    Spare,
+    Destroy,
+}
+
+/// What it takes to get from the objects of an earlier revision to the desired ones.
+#[derive(Debug, Default)]
+pub struct ChangeSet {
+    /// In the order of application.
+    steps: Vec<Step>,
+    /// In the order of deletion.
+    removals: Vec<Removal>,
+    spared: Vec<Spared>,
+}
+
+#[derive(Debug)]
+struct Step {
+    desired: Object,
+    /// What the earlier revision sent, if it had the object.
+    previous: Option<Value>,
+    live: Option<Value>,
+    is_adoption: bool,
+    /// Known to need no write.
+    is_settled: bool,
+}
+
+#[derive(Debug)]
+struct Removal {
+    object: Live,
+    loss: Option<Loss>,
+}
+
+/// An object that is left as it is, though the change asked for something else.
+#[derive(Clone, Debug)]
+pub struct Spared {
+    pub object: ObjectRef,
+    /// `None` if its `helm.sh/resource-policy` asks for it to be kept.
+    pub loss: Option<Loss>,
+}
+
+impl ChangeSet {
+    pub fn spared(&self) -> &[Spared] {
+        &self.spared
+    }
+
+    /// The deletions that lose data.
+    pub fn losses(&self) -> impl Iterator<Item = (&ObjectRef, &Loss)> {
+        self.removals.iter().filter_map(|removal| Some((&removal.object.reference, removal.loss.as_ref()?)))
+    }
+
+    /// The objects that would be written.
+    pub fn unsettled(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired.reference)
+    }
+
+    /// Leaves every object that exists as it is.
+    pub fn create_only(&mut self) {
+        self.steps.iter_mut().for_each(|step| step.is_settled |= step.live.is_some());
+    }
+}

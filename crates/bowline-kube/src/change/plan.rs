@@ -1,0 +1,192 @@
+//! Working out a change set. Reads the cluster, and writes nothing.
+
+use std::collections::{HashMap, HashSet};
+
+use bowline_core::{Diagnose, ErrorClass, ObjectRef};
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::protect::{Loss, loss_on_deletion, loss_on_update};
+use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Spared, Step, drift, managed_fields};
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::{annotation, is_terminating, text};
+use crate::object::Object;
+
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    Read(#[from] ApiError),
+    #[error("{object} exists and belongs to {}", .owner.as_deref().unwrap_or("no node"))]
+    Foreign { object: ObjectRef, owner: Option<String> },
+    #[error("{verb} {object} would lose {loss}")]
+    Loses { verb: &'static str, object: ObjectRef, loss: Loss },
+}
+
+impl Diagnose for PlanError {
+    fn class(&self) -> ErrorClass {
+        match self {
+            Self::Read(error) => error.class(),
+            _ => ErrorClass::Other,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Read(error) => error.hint(),
+            Self::Foreign { .. } => {
+                Some("give it another name, or set `apply.takeOwnership: true` to adopt it".to_owned())
+            }
+            Self::Loses { loss: Loss::Schema(_), .. } => {
+                Some("pass --allow-destroy if that is intended".to_owned())
+            }
+            Self::Loses { .. } => Some(format!(
+                "pass --allow-destroy if that is intended, or annotate it `{RESOURCE_POLICY}: keep` to leave it be"
+            )),
+        }
+    }
+}
+
+impl ChangeSet {
+    /// `desired` is in the order of application, and `previous`, what earlier revisions may have put in the
+    /// cluster, in that of deletion. Objects with no `owner` are shared: they get no marks and need none.
+    pub async fn plan(
+        cluster: &Cluster,
+        desired: Vec<Object>,
+        previous: Vec<Object>,
+        owner: Option<&Owner>,
+        policy: Policy<'_>,
+    ) -> Result<Self, PlanError> {
+        let desired = without_repeats(desired.into_iter().rev()).into_iter().rev().collect::<Vec<_>>();
+        let wanted: HashSet<&ObjectRef> = desired.iter().map(|object| &object.reference).collect();
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            without_repeats(previous).into_iter().partition(|object| wanted.contains(&object.reference));
+        let mut kept: HashMap<ObjectRef, Value> =
+            kept.into_iter().map(|object| (object.reference, object.body)).collect();
+
+        let reads = desired.iter().chain(&dropped).map(|object| read(cluster, object, owner));
+        let mut states = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter();
+
+        let scaled = scaled_workloads(&desired);
+        let mut set = Self::default();
+        for (desired, live) in desired.into_iter().zip(&mut states) {
+            let previous = kept.remove(&desired.reference);
+            let mut step = Step { desired, previous, live, is_adoption: false, is_settled: false };
+            step.claim(owner, policy)?;
+            if scaled.contains(&step.desired.reference) {
+                step.keep_live_replicas();
+            }
+            set.add_step(step, policy)?;
+        }
+        for (stored, live) in dropped.into_iter().zip(states) {
+            // An object that another node has taken since is no longer this one's to delete.
+            if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.rival(live).is_none())) {
+                set.add_removal(&stored, live, policy)?;
+            }
+        }
+        Ok(set)
+    }
+
+    fn add_step(&mut self, mut step: Step, policy: Policy<'_>) -> Result<(), PlanError> {
+        let (object, desired) = (&step.desired.reference, &step.desired.body);
+        if let Some(live) = &step.live {
+            match (loss_on_update(object, live, desired), policy.on_loss) {
+                (Some(loss), OnLoss::Refuse) => {
+                    return Err(PlanError::Loses { verb: "updating", object: object.clone(), loss });
+                }
+                (Some(loss), OnLoss::Spare) => {
+                    self.spared.push(Spared { object: object.clone(), loss: Some(loss) });
+                    step.is_settled = true;
+                }
+                _ => {
+                    step.is_settled = step.previous.as_ref() == Some(desired)
+                        && !is_terminating(live)
+                        && !(policy.server_side && managed_fields::needs_migration(live, policy.manager))
+                        && drift::satisfies(live, desired);
+                }
+            }
+        }
+        self.steps.push(step);
+        Ok(())
+    }
+
+    fn add_removal(&mut self, stored: &Object, live: Value, policy: Policy<'_>) -> Result<(), PlanError> {
+        let object = stored.reference.clone();
+        let is_kept = |state| {
+            annotation(state, RESOURCE_POLICY)
+                .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+        };
+        match (loss_on_deletion(&object, &live), policy.on_loss) {
+            _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
+            (Some(loss), OnLoss::Refuse) => return Err(PlanError::Loses { verb: "deleting", object, loss }),
+            (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
+            (loss, _) => self.removals.push(Removal { object: stored.live(live), loss }),
+        }
+        Ok(())
+    }
+}
+
+impl Step {
+    /// Marks the object as the owner's, unless it is someone else's.
+    fn claim(&mut self, owner: Option<&Owner>, policy: Policy<'_>) -> Result<(), PlanError> {
+        let Some(owner) = owner else { return Ok(()) };
+        if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live)) {
+            let rival = owner.rival(live);
+            // An object of the last revision that merely lost its marks is still the node's.
+            self.is_adoption = rival.is_some() || self.previous.is_none();
+            if self.is_adoption && !policy.take_ownership {
+                return Err(PlanError::Foreign { object: self.desired.reference.clone(), owner: rival });
+            }
+        }
+        self.previous.iter_mut().chain([&mut self.desired.body]).for_each(|body| owner.stamp(body));
+        Ok(())
+    }
+
+    fn keep_live_replicas(&mut self) {
+        let Some(replicas) = self.live.as_ref().and_then(|live| live["spec"]["replicas"].as_i64()) else {
+            return;
+        };
+        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
+            if let Some(wanted) = body.pointer_mut("/spec/replicas") {
+                *wanted = replicas.into();
+            }
+        }
+    }
+}
+
+async fn read(cluster: &Cluster, object: &Object, owner: Option<&Owner>) -> Result<Option<Value>, ApiError> {
+    let resource = &object.resource;
+    // A kind whose CRD is still to come has no objects, and no watch on it could start.
+    if object.reference.name.is_empty()
+        || cluster.catalog().find(&resource.api_version, &resource.kind).is_none()
+    {
+        return Ok(None);
+    }
+    cluster.live(resource, &object.reference, owner.map(Owner::selector)).await
+}
+
+/// Keeps the first of each object.
+fn without_repeats(objects: impl IntoIterator<Item = Object>) -> Vec<Object> {
+    let mut seen = HashSet::new();
+    objects
+        .into_iter()
+        .filter(|object| object.reference.name.is_empty() || seen.insert(object.reference.clone()))
+        .collect()
+}
+
+/// The workloads whose replica count an autoscaler among `objects` decides.
+fn scaled_workloads(objects: &[Object]) -> HashSet<ObjectRef> {
+    let is_autoscaler = |object: &&Object| {
+        object.reference.is("autoscaling", "HorizontalPodAutoscaler")
+            || object.reference.is("keda.sh", "ScaledObject")
+    };
+    let target_of = |autoscaler: &Object| {
+        let target = &autoscaler.body["spec"]["scaleTargetRef"];
+        let group = bowline_core::object::group_of(target["apiVersion"].as_str().unwrap_or("apps/v1"));
+        let kind = target["kind"].as_str().unwrap_or("Deployment");
+        ObjectRef::new(group, kind, autoscaler.reference.namespace.as_deref(), text(&target["name"]))
+    };
+    objects.iter().filter(is_autoscaler).map(target_of).collect()
+}

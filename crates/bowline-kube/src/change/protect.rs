@@ -1,0 +1,137 @@
+//! Which changes lose data.
+
+use std::fmt;
+
+use bowline_core::ObjectRef;
+use serde_json::Value;
+
+use crate::json::{annotation, items, text};
+use crate::kinds::{CRD_GROUP, CRD_KIND};
+
+/// Marks an object that existed before its node did. Another field manager sets it, so no apply removes it.
+pub(super) const ADOPTED: &str = "bowline.dev/adopted";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Volume,
+    CustomResources,
+    NamespaceContents,
+    Adopted,
+    /// Versions and fields of a CRD, such as `v1 .spec.size`.
+    Schema(Vec<String>),
+}
+
+/// Completes "this would lose …".
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        match self {
+            Self::Volume => f.write_str("the data in its storage"),
+            Self::CustomResources => f.write_str("every object of its kind"),
+            Self::NamespaceContents => f.write_str("everything in it"),
+            Self::Adopted => f.write_str("an object that was adopted, not created"),
+            Self::Schema(parts) if parts.len() > SHOWN => {
+                write!(f, "{} and {} more", parts[..SHOWN].join(", "), parts.len() - SHOWN)
+            }
+            Self::Schema(parts) => f.write_str(&parts.join(", ")),
+        }
+    }
+}
+
+pub fn loss_on_deletion(object: &ObjectRef, live: &Value) -> Option<Loss> {
+    let takes_its_claims = || {
+        live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+            && !items(&live["spec"]["volumeClaimTemplates"]).is_empty()
+    };
+    match (object.group.as_str(), object.kind.as_str()) {
+        ("", "PersistentVolumeClaim" | "PersistentVolume") => Some(Loss::Volume),
+        ("apps", "StatefulSet") if takes_its_claims() => Some(Loss::Volume),
+        ("", "Namespace") => Some(Loss::NamespaceContents),
+        (CRD_GROUP, CRD_KIND) => Some(Loss::CustomResources),
+        _ => annotation(live, ADOPTED).map(|_| Loss::Adopted),
+    }
+}
+
+pub(super) fn loss_on_update(object: &ObjectRef, live: &Value, desired: &Value) -> Option<Loss> {
+    if !object.is(CRD_GROUP, CRD_KIND) {
+        return None;
+    }
+    let mut lost = Vec::new();
+    for old in served_versions(live) {
+        let name = text(&old["name"]);
+        match served_versions(desired).find(|new| new["name"] == name) {
+            Some(new) => {
+                let (old, new) = (&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"]);
+                lost_fields(old, new, &format!("the {name} field "), &mut lost);
+            }
+            None => lost.push(format!("the served version {name}")),
+        }
+    }
+    (!lost.is_empty()).then_some(Loss::Schema(lost))
+}
+
+fn served_versions(crd: &Value) -> impl Iterator<Item = &Value> {
+    items(&crd["spec"]["versions"]).iter().filter(|version| version["served"] == true)
+}
+
+/// The server prunes from stored objects whatever their schema no longer has.
+fn lost_fields(old: &Value, new: &Value, path: &str, lost: &mut Vec<String>) {
+    const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+    let keeps_unknown = new[KEEPS_UNKNOWN] == true
+        || !matches!(new["additionalProperties"], Value::Null | Value::Bool(false));
+    let is_root = path.ends_with(' ');
+    if old[KEEPS_UNKNOWN] == true && !keeps_unknown {
+        lost.push(format!("{path}.*"));
+    }
+    for (name, old_field) in old["properties"].as_object().into_iter().flatten() {
+        match &new["properties"][name] {
+            _ if is_root && matches!(name.as_str(), "apiVersion" | "kind" | "metadata") => {}
+            Value::Null if keeps_unknown => {}
+            Value::Null => lost.push(format!("{path}.{name}")),
+            new_field => lost_fields(old_field, new_field, &format!("{path}.{name}"), lost),
+        }
+    }
+    for (part, step) in [("items", "[]"), ("additionalProperties", ".*")] {
+        match (old[part].is_object(), new[part].is_object()) {
+            (true, true) => lost_fields(&old[part], &new[part], &format!("{path}{step}"), lost),
+            (true, false) if !keeps_unknown => lost.push(format!("{path}{step}")),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn crd(version: &str, spec: Value) -> Value {
+        json!({"spec": {"versions": [{"name": version, "served": true, "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}]}})
+    }
+
+    #[test]
+    fn a_crd_loses_what_its_new_schema_would_prune() {
+        let live =
+            crd("v1", json!({"properties": {"size": {}, "parts": {"items": {"properties": {"id": {}}}}}}));
+        let loss = |desired| {
+            loss_on_update(&ObjectRef::new(CRD_GROUP, CRD_KIND, None, "w"), &live, &desired)
+                .map(|loss| loss.to_string())
+        };
+        assert_eq!(loss(live.clone()), None);
+        assert_eq!(loss(crd("v1", json!({"x-kubernetes-preserve-unknown-fields": true}))), None);
+        assert_eq!(loss(crd("v2", json!({}))).unwrap(), "the served version v1");
+        assert_eq!(
+            loss(crd("v1", json!({"properties": {"parts": {"items": {}}, "new": {}}}))).unwrap(),
+            "the v1 field .spec.parts[].id, the v1 field .spec.size"
+        );
+    }
+
+    #[test]
+    fn a_stateful_set_is_protected_only_if_it_takes_its_claims_along() {
+        let set = ObjectRef::new("apps", "StatefulSet", Some("a"), "db");
+        let live = |policy| json!({"spec": {"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}}});
+        assert_eq!(loss_on_deletion(&set, &live("Delete")), Some(Loss::Volume));
+        assert_eq!(loss_on_deletion(&set, &live("Retain")), None);
+    }
+}

@@ -1,0 +1,152 @@
+//! One connected cluster: its client, what it serves, and the watches that all nodes share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, ObjectRef};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::client::{Client, Request};
+use crate::discovery::{Catalog, Discovery, served_by};
+use crate::error::ApiError;
+use crate::kinds;
+use crate::resource::{Collection, Resource};
+use crate::view::View;
+
+/// First contact is short, so that a wrong address fails within seconds.
+const CONTACT_PATIENCE: Duration = Duration::from_secs(3);
+const CONTACT_TIMEOUT: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerVersion {
+    pub git_version: String,
+    pub major: String,
+    pub minor: String,
+}
+
+/// How far shared watches and lists reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Namespace,
+    /// One request for all namespaces, or one for each if the server forbids that.
+    Cluster,
+}
+
+/// Clones share discovery and watches.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// Watches outlive the node that started them, so they use no node's handle.
+    client: Client,
+    version: ServerVersion,
+    discovery: Discovery,
+    reach: Reach,
+    views: Mutex<HashMap<Collection, View>>,
+}
+
+impl Cluster {
+    pub async fn connect(client: Client, reach: Reach) -> Result<Self, Diagnostic> {
+        let contact = client.with_patience(CONTACT_PATIENCE).with_reply_timeout(CONTACT_TIMEOUT);
+        let action = format!("reach the API server at {}", client.server());
+        let version = contact.fetch(action, Request::get("/version".to_owned())).await?;
+        let discovery = Discovery::new(&client).await?;
+        let shared = Shared { client: client.clone(), version, discovery, reach, views: Mutex::default() };
+        Ok(Self { client, shared: Arc::new(shared) })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The same cluster through another handle, such as one with a node's patience and listener.
+    pub fn through(&self, client: Client) -> Self {
+        Self { client, shared: self.shared.clone() }
+    }
+
+    pub fn version(&self) -> &ServerVersion {
+        &self.shared.version
+    }
+
+    pub fn reach(&self) -> Reach {
+        self.shared.reach
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.shared.discovery.catalog()
+    }
+
+    /// The catalog as it was at `since` or later. Costs nothing if it is already that fresh.
+    pub async fn catalog_since(&self, since: Instant) -> Result<Arc<Catalog>, ApiError> {
+        self.shared.discovery.refresh(&self.client, since).await
+    }
+
+    pub(crate) fn learn_crd(&self, crd: &Value) {
+        self.shared.discovery.learn(served_by(crd));
+    }
+
+    /// The uid of the `kube-system` Namespace, which identifies a cluster for its whole life.
+    pub async fn uid(&self) -> Result<Option<String>, ApiError> {
+        let namespace = self.client.get(&kinds::namespaces(), None, "kube-system").await?;
+        Ok(namespace.map(|namespace| crate::json::uid(&namespace).to_owned()))
+    }
+
+    /// The live object: from the shared watch of those with `labels` if it is among them, else from the server.
+    pub(crate) async fn live(
+        &self,
+        resource: &Resource,
+        object: &ObjectRef,
+        labels: Option<&str>,
+    ) -> Result<Option<Value>, ApiError> {
+        let namespace = object.namespace.as_deref();
+        if labels.is_some()
+            && let Some(view) = self.shared_view(resource, namespace, labels).await
+            && let Some(snapshot) = view.get(namespace, &object.name)
+        {
+            let mut live = snapshot.json();
+            live["apiVersion"] = resource.api_version.as_str().into();
+            live["kind"] = resource.kind.as_str().into();
+            return Ok(Some(live));
+        }
+        self.client.get(resource, namespace, &object.name).await
+    }
+
+    /// The run's watch that covers a namespace, or `None` if the server allows none.
+    pub(crate) async fn shared_view(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        labels: Option<&str>,
+    ) -> Option<View> {
+        // Without labels, a whole cluster's pods would be far more than a run needs.
+        if self.shared.reach == Reach::Cluster
+            && labels.is_some()
+            && let Ok(view) = self.view_of(resource, None, labels).synced().await
+        {
+            return Some(view);
+        }
+        self.view_of(resource, namespace, labels).synced().await.ok()
+    }
+
+    fn view_of(&self, resource: &Resource, namespace: Option<&str>, labels: Option<&str>) -> View {
+        let collection =
+            labels.into_iter().fold(Collection::new(resource, namespace), Collection::with_labels);
+        let mut views = self.shared.views.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = |collection: &Collection| View::start(&self.shared.client, collection.clone());
+        views.entry(collection).or_insert_with_key(start).clone()
+    }
+
+    /// A watch of one object, which ends when it is dropped.
+    pub(crate) async fn own_view(&self, resource: &Resource, object: &ObjectRef) -> Option<View> {
+        let collection =
+            Collection::new(resource, object.namespace.as_deref()).with_field("metadata.name", &object.name);
+        View::start(&self.shared.client, collection).synced().await.ok()
+    }
+}

@@ -1,0 +1,34 @@
+//! The built-in kinds that bowline itself reads and writes.
+
+use crate::resource::Resource;
+
+pub const CRD_GROUP: &str = "apiextensions.k8s.io";
+pub const CRD_KIND: &str = "CustomResourceDefinition";
+
+pub fn namespaces() -> Resource {
+    Resource::cluster_scoped("v1", "Namespace", "namespaces")
+}
+
+pub fn secrets() -> Resource {
+    Resource::namespaced("v1", "Secret", "secrets")
+}
+
+pub fn config_maps() -> Resource {
+    Resource::namespaced("v1", "ConfigMap", "configmaps")
+}
+
+pub fn pods() -> Resource {
+    Resource::namespaced("v1", "Pod", "pods")
+}
+
+pub fn events() -> Resource {
+    Resource::namespaced("v1", "Event", "events")
+}
+
+pub fn replica_sets() -> Resource {
+    Resource::namespaced("apps/v1", "ReplicaSet", "replicasets")
+}
+
+pub fn storage_classes() -> Resource {
+    Resource::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses")
+}

@@ -1,0 +1,80 @@
+//! Waiting for deleted objects to go.
+
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, ErrorClass, duration};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Holdup;
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::{items, text, uid};
+use crate::object::Live;
+
+/// Only for credentials that may read an object but not watch it.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Fails after `timeout`, naming the finalizers that hold an object back.
+pub async fn until_gone(
+    cluster: &Cluster,
+    mut lingering: Vec<Live>,
+    timeout: Duration,
+    on_holdup: &(dyn Fn(Holdup) + Sync),
+) -> Result<(), Diagnostic> {
+    let deadline = Instant::now() + timeout;
+    while let Some(mut object) = lingering.pop() {
+        let reason = holding_back(&object.state);
+        on_holdup(Holdup {
+            object: object.reference.clone(),
+            reason,
+            is_stalled: false,
+            others: lingering.len(),
+        });
+        match timeout_at(deadline, follow_until_gone(cluster, &mut object)).await {
+            Ok(result) => result?,
+            Err(_) => {
+                return Err(Diagnostic::new(format!(
+                    "{} is still there after {}",
+                    object.reference,
+                    duration::format(timeout)
+                ))
+                .with_class(ErrorClass::Timeout)
+                .with_cause(holding_back(&object.state))
+                .with_hint("check that the controller behind each finalizer is running"));
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn follow_until_gone(cluster: &Cluster, object: &mut Live) -> Result<(), ApiError> {
+    let (namespace, name) = (object.reference.namespace.as_deref(), &object.reference.name);
+    let mut view = cluster.own_view(&object.resource, &object.reference).await;
+    loop {
+        view.take_if(|view| !view.is_current());
+        let state = match &view {
+            Some(view) => view.get(namespace, name).map(|snapshot| snapshot.json()),
+            None => cluster.client().get(&object.resource, namespace, name).await?,
+        };
+        match state.filter(|state| uid(state) == uid(&object.state)) {
+            Some(state) => object.state = state,
+            None => return Ok(()),
+        }
+        match &mut view {
+            Some(view) => view.changed().await,
+            None => sleep(POLL_INTERVAL).await,
+        }
+    }
+}
+
+fn holding_back(state: &Value) -> String {
+    // A Namespace keeps its own in `spec`.
+    let finalizers =
+        items(&state["metadata"]["finalizers"]).iter().chain(items(&state["spec"]["finalizers"]));
+    match finalizers.map(text).collect::<Vec<_>>()[..] {
+        [] => "it is being deleted".to_owned(),
+        [one] => format!("its deletion waits for the finalizer {one}"),
+        ref several => format!("its deletion waits for the finalizers {}", several.join(", ")),
+    }
+}

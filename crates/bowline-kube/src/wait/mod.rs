@@ -1,0 +1,112 @@
+//! Waiting for objects to become ready, or to go.
+
+mod gone;
+mod pending;
+mod pods;
+mod report;
+
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, ObjectRef};
+use futures::future::{select_all, try_join_all};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
+
+pub use self::gone::until_gone;
+use self::pending::Pending;
+pub use self::report::pod_logs;
+use crate::cluster::Cluster;
+use crate::object::Live;
+use crate::readiness::stall::{Grace, StallKind};
+use crate::readiness::{Goal, Readiness};
+
+/// Most rollouts are done by then, and so never pay for a watch on pods.
+const FIRST_INSPECTION: Duration = Duration::from_secs(2);
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What a wait is held up by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holdup {
+    pub object: ObjectRef,
+    pub reason: String,
+    /// Whether the rollout is in trouble, rather than merely not done.
+    pub is_stalled: bool,
+    /// How many more objects are not ready.
+    pub others: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Wait<'a> {
+    pub goal: Goal,
+    pub timeout: Duration,
+    pub grace: Grace,
+    /// A selector that all the objects match, for the shared watches. Without one, each has its own watch.
+    pub labels: Option<&'a str>,
+    /// Told whenever the holdup changes.
+    pub on_holdup: &'a (dyn Fn(Holdup) + Sync),
+}
+
+impl Wait<'_> {
+    /// Returns once each object has been ready, or fails with the evidence as soon as one cannot be.
+    pub async fn until_ready(&self, cluster: &Cluster, objects: Vec<Live>) -> Result<(), Diagnostic> {
+        let started = Instant::now();
+        let following =
+            objects.into_iter().map(|object| Pending::follow(cluster, object, self.goal, self.labels));
+        let mut pending: Vec<Pending> = try_join_all(following).await?.into_iter().flatten().collect();
+        let mut inspections = interval_at(started + FIRST_INSPECTION, INSPECTION_INTERVAL);
+        inspections.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut told = None;
+        loop {
+            pending.iter_mut().for_each(Pending::catch_up);
+            pending.retain(|object| object.readiness != Readiness::Ready);
+            if let Some(failed) =
+                pending.iter().find(|object| matches!(object.readiness, Readiness::Failed(_)))
+            {
+                return Err(report::failure(cluster, failed).await);
+            }
+            if let Some(stalled) = self.past_grace(&mut pending) {
+                return Err(report::stall(cluster, stalled, self.grace).await);
+            }
+            pending.sort_by_key(|object| object.stall.is_none());
+            let Some(holdup) = holdup(&pending) else { return Ok(()) };
+            if told.replace(holdup.clone()).as_ref() != Some(&holdup) {
+                (self.on_holdup)(holdup);
+            }
+            let inspection_is_due = tokio::select! {
+                biased;
+                () = sleep_until(started + self.timeout) => None,
+                _ = inspections.tick() => Some(true),
+                _ = select_all(pending.iter_mut().map(|object| Box::pin(object.changed())).collect::<Vec<_>>()) => Some(false),
+            };
+            match inspection_is_due {
+                None => return Err(report::timeout(cluster, &pending, self.timeout).await),
+                Some(true) => {
+                    drop(try_join_all(pending.iter_mut().map(|object| object.inspect(cluster))).await?)
+                }
+                Some(false) => {}
+            }
+        }
+    }
+
+    /// A pod often crashes only because its database is still starting, so a crash loop's grace runs from
+    /// when nothing else is outstanding.
+    fn past_grace<'p>(&self, pending: &'p mut [Pending]) -> Option<&'p Pending> {
+        let kind = |object: &Pending| object.stall.as_ref().map(|stall| stall.kind);
+        if pending.iter().any(|object| object.runs_pods() && kind(object) != Some(StallKind::CrashLoop)) {
+            let crashing = pending.iter_mut().filter(|object| kind(object) == Some(StallKind::CrashLoop));
+            crashing.for_each(|object| object.stalled_since = Instant::now());
+        }
+        pending.iter().find(|object| {
+            kind(object).is_some_and(|kind| object.stalled_since.elapsed() >= kind.grace(self.grace))
+        })
+    }
+}
+
+fn holdup(pending: &[Pending]) -> Option<Holdup> {
+    let (first, others) = pending.split_first()?;
+    Some(Holdup {
+        object: first.object.reference.clone(),
+        reason: first.reason().to_owned(),
+        is_stalled: first.stall.is_some(),
+        others: others.len(),
+    })
+}

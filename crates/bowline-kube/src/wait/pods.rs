@@ -1,0 +1,93 @@
+//! Finding the pods behind a workload, and what keeps them from running.
+
+use bowline_core::ObjectRef;
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::json::{condition_at, text, uid};
+use crate::kinds;
+use crate::object::Live;
+use crate::readiness::stall::{Stall, is_current_child, pod_stall};
+use crate::resource::{Collection, Resource};
+use crate::snapshot::Snapshot;
+
+pub(super) fn runs_pods(object: &ObjectRef) -> bool {
+    matches!(
+        (object.group.as_str(), object.kind.as_str()),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("batch", "Job")
+            | ("", "Pod" | "ReplicationController")
+    )
+}
+
+/// The pods of a workload's present revision.
+#[derive(Default)]
+pub(super) struct Rollout {
+    pub pods: Vec<Value>,
+    /// What creates them: a Deployment's newest ReplicaSet, or else the workload itself.
+    creator: Value,
+}
+
+/// Empty if the object runs no pods, or if they may not be listed.
+pub(super) async fn rollout_of(cluster: &Cluster, object: &Live) -> Rollout {
+    let reference = &object.reference;
+    if reference.is("", "Pod") {
+        return Rollout { pods: vec![object.state.clone()], creator: Value::Null };
+    }
+    let is_current = |child: &Value| is_current_child(reference, &object.state, child);
+    if reference.is("apps", "Deployment") {
+        let replica_sets = owned(cluster, &kinds::replica_sets(), reference, &object.state).await;
+        let Some(creator) = replica_sets.into_iter().find(is_current) else { return Rollout::default() };
+        return Rollout { pods: owned(cluster, &kinds::pods(), reference, &creator).await, creator };
+    }
+    if !runs_pods(reference) {
+        return Rollout::default();
+    }
+    let pods = owned(cluster, &kinds::pods(), reference, &object.state).await;
+    Rollout { pods: pods.into_iter().filter(is_current).collect(), creator: object.state.clone() }
+}
+
+async fn owned(cluster: &Cluster, resource: &Resource, near: &ObjectRef, owner: &Value) -> Vec<Value> {
+    let namespace = near.namespace.as_deref();
+    let view = cluster.shared_view(resource, namespace, None).await;
+    view.map(|view| view.owned_by(namespace, uid(owner)))
+        .unwrap_or_default()
+        .iter()
+        .map(Snapshot::json)
+        .collect()
+}
+
+pub(super) async fn stall_of(cluster: &Cluster, object: &Live) -> Option<Stall> {
+    let rollout = rollout_of(cluster, object).await;
+    if let Some(stall) = rollout.pods.iter().filter_map(pod_stall).min_by_key(|stall| stall.kind) {
+        return Some(stall);
+    }
+    if let Some(failure) = condition_at(&rollout.creator, "ReplicaFailure", "True") {
+        return Some(Stall::without_pod(failure));
+    }
+    // The other controllers tell of a refused pod only in an event. One matters only when no pod is on its way.
+    let is_idle = rollout.pods.iter().all(|pod| condition_at(pod, "Ready", "True").is_some());
+    let has_no_condition = match object.reference.kind.as_str() {
+        "StatefulSet" | "DaemonSet" => true,
+        "Job" => rollout.pods.is_empty(),
+        _ => false,
+    };
+    if !(is_idle && has_no_condition && runs_pods(&object.reference)) {
+        return None;
+    }
+    let latest = events_of(cluster, &object.reference, &object.state).await.pop()?;
+    (latest["reason"] == "FailedCreate").then(|| Stall::without_pod(&latest))
+}
+
+/// Oldest first. Empty if they cannot be read.
+pub(super) async fn events_of(cluster: &Cluster, near: &ObjectRef, subject: &Value) -> Vec<Value> {
+    let collection = Collection::new(&kinds::events(), near.namespace.as_deref())
+        .with_field("involvedObject.uid", uid(subject));
+    let listing = cluster.client().list(&collection).await;
+    let mut events: Vec<Value> =
+        listing.iter().flat_map(|listing| &listing.items).map(Snapshot::json).collect();
+    events.sort_by_cached_key(|event| {
+        event["lastTimestamp"].as_str().unwrap_or(text(&event["eventTime"])).to_owned()
+    });
+    events
+}
