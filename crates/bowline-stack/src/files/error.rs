@@ -1,0 +1,56 @@
+//! What can be wrong with the content of a stack file.
+
+use bowline_core::Diagnose;
+use bowline_core::text::closest;
+
+use crate::problems::{did_you_mean, quoted_list};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FileError {
+    #[error("unknown key `{key}` in {parent}")]
+    UnknownKey { key: String, parent: String, known: Vec<&'static str> },
+    #[error("{parent} has no `{key}`")]
+    MissingKey { key: &'static str, parent: String },
+    #[error("{subject} must be {expected}, but is {found}")]
+    Unexpected { subject: String, expected: &'static str, found: String, hint: Option<&'static str> },
+    #[error("{subject} cannot be `{found}`")]
+    UnknownChoice { subject: String, found: String, choices: Vec<&'static str> },
+    #[error("{0} is empty")]
+    Empty(String),
+    #[error("`{name}` is not a valid {what}")]
+    InvalidName { name: String, what: &'static str, rule: &'static str },
+    #[error("{0} is not supported by this version of bowline")]
+    Unsupported(String),
+    #[error("{0} counts only in the stack's root file")]
+    RootOnly(String),
+    #[error("a `runOnce` hook belongs in the `hooks` of the root file or of its profiles")]
+    MisplacedRunOnce,
+    #[error("{subject} has no effect in a hook of type `{hook_type}`")]
+    ForeignHookBlock { subject: String, hook_type: &'static str },
+    #[error("this hook never runs: nothing has failed before a node or a run starts")]
+    PreHookOnFailure,
+    #[error("a negative wave counts as 0")]
+    NegativeWave,
+    #[error("only the first YAML document of a stack file is read")]
+    SurplusDocument,
+}
+
+impl Diagnose for FileError {
+    fn hint(&self) -> Option<String> {
+        let suggest = |typed: &str, known: &[&'static str], lead: &str| {
+            did_you_mean(closest(typed, known.iter().copied()))
+                .unwrap_or_else(|| format!("{lead} {}", quoted_list(known)))
+        };
+        Some(match self {
+            Self::UnknownKey { key, known, .. } => suggest(key, known, "the keys here are"),
+            Self::UnknownChoice { found, choices, .. } => suggest(found, choices, "write one of"),
+            Self::Unexpected { hint, .. } => (*hint)?.to_owned(),
+            Self::InvalidName { rule, .. } => (*rule).to_owned(),
+            Self::RootOnly(_) => "every stack.yaml below the root is part of the same stack".to_owned(),
+            Self::MisplacedRunOnce => "move it there, or remove `runOnce` to run it for each node".to_owned(),
+            Self::NegativeWave => "number the waves from 0 upwards".to_owned(),
+            Self::SurplusDocument => "list several releases under `releases` in a stack.yaml".to_owned(),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,363 @@
+//! Typed access to a YAML document. A bad value is recorded with its place and read as absent, so that
+//! reading goes on and finds the other errors too.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, duration};
+
+use super::error::FileError;
+use super::paths;
+use super::yaml::{Content, Document, Item, ItemId};
+use crate::place::Source;
+use crate::{Place, Problems};
+
+/// A file that is being read.
+pub(super) struct File {
+    pub source: Arc<Source>,
+    pub document: Document,
+    /// The absolute folder that holds the file.
+    pub dir: PathBuf,
+    pub home: Option<PathBuf>,
+    /// Whether keys without effect are warnings rather than errors.
+    pub lenient: Cell<bool>,
+    pub problems: RefCell<Problems>,
+}
+
+impl File {
+    /// The document's top value, unless it is empty.
+    pub fn top(&self) -> Option<Field<'_>> {
+        let top = Field { file: self, item: self.document.root?, key: None, in_list: false };
+        (!top.is_null()).then_some(top)
+    }
+}
+
+/// One value of a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    file: &'a File,
+    item: ItemId,
+    /// The key that the value, or the list that holds it, stands under.
+    key: Option<ItemId>,
+    in_list: bool,
+}
+
+impl<'a> Field<'a> {
+    fn item(self) -> &'a Item {
+        &self.file.document.items[self.item]
+    }
+
+    pub fn is_null(self) -> bool {
+        self.item().is_null()
+    }
+
+    pub fn is_empty_list(self) -> bool {
+        matches!(&self.item().content, Content::List(items) if items.is_empty())
+    }
+
+    pub fn place(self) -> Place {
+        self.file.source.place(self.item().position)
+    }
+
+    /// The key as a field of its own, to point at.
+    pub fn key(self) -> Self {
+        Self { item: self.key.unwrap_or(self.item), ..self }
+    }
+
+    pub fn key_text(self) -> &'a str {
+        self.key().item().text().unwrap_or_default()
+    }
+
+    /// What messages call the value.
+    pub fn subject(self) -> String {
+        match self.key {
+            None => "the file".to_owned(),
+            Some(_) if self.in_list => format!("an entry of `{}`", self.key_text()),
+            Some(_) => format!("`{}`", self.key_text()),
+        }
+    }
+
+    pub fn error(self, error: impl Into<Diagnostic>) {
+        self.file.problems.borrow_mut().error(error.into().with_location(self.place().location()));
+    }
+
+    pub fn warn(self, warning: impl Into<Diagnostic>) {
+        self.file.problems.borrow_mut().warn(warning.into().with_location(self.place().location()));
+    }
+
+    /// Reports something that has no effect: an error, except in a file written for torque.
+    pub fn ineffective(self, error: impl Into<Diagnostic>) {
+        if self.file.lenient.get() { self.warn(error) } else { self.error(error) }
+    }
+
+    /// Reports that the value is not what its key takes.
+    pub fn reject<T>(self, expected: &'static str, hint: Option<&'static str>) -> Option<T> {
+        let found = match &self.item().content {
+            Content::Scalar { text, .. } if text.is_empty() => "empty".to_owned(),
+            Content::Scalar { text, .. } if text.len() > 80 || text.contains('\n') => {
+                "a long text".to_owned()
+            }
+            Content::Scalar { text, .. } => format!("`{text}`"),
+            Content::List(_) => "a list".to_owned(),
+            Content::Mapping(_) => "a mapping".to_owned(),
+        };
+        self.error(FileError::Unexpected { subject: self.subject(), expected, found, hint });
+        None
+    }
+
+    pub fn read<T: FromField>(self) -> Option<T> {
+        T::from_field(self)
+    }
+
+    /// Any scalar, as written.
+    pub fn text(self) -> Option<&'a str> {
+        self.text_or_hint(None)
+    }
+
+    pub fn text_or_hint(self, hint: Option<&'static str>) -> Option<&'a str> {
+        self.item().text().or_else(|| self.reject("text", hint))
+    }
+
+    /// Text that must not be empty.
+    pub fn word(self) -> Option<&'a str> {
+        let text = self.text()?;
+        if self.is_null() || text.trim().is_empty() {
+            self.error(FileError::Empty(self.subject()));
+            return None;
+        }
+        Some(text)
+    }
+
+    pub fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        self.item().text().and_then(parse).or_else(|| self.reject(expected, None))
+    }
+
+    /// One of a fixed set of words, in any case.
+    pub fn choice<T: Copy>(self, choices: &[(&'static str, T)]) -> Option<T> {
+        self.try_choice(choices)?.map_err(|error| self.error(error)).ok()
+    }
+
+    /// As [`Self::choice`], but the caller decides how grave an unknown word is.
+    pub fn try_choice<T: Copy>(self, choices: &[(&'static str, T)]) -> Option<Result<T, FileError>> {
+        let text = self.text()?;
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        Some(chosen.map(|&(_, value)| value).ok_or_else(|| FileError::UnknownChoice {
+            subject: self.subject(),
+            found: text.to_owned(),
+            choices: choices.iter().map(|&(name, _)| name).collect(),
+        }))
+    }
+
+    pub fn positive_duration(self) -> Option<Duration> {
+        let duration: Duration = self.read()?;
+        if duration.is_zero() { self.reject("longer than zero", None) } else { Some(duration) }
+    }
+
+    /// The absolute folder of the file.
+    pub fn dir(self) -> PathBuf {
+        self.file.dir.clone()
+    }
+
+    /// A path that is written relative to the file.
+    pub fn resolve(self, path: &str) -> PathBuf {
+        paths::join(&self.file.dir, path.as_ref())
+    }
+
+    /// A path with a leading `~` expanded, and otherwise as written.
+    pub fn home_path(self) -> Option<PathBuf> {
+        let path = PathBuf::from(self.text().filter(|text| !text.is_empty())?);
+        match (&self.file.home, path.strip_prefix("~")) {
+            (Some(home), Ok(rest)) => Some(home.join(rest)),
+            _ => Some(path),
+        }
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Field<'a>> {
+        let hint = "write the entries in brackets, as in `[a, b]`, or each on a line after `- `";
+        let items = match &self.item().content {
+            Content::List(items) => items.as_slice(),
+            _ => self.reject("a list", Some(hint)).unwrap_or_default(),
+        };
+        items.iter().map(move |&item| Field { item, in_list: true, ..self })
+    }
+
+    /// The values of a mapping whose keys the user chooses.
+    pub fn entries(self) -> impl Iterator<Item = Field<'a>> {
+        self.pairs().unwrap_or_default().iter().map(move |&pair| self.child(pair))
+    }
+
+    /// Reads a mapping with fixed keys. Any key that `read` does not ask for is reported as unknown.
+    pub fn block<T>(self, read: impl FnOnce(&mut Block<'a>) -> T) -> Option<T> {
+        let mut block = Block { field: self, pairs: self.pairs()?, known: Vec::new(), refused: Vec::new() };
+        let value = read(&mut block);
+        block.report_unknown_keys();
+        Some(value)
+    }
+
+    /// Looks at one key of a mapping ahead of reading it, and reports nothing.
+    pub fn peek(self, key: &str) -> Option<Field<'a>> {
+        let Content::Mapping(pairs) = &self.item().content else { return None };
+        let field = pairs.iter().map(|&pair| self.child(pair)).find(|field| field.key_text() == key)?;
+        (!field.is_null()).then_some(field)
+    }
+
+    fn pairs(self) -> Option<&'a [(ItemId, ItemId)]> {
+        match &self.item().content {
+            Content::Mapping(pairs) => Some(pairs),
+            _ => self.reject("a mapping", Some("write `key: value`, with a space after the colon")),
+        }
+    }
+
+    fn child(self, (key, item): (ItemId, ItemId)) -> Self {
+        Self { file: self.file, item, key: Some(key), in_list: false }
+    }
+}
+
+/// A mapping with fixed keys. A key whose value is null counts as absent.
+pub(crate) struct Block<'a> {
+    field: Field<'a>,
+    pairs: &'a [(ItemId, ItemId)],
+    known: Vec<&'static str>,
+    refused: Vec<&'static str>,
+}
+
+impl<'a> Block<'a> {
+    pub fn field(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.known.push(key);
+        self.field.peek(key)
+    }
+
+    pub fn required(&mut self, key: &'static str) -> Option<Field<'a>> {
+        let field = self.field(key);
+        // Where the key is misspelt, the error about that says it all.
+        if field.is_none() && (self.field.file.lenient.get() || !self.has_misspelling_of(key)) {
+            self.field.error(FileError::MissingKey { key, parent: self.field.subject() });
+        }
+        field
+    }
+
+    pub fn get<T: FromField>(&mut self, key: &'static str) -> Option<T> {
+        self.field(key)?.read()
+    }
+
+    /// Text, unless it is absent or empty.
+    pub fn text(&mut self, key: &'static str) -> Option<String> {
+        self.get(key).filter(|text: &String| !text.is_empty())
+    }
+
+    pub fn items(&mut self, key: &'static str) -> impl Iterator<Item = Field<'a>> + use<'a> {
+        self.field(key).into_iter().flat_map(Field::items)
+    }
+
+    pub fn words(&mut self, key: &'static str) -> Vec<String> {
+        self.items(key).filter_map(Field::word).map(str::to_owned).collect()
+    }
+
+    pub fn block<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Block<'a>) -> T) -> Option<T> {
+        self.field(key)?.block(read)
+    }
+
+    /// Replaces `target` if the key is present.
+    pub fn update<T: FromField>(&mut self, key: &'static str, target: &mut T) {
+        self.update_with(key, target, Field::read);
+    }
+
+    pub fn update_with<T>(&mut self, key: &'static str, target: &mut T, read: fn(Field<'a>) -> Option<T>) {
+        if let Some(value) = self.field(key).and_then(read) {
+            *target = value;
+        }
+    }
+
+    /// A key that the caller reports in its own words, and that is never suggested.
+    pub fn refused(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.refused.push(key);
+        self.field.peek(key).map(Field::key)
+    }
+
+    pub fn unsupported(&mut self, key: &'static str) {
+        if let Some(field) = self.refused(key) {
+            field.error(FileError::Unsupported(field.subject()));
+        }
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Field<'a>> {
+        self.pairs.iter().map(|&pair| self.field.child(pair).key())
+    }
+
+    fn has_misspelling_of(&self, key: &str) -> bool {
+        let mut others = self.keys().map(Field::key_text).filter(|&other| other != key);
+        others.any(|other| bowline_core::text::closest(other, [key]).is_some())
+    }
+
+    fn report_unknown_keys(&self) {
+        for field in self.keys() {
+            let key = field.key_text();
+            // As in Compose files, `x-` keys at the top are a place to define anchors.
+            let holds_anchors = self.field.key.is_none() && key.starts_with("x-");
+            if !(holds_anchors || self.known.contains(&key) || self.refused.contains(&key)) {
+                let (parent, known) = (self.field.subject(), self.known.clone());
+                field.ineffective(FileError::UnknownKey { key: key.to_owned(), parent, known });
+            }
+        }
+    }
+}
+
+pub(crate) trait FromField: Sized {
+    /// Reports a bad value through the field, and returns None for it.
+    fn from_field(field: Field<'_>) -> Option<Self>;
+}
+
+impl FromField for String {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        field.text().map(str::to_owned)
+    }
+}
+
+impl FromField for bool {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        field.parse("`true` or `false`", |text| match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Some(true),
+            "false" | "no" | "n" | "off" => Some(false),
+            _ => None,
+        })
+    }
+}
+
+impl FromField for usize {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        field.parse("a whole number, 0 or more", |text| text.parse().ok())
+    }
+}
+
+impl FromField for u32 {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        field.parse("a whole number, 0 or more", |text| text.parse().ok())
+    }
+}
+
+impl FromField for f64 {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        field.parse("a number", |text| text.parse().ok())
+    }
+}
+
+impl FromField for Duration {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        duration::parse(field.text()?).map_err(|error| field.error(error)).ok()
+    }
+}
+
+impl FromField for Vec<String> {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        Some(field.items().filter_map(Field::read).collect())
+    }
+}
+
+impl<T: FromField> FromField for BTreeMap<String, T> {
+    fn from_field(field: Field<'_>) -> Option<Self> {
+        Some(field.entries().filter_map(|entry| Some((entry.key_text().to_owned(), entry.read()?))).collect())
+    }
+}

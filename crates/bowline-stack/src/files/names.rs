@@ -1,0 +1,48 @@
+//! The names that Helm and Kubernetes accept.
+
+use super::error::FileError;
+use super::field::Field;
+
+pub(super) fn release(field: Field<'_>) -> Option<String> {
+    let name = field.word()?;
+    let rule = "use at most 53 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
+    checked(field, name, name.len() <= 53 && name.split('.').all(is_label), "release name", rule)
+}
+
+/// An empty namespace is none.
+pub(super) fn namespace(field: Field<'_>) -> Option<String> {
+    let name = field.text().filter(|name| !name.is_empty())?;
+    let rule = "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end";
+    checked(field, name, name.len() <= 63 && is_label(name), "namespace", rule)
+}
+
+/// The name of a stack or a cluster, which may be any one line. An empty one is none.
+pub(super) fn label(field: Field<'_>) -> Option<String> {
+    let name = field.text().filter(|name| !name.is_empty())?;
+    let valid = name.trim() == name && !name.contains(char::is_control);
+    checked(field, name, valid, "name", "use one line of text, with no space at either end")
+}
+
+pub(super) fn repository(field: Field<'_>) -> Option<String> {
+    let name = field.word()?;
+    let valid = !name.contains('/') && !name.starts_with('.');
+    checked(field, name, valid, "repository name", "it cannot hold `/` or start with `.`")
+}
+
+fn is_label(text: &str) -> bool {
+    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    !text.is_empty() && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+fn checked(
+    field: Field<'_>,
+    name: &str,
+    valid: bool,
+    what: &'static str,
+    rule: &'static str,
+) -> Option<String> {
+    if !valid {
+        field.error(FileError::InvalidName { name: name.escape_debug().to_string(), what, rule });
+    }
+    valid.then(|| name.to_owned())
+}

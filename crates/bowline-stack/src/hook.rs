@@ -1,0 +1,108 @@
+//! Commands and requests that run before and after a node, or a whole run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::{Place, json};
+
+/// Each list is in running order: outermost file first.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hooks {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pre_apply: Vec<Arc<Hook>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub post_apply: Vec<Arc<Hook>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pre_delete: Vec<Arc<Hook>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub post_delete: Vec<Arc<Hook>>,
+}
+
+impl Hooks {
+    pub fn iter(&self) -> impl Iterator<Item = &Hook> {
+        let lists = [&self.pre_apply, &self.post_apply, &self.pre_delete, &self.post_delete];
+        lists.into_iter().flatten().map(Arc::as_ref)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    pub name: String,
+    #[serde(flatten, serialize_with = "serialize_action")]
+    pub action: HookAction,
+    pub run_once: bool,
+    pub when: When,
+    /// For each attempt.
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub timeout: Duration,
+    /// In all; at least 1.
+    #[serde(rename = "retry")]
+    pub attempts: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubeconfig: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum When {
+    Success,
+    Failure,
+    Always,
+}
+
+/// Paths are already absolute, and argument lists are never empty.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum HookAction {
+    Kubectl {
+        args: Vec<String>,
+    },
+    Script {
+        command: Vec<String>,
+        #[serde(serialize_with = "json::masked")]
+        env: BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        work_dir: Option<PathBuf>,
+    },
+    Http {
+        url: String,
+        /// In upper case.
+        method: String,
+        #[serde(serialize_with = "json::masked")]
+        headers: BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        body: Option<String>,
+    },
+}
+
+impl HookAction {
+    /// The hook's `type`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Kubectl { .. } => "kubectl",
+            Self::Script { .. } => "script",
+            Self::Http { .. } => "http",
+        }
+    }
+}
+
+/// As in the files: the `type`, and a block of that name.
+fn serialize_action<S: Serializer>(action: &HookAction, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut map = serializer.serialize_map(Some(2))?;
+    map.serialize_entry("type", action.name())?;
+    map.serialize_entry(action.name(), action)?;
+    map.end()
+}

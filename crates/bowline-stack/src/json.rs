@@ -1,0 +1,16 @@
+//! How values are written in a plan's JSON form.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bowline_core::secret::MASK;
+use serde::Serializer;
+
+pub(crate) fn nanoseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// Keeps the keys alone: plans end up in logs and records, and people put credentials in these maps.
+pub(crate) fn masked<S: Serializer, V>(map: &BTreeMap<String, V>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(map.keys().map(|key| (key, MASK)))
+}

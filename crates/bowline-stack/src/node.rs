@@ -1,0 +1,253 @@
+//! A node of the graph, with everything that it inherits merged in.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use bowline_core::NodeId;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::{ApplyOptions, DeleteOptions, Hooks, Place, VerifyOptions, json};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub id: NodeId,
+    pub name: String,
+    pub namespace: String,
+    pub cluster: Cluster,
+    /// The absolute folder of the file that declares the node.
+    pub dir: PathBuf,
+    /// Where the node's name is written.
+    #[serde(skip)]
+    pub place: Place,
+    #[serde(flatten)]
+    pub kind: NodeKind,
+    pub tags: Vec<String>,
+    pub wave: u32,
+    /// The wave that the node runs in: no later than that of anything in its cluster that needs it.
+    pub effective_wave: u32,
+    pub critical: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parallelism_group: Option<String>,
+    /// One for each edge, sorted by name.
+    #[serde(flatten, serialize_with = "serialize_needs")]
+    pub needs: Vec<Need>,
+    pub apply: ApplyOptions,
+    pub delete: DeleteOptions,
+    pub verify: VerifyOptions,
+    pub hooks: Hooks,
+    /// Sorted; empty until the plan has been through selection.
+    pub selected_by: Vec<String>,
+    #[serde(rename = "inferredRole", skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    #[serde(rename = "inferredPrimaryKind", skip_serializing_if = "Option::is_none")]
+    pub primary_kind: Option<String>,
+    /// The length of the longest chain of needs below the node. For display: it is not a barrier.
+    pub execution_group: usize,
+}
+
+impl Node {
+    pub fn role_rank(&self) -> u8 {
+        self.role.map_or(90, |role| role as u8)
+    }
+
+    /// The start of the order among ready nodes, as `wave:rank:id`.
+    pub fn ready_key(&self) -> String {
+        format!("{:08}:{:02}:{}", self.effective_wave, self.role_rank(), self.id)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum NodeKind {
+    Release(Release),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Release {
+    #[serde(flatten)]
+    pub chart: Chart,
+    #[serde(rename = "chartVersion", skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Outermost first, which is the order to merge them in.
+    pub values: Vec<Values>,
+    /// Applied after `values`, in key order, each as Helm's `--set key=value`.
+    #[serde(serialize_with = "json::masked")]
+    pub set: BTreeMap<String, SetValue>,
+}
+
+/// A chart as written: a path, `repository/name` or a URL.
+#[derive(Clone, Debug, Serialize)]
+pub struct Chart {
+    #[serde(rename = "chart")]
+    pub reference: String,
+    /// The absolute folder that a relative path starts from.
+    #[serde(skip)]
+    pub base: PathBuf,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Values {
+    pub source: ValuesSource,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum ValuesSource {
+    /// Absolute.
+    Path(PathBuf),
+    Url(String),
+}
+
+impl fmt::Display for ValuesSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::Url(url) => url.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SetValue {
+    pub value: String,
+    /// Where the pair's key is written.
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Cluster {
+    pub name: String,
+    /// With `~` expanded. A relative path starts from the working directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubeconfig: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// Of the `kube-system` Namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { name: "default".to_owned(), kubeconfig: None, context: None, uid: None }
+    }
+}
+
+/// An edge, with every reason for it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Need {
+    #[serde(skip)]
+    pub id: NodeId,
+    /// The shortest way to write the need: a name, `namespace/name` or the id.
+    pub name: String,
+    #[serde(skip)]
+    pub declared: Option<Place>,
+    /// Sorted.
+    #[serde(rename = "reasons")]
+    pub inferred: Vec<InferredReason>,
+    /// The unselected node that stood between the two, where the edge only keeps their order.
+    #[serde(skip)]
+    pub through: Option<NodeId>,
+}
+
+impl Need {
+    pub(crate) fn new(id: NodeId, name: String) -> Self {
+        Self { id, name, declared: None, inferred: Vec::new(), through: None }
+    }
+
+    /// Why the edge exists, one phrase for each reason.
+    pub fn reasons(&self) -> Vec<String> {
+        let declared = self.declared.iter().map(|place| format!("declared at {place}"));
+        let inferred = self.inferred.iter().map(|why| format!("inferred ({}: {})", why.kind, why.evidence));
+        let through = self.through.iter().map(|id| format!("through `{id}`, which is not selected"));
+        declared.chain(inferred).chain(through).collect()
+    }
+}
+
+fn serialize_needs<S: Serializer>(needs: &[Need], serializer: S) -> Result<S::Ok, S::Error> {
+    let names: Vec<&str> = needs.iter().map(|need| need.name.as_str()).collect();
+    let inferred: Vec<&Need> = needs.iter().filter(|need| !need.inferred.is_empty()).collect();
+    let mut map = serializer.serialize_map(Some(2))?;
+    map.serialize_entry("needs", &names)?;
+    map.serialize_entry("inferredNeeds", &inferred)?;
+    map.end()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct InferredReason {
+    #[serde(rename = "type")]
+    pub kind: ReasonKind,
+    pub evidence: String,
+}
+
+/// The rule that inferred an edge, in the order of the rules' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ReasonKind {
+    DependsOn,
+    Capability,
+    ConfigMap,
+    Crd,
+    Namespace,
+    Pvc,
+    Rbac,
+    Secret,
+    ServiceAccount,
+}
+
+impl fmt::Display for ReasonKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::DependsOn => "annotation:depends-on",
+            Self::Capability => "capability",
+            Self::ConfigMap => "configMap",
+            Self::Crd => "crd",
+            Self::Namespace => "namespace",
+            Self::Pvc => "pvc",
+            Self::Rbac => "rbac",
+            Self::Secret => "secret",
+            Self::ServiceAccount => "serviceAccount",
+        })
+    }
+}
+
+impl Serialize for ReasonKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The most basic thing that a node provides. Among ready nodes, the lower rank starts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Namespace = 10,
+    Crd = 20,
+    Rbac = 30,
+    Webhook = 40,
+    Workload = 50,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Namespace => "namespace",
+            Self::Crd => "crd",
+            Self::Rbac => "rbac",
+            Self::Webhook => "webhook",
+            Self::Workload => "workload",
+        })
+    }
+}
+
+impl Serialize for Role {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

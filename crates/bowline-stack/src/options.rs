@@ -1,0 +1,125 @@
+//! A node's `apply`, `delete` and `verify` blocks, with their defaults.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::json;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplyOptions {
+    /// Implies waiting, whatever `wait` says.
+    pub atomic: bool,
+    pub wait: bool,
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub timeout: Duration,
+    pub create_namespace: bool,
+    pub crds: CrdPolicy,
+    pub server_side: bool,
+    pub force_conflicts: bool,
+    pub take_ownership: bool,
+    /// Zero keeps every revision.
+    pub history_max: usize,
+    pub skip_schema_validation: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub post_renderer: Option<PostRenderer>,
+    /// How long a rollout that cannot succeed is given.
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub failure_grace: Duration,
+    /// The same for crash loops and unschedulable pods, which often mend themselves.
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub crash_loop_grace: Duration,
+}
+
+impl Default for ApplyOptions {
+    fn default() -> Self {
+        Self {
+            atomic: true,
+            wait: true,
+            timeout: Duration::from_mins(5),
+            create_namespace: false,
+            crds: CrdPolicy::Upgrade,
+            server_side: true,
+            force_conflicts: false,
+            take_ownership: false,
+            history_max: 10,
+            skip_schema_validation: false,
+            post_renderer: None,
+            failure_grace: Duration::from_secs(20),
+            crash_loop_grace: Duration::from_mins(3),
+        }
+    }
+}
+
+/// What happens to the files in a chart's `crds/` folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CrdPolicy {
+    Upgrade,
+    Create,
+    Skip,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PostRenderer {
+    /// Never empty. The first word is an absolute path, or a name to find on `PATH`.
+    pub command: Vec<String>,
+    pub work_dir: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct DeleteOptions {
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub timeout: Duration,
+}
+
+impl Default for DeleteOptions {
+    fn default() -> Self {
+        Self { timeout: Duration::from_mins(5) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VerifyOptions {
+    pub enabled: bool,
+    pub fail_on_warnings: bool,
+    pub warn_only: bool,
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub events_window: Duration,
+    #[serde(serialize_with = "json::nanoseconds")]
+    pub timeout: Duration,
+    pub deny_reasons: Vec<String>,
+    pub allow_reasons: Vec<String>,
+    pub require_conditions: Vec<RequiredCondition>,
+}
+
+impl Default for VerifyOptions {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            fail_on_warnings: true,
+            warn_only: false,
+            events_window: Duration::from_mins(15),
+            timeout: Duration::from_mins(2),
+            deny_reasons: Vec::new(),
+            allow_reasons: Vec::new(),
+            require_conditions: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequiredCondition {
+    /// Empty for the core group.
+    pub group: String,
+    pub kind: String,
+    #[serde(rename = "type")]
+    pub condition: String,
+    pub status: String,
+    pub allow_missing: bool,
+}

@@ -1,0 +1,75 @@
+//! Places in stack files, cheap enough to keep with every inherited value.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bowline_core::Location;
+
+/// A longer line is generated text, and quoting it would bury the message.
+const MAX_EXCERPT_BYTES: usize = 500;
+
+/// The text of one file, under the name that messages give it.
+pub(crate) struct Source {
+    name: String,
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub(crate) fn new(name: String, text: &str) -> Arc<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Arc::new(Self { name, text, line_starts })
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn place(self: &Arc<Self>, position: Position) -> Place {
+        Place { source: Arc::clone(self), position }
+    }
+
+    fn line(&self, number: usize) -> Option<&str> {
+        let start = *self.line_starts.get(number.checked_sub(1)?)?;
+        let end = self.line_starts.get(number).map_or(self.text.len(), |next| next - 1);
+        self.text.get(start..end)
+    }
+}
+
+/// A line and a column, both counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+/// Where something was written. It prints as `file:line:column`, without the line's text.
+#[derive(Clone)]
+pub struct Place {
+    source: Arc<Source>,
+    position: Position,
+}
+
+impl Place {
+    /// The place with its line as the excerpt, for a diagnostic.
+    pub fn location(&self) -> Location {
+        let Position { line, column } = self.position;
+        let mut location = Location::at(&self.source.name, line, column);
+        let excerpt = self.source.line(line).filter(|text| (1..=MAX_EXCERPT_BYTES).contains(&text.len()));
+        location.excerpt = excerpt.map(str::to_owned);
+        location
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.source.name, self.position.line, self.position.column)
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

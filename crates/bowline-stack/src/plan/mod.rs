@@ -1,0 +1,258 @@
+//! The plan: nodes, the edges between them and the order that follows.
+
+mod graph;
+mod names;
+mod sequence;
+mod waves;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bowline_core::event::Command;
+use bowline_core::{Cycle, Dag, Diagnose, Diagnostic, Location, NodeId};
+use serde::{Serialize, Serializer};
+
+pub(crate) use self::names::Names;
+pub(crate) use self::sequence::Sequence;
+use crate::{Hooks, Need, Node, Place, Problems, Runner};
+
+/// A node as its file gives it, with `needs` as written.
+pub(crate) struct Declaration {
+    pub node: Node,
+    pub needs: Vec<(String, Place)>,
+}
+
+/// What holds for the whole stack.
+#[derive(Clone, Debug, Serialize)]
+pub struct StackInfo {
+    #[serde(rename = "stackRoot")]
+    pub root: PathBuf,
+    #[serde(rename = "stackName")]
+    pub name: String,
+    /// False where the name is only that of the root folder, and so cannot mark ownership.
+    #[serde(skip)]
+    pub name_is_explicit: bool,
+    pub profile: Option<String>,
+    /// From name to URL.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub repositories: BTreeMap<String, String>,
+    pub runner: Runner,
+    /// The `runOnce` hooks; each node carries its others.
+    pub hooks: Hooks,
+}
+
+/// A graph that can run: it has no cycle, and its waves cannot deadlock.
+///
+/// A node's number, here and in the scheduler, is its position in [`Plan::nodes`].
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) stack: StackInfo,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) warnings: Vec<Diagnostic>,
+    dag: Dag,
+    /// The same graph, with a further node after the real ones for each barrier between two waves.
+    with_barriers: Dag,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum PlanError {
+    #[error("`{id}` is declared twice")]
+    Duplicate { id: NodeId, first: Place, second: Place },
+    #[error("the needs form a cycle: {path}")]
+    Cycle { path: String, edges: Vec<String>, place: Option<Place>, has_inferred_edge: bool },
+    #[error("the waves of these clusters wait for each other, so that none can finish")]
+    WaveDeadlock { edges: Vec<String>, place: Option<Place> },
+}
+
+impl Diagnose for PlanError {
+    fn location(&self) -> Option<Location> {
+        match self {
+            Self::Duplicate { second, .. } => Some(second.location()),
+            Self::Cycle { place, .. } | Self::WaveDeadlock { place, .. } => {
+                place.as_ref().map(Place::location)
+            }
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Duplicate { first, .. } => vec![format!("the first is at {first}")],
+            Self::Cycle { edges, .. } | Self::WaveDeadlock { edges, .. } => edges.clone(),
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::Duplicate { .. } => "give one of them another name, namespace or cluster",
+            Self::Cycle { has_inferred_edge: false, .. } => "remove one of these needs",
+            Self::Cycle { .. } => {
+                "remove one of these needs, move the shared object to a node of its own, \
+                 or declare the order yourself and pass --infer-deps=false"
+            }
+            Self::WaveDeadlock { .. } => "move a node that another cluster needs to an earlier wave",
+        };
+        Some(hint.to_owned())
+    }
+}
+
+impl Plan {
+    pub fn stack(&self) -> &StackInfo {
+        &self.stack
+    }
+
+    /// Sorted by id.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The needs alone, without the barriers between waves.
+    pub fn dag(&self) -> &Dag {
+        &self.dag
+    }
+
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    pub fn position(&self, id: &NodeId) -> Option<usize> {
+        position(&self.nodes, id)
+    }
+
+    /// The nodes in the sequence that one worker would follow if all succeeded.
+    pub fn order(&self, command: Command) -> Vec<usize> {
+        Sequence::new(self, command).serial_order()
+    }
+
+    /// The nodes of each execution group, from group 0 upwards.
+    pub fn execution_groups(&self) -> Vec<Vec<usize>> {
+        let count = self.nodes.iter().map(|node| node.execution_group + 1).max().unwrap_or(0);
+        let mut groups = vec![Vec::new(); count];
+        self.nodes.iter().enumerate().for_each(|(index, node)| groups[node.execution_group].push(index));
+        groups
+    }
+
+    /// Looks up what each declaration needs.
+    pub(crate) fn link(
+        stack: StackInfo,
+        mut declarations: Vec<Declaration>,
+        mut problems: Problems,
+    ) -> Result<Self, Problems> {
+        declarations.sort_by_cached_key(|declaration| declaration.node.id.clone());
+        declarations.dedup_by(|Declaration { node: second, .. }, Declaration { node: first, .. }| {
+            let repeated = first.id == second.id;
+            if repeated {
+                let (id, first, second) = (first.id.clone(), first.place.clone(), second.place.clone());
+                problems.error(PlanError::Duplicate { id, first, second });
+            }
+            repeated
+        });
+        let names = Names::new(declarations.iter().map(|declaration| &declaration.node.id));
+        let mut needs = Vec::with_capacity(declarations.len());
+        for declaration in &declarations {
+            needs.push(declared_needs(declaration, &names, &mut problems));
+        }
+        let nodes =
+            declarations.into_iter().zip(needs).map(|(declared, needs)| Node { needs, ..declared.node });
+        Self::new(stack, nodes.collect(), problems.check()?)
+    }
+
+    /// `nodes` are sorted by id, and need only each other.
+    pub(crate) fn new(stack: StackInfo, mut nodes: Vec<Node>, problems: Problems) -> Result<Self, Problems> {
+        let dag = match needs_graph(&nodes) {
+            Ok(dag) => dag,
+            Err(error) => return Err(problems.with_error(error)),
+        };
+        waves::lower_to_dependents(&mut nodes, &dag);
+        Self::with_waves_settled(stack, nodes, dag, problems)
+    }
+
+    fn with_waves_settled(
+        stack: StackInfo,
+        mut nodes: Vec<Node>,
+        dag: Dag,
+        problems: Problems,
+    ) -> Result<Self, Problems> {
+        for (node, depth) in nodes.iter_mut().zip(dag.depths()) {
+            node.execution_group = depth;
+            node.needs.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        match waves::with_barriers(&nodes, &dag) {
+            Ok(with_barriers) => Ok(Self { stack, nodes, warnings: problems.warnings, dag, with_barriers }),
+            Err(error) => Err(problems.with_error(error)),
+        }
+    }
+}
+
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            #[serde(flatten)]
+            stack: &'a StackInfo,
+            nodes: &'a [Node],
+            order: Vec<&'a NodeId>,
+        }
+        let order = self.order(Command::Apply).into_iter().map(|node| &self.nodes[node].id).collect();
+        Json { stack: &self.stack, nodes: &self.nodes, order }.serialize(serializer)
+    }
+}
+
+fn position(nodes: &[Node], id: &NodeId) -> Option<usize> {
+    nodes.binary_search_by(|node| node.id.cmp(id)).ok()
+}
+
+fn declared_needs(declaration: &Declaration, names: &Names<'_>, problems: &mut Problems) -> Vec<Need> {
+    let from = &declaration.node.id;
+    let mut needs = BTreeMap::new();
+    for (reference, place) in &declaration.needs {
+        if problems.is_full() {
+            break;
+        }
+        match names.need(from, reference) {
+            Ok(node) => {
+                needs
+                    .entry(node)
+                    .or_insert_with(|| Need { declared: Some(place.clone()), ..names.edge(from, node) });
+            }
+            Err(miss) => {
+                problems.error(
+                    Diagnostic::from(names.explain(from, reference, miss)).with_location(place.location()),
+                );
+            }
+        }
+    }
+    needs.into_values().collect()
+}
+
+fn needs_graph(nodes: &[Node]) -> Result<Dag, PlanError> {
+    let needs_of = |node: &Node| node.needs.iter().filter_map(|need| position(nodes, &need.id)).collect();
+    Dag::new(nodes.iter().map(needs_of).collect()).map_err(|Cycle(cycle)| {
+        let ring: Vec<&Node> = cycle.iter().chain(cycle.first()).map(|&node| &nodes[node]).collect();
+        let edges: Vec<_> =
+            ring.windows(2).filter_map(|pair| Some((pair[0], edge(pair[0], pair[1])?))).collect();
+        PlanError::Cycle {
+            path: abridged(ring.iter().map(|node| node.id.to_string()).collect()).join(" -> "),
+            edges: abridged(edges.iter().map(|(node, need)| describe_edge(node, need)).collect()),
+            place: edges.iter().find_map(|(_, need)| need.declared.clone()),
+            has_inferred_edge: edges.iter().any(|(_, need)| !need.inferred.is_empty()),
+        }
+    })
+}
+
+fn edge<'a>(from: &'a Node, to: &Node) -> Option<&'a Need> {
+    from.needs.iter().find(|need| need.id == to.id)
+}
+
+fn describe_edge(node: &Node, need: &Need) -> String {
+    format!("`{}` needs `{}`: {}", node.id, need.id, need.reasons().join(", "))
+}
+
+/// Leaves out the middle of a list that is too long to read.
+fn abridged(mut steps: Vec<String>) -> Vec<String> {
+    const KEPT_AT_EACH_END: usize = 15;
+    if steps.len() > 2 * KEPT_AT_EACH_END + 1 {
+        let middle = KEPT_AT_EACH_END..steps.len() - KEPT_AT_EACH_END;
+        steps.splice(middle.clone(), [format!("({} more)", middle.len())]);
+    }
+    steps
+}
