@@ -1,0 +1,179 @@
+//! The requests that carry out the node's decisions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bowline_core::Diagnostic;
+use bowline_kube::{ApiError, Client, Collection, Patch, Resource, Snapshot};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::follow::{Duty, Revisit};
+use super::rules::pod::Action;
+use super::rules::{claim, namespace, pod, service};
+use super::{MANAGER, NAME};
+use crate::folder::Folder;
+use crate::{kinds, raw};
+
+pub struct Pods {
+    pub used: UsedClaims,
+}
+
+impl Duty for Pods {
+    fn collection(&self) -> Collection {
+        Collection::new(&kinds::PODS, None)
+    }
+
+    async fn tend(&self, client: &Client, object: &Snapshot, age: Duration) -> Result<Revisit, Diagnostic> {
+        let (namespace, name, uid) = (object.namespace(), object.name(), object.uid());
+        let decision = {
+            let pod = object.json();
+            self.used.set(object, claim::used_by(&pod));
+            pod::decide(&pod, age, Timestamp::now())
+        };
+        match decision.action {
+            None => {}
+            Some(Action::Bind) => {
+                let binding = json!({
+                    "apiVersion": "v1",
+                    "kind": "Binding",
+                    "metadata": {"namespace": namespace, "name": name, "uid": uid},
+                    "target": {"kind": "Node", "name": NAME},
+                });
+                client.create_subresource(&kinds::PODS, "binding", &binding).await?;
+            }
+            Some(Action::Report { status, events }) => {
+                write_status(client, &kinds::PODS, object, status).await?;
+                for event in events {
+                    client.create(&kinds::EVENTS, &event, MANAGER).await?;
+                }
+            }
+            Some(Action::Remove) => {
+                let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+                client.delete_with(&kinds::PODS, namespace, name, options).await?;
+            }
+        }
+        Ok(decision.revisit)
+    }
+
+    fn forget(&self, uid: &str) {
+        self.used.lock().remove(uid);
+    }
+}
+
+/// By the uid of a pod, its namespace and the claims that it mounts.
+#[derive(Clone, Default)]
+pub struct UsedClaims(Arc<Mutex<HashMap<String, Mounts>>>);
+
+struct Mounts {
+    namespace: Option<String>,
+    claims: Vec<String>,
+}
+
+impl UsedClaims {
+    fn set(&self, pod: &Snapshot, claims: Vec<String>) {
+        if !claims.is_empty() {
+            let mounts = Mounts { namespace: pod.namespace().map(str::to_owned), claims };
+            self.lock().insert(pod.uid().to_owned(), mounts);
+        }
+    }
+
+    fn contains(&self, claim: &Snapshot) -> bool {
+        self.lock().values().any(|mounts| {
+            mounts.namespace.as_deref() == claim.namespace()
+                && mounts.claims.iter().any(|name| name == claim.name())
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Mounts>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Claims {
+    pub used: UsedClaims,
+}
+
+impl Duty for Claims {
+    fn collection(&self) -> Collection {
+        Collection::new(&kinds::CLAIMS, None)
+    }
+
+    async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
+        let claim = object.json();
+        // Read now, not from a watch that may lag: a chart often brings a class and its claims together.
+        let class = match claim::class_to_consult(&claim) {
+            Some(class) => client.get(&kinds::STORAGE_CLASSES, None, class).await?,
+            None => None,
+        };
+        match claim::decide(&claim, class.as_ref(), || self.used.contains(object)) {
+            None => {}
+            Some(claim::Action::AwaitConsumer) => return Ok(Some(Duration::from_millis(250))),
+            Some(claim::Action::Assign { volume }) => {
+                let patch = conditional(object, "spec", json!({"volumeName": volume}));
+                client.patch(&kinds::CLAIMS, object.namespace(), object.name(), Patch::Merge(&patch)).await?;
+            }
+            Some(claim::Action::Report { status }) => {
+                write_status(client, &kinds::CLAIMS, object, status).await?
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub struct LoadBalancers;
+
+impl Duty for LoadBalancers {
+    fn collection(&self) -> Collection {
+        Collection::new(&kinds::SERVICES, None).with_field("spec.type", "LoadBalancer")
+    }
+
+    async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
+        if let Some(status) = service::missing_status(&object.json()) {
+            write_status(client, &kinds::SERVICES, object, status).await?;
+        }
+        Ok(None)
+    }
+}
+
+pub struct Namespaces {
+    pub folder: Folder,
+}
+
+impl Duty for Namespaces {
+    fn collection(&self) -> Collection {
+        Collection::new(&kinds::NAMESPACES, None)
+    }
+
+    async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
+        let Some(released) = namespace::released(object.json()) else {
+            return Ok(None);
+        };
+        // While pods remain, the controller deletes nothing else and yet reports no content. The service
+        // account's going shows that it has reached the rest; if anything there lingers, it says so during
+        // the pause, and the write below then fails as stale.
+        if client.get(&kinds::SERVICE_ACCOUNTS, Some(object.name()), "default").await?.is_some() {
+            return Ok(Some(Duration::from_millis(500)));
+        }
+        sleep(Duration::from_secs(2)).await;
+        raw::finalize_namespace(&self.folder, object.name(), &released).await?;
+        Ok(None)
+    }
+}
+
+async fn write_status(
+    client: &Client,
+    kind: &Resource,
+    object: &Snapshot,
+    status: Value,
+) -> Result<(), ApiError> {
+    let patch = conditional(object, "status", status);
+    client.patch_status(kind, object.namespace(), object.name(), Patch::Strategic(&patch)).await
+}
+
+/// A patch that the server refuses if the object has changed.
+fn conditional(object: &Snapshot, field: &str, value: Value) -> Value {
+    json!({"metadata": {"resourceVersion": object.resource_version()}, field: value})
+}

@@ -1,0 +1,4 @@
+mod cluster;
+mod control_plane;
+mod lifetime;
+mod node;
