@@ -5,13 +5,22 @@
 pub mod semver;
 
 mod encode;
+mod eval;
 pub mod format;
 pub mod functions;
 pub mod json;
+mod pki;
+mod regexp;
+mod time;
 mod toml;
+mod set;
+mod syntax;
 pub mod value;
 pub mod yaml;
 
 pub use encode::EncodeError;
+pub use eval::Renderer;
 pub use functions::{Host, Lookup};
+pub use set::TemplateSet;
+pub use syntax::{ParseCache, Template};
 pub use value::{List, ListType, Map, MapType, Object, Str, Value};

@@ -1,6 +1,7 @@
 //! Go's `fmt` and `strconv`, as far as templates reach them.
 
 mod float;
+mod parse;
 mod printer;
 mod printf;
 mod quote;
@@ -9,6 +10,7 @@ mod scalar;
 use bowline_core::{LimitExceeded, Limits};
 
 pub use float::{Notation, format_float};
+pub use parse::{parse_finite_float, parse_integer};
 pub use printf::sprintf;
 pub use quote::{is_print, runes, write_quoted};
 

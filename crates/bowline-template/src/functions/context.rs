@@ -7,6 +7,8 @@ use jiff::tz::TimeZone;
 use crate::format;
 use crate::value::{Str, Value, memory};
 
+const BYTES_PER_STEP: usize = 128;
+
 /// The world outside a render.
 pub trait Host {
     /// Fills the buffer with bytes that are fit for passwords.
@@ -17,6 +19,11 @@ pub trait Host {
     /// The zone that Go calls `Local`.
     fn time_zone(&self) -> TimeZone {
         TimeZone::UTC
+    }
+
+    /// An address of the host with this name. `None` unless the user has allowed charts to query DNS.
+    fn resolve(&self, _name: &str) -> Result<Option<std::net::IpAddr>, Diagnostic> {
+        Ok(None)
     }
 
     /// The object, or for an empty name the list object. `None` if there is no such object or no cluster.
@@ -39,13 +46,14 @@ pub struct Context<'a> {
     host: &'a dyn Host,
     limits: Limits,
     generated: bool,
-    steps: usize,
+    /// In bytes, of which `BYTES_PER_STEP` make a step.
+    work: usize,
     held_at_start: isize,
 }
 
 impl<'a> Context<'a> {
     pub fn new(host: &'a dyn Host, limits: Limits) -> Self {
-        Self { host, limits, generated: false, steps: 0, held_at_start: memory::held() }
+        Self { host, limits, generated: false, work: 0, held_at_start: memory::held() }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -74,8 +82,20 @@ impl<'a> Context<'a> {
     /// Counts work against the render's budget. A step is about one round of an empty loop.
     #[inline]
     pub fn spend(&mut self, steps: usize) -> Result<(), LimitExceeded> {
-        self.steps = self.steps.saturating_add(steps);
-        self.limits.check(Limit::RenderSteps, self.steps)
+        self.spend_on_bytes(steps.saturating_mul(BYTES_PER_STEP))
+    }
+
+    /// Counts the work of copying or comparing this many items of a list.
+    #[inline]
+    pub fn spend_on_items(&mut self, items: usize) -> Result<(), LimitExceeded> {
+        self.spend_on_bytes(items.saturating_mul(size_of::<Value>()))
+    }
+
+    /// Counts the work of making this many bytes. The evaluator does so for the result of every function.
+    #[inline]
+    pub fn spend_on_bytes(&mut self, bytes: usize) -> Result<(), LimitExceeded> {
+        self.work = self.work.saturating_add(bytes);
+        self.limits.check(Limit::RenderSteps, self.work / BYTES_PER_STEP)
     }
 
     /// Sprig's `toString`: a string or `[]byte` as it is, anything else as `%v` prints it.
@@ -100,6 +120,10 @@ impl<'a> Context<'a> {
 
     pub fn time_zone(&self) -> TimeZone {
         self.host.time_zone()
+    }
+
+    pub fn resolve(&self, name: &str) -> Result<Option<std::net::IpAddr>, Diagnostic> {
+        self.host.resolve(name)
     }
 
     pub fn lookup(&self, query: Lookup<'_>) -> Result<Option<serde_json::Value>, Diagnostic> {

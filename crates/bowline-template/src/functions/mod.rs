@@ -1,22 +1,71 @@
 //! The functions that templates call. Each family has a module with a table, listed in `FAMILIES`.
 
+mod casing;
+mod cast;
+mod certificates;
 mod codecs;
 mod context;
+mod builtins;
+mod comparison;
+mod dicts;
+mod flow;
+mod lists;
+mod lookup;
+mod merge;
+mod reflection;
+pub(crate) mod values_methods;
+mod crypto;
+mod dates;
+mod decimal;
+mod math;
+mod network;
+mod paths;
+mod patterns;
+mod prose;
+mod radix;
+mod random;
+mod runes;
 mod signature;
+mod strings;
+mod time_objects;
+mod versions;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use bowline_core::{Diagnostic, LimitExceeded};
+use foldhash::HashMap;
 
 pub use context::{Context, Host, Lookup};
 pub use signature::{Args, Function, Param};
 
+use crate::syntax::tree::Callee;
 use crate::value::Value;
 
 #[rustfmt::skip]
 static FAMILIES: &[&[Function]] = &[
+    builtins::FUNCTIONS,
+    comparison::FUNCTIONS,
+    dicts::FUNCTIONS,
+    flow::FUNCTIONS,
+    lists::FUNCTIONS,
+    lookup::FUNCTIONS,
+    merge::FUNCTIONS,
+    reflection::FUNCTIONS,
+    casing::FUNCTIONS,
+    cast::FUNCTIONS,
+    certificates::FUNCTIONS,
     codecs::FUNCTIONS,
+    crypto::FUNCTIONS,
+    dates::FUNCTIONS,
+    math::FUNCTIONS,
+    network::FUNCTIONS,
+    paths::FUNCTIONS,
+    patterns::FUNCTIONS,
+    prose::FUNCTIONS,
+    radix::FUNCTIONS,
+    random::FUNCTIONS,
+    strings::FUNCTIONS,
+    versions::FUNCTIONS,
 ];
 
 /// The function that a template knows by this name.
@@ -28,6 +77,11 @@ pub fn find(name: &[u8]) -> Option<&'static Function> {
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()
+}
+
+/// Every name that a template can call.
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    all().map(|function| function.name).chain(Callee::INTRINSIC.map(Callee::name)).map(|name| name as &str)
 }
 
 pub type CallResult<T = Value> = Result<T, CallError>;
@@ -51,5 +105,11 @@ pub enum CallError {
 impl CallError {
     pub fn new(message: impl ToString) -> Self {
         Self::Failed(message.to_string())
+    }
+
+    /// For an `interface{}` argument that turns out to be of the wrong type.
+    pub fn expected(wanted: &str, found: &Value) -> Self {
+        let found = if found.is_nil() { "nil" } else { found.type_name() };
+        Self::Failed(format!("expected {wanted}, found {found}"))
     }
 }

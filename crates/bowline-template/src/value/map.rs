@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::memory::Charge;
-use super::{Str, Value, dismantle};
+use super::{List, Str, Value, dismantle};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MapType {
@@ -125,6 +125,11 @@ impl Map {
 
     pub fn snapshot(&self) -> Vec<(Str, Value)> {
         self.entries().iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// Each key followed by its value: a snapshot that counts as memory held.
+    pub(crate) fn flattened(&self) -> List {
+        self.entries().iter().flat_map(|(key, value)| [key.into(), value.clone()]).collect()
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut BTreeMap<Str, Value>) -> T) -> T {

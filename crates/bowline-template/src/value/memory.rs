@@ -14,11 +14,11 @@ pub(crate) fn held() -> isize {
 
 /// A number of bytes that counts as held until this is dropped.
 #[derive(Debug)]
-pub(super) struct Charge(Cell<isize>);
+pub(crate) struct Charge(Cell<isize>);
 
 impl Charge {
     #[inline]
-    pub(super) fn new(bytes: usize) -> Self {
+    pub(crate) fn new(bytes: usize) -> Self {
         let charge = Self(Cell::new(0));
         charge.set(bytes);
         charge

@@ -154,11 +154,9 @@ impl PartialOrd for Str {
 }
 
 impl Ord for Str {
-    /// Byte order. Most keys of a map differ in their first byte, which spares the call to `memcmp`.
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let (left, right) = (self.as_bytes(), other.as_bytes());
-        left.first().cmp(&right.first()).then_with(|| left.cmp(right))
+        self.as_bytes().cmp(other.as_bytes())
     }
 }
 

@@ -1,0 +1,112 @@
+//! Runs parsed templates.
+
+mod argument;
+mod blocks;
+mod calls;
+mod error;
+mod expression;
+mod values_path;
+
+use std::rc::Rc;
+
+use bowline_core::{Diagnostic, Limits};
+use foldhash::HashMap;
+
+use crate::functions::{Context, Host};
+use crate::set::TemplateSet;
+use crate::syntax::tree::Span;
+use crate::value::{Str, Value};
+use calls::{Snippet, SnippetCache};
+
+/// What an expression gives. `None` is Go's "no value", which `Some(Value::Nil)` turns into at the end of
+/// each command. They differ in that a field of the first is again no value, and of the second an error.
+type Datum = Option<Value>;
+
+const NO_VALUE: &[u8] = b"<no value>";
+
+/// Renders the files of one release. The limits apply to all of them together.
+pub struct Renderer<'a> {
+    set: &'a TemplateSet,
+    context: Context<'a>,
+    /// The text so far. `include` and `tpl` write here too, and then take their part back.
+    out: Vec<u8>,
+    /// The size of the files that are finished.
+    emitted: usize,
+    /// The variables of all running templates.
+    variables: Vec<Datum>,
+    /// The arguments of all calls that are being prepared.
+    arguments: Vec<Value>,
+    /// How many templates are running.
+    depth: usize,
+    /// How many blocks and parentheses are open, in all of them.
+    nesting: usize,
+    /// How many `include` calls of each name are running.
+    includes: HashMap<Str, usize>,
+    /// The running `tpl` texts that define templates, outermost first.
+    overlays: Vec<Rc<Snippet>>,
+    snippets: SnippetCache,
+    /// The data of the present file, in which an error looks for the path to a value.
+    root: Value,
+}
+
+/// One running template.
+struct Frame<'a> {
+    source: &'a [u8],
+    /// Where its variables start.
+    base: usize,
+}
+
+impl Frame<'_> {
+    fn quote(&self, span: Span) -> String {
+        span.quote(self.source)
+    }
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(set: &'a TemplateSet, host: &'a dyn Host, limits: Limits) -> Self {
+        Self {
+            set,
+            context: Context::new(host, limits),
+            out: Vec::new(),
+            emitted: 0,
+            variables: Vec::new(),
+            arguments: Vec::new(),
+            depth: 0,
+            nesting: 0,
+            includes: HashMap::default(),
+            overlays: Vec::new(),
+            snippets: SnippetCache::default(),
+            root: Value::Nil,
+        }
+    }
+
+    /// Runs the template of this name. As in Helm, `<no value>` is deleted from the result.
+    pub fn render(&mut self, name: &str, data: &Value) -> Result<Vec<u8>, Diagnostic> {
+        let template = self.find(name.as_bytes())?;
+        self.root = data.clone();
+        let outcome = self.run(&template, data.clone());
+        let text = self.take_finished(0);
+        self.arguments.clear();
+        outcome.map_err(|failure| failure.into_diagnostic())?;
+        self.emitted += text.len();
+        Ok(text)
+    }
+
+    /// Whether anything rendered so far drew on randomness or the clock.
+    pub fn has_generated(&self) -> bool {
+        self.context.has_generated()
+    }
+
+    /// Takes back what was written from `start` on, less every `<no value>`.
+    fn take_finished(&mut self, start: usize) -> Vec<u8> {
+        let written = &self.out[start..];
+        let (mut text, mut copied) = (Vec::with_capacity(written.len()), 0);
+        for found in memchr::memchr_iter(b'<', written).filter(|&at| written[at..].starts_with(NO_VALUE)) {
+            text.extend_from_slice(&written[copied..found]);
+            copied = found + NO_VALUE.len();
+        }
+        text.extend_from_slice(&written[copied..]);
+        self.out.truncate(start);
+        text
+    }
+}

@@ -1,0 +1,58 @@
+//! The one namespace that all templates of a release share.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use bowline_core::{Diagnostic, Limit, Limits, Location};
+use foldhash::HashMap;
+
+use crate::syntax::tree::Body;
+use crate::syntax::{Mistake, Template, locate};
+use crate::value::Str;
+
+/// Files and the templates that they define, by name.
+#[derive(Clone, Debug, Default)]
+pub struct TemplateSet {
+    by_name: HashMap<Str, Named>,
+    footprint: usize,
+}
+
+/// A template, and the name of the file that it came from.
+#[derive(Clone, Debug)]
+pub(crate) struct Named {
+    pub file: Arc<str>,
+    pub body: Arc<Body>,
+}
+
+impl TemplateSet {
+    /// Adds a file and its definitions. Each replaces an earlier one of its name, unless it is blank.
+    pub fn add(&mut self, file: &str, template: &Template, limits: &Limits) -> Result<(), Diagnostic> {
+        self.footprint += template.footprint;
+        limits
+            .check(Limit::RenderBytes, self.footprint)
+            .map_err(|limit| Diagnostic::from(limit).with_location(Location::file(file)))?;
+        if let Some(twin) = template.definitions.get(file.as_bytes())
+            && !twin.is_blank
+            && !template.root.is_blank
+        {
+            let error = Diagnostic::from(Mistake::DefinedTwice(file.to_owned()));
+            return Err(error.with_location(locate(file, &twin.source, twin.offset)));
+        }
+        let (name, file) = (Str::from(file), Arc::from(file));
+        for (name, body) in std::iter::once((&name, &template.root)).chain(&template.definitions) {
+            let entry = self.by_name.entry(name.clone());
+            if !body.is_blank || matches!(entry, Entry::Vacant(_)) {
+                entry.insert_entry(Named { file: Arc::clone(&file), body: Arc::clone(body) });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &[u8]) -> Option<&Named> {
+        self.by_name.get(name)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().filter_map(|name| str::from_utf8(name).ok())
+    }
+}
