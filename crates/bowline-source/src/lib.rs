@@ -1,3 +1,37 @@
-//! Chart sources, the download cache and the lockfile of bowline.
+//! Where charts, values files and secrets come from: folders, repositories, registries, git and providers.
 //!
 //! This crate is internal to bowline: its interface may change in any release.
+
+mod cache;
+mod dependencies;
+mod environment;
+mod fetch;
+mod files;
+mod folder;
+mod git;
+mod http;
+mod locate;
+mod lock;
+mod oci;
+mod options;
+mod program;
+mod remote;
+mod repository;
+mod settings;
+mod sources;
+mod task;
+mod version;
+
+pub use environment::Environment;
+pub use git::changed_files;
+pub use http::redact;
+pub use locate::{ChartRequest, local_file};
+pub use lock::{Change, LOCKFILE, LockRequest, lock};
+pub use options::{Flags, Options, Patience};
+pub use sources::{Loaded, Sources};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,186 @@
+//! Reading a chart from a folder or an archive on disk.
+
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+use bowline_chart::{Chart, Ignore};
+use bowline_core::{Diagnose, Diagnostic, Limit, Limits};
+
+use crate::LOCKFILE;
+use crate::files::{self, FileError};
+use crate::task::Result;
+
+/// What bowline itself writes beside a stack, which would otherwise change a `chart: .` on every run.
+const STATE: [&str; 2] = [".bowline", LOCKFILE];
+
+/// Counted against the size of a chart for each name, so that links cannot multiply empty folders for free.
+const ENTRY_COST: usize = 512;
+
+#[derive(Debug, thiserror::Error)]
+enum FolderError {
+    #[error("{0} is not a chart: it has no Chart.yaml")]
+    NotAChart(String, Option<String>),
+    #[error("{0} is a symbolic link to a folder that contains it")]
+    Loop(String),
+    #[error("{0} is a symbolic link that leads nowhere")]
+    Dangling(String, #[source] std::io::Error),
+    #[error("{0} is neither a file nor a folder")]
+    Irregular(String),
+    #[error("the name of {0} is not UTF-8")]
+    Name(String),
+    #[error("{0} leads out of its git repository")]
+    Escape(String),
+}
+
+impl Diagnose for FolderError {
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::NotAChart(_, inner) => inner.as_ref().map(|inner| format!("did you mean {inner}?")),
+            Self::Escape(_) => None,
+            _ => Some("remove it, or list it in .helmignore".into()),
+        }
+    }
+}
+
+/// An existing file or folder.
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    /// Canonical.
+    pub path: PathBuf,
+    /// How errors name it.
+    pub shown: String,
+    /// For fetched files, the folder that no link or dependency may lead out of.
+    boundary: Option<PathBuf>,
+}
+
+impl Site {
+    pub fn local(path: &Path) -> Result<Self> {
+        let path = files::canonical(path)?;
+        let from_here =
+            std::env::current_dir().ok().and_then(|here| Some(path.strip_prefix(here).ok()?.to_owned()));
+        let shown = from_here.as_ref().unwrap_or(&path).display().to_string();
+        Ok(Self { shown: if shown.is_empty() { ".".into() } else { shown }, path, boundary: None })
+    }
+
+    pub fn checkout(root: &Path, shown: String) -> Result<Self> {
+        let path = files::canonical(root)?;
+        Ok(Self { boundary: Some(path.clone()), path, shown })
+    }
+
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        let path = self.path.join(relative);
+        let Some(boundary) = &self.boundary else { return Self::local(&path) };
+        let shown = self.name_of(relative);
+        let path = path.canonicalize().map_err(|_| Diagnostic::new(format!("{shown} does not exist")))?;
+        self.check_boundary(&path, relative)?;
+        Ok(Self { path, shown, boundary: Some(boundary.clone()) })
+    }
+
+    pub fn name_of(&self, relative: &str) -> String {
+        if relative.is_empty() { self.shown.clone() } else { format!("{}/{relative}", self.shown) }
+    }
+
+    fn check_boundary(&self, canonical: &Path, relative: &str) -> Result<(), FolderError> {
+        let is_inside = self.boundary.as_ref().is_none_or(|boundary| canonical.starts_with(boundary));
+        if is_inside { Ok(()) } else { Err(FolderError::Escape(self.name_of(relative))) }
+    }
+
+    /// The chart as it lies there, with no dependency added.
+    pub fn load(&self, limits: &Limits) -> Result<Chart> {
+        if !self.path.is_dir() {
+            return Chart::from_archive(
+                &files::read(&self.path, limits, Limit::ChartBytes)?,
+                &self.shown,
+                limits,
+            );
+        }
+        if !self.path.join("Chart.yaml").exists() {
+            return Err(FolderError::NotAChart(self.shown.clone(), self.inner_chart()).into());
+        }
+        let ignore = self.ignore_rules(limits)?;
+        let mut walk = Walk { site: self, ignore, limits, ancestors: Vec::new(), size: 0, files: Vec::new() };
+        walk.folder(self.path.clone(), "")?;
+        Chart::from_files(walk.files, &self.shown, limits)
+    }
+
+    fn ignore_rules(&self, limits: &Limits) -> Result<Ignore> {
+        if !self.path.join(Ignore::FILE_NAME).is_file() {
+            return Ok(Ignore::default());
+        }
+        let rules = files::read(&self.join(Ignore::FILE_NAME)?.path, limits, Limit::ChartFileBytes)?;
+        Ok(Ignore::parse(&rules, &self.name_of(Ignore::FILE_NAME))?)
+    }
+
+    fn inner_chart(&self) -> Option<String> {
+        let charts =
+            fs::read_dir(&self.path).ok()?.flatten().filter(|entry| entry.path().join("Chart.yaml").exists());
+        charts.map(|entry| self.name_of(&entry.file_name().to_string_lossy())).min()
+    }
+}
+
+/// Depth first with sorted names, following links, as Helm goes.
+struct Walk<'a> {
+    site: &'a Site,
+    ignore: Ignore,
+    limits: &'a Limits,
+    /// Canonical.
+    ancestors: Vec<PathBuf>,
+    size: usize,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: PathBuf, prefix: &str) -> Result<()> {
+        if self.ancestors.contains(&path) {
+            return Err(FolderError::Loop(self.site.name_of(prefix.trim_end_matches('/'))).into());
+        }
+        let listing = fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let mut entries = listing.map_err(|error| FileError::reading(&path, error))?;
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
+        self.ancestors.push(path);
+        self.limits.check(Limit::YamlDepth, self.ancestors.len())?;
+        for entry in entries.iter().filter(|entry| !STATE.iter().any(|name| entry.file_name() == *name)) {
+            self.entry(entry, format!("{prefix}{}", entry.file_name().to_string_lossy()))?;
+        }
+        self.ancestors.pop();
+        Ok(())
+    }
+
+    fn entry(&mut self, entry: &fs::DirEntry, name: String) -> Result<()> {
+        let target = target_of(entry);
+        if self.ignore.ignores(&name, target.as_ref().is_ok_and(|(_, about)| about.is_dir())) {
+            return Ok(());
+        }
+        let (path, about) = target.map_err(|error| FolderError::Dangling(self.site.name_of(&name), error))?;
+        self.site.check_boundary(&path, &name)?;
+        if entry.file_name().to_str().is_none() {
+            return Err(FolderError::Name(self.site.name_of(&name)).into());
+        }
+        self.grow(ENTRY_COST)?;
+        if about.is_dir() {
+            return self.folder(path, &format!("{name}/"));
+        }
+        if !about.is_file() {
+            return Err(FolderError::Irregular(self.site.name_of(&name)).into());
+        }
+        let content = files::read(&path, self.limits, Limit::ChartFileBytes)
+            .map_err(|error| error.with_note("a file that is no part of the chart belongs in .helmignore"))?;
+        self.grow(content.len())?;
+        self.files.push((name, content));
+        Ok(())
+    }
+
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.size = self.size.saturating_add(bytes);
+        let within = self.limits.check(Limit::ChartBytes, self.size);
+        within.map_err(|limit| Diagnostic::from(limit).context(format!("{} is too large", self.site.shown)))
+    }
+}
+
+fn target_of(entry: &fs::DirEntry) -> std::io::Result<(PathBuf, Metadata)> {
+    if !entry.file_type()?.is_symlink() {
+        return Ok((entry.path(), entry.metadata()?));
+    }
+    let path = entry.path().canonicalize()?;
+    path.metadata().map(|about| (path, about))
+}

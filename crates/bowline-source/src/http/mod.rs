@@ -1,0 +1,254 @@
+//! HTTP with retries, limits, and redirects that leave credentials behind.
+
+mod address;
+mod error;
+mod tls;
+
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, Limit, Limits, Secret};
+use bytes::Bytes;
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, NoProxy, Proxy, StatusCode};
+use tokio::sync::Semaphore;
+
+pub use self::address::redact;
+pub(crate) use self::address::{Address, Login};
+use self::error::{HttpError, is_refusal, status_class, tls_fault};
+pub(crate) use self::tls::Tls;
+use crate::task::{OnceMap, Result, blocking};
+use crate::{Environment, Patience};
+
+const MOST_AT_ONCE: usize = 16;
+const MOST_REDIRECTS: usize = 10;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    address: Address,
+    tls: Tls,
+    headers: Vec<(&'static str, String)>,
+    /// Headers that go to the origin of `address` alone.
+    credentials: Vec<(&'static str, Secret)>,
+    /// Makes it a POST. Only logins have one, so it is a credential too.
+    body: Option<Secret>,
+}
+
+impl Request {
+    pub fn new(address: &Address, tls: &Tls) -> Self {
+        let (headers, credentials) = (Vec::new(), Vec::new());
+        Self { address: address.without_login(), tls: tls.clone(), headers, credentials, body: None }
+    }
+
+    pub fn header(mut self, name: &'static str, value: Option<&str>) -> Self {
+        self.headers.extend(value.map(|value| (name, value.to_owned())));
+        self
+    }
+
+    pub fn credential(mut self, name: &'static str, value: Option<Secret>) -> Self {
+        self.credentials.extend(value.map(|value| (name, value)));
+        self
+    }
+
+    pub fn login(self, login: Option<&Login>) -> Self {
+        self.credential("authorization", login.map(Login::basic))
+    }
+
+    pub fn post(mut self, content_type: &str, body: Secret) -> Self {
+        self.body = Some(body);
+        self.header("content-type", Some(content_type))
+    }
+
+    fn redirected(self, to: Address) -> Result<Self, HttpError> {
+        let (from, to) = (self.address.clone(), to.without_login());
+        if from.is_https() && !to.is_https() {
+            Err(HttpError::Downgrade { from, to })
+        } else if from.shares_credentials_with(&to) {
+            Ok(Self { address: to, ..self })
+        } else if self.body.is_some() {
+            Err(HttpError::LoginRedirected { from, to })
+        } else {
+            Ok(Self { address: to, tls: self.tls.without_identity(), credentials: Vec::new(), ..self })
+        }
+    }
+
+    fn header_map(&self) -> Result<HeaderMap, HttpError> {
+        let plain = self.headers.iter().map(|(name, value)| (*name, value.as_str(), false));
+        let secret = self.credentials.iter().map(|(name, value)| (*name, value.expose(), true));
+        let mut map = HeaderMap::new();
+        for (name, value, sensitive) in plain.chain(secret) {
+            let mut value = HeaderValue::from_str(value).map_err(|_| HttpError::BadHeader(name))?;
+            value.set_sensitive(sensitive);
+            map.insert(name, value);
+        }
+        Ok(map)
+    }
+}
+
+pub(crate) struct Response {
+    /// Who answered, after redirects.
+    pub address: Address,
+    /// Whether a redirect led away from the origin that was asked.
+    pub left_origin: bool,
+    pub status: StatusCode,
+    pub body: Bytes,
+    headers: HeaderMap,
+}
+
+impl Response {
+    pub fn headers(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers(name).next()
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        is_refusal(self.status)
+    }
+
+    /// Fails unless the status is a success.
+    pub fn ok(self) -> Result<Self> {
+        if self.status.is_success() { Ok(self) } else { Err(self.failure()) }
+    }
+
+    pub fn failure(&self) -> Diagnostic {
+        HttpError::Status {
+            address: self.address.clone(),
+            status: self.status,
+            left_origin: self.left_origin,
+        }
+        .into()
+    }
+
+    fn retry_after(&self) -> Duration {
+        Duration::from_secs(self.header("retry-after").and_then(|seconds| seconds.parse().ok()).unwrap_or(0))
+    }
+}
+
+/// Costs nothing until its first request.
+pub(crate) struct Http {
+    environment: Environment,
+    limits: Limits,
+    patience: Patience,
+    clients: OnceMap<Tls, Client>,
+    slots: Semaphore,
+}
+
+impl Http {
+    pub fn new(environment: Environment, limits: Limits, patience: Patience) -> Self {
+        Self {
+            environment,
+            limits,
+            patience,
+            clients: OnceMap::default(),
+            slots: Semaphore::new(MOST_AT_ONCE),
+        }
+    }
+
+    /// The last answer, whatever its status, once passing faults have had their retries.
+    pub async fn send(&self, request: &Request) -> Result<Response> {
+        let mut pause = self.patience.backoff;
+        for _ in 1..self.patience.attempts {
+            let asked = match self.follow(request.clone()).await {
+                Ok(response) if status_class(response.status).is_retryable() => response.retry_after(),
+                Err(error) if error.class.is_retryable() => Duration::ZERO,
+                settled => return settled,
+            };
+            tokio::time::sleep(pause.max(asked).min(LONGEST_PAUSE)).await;
+            pause = pause.saturating_mul(2);
+        }
+        self.follow(request.clone()).await
+    }
+
+    /// Whether the server at this `https://` address turns out to speak plain HTTP instead.
+    pub async fn is_plain(&self, secure: &Address, plain: &Address, tls: &Tls) -> Result<bool> {
+        let client = self.client(tls).await?;
+        let Err(error) = client.head(secure.url().clone()).send().await else { return Ok(false) };
+        if tls_fault(&error).is_some_and(|fault| !matches!(fault, rustls::Error::InvalidMessage(_))) {
+            return Ok(false);
+        }
+        // A TLS server answers a plain request with 400, if at all.
+        Ok(self.send(&Request::new(plain, tls)).await?.status != StatusCode::BAD_REQUEST)
+    }
+
+    async fn follow(&self, mut request: Request) -> Result<Response> {
+        let _slot = self.slots.acquire().await;
+        let first = request.address.clone();
+        let mut left_origin = false;
+        for _ in 0..=MOST_REDIRECTS {
+            let response = self.exchange(&request, left_origin).await?;
+            let redirects = matches!(response.status.as_u16(), 301 | 302 | 303 | 307 | 308);
+            let Some(location) = response.header("location").filter(|_| redirects) else {
+                return Ok(response);
+            };
+            let next = request.address.join(location)?.require_http()?;
+            left_origin |= !request.address.shares_credentials_with(&next);
+            request = request.redirected(next)?;
+        }
+        Err(HttpError::RedirectLoop(first).into())
+    }
+
+    async fn exchange(&self, request: &Request, left_origin: bool) -> Result<Response> {
+        let (client, address) = (self.client(&request.tls).await?, &request.address);
+        let broken = |error: reqwest::Error| HttpError::Transport(address.clone(), error.without_url());
+        let within_limit = |size| {
+            self.limits
+                .check(Limit::DownloadBytes, size)
+                .map_err(|limit| HttpError::TooLarge(address.clone(), limit))
+        };
+        let builder = match &request.body {
+            Some(body) => client.post(address.url().clone()).body(body.expose().to_owned()),
+            None => client.get(address.url().clone()),
+        };
+        let mut answer = builder.headers(request.header_map()?).send().await.map_err(broken)?;
+        let announced = answer.content_length().map_or(0, |size| usize::try_from(size).unwrap_or(usize::MAX));
+        within_limit(announced)?;
+        let mut body = Vec::with_capacity(announced);
+        while let Some(chunk) = answer.chunk().await.map_err(broken)? {
+            within_limit(body.len().saturating_add(chunk.len()))?;
+            body.extend_from_slice(&chunk);
+        }
+        let headers = std::mem::take(answer.headers_mut());
+        Ok(Response {
+            address: address.clone(),
+            left_origin,
+            status: answer.status(),
+            body: body.into(),
+            headers,
+        })
+    }
+
+    async fn client(&self, tls: &Tls) -> Result<Client> {
+        let (environment, limits, stall) = (self.environment.clone(), self.limits, self.patience.stall);
+        let tls = tls.clone().or(Tls { ca_file: environment.path("BOWLINE_CA_FILE"), ..Tls::default() });
+        let key = tls.clone();
+        let build = move || {
+            let builder = Client::builder()
+                .user_agent(concat!("bowline/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(stall)
+                .read_timeout(stall)
+                .tls_backend_preconfigured(tls.client_config(&limits)?)
+                .no_proxy();
+            let builder = proxies(&environment)?.into_iter().fold(builder, reqwest::ClientBuilder::proxy);
+            Ok(builder.build().map_err(HttpError::Client)?)
+        };
+        self.clients.get(key, blocking(build)).await
+    }
+}
+
+/// The proxies that Helm would use: by scheme, and never for loopback.
+fn proxies(environment: &Environment) -> Result<Vec<Proxy>, HttpError> {
+    let variable = |name: &str| environment.text(name).or_else(|| environment.text(&name.to_lowercase()));
+    let exempt = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
+    [
+        ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
+        ("HTTP_PROXY", variable("HTTP_PROXY").map(Proxy::http)),
+    ]
+    .into_iter()
+    .filter_map(|(name, proxy)| Some(proxy?.map_err(|_| HttpError::BadProxy(name))))
+    .map(|proxy| Ok(proxy?.no_proxy(NoProxy::from_string(&exempt))))
+    .collect()
+}

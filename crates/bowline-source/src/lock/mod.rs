@@ -1,0 +1,150 @@
+//! Obeying the lockfile, and writing it.
+
+mod file;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use bowline_core::{Diagnostic, Limits, Location};
+use futures::future::{join, join_all};
+
+use self::file::Lockfile;
+pub(crate) use self::file::{Key, Pin};
+use crate::files::{self, Keeping};
+use crate::task::{OnceMap, Result, blocking, locked};
+use crate::{ChartRequest, Options, Sources};
+
+/// The lockfile's name, beside the root `stack.yaml`.
+pub const LOCKFILE: &str = "bowline.lock";
+
+/// How a run treats pins.
+pub(crate) enum Pins {
+    Free,
+    /// If the file exists, every request must be in it. It is read at the first remote request.
+    Obey {
+        path: PathBuf,
+        limits: Limits,
+        file: OnceMap<(), Option<Arc<Lockfile>>>,
+    },
+    Collect {
+        keep: Lockfile,
+        found: Arc<Mutex<Lockfile>>,
+    },
+}
+
+impl Pins {
+    pub fn obeying(options: &Options) -> Self {
+        match options.lockfile.clone() {
+            Some(path) => Self::Obey { path, limits: options.limits, file: OnceMap::default() },
+            None => Self::Free,
+        }
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Pin>> {
+        match self {
+            Self::Free => Ok(None),
+            Self::Collect { keep, .. } => Ok(keep.fitting(key).cloned()),
+            Self::Obey { path, limits, file } => {
+                let file = file.get((), async { Ok(read(path, limits).await?.map(Arc::new)) }).await?;
+                file.map(|file| file.0.get(key).cloned().ok_or_else(|| not_pinned(path, &file, key)))
+                    .transpose()
+            }
+        }
+    }
+
+    pub fn note(&self, key: Key, pin: Pin) {
+        if let Self::Collect { found, .. } = self {
+            locked(found).0.insert(key, pin);
+        }
+    }
+}
+
+async fn read(path: &Path, limits: &Limits) -> Result<Option<Lockfile>> {
+    let (path, limits) = (path.to_owned(), *limits);
+    blocking(move || {
+        let parse = |text: String| {
+            Lockfile::parse(&path.display().to_string(), &text).map_err(|error| (*error).into())
+        };
+        files::read_text_if_present(&path, &limits)?.map(parse).transpose()
+    })
+    .await
+}
+
+fn not_pinned(path: &Path, file: &Lockfile, key: &Key) -> Diagnostic {
+    let error = Diagnostic::new(format!("{key} is not in the lockfile"))
+        .with_location(Location::file(path.display().to_string()))
+        .with_hint("run `bowline lock` and commit the result");
+    file.of_source(&key.source)
+        .fold(error, |error, (key, pin)| error.with_note(format!("it pins {key} to {pin}")))
+}
+
+/// One difference between the old lockfile and the new.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// The source and the version asked of it.
+    pub request: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => write!(f, "updated {}: {before} -> {after}", self.request),
+            (None, Some(after)) => write!(f, "added {}: {after}", self.request),
+            _ => write!(f, "removed {}", self.request),
+        }
+    }
+}
+
+/// Everything that a stack fetches. Local values files may be listed; they are not read.
+#[derive(Clone, Debug, Default)]
+pub struct LockRequest {
+    pub charts: Vec<ChartRequest>,
+    pub values: Vec<String>,
+    /// Resolve everything afresh instead of keeping the pins that still fit.
+    pub update: bool,
+}
+
+/// Resolves the request and writes `options.lockfile` to hold exactly that.
+///
+/// # Errors
+/// Every failure is returned, and the file is then left as it was.
+pub async fn lock(options: Options, request: &LockRequest) -> Result<Vec<Change>, Vec<Diagnostic>> {
+    let path = options.lockfile.clone().unwrap_or_else(|| LOCKFILE.into());
+    let old = read(&path, &options.limits).await.map_err(|error| vec![error])?;
+    let keep = old.clone().filter(|_| !request.update).unwrap_or_default();
+    let found = Arc::default();
+    resolve(&Sources::with_pins(options, Pins::Collect { keep, found: Arc::clone(&found) }), request).await?;
+
+    let new: Lockfile = std::mem::take(&mut locked(&found));
+    if old.as_ref() != Some(&new) {
+        let text = new.to_text();
+        let write = blocking(move || Ok(files::replace(&path, text.as_bytes(), Keeping::Durable)?));
+        write.await.map_err(|error| vec![error])?;
+    }
+    Ok(changes(&old.unwrap_or_default(), &new))
+}
+
+async fn resolve(sources: &Sources, request: &LockRequest) -> Result<(), Vec<Diagnostic>> {
+    let charts = request.charts.iter().map(|chart| async { sources.chart(chart).await.err() });
+    let remote_values = request.values.iter().filter(|values| crate::local_file(values).is_none());
+    let values = remote_values.map(|values| async { sources.values(values).await.err() });
+    let (charts, values) = join(join_all(charts), join_all(values)).await;
+    let mut seen = BTreeSet::new();
+    let errors: Vec<_> =
+        charts.into_iter().chain(values).flatten().filter(|error| seen.insert(error.to_string())).collect();
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+fn changes(old: &Lockfile, new: &Lockfile) -> Vec<Change> {
+    let keys: BTreeSet<&Key> = old.0.keys().chain(new.0.keys()).collect();
+    let change = |key: &Key| Change {
+        request: key.to_string(),
+        before: old.0.get(key).map(Pin::to_string),
+        after: new.0.get(key).map(Pin::to_string),
+    };
+    keys.into_iter().map(change).filter(|change| change.before != change.after).collect()
+}

@@ -1,0 +1,60 @@
+//! The settings of a run's sources.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bowline_core::{Limits, Secret};
+
+use crate::Environment;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub environment: Environment,
+    /// Replaces `BOWLINE_CACHE_DIR` and the XDG default.
+    pub cache_dir: Option<PathBuf>,
+    /// Use the cache alone.
+    pub offline: bool,
+    /// The stack's aliases: name to `https://` or `oci://` URL.
+    pub repositories: BTreeMap<String, String>,
+    /// Where the lockfile is, or would be. It is obeyed if it exists.
+    pub lockfile: Option<PathBuf>,
+    pub limits: Limits,
+    pub flags: Flags,
+    pub patience: Patience,
+}
+
+/// The source flags of `helm template`.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    /// The repository in which every chart reference is a name.
+    pub repo: Option<String>,
+    /// With `password`, sent for the chart asked for, never for its dependencies or for values.
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub insecure_skip_tls_verify: bool,
+    pub plain_http: bool,
+    /// Send credentials to whichever host the repository's index names.
+    pub pass_credentials: bool,
+    /// With no version given, take pre-releases too.
+    pub devel: bool,
+}
+
+/// How long a server is waited for.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    pub attempts: u32,
+    /// The pause before the second attempt; it doubles from there.
+    pub backoff: Duration,
+    /// How long a connection may stay silent.
+    pub stall: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { attempts: 4, backoff: Duration::from_millis(250), stall: Duration::from_secs(30) }
+    }
+}
