@@ -70,7 +70,7 @@ impl Version {
         &self.original
     }
 
-    pub(super) fn numbers(&self) -> &[u64; 3] {
+    pub(crate) fn numbers(&self) -> &[u64; 3] {
         &self.numbers
     }
 }

@@ -1,0 +1,40 @@
+//! DSA keys, which `genPrivateKey` offers though no certificate can use one.
+
+use num_bigint::BigUint;
+
+use super::to_pem;
+
+// One group of 2048 and 256 bits, from `openssl genpkey -genparam -algorithm DSA`. A group is public and
+// may be shared by any number of keys, while finding a new one takes seconds.
+const MODULUS: &[u8] = b"\
+    8AA9483996B8A1CD8DD012B26ED767431B183A839E7336967E336EA17F66DB61B1EF926BD39C49B527D579\
+    518B0EE539B992F83AD9E7430A155FCBD0A17DB0C20D804D61D6DF3F0E16E2F52F3C54FE81DD64D4041361\
+    3F46E880A96134FD512A77584D672A9AA290125CF14E8A2D2D7E861A351286C5FFD7C3AB5BF6D1D580531E\
+    C92F48B5FE894919C4BCA49259F73218E097E7A86E32011BAF422ECB06EF18A319A60176E7D5F8D25EE6F3\
+    32C0144A18A17D721CC7E62812ECCF232803AD20F1242FB021FBA4923B5235A38C6553836A3517095114B9\
+    BBADFB9B677B8137CBA76E5853B3730B7356610A01A4FCF9344349B8DB479A05ADAA276F5F2295621F";
+const ORDER: &[u8] = b"E50581891FAF1F4F8532B85D08A29712BFAC21440E34D46E4C7917F8E8722BCD";
+const GENERATOR: &[u8] = b"\
+    5B56517D8B2113DD9BE9B920E3348088A2AD0A4843CEBF0B30A4C466B9613789E97A5F4C874F7721C05827\
+    6A775D99E54B08380D58F79332C978070310AE37D31389F9AA8C574B55DE3C95F27B5825D93242D9C7A2FF\
+    B4EE5F2F3164AD03BD64E456586548FFA8FDD705AF0421C5FD0A0EEA40A0C7A74E5E80346698752F100F69\
+    17C4079B8198E666D4D240872A49F6EEDC2D378FB6610A8E3E75ADA03930CD3D615162C8AB28CF20409FCC\
+    CD8149030DFFF6BA96D07C3594044FB3D117340B692D5E95DE8EDE94B2F459A1FB8F9332F7CBBC305EB652\
+    1727931C1FE7A1B5ABA6A96CC14DBAC5D3CC2E610255FF077024A5691E2078810FA1D908F17853FB22";
+
+/// The key in OpenSSL's traditional form. The entropy exceeds the order by enough to leave no bias.
+pub fn dsa_key_pem(entropy: &[u8; 48]) -> String {
+    let [modulus, order, generator] = [MODULUS, ORDER, GENERATOR]
+        .map(|digits| BigUint::parse_bytes(digits, 16).expect("written in hexadecimal"));
+    let private = BigUint::from_bytes_be(entropy) % (&order - 1u8) + 1u8;
+    let public = generator.modpow(&private, &modulus);
+    let der = yasna::construct_der(|der| {
+        der.write_sequence(|fields| {
+            fields.next().write_u8(0);
+            for number in [modulus, order, generator, public, private] {
+                fields.next().write_bigint_bytes(&number.to_bytes_be(), true);
+            }
+        });
+    });
+    to_pem("DSA PRIVATE KEY", &der)
+}
