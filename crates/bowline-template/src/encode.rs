@@ -1,8 +1,11 @@
 //! What the JSON, YAML and TOML writers share.
 
+use std::any::Any;
+
 use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
 
-use crate::value::{JsonForm, Object, Str, Value, descend};
+use crate::time::{Duration, Time};
+use crate::value::{JsonForm, Object, Value, descend};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EncodeError {
@@ -36,19 +39,25 @@ pub(crate) fn nested(
 }
 
 /// An object as an encoder sees it that knows nothing of JSON's field names.
-pub(crate) enum Reflected {
-    /// In RFC 3339, to be written without quotes.
-    Timestamp(Str),
+pub(crate) enum Reflected<'a> {
+    Time(&'a Time),
     Value(Value),
+    /// The exported fields.
     Struct(Vec<(&'static str, Value)>),
 }
 
-pub(crate) fn reflect(object: &dyn Object) -> Reflected {
-    match (object.type_name(), object.json()) {
-        ("time.Time", JsonForm::Value(Value::String(text))) => Reflected::Timestamp(text),
-        ("time.Duration", _) => Reflected::Value(object.string().unwrap_or_default().into()),
-        (_, JsonForm::Value(value)) => Reflected::Value(value),
-        (_, JsonForm::Fields(_)) => Reflected::Struct(object.fields()),
+pub(crate) fn reflect(object: &dyn Object) -> Reflected<'_> {
+    if let Some(time) = (object as &dyn Any).downcast_ref() {
+        return Reflected::Time(time);
+    }
+    match object.json() {
+        _ if (object as &dyn Any).is::<Duration>() => {
+            Reflected::Value(object.string().unwrap_or_default().into())
+        }
+        JsonForm::Value(value) => Reflected::Value(value),
+        JsonForm::Fields(_) => Reflected::Struct(
+            object.fields().into_iter().filter(|(name, _)| name.starts_with(char::is_uppercase)).collect(),
+        ),
     }
 }
 

@@ -1,5 +1,6 @@
 //! TOML as Helm's `fromToml` and `toToml` read and write it.
 
+mod moment;
 mod read;
 mod write;
 

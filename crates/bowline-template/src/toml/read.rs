@@ -2,6 +2,7 @@ use ::toml::Spanned;
 use ::toml::de::{DeTable, DeValue};
 use bowline_core::text;
 
+use super::moment;
 use crate::value::{List, ListType, Map, Value};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,7 +35,7 @@ impl Source<'_> {
     }
 
     fn value(&self, value: &Spanned<DeValue>) -> Result<Value, ReadError> {
-        let out_of_range = || self.error(value.span().start, "the number is out of range");
+        let out_of_range = || self.error(value.span().start, "the value is out of range");
         Ok(match value.get_ref() {
             DeValue::String(text) => text.as_bytes().into(),
             DeValue::Boolean(value) => (*value).into(),
@@ -45,7 +46,9 @@ impl Source<'_> {
                 let fits = |parsed: &f64| !parsed.is_infinite() || number.as_str().ends_with("inf");
                 number.as_str().parse().ok().filter(fits).ok_or_else(out_of_range)?.into()
             }
-            DeValue::Datetime(time) => time.to_string().into(),
+            DeValue::Datetime(time) => {
+                Value::object(moment::parse(&time.to_string()).ok_or_else(out_of_range)?)
+            }
             DeValue::Table(table) => self.table(table)?.into(),
             DeValue::Array(items) => {
                 let go_type = match items.first() {

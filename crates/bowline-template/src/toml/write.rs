@@ -1,5 +1,6 @@
 use bowline_core::{Limit, Limits};
 
+use super::moment;
 use crate::encode::{EncodeError, Encoded, Reflected, nested, reflect, write_escape};
 use crate::format::{Notation, format_float};
 use crate::value::{List, Str, Value};
@@ -50,7 +51,7 @@ impl Item {
             Value::Bytes(_) | Value::List(_) => value.to_list().map_or(Self::Nil, Self::Array),
             Value::Map(map) => Self::Table(map.snapshot()),
             Value::Object(object) => match reflect(&**object) {
-                Reflected::Timestamp(text) => Self::Bare(text.to_string()),
+                Reflected::Time(time) => Self::Bare(moment::format(time)),
                 Reflected::Value(value) => Self::of(&value),
                 Reflected::Struct(fields) => {
                     Self::Table(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())

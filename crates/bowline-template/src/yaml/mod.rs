@@ -7,6 +7,7 @@ mod build;
 mod cursor;
 mod emit;
 mod error;
+mod lookahead;
 mod parse;
 mod resolve;
 mod scalar;

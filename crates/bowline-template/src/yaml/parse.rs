@@ -7,14 +7,11 @@ use std::borrow::Cow;
 
 use bowline_core::Limits;
 
-use super::cursor::{Context, Cursor, END, is_separator};
+use super::cursor::{Context, Cursor, is_separator};
 use super::error::{Fault, Problem};
 use super::resolve::{Scalar, Tag};
 use super::tree::{Collection, Size, Tree, TreeBuilder};
 use crate::value::with_stack;
-
-/// The most characters between the start of a key and its `:`, unless it is written with `?`.
-const LONGEST_KEY: usize = 1024;
 
 const NO_KEY: &str = "did not find expected key";
 const NO_CONTENT: &str = "did not find expected node content";
@@ -34,7 +31,7 @@ pub(super) fn document<'a>(
     parser.prologue()?;
     parser.block_node(0, false)?;
     parser.cursor.skip_to_token(Context::Block);
-    parser.check_token(0, Context::Block)?;
+    parser.cursor.check_token(0, Context::Block)?;
     parser.tree.finish()
 }
 
@@ -67,9 +64,9 @@ impl<'a> Parser<'a> {
                 Ok(())
             }
             _ if has_directives => {
-                Err(self.unexpected("did not find expected <document start>", 0, Context::Block))
+                Err(self.cursor.unexpected("did not find expected <document start>", 0, Context::Block))
             }
-            (true, _) => Err(self.unexpected(NO_CONTENT, 0, Context::Block)),
+            (true, _) => Err(self.cursor.unexpected(NO_CONTENT, 0, Context::Block)),
             _ => Ok(()),
         }
     }
@@ -112,7 +109,7 @@ impl<'a> Parser<'a> {
             if !inside || cursor.at_document_end() {
                 return self.scalar(start, Cow::Borrowed(""), true, properties);
             }
-            if cursor.at_margin && (cursor.at_indicator(b'?') || at_key(cursor, Context::Block)) {
+            if cursor.at_margin && (cursor.at_indicator(b'?') || cursor.at_key(Context::Block)) {
                 return with_stack(|| self.block_map(properties));
             }
             if !self.property(&mut properties)? {
@@ -142,7 +139,7 @@ impl<'a> Parser<'a> {
             } else if level_with_map {
                 break;
             } else {
-                return Err(self.unexpected(
+                return Err(self.cursor.unexpected(
                     "did not find expected '-' indicator",
                     indent + 1,
                     Context::Block,
@@ -158,7 +155,7 @@ impl<'a> Parser<'a> {
         let map = self.tree.open(Collection::Map, self.cursor.offset, properties.anchor)?;
         while self.continues(indent) {
             if !self.at_entry(indent) {
-                return Err(self.unexpected(NO_KEY, indent + 1, Context::Block));
+                return Err(self.cursor.unexpected(NO_KEY, indent + 1, Context::Block));
             }
             let has_value = if self.cursor.at_indicator(b'?') {
                 self.explicit_key(indent)?
@@ -187,11 +184,11 @@ impl<'a> Parser<'a> {
     fn implicit_key(&mut self, indent: usize) -> Result<bool, Fault> {
         let start = self.cursor;
         if !start.at_plain(Context::Block) && !b"\"'&*![{".contains(&start.peek()) {
-            return Err(self.unexpected(NO_KEY, indent + 1, Context::Block));
+            return Err(self.cursor.unexpected(NO_KEY, indent + 1, Context::Block));
         }
         self.inline_node(indent + 1, Context::Block)?;
         self.cursor.skip_blanks();
-        if ends_key(&start, &self.cursor, Context::Block) {
+        if self.cursor.ends_key(&start, Context::Block) {
             Ok(true)
         } else {
             Err(self.cursor.unfinished("could not find expected ':'", start.offset))
@@ -246,8 +243,8 @@ impl<'a> Parser<'a> {
                 self.scalar(start, text, true, properties)
             }
             _ if has_properties => self.scalar(start, Cow::Borrowed(""), true, properties),
-            b':' if context == Context::Block => Err(self.unexpected(NO_KEY, margin, context)),
-            _ => Err(self.unexpected(NO_CONTENT, margin, context)),
+            b':' if context == Context::Block => Err(self.cursor.unexpected(NO_KEY, margin, context)),
+            _ => Err(self.cursor.unexpected(NO_CONTENT, margin, context)),
         }
     }
 
@@ -266,7 +263,7 @@ impl<'a> Parser<'a> {
         while self.flow_token() != closing {
             if kind == Collection::Map {
                 self.flow_pair(closing, margin)?;
-            } else if self.cursor.peek() == b'?' || at_key(self.cursor, Context::Flow) {
+            } else if self.cursor.peek() == b'?' || self.cursor.at_key(Context::Flow) {
                 let pair = self.tree.open(Collection::Map, self.cursor.offset, None)?;
                 self.flow_pair(closing, margin)?;
                 self.tree.close(pair);
@@ -274,7 +271,7 @@ impl<'a> Parser<'a> {
                 self.inline_node(margin, Context::Flow)?;
             }
             if self.flow_token() != closing && !self.cursor.eat(b',') {
-                return Err(self.unexpected(unclosed, margin, Context::Flow));
+                return Err(self.cursor.unexpected(unclosed, margin, Context::Flow));
             }
         }
         self.cursor.offset += 1;
@@ -288,7 +285,7 @@ impl<'a> Parser<'a> {
         self.flow_token();
         let start = self.cursor;
         self.inline_node(margin, Context::Flow)?;
-        if self.flow_token() == b':' && (explicit || ends_key(&start, &self.cursor, Context::Flow)) {
+        if self.flow_token() == b':' && (explicit || self.cursor.ends_key(&start, Context::Flow)) {
             self.cursor.offset += 1;
             if ![b',', closing].contains(&self.flow_token()) {
                 return self.inline_node(margin, Context::Flow);
@@ -323,66 +320,4 @@ impl<'a> Parser<'a> {
     fn null(&mut self) {
         self.tree.scalar(self.cursor.offset, Scalar::Null, None);
     }
-
-    /// The fault for a token that has no place here, unless the token has a fault of its own.
-    fn unexpected(&self, problem: &'static str, margin: usize, context: Context) -> Fault {
-        self.check_token(margin, context)
-            .err()
-            .unwrap_or_else(|| Problem::Grammar(problem).at(self.cursor.offset))
-    }
-
-    /// Checks that the next token is well formed, without using it.
-    fn check_token(&self, margin: usize, context: Context) -> Result<(), Fault> {
-        let mut cursor = self.cursor;
-        let misplaced = |problem| match context {
-            Context::Block if !self.cursor.at_margin => Err(self.cursor.bad_token(problem)),
-            _ => Ok(()),
-        };
-        match cursor.peek() {
-            _ if cursor.at_document_marker() => Ok(()),
-            _ if cursor.at_plain(context) => cursor.plain(margin, context).map(drop),
-            b'-' => misplaced("block sequence entries are not allowed in this context"),
-            b'?' => misplaced("mapping keys are not allowed in this context"),
-            b':' => misplaced("mapping values are not allowed in this context"),
-            b'"' | b'\'' => cursor.quoted().map(drop),
-            b'&' | b'*' => cursor.anchor_name().map(drop),
-            b'!' => cursor.tag().map(drop),
-            b'|' | b'>' if context == Context::Block => cursor.block_scalar(margin).map(drop),
-            b'%' if cursor.at_directive()
-                && !cursor.rest().starts_with(b"%YAML ")
-                && !cursor.rest().starts_with(b"%TAG ") =>
-            {
-                Err(cursor.bad_token("found unknown directive name"))
-            }
-            b'%' if cursor.at_directive() => Ok(()),
-            END | b',' | b'[' | b']' | b'{' | b'}' => Ok(()),
-            _ => Err(cursor.bad_token("found character that cannot start any token")),
-        }
-    }
-}
-
-/// Whether a scalar or an alias starts here that a `:` makes a key.
-fn at_key(start: Cursor, context: Context) -> bool {
-    let mut cursor = start;
-    // An anchor, a tag and the key itself, at most.
-    for _ in 0..3 {
-        let well_formed = match cursor.peek() {
-            b'&' | b'*' => cursor.anchor_name().is_ok(),
-            b'!' => cursor.tag().is_ok(),
-            b'"' | b'\'' => cursor.quoted().is_ok(),
-            _ => cursor.at_plain(context) && !cursor.plain_line(context).is_empty(),
-        };
-        cursor.skip_blanks();
-        if !well_formed || cursor.peek() == b':' && ends_key(&start, &cursor, context) {
-            return well_formed;
-        }
-    }
-    false
-}
-
-fn ends_key(start: &Cursor, end: &Cursor, context: Context) -> bool {
-    end.at_pair_indicator(b':', context)
-        && end.line_start == start.line_start
-        && (end.offset - start.offset <= LONGEST_KEY
-            || end.since(start.offset).chars().count() <= LONGEST_KEY)
 }

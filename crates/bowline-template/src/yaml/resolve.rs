@@ -50,7 +50,7 @@ impl<'a> Scalar<'a> {
             Self::Bool(value) => value.to_string().into(),
             Self::Int(value) => value.to_string().into(),
             Self::Large(value) => value.to_string().into(),
-            Self::Float(value) => float_text((*value as f32).to_string().parse().unwrap_or(*value)).into(),
+            Self::Float(value) => float_text(single_precision(*value)).into(),
         }
     }
 
@@ -74,6 +74,15 @@ pub(super) fn float_text(value: f64) -> String {
         _ if value.is_nan() => ".nan".to_owned(),
         _ => format_float(value, Notation::General, None),
     }
+}
+
+/// The number with no more digits than an `f32` needs, a tie going to the even digit.
+fn single_precision(value: f64) -> f64 {
+    let single = value as f32;
+    let shortest = format!("{single:e}");
+    let digits = shortest.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    let even = format!("{single:.*e}", digits.saturating_sub(1));
+    if even.parse() == Ok(single) { even } else { shortest }.parse().unwrap_or(value)
 }
 
 fn word(text: &str) -> Option<Scalar<'static>> {

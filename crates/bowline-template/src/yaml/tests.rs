@@ -148,4 +148,10 @@ proptest! {
     fn json_is_yaml(tree in json_tree()) {
         prop_assert_eq!(object(format!("{tree:#}")).unwrap(), tree);
     }
+
+    #[test]
+    fn what_is_written_reads_back(tree in json_tree()) {
+        let written = to_string(&(&tree).into(), Dialect::Kubernetes, &Limits::default()).unwrap();
+        prop_assert_eq!(object(written).unwrap(), tree);
+    }
 }

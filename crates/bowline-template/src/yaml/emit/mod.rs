@@ -107,7 +107,7 @@ impl Emitter<'_> {
             };
         }
         match reflect(object) {
-            Reflected::Timestamp(text) => self.page.word(&text.to_text()),
+            Reflected::Time(time) => self.page.word(&time.format("2006-01-02T15:04:05.999999999Z07:00")),
             Reflected::Value(value) => self.value(&value, place)?,
             Reflected::Struct(fields) => {
                 let lowered =
