@@ -10,6 +10,8 @@ use std::path::{self, Path, PathBuf};
 
 use crate::Error;
 
+pub(crate) const KUBECONFIG: &str = "kubeconfig";
+
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 const LOG_TAIL_LINES: usize = 12;
 
@@ -44,9 +46,10 @@ impl Folder {
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
-        self.0.join("kubeconfig")
+        self.0.join(KUBECONFIG)
     }
 
+    /// The file appears whole or not at all.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<(), Error> {
         let (path, draft) = (self.0.join(name), self.0.join(format!("{name}.draft")));
         let written = File::options().write(true).create_new(true).mode(0o600).open(&draft);

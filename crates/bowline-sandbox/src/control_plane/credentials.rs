@@ -9,7 +9,7 @@ use rcgen::{
 use serde_json::json;
 
 use crate::Error;
-use crate::folder::Folder;
+use crate::folder::{Folder, KUBECONFIG};
 
 pub const AUTHORITY: &str = "ca.crt";
 pub const SERVER_CERTIFICATE: &str = "server.crt";
@@ -34,7 +34,7 @@ pub fn write(folder: &Folder, server: &str) -> Result<(), Error> {
     folder.write(SERVER_KEY, server_key)?;
     folder.write(TOKEN_KEY, token_key.serialize_pem())?;
     folder.write(TOKEN_PUBLIC_KEY, token_key.public_key_pem())?;
-    folder.write("kubeconfig", kubeconfig(server, &authority.pem(), &admin_certificate, &admin_key))
+    folder.write(KUBECONFIG, kubeconfig(server, &authority.pem(), &admin_certificate, &admin_key))
 }
 
 fn params_for(common_name: &str) -> CertificateParams {

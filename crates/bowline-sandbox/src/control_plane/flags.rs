@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::credentials::{AUTHORITY, SERVER_CERTIFICATE, SERVER_KEY, TOKEN_KEY, TOKEN_PUBLIC_KEY};
+use crate::folder::KUBECONFIG;
 
 pub const EGRESS_FILE: &str = "egress.json";
 
@@ -88,7 +89,7 @@ pub fn api_server(port: u16) -> Vec<String> {
 
 pub fn controller_manager() -> Vec<String> {
     flags([
-        ("kubeconfig", "kubeconfig"),
+        ("kubeconfig", KUBECONFIG),
         ("secure-port", "0"),
         ("leader-elect", "false"),
         ("controllers", &CONTROLLERS.join(",")),
@@ -96,6 +97,7 @@ pub fn controller_manager() -> Vec<String> {
         ("service-account-private-key-file", TOKEN_KEY),
         ("kube-api-qps", "2000"),
         ("kube-api-burst", "4000"),
+        ("feature-gates", "WatchListClient=false"),
     ])
 }
 

@@ -1,15 +1,14 @@
 //! The requests that carry out the node's decisions.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bowline_core::Diagnostic;
 use bowline_kube::{ApiError, Client, Collection, Patch, Resource, Snapshot};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
+use super::consumers::Consumers;
 use super::follow::{Duty, Revisit};
 use super::rules::pod::Action;
 use super::rules::{claim, namespace, pod, service};
@@ -18,7 +17,7 @@ use crate::folder::Folder;
 use crate::{kinds, raw};
 
 pub struct Pods {
-    pub used: UsedClaims,
+    pub consumers: Consumers,
 }
 
 impl Duty for Pods {
@@ -30,7 +29,7 @@ impl Duty for Pods {
         let (namespace, name, uid) = (object.namespace(), object.name(), object.uid());
         let decision = {
             let pod = object.json();
-            self.used.set(object, claim::used_by(&pod));
+            self.consumers.add(object, claim::used_by(&pod));
             pod::decide(&pod, age, Timestamp::now())
         };
         match decision.action {
@@ -58,42 +57,13 @@ impl Duty for Pods {
         Ok(decision.revisit)
     }
 
-    fn forget(&self, uid: &str) {
-        self.used.lock().remove(uid);
-    }
-}
-
-/// By the uid of a pod, its namespace and the claims that it mounts.
-#[derive(Clone, Default)]
-pub struct UsedClaims(Arc<Mutex<HashMap<String, Mounts>>>);
-
-struct Mounts {
-    namespace: Option<String>,
-    claims: Vec<String>,
-}
-
-impl UsedClaims {
-    fn set(&self, pod: &Snapshot, claims: Vec<String>) {
-        if !claims.is_empty() {
-            let mounts = Mounts { namespace: pod.namespace().map(str::to_owned), claims };
-            self.lock().insert(pod.uid().to_owned(), mounts);
-        }
-    }
-
-    fn contains(&self, claim: &Snapshot) -> bool {
-        self.lock().values().any(|mounts| {
-            mounts.namespace.as_deref() == claim.namespace()
-                && mounts.claims.iter().any(|name| name == claim.name())
-        })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Mounts>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn forget(&self, pod: &Snapshot) {
+        self.consumers.remove(pod, claim::used_by(&pod.json()));
     }
 }
 
 pub struct Claims {
-    pub used: UsedClaims,
+    pub consumers: Consumers,
 }
 
 impl Duty for Claims {
@@ -108,9 +78,13 @@ impl Duty for Claims {
             Some(class) => client.get(&kinds::STORAGE_CLASSES, None, class).await?,
             None => None,
         };
-        match claim::decide(&claim, class.as_ref(), || self.used.contains(object)) {
+        match claim::decide(&claim, class.as_ref(), || self.consumers.exist_for(object)) {
             None => {}
-            Some(claim::Action::AwaitConsumer) => return Ok(Some(Duration::from_millis(250))),
+            Some(claim::Action::AwaitConsumer) => {
+                // The limit lets the task notice if the claim goes first.
+                let _ = timeout(Duration::from_secs(60), self.consumers.first_for(object)).await;
+                return Ok(Some(Duration::ZERO));
+            }
             Some(claim::Action::Assign { volume }) => {
                 let patch = conditional(object, "spec", json!({"volumeName": volume}));
                 client.patch(&kinds::CLAIMS, object.namespace(), object.name(), Patch::Merge(&patch)).await?;

@@ -28,7 +28,8 @@ pub trait Duty: Send + Sync + 'static {
         age: Duration,
     ) -> impl Future<Output = Result<Revisit, Diagnostic>> + Send;
 
-    fn forget(&self, _uid: &str) {}
+    /// Hears that an object is gone, with the state in which it was last tended.
+    fn forget(&self, _object: &Snapshot) {}
 }
 
 pub async fn follow(duty: impl Duty, client: &Client, log: &Log) {
@@ -82,7 +83,7 @@ async fn attend(duty: Arc<impl Duty>, client: Client, log: Log, mut states: watc
                 Some(RETRY_AFTER)
             });
         if let Ok(Err(_gone)) = timeout(revisit.unwrap_or(Duration::MAX), states.changed()).await {
-            return duty.forget(object.uid());
+            return duty.forget(&object);
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! `rules` decides, `duties` acts on the decisions, and `follow` gives each object its turn.
 
+mod consumers;
 mod duties;
 mod follow;
 mod rules;
@@ -17,7 +18,8 @@ use jiff::Timestamp;
 use tokio::runtime;
 use tokio::sync::oneshot;
 
-use self::duties::{Claims, LoadBalancers, Namespaces, Pods, UsedClaims};
+use self::consumers::Consumers;
+use self::duties::{Claims, LoadBalancers, Namespaces, Pods};
 use self::follow::follow;
 use self::rules::fixtures;
 use crate::control_plane::connect;
@@ -76,10 +78,10 @@ impl Drop for Node {
 }
 
 async fn work(client: Client, folder: Folder, log: Log) {
-    let used = UsedClaims::default();
+    let consumers = Consumers::default();
     tokio::join!(
-        follow(Pods { used: used.clone() }, &client, &log),
-        follow(Claims { used }, &client, &log),
+        follow(Pods { consumers: consumers.clone() }, &client, &log),
+        follow(Claims { consumers }, &client, &log),
         follow(LoadBalancers, &client, &log),
         follow(Namespaces { folder }, &client, &log),
     );

@@ -28,3 +28,9 @@ fn entry<'a>(list: &'a Value, key: &str, wanted: &str) -> &'a Value {
 fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }
+
+/// A pod as a kubelet names it.
+fn describe(pod: &Value) -> String {
+    let [name, namespace, uid] = ["name", "namespace", "uid"].map(|field| text(&pod["metadata"][field]));
+    format!("{name}_{namespace}({uid})")
+}

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::pod_status::{CONTAINER_LISTS, pull_error};
-use super::{entry, items, text, timestamp};
+use super::{describe, entry, items, text, timestamp};
 
 pub fn warnings(pod: &Value, status: &Value, now: Timestamp) -> Vec<Value> {
     let scheduled = entry(&status["conditions"], "type", "PodScheduled");
@@ -23,12 +23,6 @@ pub fn warnings(pod: &Value, status: &Value, now: Timestamp) -> Vec<Value> {
         }
     }
     events
-}
-
-/// A pod as a kubelet names it.
-pub fn describe(pod: &Value) -> String {
-    let [name, namespace, uid] = ["name", "namespace", "uid"].map(|field| text(&pod["metadata"][field]));
-    format!("{name}_{namespace}({uid})")
 }
 
 fn complaints(pod: &Value, container: &Value) -> Vec<(&'static str, String)> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::pod::Stage;
 use super::rehearsal::invalid_host;
-use super::{entry, items, text, timestamp};
+use super::{describe, entry, items, text, timestamp};
 
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainerStatuses", "containerStatuses"];
 
@@ -112,7 +112,7 @@ impl Writer<'_> {
             Stage::Exited { code } => self.terminated(*code),
             Stage::CrashLoop { backoff, .. } => {
                 let (backoff, name) = (duration::format(*backoff), text(&spec["name"]));
-                let pod = super::pod_events::describe(self.pod);
+                let pod = describe(self.pod);
                 waiting(
                     "CrashLoopBackOff",
                     &format!("back-off {backoff} restarting failed container={name} pod={pod}"),
