@@ -1,12 +1,14 @@
 //! Stack files, the plan and the scheduler of bowline.
 //!
-//! [`load`] reads a tree of files into a [`Plan`] and its [`Settings`], and a [`Scheduler`] says when each
-//! node of a plan starts. Files, variables, time and randomness all come in as arguments.
+//! [`load`] reads a tree of files into a [`Plan`] and its [`Settings`]. [`Plan::infer`] adds the edges that
+//! rendered objects imply, [`Plan::select`] takes a part of the plan, and a [`Scheduler`] says when each node
+//! starts. Files, variables, time and randomness all come in as arguments.
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
 mod files;
 mod hook;
+mod infer;
 mod json;
 mod node;
 mod options;
@@ -14,10 +16,12 @@ mod place;
 mod plan;
 mod problems;
 mod schedule;
+mod select;
 mod settings;
 
 pub use files::{Entry, FileTree, Request, Stack, load};
 pub use hook::{Hook, HookAction, Hooks, When};
+pub use infer::Footprint;
 pub use node::{
     Chart, Cluster, InferredReason, Need, Node, NodeKind, ReasonKind, Release, Role, SetValue, Values,
     ValuesSource,
@@ -27,6 +31,7 @@ pub use place::Place;
 pub use plan::{Plan, StackInfo};
 pub use problems::Problems;
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
+pub use select::{Changes, LocalChart};
 pub use settings::{
     Adaptive, AdaptiveMode, Flags, Given, Lock, Origin, Output, Resume, Runner, RunnerLimits, Selector,
     Settings, Variables, variable,

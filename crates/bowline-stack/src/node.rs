@@ -163,6 +163,11 @@ impl Need {
         Self { id, name, declared: None, inferred: Vec::new(), through: None }
     }
 
+    /// A chart that merely tests for an API works without it, so such a need may be left out of a run.
+    pub(crate) fn only_orders(&self) -> bool {
+        self.declared.is_none() && self.inferred.iter().all(|reason| reason.kind == ReasonKind::Capability)
+    }
+
     /// Why the edge exists, one phrase for each reason.
     pub fn reasons(&self) -> Vec<String> {
         let declared = self.declared.iter().map(|place| format!("declared at {place}"));

@@ -22,6 +22,15 @@ impl Problems {
         push_capped(&mut self.warnings, warning.into(), "warnings");
     }
 
+    /// Carries on from the warnings of an earlier stage.
+    pub(crate) fn after(warnings: Vec<Diagnostic>) -> Self {
+        Self { errors: Vec::new(), warnings }
+    }
+
+    pub(crate) fn has_room_for_warnings(&self) -> bool {
+        self.warnings.len() <= MAX_LISTED
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.errors.len() > MAX_LISTED
     }

@@ -17,6 +17,14 @@ pub(crate) fn join(base: &Path, path: &Path) -> PathBuf {
     joined
 }
 
+/// The way from `base` to `path`, both absolute.
+pub(crate) fn relative(base: &Path, path: &Path) -> PathBuf {
+    let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| Component::ParentDir);
+    let way: PathBuf = up.chain(path.components().skip(shared)).collect();
+    if way.as_os_str().is_empty() { PathBuf::from(".") } else { way }
+}
+
 pub(super) fn is_url(text: &str) -> bool {
     text.contains("://")
 }

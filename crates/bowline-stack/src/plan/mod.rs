@@ -12,7 +12,7 @@ use bowline_core::event::Command;
 use bowline_core::{Cycle, Dag, Diagnose, Diagnostic, Location, NodeId};
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::names::Names;
+pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
 pub(crate) use self::sequence::Sequence;
 use crate::{Hooks, Need, Node, Place, Problems, Runner};
 
@@ -51,7 +51,7 @@ pub struct Plan {
     pub(crate) warnings: Vec<Diagnostic>,
     dag: Dag,
     /// The same graph, with a further node after the real ones for each barrier between two waves.
-    with_barriers: Dag,
+    pub(crate) with_barriers: Dag,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -153,34 +153,45 @@ impl Plan {
         }
         let nodes =
             declarations.into_iter().zip(needs).map(|(declared, needs)| Node { needs, ..declared.node });
-        Self::new(stack, nodes.collect(), problems.check()?)
+        Self::new(stack, nodes.collect(), Waves::Recompute, problems.check()?)
     }
 
     /// `nodes` are sorted by id, and need only each other.
-    pub(crate) fn new(stack: StackInfo, mut nodes: Vec<Node>, problems: Problems) -> Result<Self, Problems> {
-        let dag = match needs_graph(&nodes) {
-            Ok(dag) => dag,
-            Err(error) => return Err(problems.with_error(error)),
-        };
-        waves::lower_to_dependents(&mut nodes, &dag);
-        Self::with_waves_settled(stack, nodes, dag, problems)
-    }
-
-    fn with_waves_settled(
+    pub(crate) fn new(
         stack: StackInfo,
         mut nodes: Vec<Node>,
-        dag: Dag,
+        waves: Waves,
         problems: Problems,
     ) -> Result<Self, Problems> {
-        for (node, depth) in nodes.iter_mut().zip(dag.depths()) {
-            node.execution_group = depth;
-            node.needs.sort_by(|a, b| a.name.cmp(&b.name));
-        }
-        match waves::with_barriers(&nodes, &dag) {
-            Ok(with_barriers) => Ok(Self { stack, nodes, warnings: problems.warnings, dag, with_barriers }),
+        match derive_graphs(&mut nodes, waves) {
+            Ok((dag, with_barriers)) => {
+                Ok(Self { stack, nodes, warnings: problems.warnings, dag, with_barriers })
+            }
             Err(error) => Err(problems.with_error(error)),
         }
     }
+}
+
+/// What becomes of the nodes' effective waves in a new plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waves {
+    Recompute,
+    /// For a part of a plan, which must run in the order that the whole would.
+    Keep,
+}
+
+/// Fills in what the nodes' edges imply, and returns the graph without and with barriers.
+fn derive_graphs(nodes: &mut [Node], waves: Waves) -> Result<(Dag, Dag), PlanError> {
+    let dag = needs_graph(nodes)?;
+    if waves == Waves::Recompute {
+        waves::lower_to_dependents(nodes, &dag);
+    }
+    for (node, depth) in nodes.iter_mut().zip(dag.depths()) {
+        node.execution_group = depth;
+        node.needs.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    let with_barriers = waves::with_barriers(nodes, &dag)?;
+    Ok((dag, with_barriers))
 }
 
 impl Serialize for Plan {

@@ -9,7 +9,7 @@ use crate::Need;
 use crate::problems::{did_you_mean, quoted_list};
 
 /// How many candidates a message lists.
-const MAX_CANDIDATES: usize = 8;
+pub(crate) const MAX_CANDIDATES: usize = 8;
 
 pub(crate) struct Names<'a> {
     ids: Vec<&'a NodeId>,

@@ -1,0 +1,68 @@
+//! What can be wrong with a selection.
+
+use bowline_core::{Diagnose, Location, NodeId};
+
+use crate::Need;
+use crate::problems::{did_you_mean, quoted_list};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SelectError {
+    #[error("the stack has no cluster `{name}`")]
+    UnknownCluster { name: String, closest: Option<String> },
+    #[error("there is no node `{name}` in {scope}")]
+    UnknownNode { name: String, scope: &'static str, closest: Option<String> },
+    #[error("`{name}` names several nodes")]
+    AmbiguousNode { name: String, candidates: Vec<NodeId> },
+    #[error("no node has the tag `{tag}`")]
+    UnusedTag { tag: String, closest: Option<String> },
+    #[error("no node is declared in or below `{0}`")]
+    UnusedPath(String),
+    #[error("`{node}` needs `{}`, which is not selected", need.id)]
+    MissingNeed { node: NodeId, need: Need, in_selected_cluster: bool },
+    #[error("the stack has no releases")]
+    EmptyStack,
+    #[error("the selection is empty")]
+    EmptySelection { git_range: Option<String> },
+}
+
+impl Diagnose for SelectError {
+    fn location(&self) -> Option<Location> {
+        match self {
+            Self::MissingNeed { need, .. } => need.declared.as_ref().map(|place| place.location()),
+            _ => None,
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::MissingNeed { need, .. } if need.declared.is_none() => {
+                vec![format!("the need is {}", need.reasons().join(", "))]
+            }
+            Self::EmptySelection { git_range: Some(range) } => {
+                vec![format!("no file that changed in `{range}` belongs to a node")]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let or_assume = "or pass --allow-missing-deps to go on without it";
+        match self {
+            Self::UnknownCluster { closest, .. }
+            | Self::UnknownNode { closest, .. }
+            | Self::UnusedTag { closest, .. } => did_you_mean(closest.as_deref()),
+            Self::AmbiguousNode { candidates, .. } => {
+                Some(format!("write one of {}", quoted_list(candidates)))
+            }
+            Self::UnusedPath(_) => Some("the path is relative to the stack's root".to_owned()),
+            Self::MissingNeed { in_selected_cluster: true, .. } => {
+                Some(format!("pass --include-deps to select it too, {or_assume}"))
+            }
+            Self::MissingNeed { need, .. } => {
+                Some(format!("add the cluster `{}` to --cluster, {or_assume}", need.id.cluster()))
+            }
+            Self::EmptyStack => Some("list them under `releases`, or give each a release.yaml".to_owned()),
+            Self::EmptySelection { .. } => None,
+        }
+    }
+}
