@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_core::{Diagnose, Diagnostic, Digest, Hasher};
+use bowline_core::{Diagnose, Digest, Hasher};
 use bytes::Bytes;
 
 use crate::cache::{Blob, Cache};
@@ -89,7 +89,8 @@ pub(crate) struct Fetcher {
     cache: Cache,
     registries: Registries,
     indexes: OnceMap<(Address, bool), Arc<Index>>,
-    contents: OnceMap<Key, Content>,
+    /// By request, and by whether a pin vouches for it.
+    contents: OnceMap<(Key, bool), Content>,
     /// By source and resolved version, which several requests may share.
     downloads: OnceMap<Key, Blob>,
 }
@@ -124,7 +125,7 @@ impl Fetcher {
 
     async fn once(&self, remote: &Remote, locked: Option<Pin>) -> Result<Content> {
         // Boxed, to keep the futures of callers small.
-        self.contents.get(remote.key(), Box::pin(self.obtain(remote, locked))).await
+        self.contents.get((remote.key(), locked.is_some()), Box::pin(self.obtain(remote, locked))).await
     }
 
     async fn obtain(&self, remote: &Remote, locked: Option<Pin>) -> Result<Content> {
@@ -256,7 +257,7 @@ impl Fetcher {
         Ok(Content { resolved: offer.resolved, blob, url: offer.url })
     }
 
-    async fn download(&self, download: &Download) -> Result<Bytes, Diagnostic> {
+    async fn download(&self, download: &Download) -> Result<Bytes> {
         match download {
             Download::File(address, access) => {
                 Ok(access.accepted(self.http.send(&access.request(address)).await?)?.body)

@@ -17,6 +17,7 @@ mod options;
 mod program;
 mod remote;
 mod repository;
+mod secrets;
 mod settings;
 mod sources;
 mod task;
@@ -28,6 +29,7 @@ pub use http::redact;
 pub use locate::{ChartRequest, local_file};
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use options::{Flags, Options, Patience};
+pub use secrets::{Decrypted, SecretOptions, Secrets};
 pub use sources::{Loaded, Sources};
 
 #[cfg(test)]

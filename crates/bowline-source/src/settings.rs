@@ -17,7 +17,7 @@ pub(crate) fn deserialize<T: DeserializeOwned>(text: &str, path: &Path, limits: 
     yaml::deserialize(text.as_bytes(), limits).map_err(|error| unquoted(&error, path))
 }
 
-fn unquoted(error: &yaml::Error, path: &Path) -> Diagnostic {
+pub(crate) fn unquoted(error: &yaml::Error, path: &Path) -> Diagnostic {
     let diagnostic = Diagnostic::new("the YAML cannot be read here")
         .with_location(Location::at(path.display().to_string(), error.line(), error.column()))
         .with_note("the text is not shown because it may be secret");

@@ -29,17 +29,13 @@ impl Login {
 
 /// A URL that prints without its user part and its query.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Address(Url);
+pub(crate) struct Address(Box<Url>);
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
-        Url::parse(text).map(Self).map_err(|error| {
+        Url::parse(text).map(Box::new).map(Self).map_err(|error| {
             Diagnostic::new(format!("`{}` is not a valid URL", redact(text))).with_cause(error)
         })
-    }
-
-    pub fn parse_http(text: &str) -> Result<Self> {
-        Self::parse(text)?.require_http()
     }
 
     pub fn require_http(self) -> Result<Self> {
@@ -54,7 +50,7 @@ impl Address {
     }
 
     pub fn join(&self, reference: &str) -> Result<Self> {
-        self.0.join(reference).map(Self).map_err(|error| {
+        self.0.join(reference).map(Box::new).map(Self).map_err(|error| {
             Diagnostic::new(format!("`{}`, given by {self}, is not a valid URL", redact(reference)))
                 .with_cause(error)
         })
@@ -149,7 +145,7 @@ pub fn redact(reference: &str) -> String {
     if let Ok(url) = Url::parse(reference) {
         let git_ref = url.query_pairs().find(|(name, _)| name == "ref" && scheme.starts_with("git+"));
         let query = git_ref.map(|(_, value)| format!("?ref={value}")).unwrap_or_default();
-        return format!("{}{query}", Address(url));
+        return format!("{}{query}", Address(Box::new(url)));
     }
     // The usual reason is a password with `/`, `?` or `#` in it, so nothing before the last `@` is shown.
     let rest = rest.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use bowline_core::{Diagnose, Digest, Location};
+use bowline_core::{Diagnose, Diagnostic, Digest, Location};
 use serde::{Deserialize, Serialize};
 
 use crate::{git, version};
@@ -70,7 +70,7 @@ struct Entry {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum FormatError {
+enum FormatError {
     #[error("the lockfile is damaged")]
     Syntax(Location, #[source] serde_json::Error),
     #[error("the lockfile has format {1}, and this bowline reads format {VERSION}")]
@@ -97,7 +97,7 @@ impl Diagnose for FormatError {
 pub(crate) struct Lockfile(pub BTreeMap<Key, Pin>);
 
 impl Lockfile {
-    pub fn parse(file: &str, text: &str) -> Result<Self, Box<FormatError>> {
+    pub fn parse(file: &str, text: &str) -> Result<Self, Diagnostic> {
         #[derive(Deserialize)]
         struct Header {
             version: u64,
@@ -160,7 +160,7 @@ mod tests {
     use crate::seeded;
 
     fn fault(text: &str) -> String {
-        Lockfile::parse("bowline.lock", text).unwrap_err().to_string()
+        Lockfile::parse("bowline.lock", text).unwrap_err().message.clone()
     }
 
     #[test]

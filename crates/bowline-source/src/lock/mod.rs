@@ -64,9 +64,7 @@ impl Pins {
 async fn read(path: &Path, limits: &Limits) -> Result<Option<Lockfile>> {
     let (path, limits) = (path.to_owned(), *limits);
     blocking(move || {
-        let parse = |text: String| {
-            Lockfile::parse(&path.display().to_string(), &text).map_err(|error| (*error).into())
-        };
+        let parse = |text: String| Lockfile::parse(&path.display().to_string(), &text);
         files::read_text_if_present(&path, &limits)?.map(parse).transpose()
     })
     .await

@@ -21,7 +21,7 @@ pub(super) struct Session {
 /// How an answer to a challenge went.
 enum Answer {
     Authorization(Secret),
-    Refused(Box<Response>),
+    Refused(Response),
     None,
 }
 
@@ -46,7 +46,7 @@ impl Session {
         if *current == used {
             match self.answer(http, challenge, credential.await).await? {
                 Answer::Authorization(fresh) => *current = Some(fresh),
-                Answer::Refused(refusal) => return Ok(*refusal),
+                Answer::Refused(refusal) => return Ok(refusal),
                 Answer::None => return Ok(response),
             }
         }
@@ -69,7 +69,7 @@ impl Session {
                 let response =
                     http.send(&self.token_request(&realm, service.as_deref(), credential)?).await?;
                 if response.is_refusal() {
-                    return Ok(Answer::Refused(Box::new(response)));
+                    return Ok(Answer::Refused(response));
                 }
                 read_token(&response.ok()?)
             }

@@ -1,0 +1,120 @@
+//! `secret://` references and encrypted values files. No error from here holds a secret value.
+
+mod block;
+mod config;
+mod provider;
+mod reference;
+mod sops;
+mod vault;
+mod vault_login;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bowline_core::{Digest, Limits, Secret};
+use futures::future::join_all;
+use serde_json::{Map, Value as Json};
+
+use self::config::Config;
+use self::reference::{PREFIX, Reference};
+pub use self::sops::Decrypted;
+use crate::task::{OnceMap, Result, blocking};
+use crate::{Environment, Patience};
+
+#[derive(Clone, Debug, Default)]
+pub struct SecretOptions {
+    pub environment: Environment,
+    /// The stack's root, from which the repository's configuration is searched for.
+    pub root: PathBuf,
+    /// `--secret-config`: the only file to read.
+    pub config: Option<PathBuf>,
+    /// `--secret-provider`: replaces `defaultProvider`.
+    pub provider: Option<String>,
+    /// Refuse to ask Vault.
+    pub offline: bool,
+    pub limits: Limits,
+    pub patience: Patience,
+}
+
+/// Shared by all nodes of a run. Each reference is fetched, and each file decrypted, once.
+pub struct Secrets {
+    options: Arc<SecretOptions>,
+    config: OnceMap<(), Arc<Config>>,
+    /// By provider and path.
+    values: OnceMap<(String, String), Secret>,
+    decrypted: OnceMap<Digest, Option<Decrypted>>,
+}
+
+impl Secrets {
+    /// Reads nothing until the first reference.
+    pub fn new(options: SecretOptions) -> Self {
+        Self {
+            options: Arc::new(options),
+            config: OnceMap::default(),
+            values: OnceMap::default(),
+            decrypted: OnceMap::default(),
+        }
+    }
+
+    /// Reads the configuration now, without asking any provider.
+    pub async fn check(&self) -> Result<()> {
+        self.config().await.map(drop)
+    }
+
+    /// Replaces every string that starts with `secret://`, and returns each reference with its value.
+    ///
+    /// On failure nothing is replaced.
+    pub async fn resolve(&self, values: &mut Map<String, Json>) -> Result<BTreeMap<String, Secret>> {
+        let places = references_in(values);
+        let references: BTreeSet<&str> = places.iter().map(|place| place.as_str()).collect();
+        let fetched = join_all(references.into_iter().map(|reference| async move {
+            let value = self.get(reference).await;
+            Ok((
+                reference.to_owned(),
+                value.map_err(|error| error.context(format!("cannot resolve `{reference}`")))?,
+            ))
+        }));
+        let used: BTreeMap<String, Secret> = fetched.await.into_iter().collect::<Result<_>>()?;
+        for place in places {
+            *place = used[place.as_str()].expose().to_owned();
+        }
+        Ok(used)
+    }
+
+    /// Decrypts a values file if SOPS has encrypted it. `name` is for errors.
+    pub async fn decrypt(&self, bytes: &[u8], name: &str) -> Result<Option<Decrypted>> {
+        if !sops::may_be_encrypted(bytes) {
+            return Ok(None);
+        }
+        let decrypted =
+            self.decrypted.get(Digest::of(bytes), sops::decrypt(bytes, name, &self.options)).await;
+        decrypted.map_err(|error| error.context(format!("cannot decrypt {name}")))
+    }
+
+    async fn get(&self, reference: &str) -> Result<Secret> {
+        let Reference { provider, path } = Reference::parse(reference)?;
+        let config = self.config().await?;
+        let (name, provider) = config.provider(provider)?;
+        self.values.get((name.clone(), path.to_owned()), Box::pin(provider.get(path, &self.options))).await
+    }
+
+    async fn config(&self) -> Result<Arc<Config>> {
+        let options = Arc::clone(&self.options);
+        self.config.get((), blocking(move || Config::load(&options).map(Arc::new))).await
+    }
+}
+
+fn references_in(values: &mut Map<String, Json>) -> Vec<&mut String> {
+    let mut pending: Vec<&mut Json> = values.values_mut().collect();
+    let mut places = Vec::new();
+    while let Some(value) = pending.pop() {
+        match value {
+            Json::Array(items) => pending.extend(items),
+            Json::Object(map) => pending.extend(map.values_mut()),
+            Json::String(text) if text.starts_with(PREFIX) => places.push(text),
+            _ => {}
+        }
+    }
+    places
+}
