@@ -204,8 +204,9 @@ fn templates<'a>(scopes: &'a [Scope<'a, 'a>]) -> Vec<Template<'a>> {
 fn parse(templates: &[Template], limits: &Limits) -> Result<TemplateSet, Diagnostic> {
     let mut set = TemplateSet::default();
     for template in templates {
-        let parsed = template.scope.node.chart.parsed.parse(&template.path(), &template.file.data, limits)?;
-        set.add(&template.name, &parsed, limits)?;
+        let path = template.path();
+        let parsed = template.scope.node.chart.parsed.parse(&path, &template.file.data, limits)?;
+        set.add_from(&path, &template.name, &parsed, limits)?;
     }
     Ok(set)
 }

@@ -265,6 +265,8 @@ impl Import {
 
     /// The table at its place in the parent's values.
     fn place(&self, table: Map) -> Map {
+        // Later imports to the same place write into the subchart's own table, unless that is empty.
+        let table = if table.is_empty() { Map::new() } else { table };
         if self.parent == "." {
             return table;
         }

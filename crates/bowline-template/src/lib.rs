@@ -10,7 +10,7 @@ pub mod format;
 pub mod functions;
 pub mod json;
 mod pki;
-mod regexp;
+pub mod regexp;
 mod time;
 mod toml;
 mod set;

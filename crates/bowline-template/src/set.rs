@@ -26,19 +26,30 @@ pub(crate) struct Named {
 
 impl TemplateSet {
     /// Adds a file and its definitions. Each replaces an earlier one of its name, unless it is blank.
-    pub fn add(&mut self, file: &str, template: &Template, limits: &Limits) -> Result<(), Diagnostic> {
+    pub fn add(&mut self, name: &str, template: &Template, limits: &Limits) -> Result<(), Diagnostic> {
+        self.add_from(name, name, template, limits)
+    }
+
+    /// The same for a template that errors are to locate in `file` rather than under its name.
+    pub fn add_from(
+        &mut self,
+        file: &str,
+        name: &str,
+        template: &Template,
+        limits: &Limits,
+    ) -> Result<(), Diagnostic> {
         self.footprint += template.footprint;
         limits
             .check(Limit::RenderBytes, self.footprint)
             .map_err(|limit| Diagnostic::from(limit).with_location(Location::file(file)))?;
-        if let Some(twin) = template.definitions.get(file.as_bytes())
+        if let Some(twin) = template.definitions.get(name.as_bytes())
             && !twin.is_blank
             && !template.root.is_blank
         {
-            let error = Diagnostic::from(Mistake::DefinedTwice(file.to_owned()));
+            let error = Diagnostic::from(Mistake::DefinedTwice(name.to_owned()));
             return Err(error.with_location(locate(file, &twin.source, twin.offset)));
         }
-        let (name, file) = (Str::from(file), Arc::from(file));
+        let (name, file) = (Str::from(name), Arc::from(file));
         for (name, body) in std::iter::once((&name, &template.root)).chain(&template.definitions) {
             let entry = self.by_name.entry(name.clone());
             if !body.is_blank || matches!(entry, Entry::Vacant(_)) {

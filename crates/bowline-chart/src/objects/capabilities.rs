@@ -50,6 +50,23 @@ impl Object for Capabilities {
         static METHODS: [Function; 1] = [Function::new("Copy", &[], |_, args| Ok(args.this().clone()))];
         &METHODS
     }
+
+    fn in_action(&self) -> Option<Value> {
+        Some(Value::object(Dereferenced(self.clone())))
+    }
+}
+
+#[derive(Debug)]
+struct Dereferenced(Capabilities);
+
+impl Object for Dereferenced {
+    fn type_name(&self) -> &'static str {
+        "common.Capabilities"
+    }
+
+    fn fields(&self) -> Vec<(&'static str, Value)> {
+        self.0.fields()
+    }
 }
 
 impl KubeVersion {
@@ -83,6 +100,10 @@ impl Object for KubeVersion {
             Function::new("String", &[], |_, args| Ok(args.receiver::<KubeVersion>().as_str().into())),
         ];
         &METHODS
+    }
+
+    fn in_action(&self) -> Option<Value> {
+        Some(self.as_str().into())
     }
 
     fn json(&self) -> JsonForm {

@@ -244,17 +244,25 @@ impl Key<'_> {
     /// An empty value that ends the text. Helm stops short there, and adds no list item to hold it.
     fn assign_final_blank(&self, values: &mut Values) -> Result<(), SetError> {
         self.within(values, |root| {
-            for (at, pair) in self.path.windows(2).enumerate() {
-                let [Step::Index(index), Step::Name(_)] = pair else { continue };
-                let exists = |list: &Json| list.as_array().is_some_and(|items| *index < items.len());
-                if !find(root, &self.path[..at]).is_some_and(exists) {
-                    let named = self.path[..at].iter().rposition(|step| matches!(step, Step::Name(_)));
-                    let named = named.unwrap_or_default();
-                    return self.list_in(root, &self.path[..=named]);
-                }
+            let mut assigned = root.clone();
+            *self.slot(&mut assigned, &self.path)? = Json::from("");
+            let Some(at) = self.first_missing_item(root) else {
+                *root = assigned;
+                return Ok(());
+            };
+            let named = self.path[..at].iter().rposition(|step| matches!(step, Step::Name(_)));
+            let list = self.slot(root, &self.path[..=named.unwrap_or_default()])?;
+            if list.is_null() {
+                *list = Json::Array(Vec::new());
             }
-            self.slot(root, &self.path).map(|slot| *slot = Json::from(""))
+            Ok(())
         })
+    }
+
+    /// The first step that leads to a map in a list which is too short to have it.
+    fn first_missing_item(&self, root: &Json) -> Option<usize> {
+        let leads_to_map = |&at: &usize| matches!(self.path[at..], [Step::Index(_), Step::Name(_), ..]);
+        (0..self.path.len()).filter(leads_to_map).find(|&at| find(root, &self.path[..=at]).is_none())
     }
 
     fn within(
@@ -268,15 +276,6 @@ impl Key<'_> {
             *values = changed;
         }
         result
-    }
-
-    /// Makes sure that `path` holds a list.
-    fn list_in(&self, root: &mut Json, path: &[Step]) -> Result<(), SetError> {
-        match find(root, path) {
-            None => self.slot(root, path).map(|slot| *slot = Json::Array(Vec::new())),
-            Some(Json::Array(_)) => Ok(()),
-            Some(_) => Err(self.mismatch("list")),
-        }
     }
 
     /// The place at `path`, with the maps and lists on the way made as needed.

@@ -220,6 +220,8 @@ fn schemas_are_read_by_their_draft() {
         .assert_output();
     chart("https://json-schema.org/draft-07/schema", json!({"format": "ipv4"}), "x").assert_refused();
     let patterns = [r"^[\w-.]+$", r"(?i)^A", r"^\pL", r"^[[:alpha:]]", r"\Aa\-\.\z", r"^(?P<n>a)\_?", "a{|-"];
-    chart("", json!({"allOf": patterns.map(|pattern| json!({"pattern": pattern}))}), "a-.").assert_output();
+    let all = json!({"allOf": patterns.map(|pattern| json!({"pattern": pattern}))});
+    chart("", all.clone(), "a-.").assert_output();
+    chart("http://json-schema.org/draft-07/schema#", all, "a-.").assert_output();
     chart("", json!({"pattern": r"^\w$"}), "é").assert_refused();
 }

@@ -57,6 +57,9 @@ impl Renderer<'_> {
         let offset = pipeline.span.start;
         match self.pipeline(frame, pipeline, dot)? {
             _ if !pipeline.targets.is_empty() => return Ok(()),
+            Some(Value::Object(object)) if let Some(shown) = object.in_action() => {
+                within(write_value(&mut self.out, &shown, self.context.limits()), offset)?;
+            }
             Some(value) => within(write_value(&mut self.out, &value, self.context.limits()), offset)?,
             None => self.out.extend_from_slice(NO_VALUE),
         }

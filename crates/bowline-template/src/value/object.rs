@@ -34,6 +34,12 @@ pub trait Object: Any + Debug {
         None
     }
 
+    /// What an action prints in its place. Unlike `print`, an action follows a pointer, and finds a `String`
+    /// method that is declared on one.
+    fn in_action(&self) -> Option<Value> {
+        None
+    }
+
     /// What `encoding/json` makes of the object.
     fn json(&self) -> JsonForm {
         self.underlying().map_or_else(|| JsonForm::Fields(self.fields()), JsonForm::Value)

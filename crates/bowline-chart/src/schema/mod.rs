@@ -1,15 +1,19 @@
 //! Checking each chart's values against its `values.schema.json`.
 
+mod dialect;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bowline_core::{Diagnose, Diagnostic, ErrorClass, Location, text};
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Retrieve, Uri, ValidationError, Validator};
 use serde_json::Value as Json;
 
 use crate::chart::File;
 use crate::resolve::Node;
+use dialect::{GO_PATTERN, GoPattern, adapt, take_draft};
 
 /// Fetches what a schema refers to with an `http`, `https` or `file` URL.
 pub trait SchemaLoader: Send + Sync {
@@ -88,11 +92,13 @@ fn compile(
     let mut schema: Json = serde_json::from_slice(bytes)
         .map_err(|error| SchemaError::NotJson(Location::at(path, error.line(), error.column()), error))?;
     let draft = take_draft(&mut schema);
+    adapt(&mut schema);
     let failed_fetch = Arc::new(OnceLock::new());
     let options = jsonschema::options()
         .with_draft(draft)
         .with_base_uri("file:///values.schema.json")
         .should_validate_formats(matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7))
+        .with_keyword(GO_PATTERN, |_, source, _| GoPattern::compile(source))
         .with_retriever(Retriever { loader, failed_fetch: failed_fetch.clone() });
     options.build(&schema).map_err(|error| match failed_fetch.get().cloned() {
         Some((url, source)) => SchemaError::Reference { file: path.into(), url, source },
@@ -102,19 +108,6 @@ fn compile(
             problem: error.to_string(),
         },
     })
-}
-
-/// Removes `$schema` and gives the draft that it names, in any of the spellings that Helm accepts.
-fn take_draft(schema: &mut Json) -> Draft {
-    let url = schema.as_object_mut().and_then(|schema| schema.remove("$schema"));
-    let url = url.as_ref().and_then(Json::as_str).unwrap_or_default();
-    let drafts = [
-        ("draft-04", Draft::Draft4),
-        ("draft-06", Draft::Draft6),
-        ("draft-07", Draft::Draft7),
-        ("2019-09", Draft::Draft201909),
-    ];
-    drafts.into_iter().find(|(name, _)| url.contains(name)).map_or(Draft::Draft202012, |(_, draft)| draft)
 }
 
 struct Retriever {
@@ -128,8 +121,10 @@ impl Retriever {
             return Ok(Json::Bool(true));
         }
         let loader = self.loader.as_ref().ok_or_else(|| Diagnostic::new("no schema can be fetched here"))?;
-        serde_json::from_slice(&loader.load(url)?)
-            .map_err(|error| Diagnostic::new("it is not JSON").with_cause(error))
+        let mut schema = serde_json::from_slice(&loader.load(url)?)
+            .map_err(|error| Diagnostic::new("it is not JSON").with_cause(error))?;
+        adapt(&mut schema);
+        Ok(schema)
     }
 }
 

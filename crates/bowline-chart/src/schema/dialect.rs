@@ -1,0 +1,80 @@
+//! Where Helm's validator reads a schema differently from ours.
+
+use std::sync::Arc;
+
+use bowline_template::regexp::{Pattern, Subject};
+use jsonschema::{Draft, Keyword, ValidationError};
+use serde_json::Value as Json;
+
+/// What `pattern` is renamed to, so that it is not checked as a JavaScript pattern.
+pub(super) const GO_PATTERN: &str = "x-go-pattern";
+
+/// Removes `$schema` and gives the draft that it names, in any of the spellings that Helm accepts.
+pub(super) fn take_draft(schema: &mut Json) -> Draft {
+    let url = schema.as_object_mut().and_then(|schema| schema.remove("$schema"));
+    let url = url.as_ref().and_then(Json::as_str).unwrap_or_default();
+    let drafts = [
+        ("draft-04", Draft::Draft4),
+        ("draft-06", Draft::Draft6),
+        ("draft-07", Draft::Draft7),
+        ("2019-09", Draft::Draft201909),
+    ];
+    drafts.into_iter().find(|(name, _)| url.contains(name)).map_or(Draft::Draft202012, |(_, draft)| draft)
+}
+
+/// Renames every `pattern`, and removes each `$schema` below the top that Helm would not look at.
+pub(super) fn adapt(schema: &mut Json) {
+    let mut pending = vec![(schema, true)];
+    while let Some((schema, is_top)) = pending.pop() {
+        let keywords = match schema {
+            Json::Object(keywords) => keywords,
+            Json::Array(schemas) => {
+                pending.extend(schemas.iter_mut().map(|schema| (schema, false)));
+                continue;
+            }
+            _ => continue,
+        };
+        if keywords.get("pattern").is_some_and(Json::is_string) {
+            let pattern = keywords.remove("pattern");
+            keywords.insert(GO_PATTERN.to_owned(), pattern.into());
+        }
+        if !is_top && !keywords.contains_key("$id") && keywords.get("$schema").is_some_and(Json::is_string) {
+            keywords.remove("$schema");
+        }
+        for (keyword, value) in keywords {
+            match (keyword.as_str(), value) {
+                ("const" | "enum" | "default" | "examples", _) => {}
+                ("properties" | "patternProperties" | "definitions" | "$defs", Json::Object(named)) => {
+                    pending.extend(named.values_mut().map(|schema| (schema, false)));
+                }
+                (_, value) => pending.push((value, false)),
+            }
+        }
+    }
+}
+
+/// The `pattern` keyword, in Go's syntax as in Helm rather than in JavaScript's.
+pub(super) struct GoPattern {
+    source: String,
+    pattern: Arc<Pattern>,
+}
+
+impl GoPattern {
+    pub fn compile(source: &Json) -> Result<Box<dyn for<'i> Keyword<'i>>, ValidationError<'static>> {
+        let source = source.as_str().unwrap_or_default().to_owned();
+        let pattern =
+            Pattern::cached(source.as_bytes()).map_err(|error| ValidationError::schema(error.to_string()))?;
+        Ok(Box::new(Self { source, pattern }))
+    }
+}
+
+impl<'i> Keyword<'i> for GoPattern {
+    fn validate(&self, instance: &'i Json) -> Result<(), ValidationError<'i>> {
+        let mismatch = || ValidationError::custom(format!("the string does not match `{}`", self.source));
+        self.is_valid(instance).then_some(()).ok_or_else(mismatch)
+    }
+
+    fn is_valid(&self, instance: &'i Json) -> bool {
+        instance.as_str().is_none_or(|text| self.pattern.is_match(&Subject::new(text.as_bytes())))
+    }
+}
