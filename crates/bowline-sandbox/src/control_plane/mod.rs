@@ -72,25 +72,14 @@ impl ControlPlane {
         // Were the API server to find no socket, it would wait a second before it tried again.
         let socket = folder.path().join(flags::ETCD_SOCKET);
         startup.run(Program::Etcd, flags::etcd(), poll(|| socket.exists().then_some(()))).await?;
-        let answers = async {
-            while prober.probe("/readyz").await.is_err() {
-                pause().await;
-            }
-        };
-        startup.run(Program::KubeApiserver, flags::api_server(address.port()), answers).await?;
+        startup.run(Program::KubeApiserver, flags::api_server(address.port()), serving(&prober)).await?;
         drop(reservation);
 
         let ready = async {
             let version = raw::server_version(folder).await?;
             node::register(&client, &version).await?;
             let node = Node::start(folder).await?;
-            // Controllers begin together, and no pod is admitted before this one has done its work.
-            while !matches!(
-                prober.get(&kinds::SERVICE_ACCOUNTS, Some("default"), "default").await,
-                Ok(Some(_))
-            ) {
-                pause().await;
-            }
+            controllers_working(&prober).await;
             Ok::<_, Error>((node, version))
         };
         let (node, version) =
@@ -125,6 +114,19 @@ impl Startup<'_> {
                 Error::NotReady { program, waited: START_TIMEOUT, log: self.folder.log_tail(program) }
             }),
         }
+    }
+}
+
+async fn serving(prober: &Client) {
+    while prober.probe("/readyz").await.is_err() {
+        pause().await;
+    }
+}
+
+/// The controllers begin together, and no pod is admitted until one of them has made this service account.
+async fn controllers_working(prober: &Client) {
+    while !matches!(prober.get(&kinds::service_accounts(), Some("default"), "default").await, Ok(Some(_))) {
+        pause().await;
     }
 }
 

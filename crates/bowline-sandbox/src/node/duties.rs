@@ -22,7 +22,7 @@ pub struct Pods {
 
 impl Duty for Pods {
     fn collection(&self) -> Collection {
-        Collection::new(&kinds::PODS, None)
+        Collection::new(&kinds::pods(), None)
     }
 
     async fn tend(&self, client: &Client, object: &Snapshot, age: Duration) -> Result<Revisit, Diagnostic> {
@@ -41,17 +41,17 @@ impl Duty for Pods {
                     "metadata": {"namespace": namespace, "name": name, "uid": uid},
                     "target": {"kind": "Node", "name": NAME},
                 });
-                client.create_subresource(&kinds::PODS, "binding", &binding).await?;
+                client.create_subresource(&kinds::pods(), "binding", &binding).await?;
             }
             Some(Action::Report { status, events }) => {
-                write_status(client, &kinds::PODS, object, status).await?;
+                write_status(client, &kinds::pods(), object, status).await?;
                 for event in events {
-                    client.create(&kinds::EVENTS, &event, MANAGER).await?;
+                    client.create(&kinds::events(), &event, MANAGER).await?;
                 }
             }
             Some(Action::Remove) => {
                 let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-                client.delete_with(&kinds::PODS, namespace, name, options).await?;
+                client.delete_with(&kinds::pods(), namespace, name, options).await?;
             }
         }
         Ok(decision.revisit)
@@ -68,14 +68,14 @@ pub struct Claims {
 
 impl Duty for Claims {
     fn collection(&self) -> Collection {
-        Collection::new(&kinds::CLAIMS, None)
+        Collection::new(&kinds::claims(), None)
     }
 
     async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
         let claim = object.json();
         // Read now, not from a watch that may lag: a chart often brings a class and its claims together.
         let class = match claim::class_to_consult(&claim) {
-            Some(class) => client.get(&kinds::STORAGE_CLASSES, None, class).await?,
+            Some(class) => client.get(&kinds::storage_classes(), None, class).await?,
             None => None,
         };
         match claim::decide(&claim, class.as_ref(), || self.consumers.exist_for(object)) {
@@ -87,10 +87,12 @@ impl Duty for Claims {
             }
             Some(claim::Action::Assign { volume }) => {
                 let patch = conditional(object, "spec", json!({"volumeName": volume}));
-                client.patch(&kinds::CLAIMS, object.namespace(), object.name(), Patch::Merge(&patch)).await?;
+                client
+                    .patch(&kinds::claims(), object.namespace(), object.name(), Patch::Merge(&patch))
+                    .await?;
             }
             Some(claim::Action::Report { status }) => {
-                write_status(client, &kinds::CLAIMS, object, status).await?
+                write_status(client, &kinds::claims(), object, status).await?
             }
         }
         Ok(None)
@@ -101,12 +103,12 @@ pub struct LoadBalancers;
 
 impl Duty for LoadBalancers {
     fn collection(&self) -> Collection {
-        Collection::new(&kinds::SERVICES, None).with_field("spec.type", "LoadBalancer")
+        Collection::new(&kinds::services(), None).with_field("spec.type", "LoadBalancer")
     }
 
     async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
         if let Some(status) = service::missing_status(&object.json()) {
-            write_status(client, &kinds::SERVICES, object, status).await?;
+            write_status(client, &kinds::services(), object, status).await?;
         }
         Ok(None)
     }
@@ -118,7 +120,7 @@ pub struct Namespaces {
 
 impl Duty for Namespaces {
     fn collection(&self) -> Collection {
-        Collection::new(&kinds::NAMESPACES, None)
+        Collection::new(&kinds::namespaces(), None)
     }
 
     async fn tend(&self, client: &Client, object: &Snapshot, _: Duration) -> Result<Revisit, Diagnostic> {
@@ -128,7 +130,7 @@ impl Duty for Namespaces {
         // While pods remain, the controller deletes nothing else and yet reports no content. The service
         // account's going shows that it has reached the rest; if anything there lingers, it says so during
         // the pause, and the write below then fails as stale.
-        if client.get(&kinds::SERVICE_ACCOUNTS, Some(object.name()), "default").await?.is_some() {
+        if client.get(&kinds::service_accounts(), Some(object.name()), "default").await?.is_some() {
             return Ok(Some(Duration::from_millis(500)));
         }
         sleep(Duration::from_secs(2)).await;

@@ -31,9 +31,9 @@ const MANAGER: &str = "bowline-sandbox";
 
 /// Creates the Node and the StorageClasses.
 pub async fn register(client: &Client, version: &str) -> Result<(), ApiError> {
-    client.create(&kinds::NODES, &fixtures::node(version, Timestamp::now()), MANAGER).await?;
+    client.create(&kinds::nodes(), &fixtures::node(version, Timestamp::now()), MANAGER).await?;
     for class in fixtures::storage_classes() {
-        client.create(&kinds::STORAGE_CLASSES, &class, MANAGER).await?;
+        client.create(&kinds::storage_classes(), &class, MANAGER).await?;
     }
     Ok(())
 }

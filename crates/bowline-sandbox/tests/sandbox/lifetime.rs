@@ -99,7 +99,9 @@ async fn a_failed_start_shows_the_log_and_leaves_no_state_nor_any_that_was_aband
     let (root, programs) = (TempDir::new().unwrap(), broken_programs());
     fs::create_dir_all(root.path().join("throwaway/abandoned")).unwrap();
     let options = Options::new(root.path(), Store::folder(programs.path()));
-    let error = Diagnostic::from(Sandbox::start(&options, |_| {}).await.err().unwrap());
+    let own_options = options.clone();
+    let start = tokio::spawn(async move { Sandbox::start(&own_options, |_| {}).await });
+    let error = Diagnostic::from(start.await.unwrap().err().unwrap());
     assert_eq!(error.message, "etcd stopped unexpectedly (exit status: 3)");
     assert_eq!(error.notes, ["log: no space left on device"]);
     assert_eq!((processes_in(root.path()), folders_in(&root.path().join("throwaway"))), (0, 0));
