@@ -33,12 +33,7 @@ const TABLE: [(Limit, &str, usize, &str); 12] = [
     (Limit::RenderBytes, "BOWLINE_LIMIT_RENDER_BYTES", 256 * MIB, "bytes of rendered output"),
     (Limit::RenderDepth, "BOWLINE_LIMIT_RENDER_DEPTH", 10_000, "nested calls of template, include and tpl"),
     (Limit::RenderItems, "BOWLINE_LIMIT_RENDER_ITEMS", 4_000_000, "items in a list made by a template"),
-    (
-        Limit::RenderSteps,
-        "BOWLINE_LIMIT_RENDER_STEPS",
-        20_000_000,
-        "loop rounds and template calls in a render",
-    ),
+    (Limit::RenderSteps, "BOWLINE_LIMIT_RENDER_STEPS", 20_000_000, "steps of work in a render"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

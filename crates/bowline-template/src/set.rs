@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Limit, Limits, Location};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::syntax::tree::Body;
 use crate::syntax::{Mistake, Template, locate};
@@ -14,6 +14,8 @@ use crate::value::Str;
 #[derive(Clone, Debug, Default)]
 pub struct TemplateSet {
     by_name: HashMap<Str, Named>,
+    /// The addresses of the distinct trees, and their size. One that is shared takes memory only once.
+    trees: HashSet<usize>,
     footprint: usize,
 }
 
@@ -38,7 +40,9 @@ impl TemplateSet {
         template: &Template,
         limits: &Limits,
     ) -> Result<(), Diagnostic> {
-        self.footprint += template.footprint;
+        if self.trees.insert(Arc::as_ptr(&template.root).addr()) {
+            self.footprint += template.footprint;
+        }
         limits
             .check(Limit::RenderBytes, self.footprint)
             .map_err(|limit| Diagnostic::from(limit).with_location(Location::file(file)))?;

@@ -2,7 +2,11 @@
 
 mod corpus;
 mod codecs;
+mod functions;
+mod collections;
 mod harness;
+mod language;
 mod manifest;
 mod objects;
+mod release;
 mod values;

@@ -41,6 +41,7 @@ impl Renderer<'_> {
         match node {
             Node::Text(text) => {
                 self.out.extend_from_slice(text.of(frame.source));
+                within(self.context.spend_on_items(1), text.start)?;
                 self.check_output(text.start)?;
             }
             Node::Action(pipeline) => self.action(frame, pipeline, dot)?,

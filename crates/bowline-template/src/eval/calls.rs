@@ -74,6 +74,7 @@ impl<'a> Renderer<'a> {
 
     pub(super) fn tpl(&mut self, text: &Str, data: Value, offset: usize) -> Outcome<Value> {
         let start = self.out.len();
+        within(self.context.spend_on_bytes(text.len()), offset)?;
         if text.contains(&b'{') {
             let snippet = self.snippet(text, offset)?;
             let overlays = self.overlays.len();
@@ -96,9 +97,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn snippet(&mut self, text: &Str, offset: usize) -> Outcome<Rc<Snippet>> {
-        if let Some(snippet) = self.snippets.by_text.get(text).cloned() {
-            within(self.context.spend_on_bytes(text.len()), offset)?;
-            return Ok(snippet);
+        if let Some(snippet) = self.snippets.by_text.get(text) {
+            return Ok(Rc::clone(snippet));
         }
         let named = |body| Named { file: SNIPPET_FILE.into(), body };
         let template = Template::parse_unnamed(text, self.context.limits()).map_err(|error| {

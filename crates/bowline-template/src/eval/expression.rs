@@ -5,7 +5,7 @@ use bowline_core::text::closest;
 use super::error::{Failure, Outcome, Problem, within};
 use super::{Datum, Frame, Renderer, values_path};
 use crate::functions::{Function, values_methods};
-use crate::syntax::tree::{Callee, Number, Operand, Pipeline, Span, Term, Variable};
+use crate::syntax::tree::{Callee, Number, Operand, Pipeline, Span, Term, Variable, quote};
 use crate::value::{MapType, Value};
 
 /// The arguments that a command offers to its first word.
@@ -135,11 +135,11 @@ impl Renderer<'_> {
         receiver: &Value,
         name: &[u8],
     ) -> Box<Failure> {
-        let (offset, field) = (path.start, String::from_utf8_lossy(name).into_owned());
+        let (offset, field) = (path.start, quote(name));
         let key = path.of(frame.source).rsplit(|&byte| byte == b'.').next().unwrap_or_default();
         let path = if path.start == path.end { ".".to_owned() } else { frame.quote(path) };
         if receiver.is_nil() {
-            let key = String::from_utf8_lossy(key);
+            let key = quote(key);
             let advice = owner.as_map().and_then(|owner| values_path::advise(&self.root, owner, &key));
             let advice =
                 advice.unwrap_or_else(|| format!("set it, or write `({path}).{field}` if it is optional"));

@@ -5,6 +5,8 @@ mod blocks;
 mod calls;
 mod error;
 mod expression;
+#[cfg(test)]
+mod tests;
 mod values_path;
 
 use std::rc::Rc;

@@ -45,6 +45,10 @@ pub fn format_float(number: f64, notation: Notation, precision: Option<usize>) -
 }
 
 fn general(magnitude: f64, precision: Option<usize>) -> String {
+    // The numbers in a values file are floats, and nearly all of them are small and whole.
+    if precision.is_none() && magnitude < 1e6 && magnitude.fract() == 0.0 {
+        return (magnitude as u32).to_string();
+    }
     let precision = precision.map(|digits| digits.clamp(1, EXACT_DIGITS));
     let mut decimal = match precision {
         Some(digits) => Decimal::rounded(magnitude, digits - 1),

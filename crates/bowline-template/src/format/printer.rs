@@ -3,7 +3,7 @@
 use bowline_core::{Limit, LimitExceeded, Limits};
 
 use super::scalar::Spec;
-use crate::value::{Object, Value, descend};
+use crate::value::{Map, Object, Value, descend};
 
 type Printed = Result<(), LimitExceeded>;
 
@@ -12,13 +12,15 @@ pub(super) struct Printer<'a> {
     spec: Spec,
     limits: &'a Limits,
     depth: usize,
+    /// The items of lists and maps so far. A small value can hold one list a great many times over.
+    items_seen: usize,
     /// Inside a `%!d(…)` marker, Go does not call `String` methods.
     in_marker: bool,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(out: &'a mut Vec<u8>, spec: Spec, limits: &'a Limits) -> Self {
-        Self { out, spec, limits, depth: 0, in_marker: false }
+        Self { out, spec, limits, depth: 0, items_seen: 0, in_marker: false }
     }
 
     /// Prints an argument of `printf`.
@@ -75,6 +77,8 @@ impl<'a> Printer<'a> {
     }
 
     fn collection(&mut self, type_name: &str, value: &Value) -> Printed {
+        self.items_seen += value.as_list().map_or(0, |list| list.len()) + value.as_map().map_or(0, Map::len);
+        self.limits.check(Limit::RenderItems, self.items_seen)?;
         match value {
             Value::Bytes(bytes) => self.bytes(type_name, bytes),
             Value::List(list) => self.items(type_name, "[", list.is_nil(), list.iter(), Self::value),

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::Param::{Any, Int, String as Text};
+use super::cast::to_integer;
 use super::comparison::deep_equal;
 use super::{Args, CallError, CallResult, Context, Function};
-use crate::format::parse_integer;
 use crate::value::{List, ListType, Str, Value};
 
 pub(super) static FUNCTIONS: &[Function] = &[
@@ -159,7 +159,8 @@ fn slice(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
     if items.is_empty() {
         return Ok(Value::Nil);
     }
-    let (start, end) = (args.get(1).map_or(0, to_int), args.get(2).map_or(items.len() as i64, to_int));
+    let (start, end) =
+        (args.get(1).map_or(0, to_integer), args.get(2).map_or(items.len() as i64, to_integer));
     let range = usize::try_from(start).ok().zip(usize::try_from(end).ok()).map(|(start, end)| start..end);
     let part = range.and_then(|range| match &args[0] {
         Value::Bytes(bytes) => Some(Value::Bytes(bytes.get(range)?.into())),
@@ -170,15 +171,6 @@ fn slice(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
     })
 }
 
-fn to_int(value: &Value) -> i64 {
-    match value {
-        Value::Float(number) => *number as i64,
-        Value::Bool(value) => i64::from(*value),
-        Value::String(text) => parse_integer(&text.to_text()).unwrap_or(0) as i64,
-        other => other.as_integer().unwrap_or(0) as i64,
-    }
-}
-
 fn chunk(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
     let (size, items) = (args.int(0), list(cx, &args[1])?);
     let chunks = match usize::try_from(size) {
@@ -186,7 +178,8 @@ fn chunk(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
             cx.check_memory(items.len().div_ceil(size) * 4 * size_of::<Value>())?;
             items.chunks(size).map(|chunk| chunk.to_vec().into()).collect()
         }
-        // Sprig's arithmetic happens to count no chunks here, and so never trips over the size.
+        // In these two cases Sprig's arithmetic happens not to trip over a negative size.
+        Err(_) if items.len() == 1 && size < -1 => vec![items.to_vec().into()],
         Err(_) if (2..=size.unsigned_abs() + 1).contains(&(items.len() as u64)) => Vec::new(),
         _ => return Err(CallError::new("the size of a chunk must be at least 1")),
     };
@@ -194,7 +187,7 @@ fn chunk(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
 }
 
 /// The items that are not nil, as strings. What is not a list counts as a list of one.
-pub(super) fn strings(cx: &mut Context<'_>, value: &Value) -> CallResult<Vec<Str>> {
+fn strings(cx: &mut Context<'_>, value: &Value) -> CallResult<Vec<Str>> {
     let items = if value.kind_name() == "slice" { list(cx, value)? } else { vec![value.clone()].into() };
     let convert = |item| {
         let text = cx.to_string(item)?;

@@ -75,7 +75,7 @@ pub fn find(name: &[u8]) -> Option<&'static Function> {
     BY_NAME.get(name).copied()
 }
 
-pub fn all() -> impl Iterator<Item = &'static Function> {
+fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()
 }
 

@@ -16,13 +16,16 @@ impl Span {
         &source[self.start..self.end]
     }
 
-    /// The text for a message: on one line, and cut short if it is long.
     pub fn quote(self, source: &[u8]) -> String {
-        const LONGEST: usize = 80;
-        let text = self.of(source);
-        let shown = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
-        shown.split_whitespace().collect::<Vec<_>>().join(" ") + if text.len() > LONGEST { "…" } else { "" }
+        quote(self.of(source))
     }
+}
+
+/// The text for a message: on one line, and cut short if it is long.
+pub fn quote(text: &[u8]) -> String {
+    const LONGEST: usize = 120;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
+    shown.split_whitespace().collect::<Vec<_>>().join(" ") + if text.len() > LONGEST { "…" } else { "" }
 }
 
 /// A whole file, or the inside of a `define`.
