@@ -85,8 +85,7 @@ impl Chart {
             let lock = self.lock.as_ref().map(|lock| (&lock.digest, &lock.dependencies));
             let mut hasher = Hasher::default();
             hasher.field(serde_json::json!([self.metadata, lock]).to_string());
-            let mut files: Vec<&File> = self.templates.iter().chain(&self.files).collect();
-            files.extend(self.values_file.iter().chain(self.schema.iter().map(|schema| &schema.file)));
+            let mut files: Vec<&File> = self.content().collect();
             files.sort_by_key(|file| &file.name);
             hasher.field(files.len().to_string());
             for file in files {
@@ -97,6 +96,17 @@ impl Chart {
             subcharts.iter().for_each(|digest| hasher.update(digest.as_bytes()));
             hasher.finish()
         })
+    }
+
+    /// Every file of the chart itself but those that describe it.
+    fn content(&self) -> impl Iterator<Item = &File> {
+        let schema = self.schema.iter().map(|schema| &schema.file);
+        self.templates.iter().chain(&self.files).chain(&self.values_file).chain(schema)
+    }
+
+    /// About how many bytes the chart takes without its subcharts.
+    pub(crate) fn size(&self) -> usize {
+        self.content().map(|file| size_of::<File>() + file.name.len() + file.data.len()).sum()
     }
 
     /// The content of `values.yaml`, without that of any subchart.

@@ -44,7 +44,7 @@ pub(crate) struct Coalescer<'a> {
     limits: &'a Limits,
     /// If given, all other keys are left out at every level.
     only: Option<&'a HashSet<&'a str>>,
-    /// Imports can share a map many times over, so the work is counted and not only the depth.
+    /// Aliases and imports can multiply values without nesting them deeply, so the entries are counted.
     visited: usize,
     pub warnings: BTreeSet<String>,
 }
@@ -74,14 +74,22 @@ impl<'a> Coalescer<'a> {
         self.tables(values, fallback, Nulls::Keep, &mut Path::new())
     }
 
-    pub fn convert(&self, values: &Values) -> Map {
-        let Some(keys) = self.only else { return values.into() };
-        let kept = values.iter().filter(|(key, _)| keys.contains(key.as_str()));
-        kept.map(|(key, value)| match value {
-            Json::Object(inner) => (key.as_str(), self.convert(inner).into()),
-            other => (key.as_str(), Value::from(other)),
-        })
-        .collect()
+    pub fn convert(&mut self, values: &Values) -> Result<Map, LimitExceeded> {
+        self.visit(values.len())?;
+        let only = self.only;
+        let kept = values.iter().filter(|(key, _)| only.is_none_or(|keys| keys.contains(key.as_str())));
+        kept.map(|(key, value)| Ok((key.as_str(), self.convert_value(value)?))).collect()
+    }
+
+    fn convert_value(&mut self, value: &Json) -> Result<Value, LimitExceeded> {
+        match value {
+            Json::Object(map) => self.convert(map).map(Value::Map),
+            Json::Array(items) => {
+                self.visit(items.len())?;
+                items.iter().map(|item| self.convert_value(item)).collect::<Result<_, _>>().map(Value::List)
+            }
+            scalar => Ok(scalar.into()),
+        }
     }
 
     /// A copy that shares no map with the original, nor one of its maps between two places.
@@ -136,11 +144,10 @@ impl<'a> Coalescer<'a> {
 
     fn chart(&mut self, node: &Node, values: &Map, nulls: Nulls, path: &mut Path) -> Result<(), Diagnostic> {
         let defaults = match &node.defaults {
-            Defaults::Own => self.convert(node.chart.default_values()?),
+            Defaults::Own => self.convert(node.chart.default_values()?)?,
             Defaults::Folded(folded) => self.copy(folded)?,
             Defaults::Unread => return Ok(()),
         };
-        self.visit(defaults.len())?;
         for (key, default) in defaults.entries().iter() {
             path.push(key.clone());
             match (values.get(key), default) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use bowline_core::{Diagnose, Diagnostic, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, Limit, Limits, Location};
 use bowline_template::value::descend;
 use bowline_template::{ParseCache, yaml};
 use serde::Deserialize;
@@ -61,11 +61,12 @@ struct Requirements {
 struct Loader<'a> {
     budget: Budget<'a>,
     parsed: Arc<ParseCache>,
+    subcharts: usize,
 }
 
 impl<'a> Loader<'a> {
     fn new(limits: &'a Limits) -> Self {
-        Self { budget: Budget::new(limits), parsed: Arc::default() }
+        Self { budget: Budget::new(limits), parsed: Arc::default(), subcharts: 0 }
     }
 
     fn archive(&mut self, archive: &[u8], origin: &str, depth: usize) -> Result<Chart, Diagnostic> {
@@ -91,6 +92,8 @@ impl<'a> Loader<'a> {
         }
         for (entry, files) in nested {
             let origin = chart.path_of(&format!("charts/{entry}"));
+            self.subcharts += 1;
+            chart.limits.check(Limit::Subcharts, self.subcharts).map_err(at(&origin))?;
             let subchart = descend(&chart.limits, depth + 1, || match files.first() {
                 Some(file) if entry.ends_with(".tgz") => self.archive(&file.data, &origin, depth + 1),
                 _ => self.chart(files, &origin, depth + 1),
@@ -158,8 +161,6 @@ fn read<T: DeserializeOwned>(file: &File, origin: &str, limits: &Limits) -> Resu
 
 #[cfg(test)]
 mod tests {
-    use bowline_core::Limit;
-
     use super::*;
     use crate::archive::tests::archive_of;
 

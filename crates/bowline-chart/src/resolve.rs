@@ -59,8 +59,10 @@ pub(crate) fn resolve<'c>(
     let mut resolver =
         Resolver { coalescer: Coalescer::restricted(&chart.limits, &keys), nodes: 0, warnings };
     let mut root = resolver.node(chart, &chart.metadata.name)?;
-    let values = resolver.coalescer.convert(values);
+    let values = resolver.coalescer.convert(values)?;
     resolver.enable(&mut root, &values, "")?;
+    // Aliases within aliases multiply a chart's content.
+    chart.limits.check(Limit::RenderBytes, root.walk().iter().map(|(_, node)| node.chart.size()).sum())?;
     let mut coalescer = Coalescer::new(&chart.limits);
     root.fold_defaults(&mut coalescer)?;
     warnings.append(&mut coalescer.warnings);

@@ -3,7 +3,7 @@
 mod dialect;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bowline_core::{Diagnose, Diagnostic, ErrorClass, Location, text};
 
@@ -55,12 +55,12 @@ impl Diagnose for SchemaError {
 #[derive(Clone)]
 pub(crate) struct Schema {
     pub file: File,
-    validator: OnceLock<Arc<Validator>>,
+    validator: Arc<Mutex<Option<Arc<Validator>>>>,
 }
 
 impl From<File> for Schema {
     fn from(file: File) -> Self {
-        Self { file, validator: OnceLock::new() }
+        Self { file, validator: Arc::default() }
     }
 }
 
@@ -75,12 +75,12 @@ impl Schema {
         &self,
         path: &str,
         loader: Option<&Arc<dyn SchemaLoader>>,
-    ) -> Result<&Validator, SchemaError> {
-        if let Some(validator) = self.validator.get() {
-            return Ok(validator);
+    ) -> Result<Arc<Validator>, SchemaError> {
+        let mut compiled = self.validator.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(validator) = &*compiled {
+            return Ok(validator.clone());
         }
-        let validator = Arc::new(compile(&self.file.data, path, loader.cloned())?);
-        Ok(self.validator.get_or_init(|| validator))
+        Ok(compiled.insert(Arc::new(compile(&self.file.data, path, loader.cloned())?)).clone())
     }
 }
 

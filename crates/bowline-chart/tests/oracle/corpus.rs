@@ -91,7 +91,7 @@ impl<'a> Case<'a> {
     /// Helm takes most of the time, so its first runs are kept in the target folder.
     fn remembered_helm(&self, run: usize) -> String {
         let mut key = Hasher::default();
-        key.field(include_str!("harness.rs")).field(run.to_string()).field(self.file(self.archive));
+        key.field(run.to_string()).field(self.file(self.archive));
         key.field(self.values.map(|name| self.file(name)).unwrap_or_default());
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("helm-4.2.0");
         let path = folder.join(key.finish().hex());

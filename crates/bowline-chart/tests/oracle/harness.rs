@@ -10,7 +10,7 @@ use bowline_core::{Diagnostic, Limits};
 use bowline_programs::{Program, Store};
 
 const CHART_FILE: &str = "apiVersion: v2\nname: c\nversion: 1.0.0\n";
-const RELEASE: Release = Release { name: "rel", namespace: "ns", revision: 1, is_install: true };
+pub const RELEASE: Release = Release { name: "rel", namespace: "ns", revision: 1, is_install: true };
 const KUBE_VERSION: &str = "1.34.3";
 
 /// Asserts that every template renders in Helm, and to the same bytes in bowline. One Helm call does all.
@@ -107,13 +107,19 @@ impl TestChart {
         self.file("templates/cases.yaml", printer)
     }
 
-    pub fn helm(&self) -> Result<String, String> {
+    /// A folder that has the chart in `chart`.
+    pub fn write(&self) -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
         for (name, content) in &self.files {
             let path = folder.path().join("chart").join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         }
+        folder
+    }
+
+    pub fn helm(&self) -> Result<String, String> {
+        let folder = self.write();
         let flags = self.flags.iter().enumerate().map(|(index, (name, value))| match *name {
             "--values" => {
                 fs::write(folder.path().join(index.to_string()), value).unwrap();
@@ -173,26 +179,25 @@ pub fn render_offline(chart: &Chart, values: &Values, cluster: Offline) -> Resul
     render(chart, values, &RELEASE, Arc::new(cluster), &options)
 }
 
-/// Runs `helm template` in `folder`, cut off from the user's configuration.
+/// Runs `helm template` in `folder`.
 pub fn helm_template(folder: &Path, chart: &str, flags: &[String]) -> Result<String, String> {
+    let command =
+        ["template", RELEASE.name, chart, "--namespace", RELEASE.namespace, "--kube-version", KUBE_VERSION];
+    helm(folder, command.into_iter().chain(flags.iter().map(String::as_str)))
+}
+
+/// Runs Helm in `folder`, cut off from the user's configuration and with the plugins in `plugins` there.
+pub fn helm<'a>(folder: &Path, arguments: impl IntoIterator<Item = &'a str>) -> Result<String, String> {
     static HELM: LazyLock<PathBuf> =
         LazyLock::new(|| Store::from_env().unwrap().path(Program::Helm4, &|_| ()).unwrap());
     let home = tempfile::tempdir().unwrap();
     let output = Command::new(&*HELM)
         .current_dir(folder)
         .env_clear()
-        .env("HOME", home.path())
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .envs([("HOME", home.path()), ("HELM_PLUGINS", &folder.join("plugins"))])
         .env("TZ", "UTC")
-        .args([
-            "template",
-            RELEASE.name,
-            chart,
-            "--namespace",
-            RELEASE.namespace,
-            "--kube-version",
-            KUBE_VERSION,
-        ])
-        .args(flags)
+        .args(arguments)
         .output()
         .unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
