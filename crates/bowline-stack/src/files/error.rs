@@ -43,6 +43,9 @@ impl Diagnose for FileError {
         };
         Some(match self {
             Self::UnknownKey { key, known, .. } => suggest(key, known, "the keys here are"),
+            Self::UnknownChoice { choices, .. } if choices.len() == 1 => {
+                format!("write {}", quoted_list(choices))
+            }
             Self::UnknownChoice { found, choices, .. } => suggest(found, choices, "write one of"),
             Self::Unexpected { hint, .. } => (*hint)?.to_owned(),
             Self::InvalidName { rule, .. } => (*rule).to_owned(),

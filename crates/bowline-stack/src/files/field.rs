@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bowline_core::text::closest;
 use bowline_core::{Diagnostic, duration};
 
 use super::error::FileError;
@@ -191,9 +192,15 @@ impl<'a> Field<'a> {
 
     /// Reads a mapping with fixed keys. Any key that `read` does not ask for is reported as unknown.
     pub fn block<T>(self, read: impl FnOnce(&mut Block<'a>) -> T) -> Option<T> {
-        let mut block = Block { field: self, pairs: self.pairs()?, known: Vec::new(), refused: Vec::new() };
+        let mut block = Block {
+            field: self,
+            pairs: self.pairs()?,
+            known: Vec::new(),
+            refused: Vec::new(),
+            missing: Vec::new(),
+        };
         let value = read(&mut block);
-        block.report_unknown_keys();
+        block.report_keys();
         Some(value)
     }
 
@@ -222,6 +229,7 @@ pub(crate) struct Block<'a> {
     pairs: &'a [(ItemId, ItemId)],
     known: Vec<&'static str>,
     refused: Vec<&'static str>,
+    missing: Vec<&'static str>,
 }
 
 impl<'a> Block<'a> {
@@ -232,9 +240,8 @@ impl<'a> Block<'a> {
 
     pub fn required(&mut self, key: &'static str) -> Option<Field<'a>> {
         let field = self.field(key);
-        // Where the key is misspelt, the error about that says it all.
-        if field.is_none() && (self.field.file.lenient.get() || !self.has_misspelling_of(key)) {
-            self.field.error(FileError::MissingKey { key, parent: self.field.subject() });
+        if field.is_none() {
+            self.missing.push(key);
         }
         field
     }
@@ -283,23 +290,25 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn keys(&self) -> impl Iterator<Item = Field<'a>> {
-        self.pairs.iter().map(|&pair| self.field.child(pair).key())
-    }
-
-    fn has_misspelling_of(&self, key: &str) -> bool {
-        let mut others = self.keys().map(Field::key_text).filter(|&other| other != key);
-        others.any(|other| bowline_core::text::closest(other, [key]).is_some())
-    }
-
-    fn report_unknown_keys(&self) {
-        for field in self.keys() {
+    fn unknown_keys(&self) -> impl Iterator<Item = Field<'a>> {
+        self.pairs.iter().map(|&pair| self.field.child(pair).key()).filter(|field| {
             let key = field.key_text();
             // As in Compose files, `x-` keys at the top are a place to define anchors.
             let holds_anchors = self.field.key.is_none() && key.starts_with("x-");
-            if !(holds_anchors || self.known.contains(&key) || self.refused.contains(&key)) {
-                let (parent, known) = (self.field.subject(), self.known.clone());
-                field.ineffective(FileError::UnknownKey { key: key.to_owned(), parent, known });
+            !(holds_anchors || self.known.contains(&key) || self.refused.contains(&key))
+        })
+    }
+
+    fn report_keys(&self) {
+        for field in self.unknown_keys() {
+            let (key, known) = (field.key_text().to_owned(), self.known.clone());
+            field.ineffective(FileError::UnknownKey { key, parent: self.field.subject(), known });
+        }
+        for &key in &self.missing {
+            // Where the key is misspelt and that is an error already, one message is enough.
+            let misspelt = self.unknown_keys().any(|field| closest(field.key_text(), [key]).is_some());
+            if !misspelt || self.field.file.lenient.get() {
+                self.field.error(FileError::MissingKey { key, parent: self.field.subject() });
             }
         }
     }

@@ -27,6 +27,7 @@ pub(super) struct RunWide {
 pub(super) struct Contents {
     command: Command,
     limits: Limits,
+    has_too_many_nodes: bool,
     pub name: Option<String>,
     pub profile: Option<Given<String>>,
     pub defined_profiles: BTreeSet<String>,
@@ -40,6 +41,7 @@ impl Contents {
         Self {
             command,
             limits,
+            has_too_many_nodes: false,
             name: None,
             profile,
             defined_profiles: BTreeSet::new(),
@@ -82,12 +84,15 @@ impl Contents {
         }
     }
 
-    /// Whether there is room for one more node.
-    fn admits(&self, node: Field<'_>) -> bool {
-        self.limits
-            .check(Limit::Nodes, self.declarations.len() + 1)
-            .map_err(|limit| node.error(limit))
-            .is_ok()
+    /// Whether there is room for one more node. Only the first that does not fit is reported.
+    fn admits(&mut self, node: Field<'_>) -> bool {
+        if !self.has_too_many_nodes
+            && let Err(limit) = self.limits.check(Limit::Nodes, self.declarations.len() + 1)
+        {
+            node.error(limit);
+            self.has_too_many_nodes = true;
+        }
+        !self.has_too_many_nodes
     }
 
     fn read_root_keys(&mut self, block: &mut Block<'_>) {

@@ -1,0 +1,13 @@
+//! The crate as its callers use it, on trees of files held in memory.
+
+mod corpus;
+mod errors;
+mod fuzz;
+mod infer;
+mod merging;
+mod plan;
+mod schedule;
+mod schedule_properties;
+mod select;
+mod settings;
+mod support;
