@@ -5,7 +5,7 @@ use std::any::Any;
 use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
 
 use crate::time::{Duration, Time};
-use crate::value::{JsonForm, Object, Value, descend};
+use crate::value::{JsonForm, Object, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EncodeError {
@@ -27,15 +27,33 @@ impl Diagnose for EncodeError {
 
 pub(crate) type Encoded<T = ()> = Result<T, EncodeError>;
 
-/// Writes one level of a value, unless it is too deep or `written` bytes are too many already.
-pub(crate) fn nested(
-    limits: &Limits,
-    depth: usize,
-    written: usize,
-    write: impl FnOnce() -> Encoded,
-) -> Encoded {
-    limits.check(Limit::RenderBytes, written)?;
-    descend(limits, depth, write)
+/// Bounds the time and memory that writing takes, since a value may share its parts exponentially.
+pub(crate) struct Budget<'a> {
+    pub limits: &'a Limits,
+    values: usize,
+}
+
+impl<'a> Budget<'a> {
+    /// What visiting a value counts for besides its text, which may be a single byte or none.
+    const BYTES_PER_VALUE: usize = 32;
+    /// The most that escaping makes of one byte.
+    const LONGEST_ESCAPE: usize = 6;
+
+    pub fn new(limits: &'a Limits) -> Self {
+        Self { limits, values: 0 }
+    }
+
+    /// Counts a value that is about to be added to `written` bytes.
+    pub fn value(&mut self, written: usize) -> Encoded {
+        self.values += 1;
+        self.text(written, &[])
+    }
+
+    /// Makes sure that there is room for the text, however it is escaped.
+    pub fn text(&self, written: usize, text: &[u8]) -> Encoded {
+        let most = written + self.values * Self::BYTES_PER_VALUE + text.len() * Self::LONGEST_ESCAPE;
+        Ok(self.limits.check(Limit::RenderBytes, most)?)
+    }
 }
 
 /// An object as an encoder sees it that knows nothing of JSON's field names.

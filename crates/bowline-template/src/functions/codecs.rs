@@ -214,6 +214,12 @@ mod tests {
     }
 
     #[test]
+    fn no_writer_lets_escapes_outgrow_the_limit() {
+        let text = Value::from("\x01".repeat(1 << 16));
+        assert_eq!(limits_hit(VALUE, &text), [Some(Limit::RenderBytes); 11]);
+    }
+
+    #[test]
     fn no_reader_takes_text_that_would_fill_the_memory() {
         assert_eq!(limits_hit(TEXT, &"[1,".repeat(30_000).into()), [Some(Limit::RenderBytes); 6]);
     }

@@ -2,11 +2,11 @@ use std::fmt::Write as _;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Limit, Limits};
+use bowline_core::Limits;
 
-use crate::encode::{EncodeError, Encoded, nested, write_escape};
+use crate::encode::{Budget, EncodeError, Encoded, write_escape};
 use crate::format::{Notation, format_float};
-use crate::value::{JsonForm, Value};
+use crate::value::{JsonForm, Value, descend};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
@@ -20,7 +20,7 @@ pub enum Style {
 
 /// The value as Go writes it, with keys in byte order. A `serde_json` tree converts with `Value::from`.
 pub fn to_string(value: &Value, style: Style, limits: &Limits) -> Result<String, EncodeError> {
-    let mut writer = Writer { out: String::new(), style, limits };
+    let mut writer = Writer { out: String::new(), style, budget: Budget::new(limits) };
     writer.value(value, 0)?;
     Ok(writer.out)
 }
@@ -43,11 +43,12 @@ pub(crate) fn check_finite(number: f64) -> Encoded {
 struct Writer<'a> {
     out: String,
     style: Style,
-    limits: &'a Limits,
+    budget: Budget<'a>,
 }
 
 impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Encoded {
+        self.budget.value(self.out.len())?;
         match value {
             Value::Nil => self.out.push_str("null"),
             Value::List(list) if list.is_nil() => self.out.push_str("null"),
@@ -57,7 +58,7 @@ impl Writer<'_> {
             Value::Uint8(number) => self.display(number),
             Value::Uint64(number) => self.display(number),
             Value::Float(number) => self.float(*number)?,
-            Value::String(text) => write_string(&mut self.out, text, self.style),
+            Value::String(text) => self.string(text)?,
             Value::Bytes(bytes) => self.out.extend(["\"", &BASE64_STANDARD.encode(bytes), "\""]),
             Value::List(list) => self.collection(['[', ']'], list.iter().map(|item| (None, item)), depth)?,
             Value::Map(map) => {
@@ -72,7 +73,7 @@ impl Writer<'_> {
                 }
             },
         }
-        Ok(self.limits.check(Limit::RenderBytes, self.out.len())?)
+        Ok(())
     }
 
     fn collection<'v>(
@@ -81,7 +82,7 @@ impl Writer<'_> {
         members: impl Iterator<Item = (Option<&'v [u8]>, &'v Value)>,
         depth: usize,
     ) -> Encoded {
-        nested(self.limits, depth + 1, self.out.len(), || {
+        descend(self.budget.limits, depth + 1, || {
             self.out.push(opening);
             let start = self.out.len();
             for (key, value) in members {
@@ -90,7 +91,7 @@ impl Writer<'_> {
                 }
                 self.new_line(depth + 1);
                 if let Some(key) = key {
-                    write_string(&mut self.out, key, self.style);
+                    self.string(key)?;
                     self.out.push_str(if self.style == Style::Indented { ": " } else { ":" });
                 }
                 self.value(value, depth + 1)?;
@@ -101,6 +102,12 @@ impl Writer<'_> {
             self.out.push(closing);
             Ok(())
         })
+    }
+
+    fn string(&mut self, text: &[u8]) -> Encoded {
+        self.budget.text(self.out.len(), text)?;
+        write_string(&mut self.out, text, self.style);
+        Ok(())
     }
 
     fn new_line(&mut self, depth: usize) {

@@ -1,15 +1,15 @@
-use bowline_core::{Limit, Limits};
+use bowline_core::Limits;
 
 use super::moment;
-use crate::encode::{EncodeError, Encoded, Reflected, nested, reflect, write_escape};
+use crate::encode::{Budget, EncodeError, Encoded, Reflected, reflect, write_escape};
 use crate::format::{Notation, format_float};
-use crate::value::{List, Str, Value};
+use crate::value::{List, Str, Value, descend};
 
 /// The value as Helm writes it: a table as a document, anything else as it would stand after a `=`.
 ///
 /// Bytes that are not UTF-8 pass through. Nil entries are left out.
 pub(crate) fn write(value: &Value, limits: &Limits) -> Encoded<Vec<u8>> {
-    let mut writer = Writer { out: Vec::new(), left_out: 0, limits };
+    let mut writer = Writer { out: Vec::new(), budget: Budget::new(limits) };
     match Item::of(value) {
         Item::Table(entries) => writer.table(&entries, &mut Vec::new())?,
         Item::Array(items) if holds_tables(&items) => {
@@ -94,14 +94,13 @@ fn float_text(number: f64) -> String {
 
 struct Writer<'a> {
     out: Vec<u8>,
-    /// Entries that cost time but no output count against the limit too.
-    left_out: usize,
-    limits: &'a Limits,
+    budget: Budget<'a>,
 }
 
 impl Writer<'_> {
-    fn size(&self) -> usize {
-        self.out.len() + 8 * self.left_out
+    fn item(&mut self, value: &Value) -> Encoded<Item> {
+        self.budget.value(self.out.len())?;
+        Ok(Item::of(value))
     }
 
     fn put(&mut self, text: &str) {
@@ -109,10 +108,11 @@ impl Writer<'_> {
     }
 
     fn table(&mut self, entries: &[(Str, Value)], path: &mut Vec<Str>) -> Encoded {
-        nested(self.limits, path.len() + 1, self.size(), || {
+        descend(self.budget.limits, path.len() + 1, || {
             in_writing_order(entries).into_iter().try_for_each(|(key, value)| {
                 path.push(key.clone());
-                self.entry(key, Item::of(value), path)?;
+                let item = self.item(value)?;
+                self.entry(key, item, path)?;
                 path.pop();
                 Ok(())
             })
@@ -122,14 +122,14 @@ impl Writer<'_> {
     /// `path` ends with `key`.
     fn entry(&mut self, key: &[u8], item: Item, path: &mut Vec<Str>) -> Encoded {
         match item {
-            Item::Nil => self.left_out += 1,
+            Item::Nil => {}
             Item::Table(entries) => {
                 self.header(["[", "]\n"], path, path.len() == 1)?;
                 self.table(&entries, path)?;
             }
             Item::Array(tables) if holds_tables(&tables) => {
                 for table in tables.iter() {
-                    if let Item::Table(entries) = Item::of(table) {
+                    if let Item::Table(entries) = self.item(table)? {
                         self.header(["[[", "]]\n"], path, true)?;
                         self.table(&entries, path)?;
                     }
@@ -151,8 +151,7 @@ impl Writer<'_> {
         self.indent(path);
         for (index, key) in path.iter().enumerate() {
             self.put(if index == 0 { opening } else { "." });
-            self.key(key);
-            self.limits.check(Limit::RenderBytes, self.size())?;
+            self.key(key)?;
         }
         self.put(closing);
         Ok(())
@@ -163,7 +162,7 @@ impl Writer<'_> {
     }
 
     fn pair(&mut self, key: &[u8], item: Item, depth: usize) -> Encoded {
-        self.key(key);
+        self.key(key)?;
         self.put(" = ");
         self.inline(item, depth)
     }
@@ -172,22 +171,21 @@ impl Writer<'_> {
         match item {
             Item::Nil => return Err(unsupported("cannot encode array with nil element")),
             Item::Bare(text) => self.put(&text),
-            Item::Text(text) => self.quoted(&text),
-            Item::Array(items) => {
-                nested(self.limits, depth + 1, self.size(), || self.array(&items, depth + 1))?
-            }
+            Item::Text(text) => self.quoted(&text)?,
+            Item::Array(items) => descend(self.budget.limits, depth + 1, || self.array(&items, depth + 1))?,
             Item::Table(entries) => {
-                nested(self.limits, depth + 1, self.size(), || self.inline_table(&entries, depth + 1))?;
+                descend(self.budget.limits, depth + 1, || self.inline_table(&entries, depth + 1))?;
             }
         }
-        Ok(self.limits.check(Limit::RenderBytes, self.size())?)
+        Ok(())
     }
 
     fn array(&mut self, items: &[Value], depth: usize) -> Encoded {
         self.put("[");
         for (index, item) in items.iter().enumerate() {
             self.put(if index == 0 { "" } else { ", " });
-            self.inline(Item::of(item), depth)?;
+            let item = self.item(item)?;
+            self.inline(item, depth)?;
         }
         self.put("]");
         Ok(())
@@ -197,8 +195,8 @@ impl Writer<'_> {
     fn inline_table(&mut self, entries: &[(Str, Value)], depth: usize) -> Encoded {
         self.put("{");
         for (index, (key, value)) in in_writing_order(entries).into_iter().enumerate() {
-            match Item::of(value) {
-                Item::Nil => self.left_out += 1,
+            match self.item(value)? {
+                Item::Nil => {}
                 item => {
                     self.pair(key, item, depth)?;
                     self.put(if index + 1 < entries.len() { ", " } else { "" });
@@ -209,17 +207,20 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn key(&mut self, key: &[u8]) {
+    fn key(&mut self, key: &[u8]) -> Encoded {
+        self.budget.text(self.out.len(), key)?;
         if !key.is_empty()
             && key.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
         {
             self.out.extend_from_slice(key);
+            Ok(())
         } else {
-            self.quoted(key);
+            self.quoted(key)
         }
     }
 
-    fn quoted(&mut self, text: &[u8]) {
+    fn quoted(&mut self, text: &[u8]) -> Encoded {
+        self.budget.text(self.out.len(), text)?;
         self.put("\"");
         let mut escape = String::new();
         for &byte in text {
@@ -232,5 +233,6 @@ impl Writer<'_> {
             }
         }
         self.put("\"");
+        Ok(())
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn split(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     let mut start = 0;
     for marker in text.starts_with("---").then_some(0).into_iter().chain(later) {
         let rest = text[marker + 3..].split_inclusive('\n').next().unwrap_or_default();
-        if !rest.trim().chars().next().is_none_or(|first| first == '#') {
+        if rest.trim_start().starts_with(|first| first != '#') {
             return Err(Problem::Separator.at(marker));
         }
         parts.push(start..marker);

@@ -109,7 +109,8 @@ fn size_and_depth_are_limited() {
         let error = object(opening.repeat(100_000)).unwrap_err();
         assert_eq!(error.to_string(), "the limit of 256 levels of nesting is exceeded");
     }
-    assert!(object("- ".repeat(256)).is_ok());
+    let deepest = "[a: ".repeat(128) + &"]".repeat(128);
+    assert_eq!(deserialize::<Json>(deepest.as_bytes(), &Limits::default()), Ok(object(&deepest).unwrap()));
     let error = read_head(b"a: 1", &Limits::default().with(Limit::YamlBytes, 3)).unwrap_err();
     assert!(error.in_file("f").hint.as_ref().unwrap().ends_with("BOWLINE_LIMIT_YAML_BYTES"));
 }

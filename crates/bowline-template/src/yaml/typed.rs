@@ -10,6 +10,7 @@ use serde::de::{self, Deserializer, IntoDeserializer, Visitor};
 use super::error::{Fault, Problem};
 use super::resolve::Scalar;
 use super::tree::{Node, View};
+use crate::value::with_stack;
 
 pub(super) fn read<T: de::DeserializeOwned>(root: Node) -> Result<T, Fault> {
     T::deserialize(root)
@@ -72,8 +73,8 @@ impl<'de> Deserializer<'de> for Node<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         self.claim(match self.view() {
-            View::List => self.deserialize_seq(visitor),
-            View::Map => self.deserialize_map(visitor),
+            View::List => with_stack(|| self.deserialize_seq(visitor)),
+            View::Map => with_stack(|| self.deserialize_map(visitor)),
             View::Scalar(Scalar::Null) => visitor.visit_unit(),
             View::Scalar(&Scalar::Bool(value)) => visitor.visit_bool(value),
             View::Scalar(&Scalar::Int(value)) => visitor.visit_i64(value),

@@ -8,14 +8,14 @@ use std::borrow::Cow;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Limit, Limits};
+use bowline_core::Limits;
 
 use super::resolve::float_text;
 use super::{Numbers, source};
-use crate::encode::{EncodeError, Encoded, Reflected, nested, reflect};
+use crate::encode::{Budget, EncodeError, Encoded, Reflected, reflect};
 use crate::format::{Notation, format_float};
 use crate::json;
-use crate::value::{JsonForm, Object, Str, Value};
+use crate::value::{JsonForm, Object, Str, Value, descend};
 use page::Page;
 use style::Style;
 
@@ -35,7 +35,7 @@ pub enum Dialect {
 
 /// The value as a document, with its final line break. A `serde_json` tree converts with `Value::from`.
 pub fn to_string(value: &Value, dialect: Dialect, limits: &Limits) -> Result<String, EncodeError> {
-    let mut emitter = Emitter { page: Page::default(), dialect, limits };
+    let mut emitter = Emitter { page: Page::default(), dialect, budget: Budget::new(limits) };
     emitter.value(value, Place { after: After::Nothing, indent: 0, depth: 0 })?;
     Ok(emitter.page.finish())
 }
@@ -66,11 +66,12 @@ impl Place {
 struct Emitter<'a> {
     page: Page,
     dialect: Dialect,
-    limits: &'a Limits,
+    budget: Budget<'a>,
 }
 
 impl Emitter<'_> {
     fn value(&mut self, value: &Value, place: Place) -> Encoded {
+        self.budget.value(self.page.len())?;
         let through_json = self.dialect == Dialect::Kubernetes;
         match value {
             Value::Nil => self.page.word("null"),
@@ -83,18 +84,20 @@ impl Emitter<'_> {
             Value::Float(number) if through_json => self.page.word(&float_through_json(*number)?),
             Value::Float(number) => self.page.word(&float_text(*number)),
             Value::String(text) if through_json => {
-                self.text(&text_through_json(text, self.limits)?, place)?
+                self.text(&text_through_json(text, &self.budget)?, place)?
             }
             Value::String(text) => self.bytes(text, place)?,
             Value::Bytes(bytes) if through_json => self.text(&BASE64_STANDARD.encode(bytes), place)?,
-            Value::Bytes(_) => self.list(&value.to_list().unwrap_or_else(|| Vec::new().into()), place)?,
+            Value::Bytes(bytes) => {
+                self.list(&bytes.iter().copied().map(Value::Uint8).collect::<Vec<_>>(), place)?
+            }
             Value::List(list) => self.list(list, place)?,
             Value::Map(map) => {
                 self.sorted_map(map.entries().iter().map(|(key, value)| (&**key, value)), place)?
             }
             Value::Object(object) => self.object(&**object, place)?,
         }
-        Ok(self.limits.check(Limit::RenderBytes, self.page.len())?)
+        Ok(())
     }
 
     fn object(&mut self, object: &dyn Object, place: Place) -> Encoded {
@@ -125,7 +128,7 @@ impl Emitter<'_> {
         if place.after == After::Key && self.dialect == Dialect::Kubernetes {
             place.indent -= 2;
         }
-        nested(self.limits, place.depth + 1, self.page.len(), || {
+        descend(self.budget.limits, place.depth + 1, || {
             items.iter().enumerate().try_for_each(|(index, item)| {
                 self.start_entry(index, place);
                 self.page.word("-");
@@ -141,7 +144,7 @@ impl Emitter<'_> {
     ) -> Encoded {
         let mut entries = entries
             .map(|(key, value)| match self.dialect {
-                Dialect::Kubernetes => Ok((key_through_json(key, self.limits)?, value)),
+                Dialect::Kubernetes => Ok((key_through_json(key, &self.budget)?, value)),
                 Dialect::Pretty => Ok((Cow::Borrowed(key), value)),
             })
             .collect::<Encoded<Vec<_>>>()?;
@@ -153,7 +156,7 @@ impl Emitter<'_> {
         if entries.is_empty() {
             self.page.word("{}");
         }
-        nested(self.limits, place.depth + 1, self.page.len(), || {
+        descend(self.budget.limits, place.depth + 1, || {
             entries.iter().enumerate().try_for_each(|(index, (key, value))| {
                 self.start_entry(index, place);
                 let after = self.key(key, place)?;
@@ -202,13 +205,11 @@ impl Emitter<'_> {
 
     fn scalar(&mut self, text: &str, style: Style, place: Place) -> Encoded {
         let indent = place.indent.max(2);
-        // Indenting each line of a long text deep in a tree can multiply its size.
-        if text.len() > 1 << 16 {
-            let lines = text.matches(|character| {
-                character == ' ' && indent > page::WIDTH / 2 || style::is_break(character)
-            });
-            self.limits.check(Limit::RenderBytes, self.page.len() + lines.count() * indent)?;
-        }
+        // Each line is indented, and deep in a tree each word may get a line of its own.
+        let may_break =
+            |character| style::is_break(character) || (character == ' ' && indent > page::WIDTH / 2);
+        let lines = if text.len() > page::WIDTH { text.matches(may_break).count() } else { 0 };
+        self.budget.text(self.page.len() + lines * indent, text.as_bytes())?;
         self.page.scalar(text, style, indent, self.dialect == Dialect::Kubernetes);
         Ok(())
     }
@@ -247,20 +248,28 @@ fn survives_json(text: &str) -> bool {
 }
 
 /// Helm reads its own JSON back as YAML. That refuses some control characters, and folds at U+0085.
-fn text_through_json<'a>(text: &'a [u8], limits: &Limits) -> Encoded<Cow<'a, str>> {
+fn text_through_json<'a>(text: &'a [u8], budget: &Budget) -> Encoded<Cow<'a, str>> {
     match str::from_utf8(text) {
         Ok(text) if survives_json(text) => Ok(Cow::Borrowed(text)),
-        _ => Ok(reread(&json::quoted(text), limits)?.as_str().map(Str::to_string).unwrap_or_default().into()),
+        _ => {
+            budget.text(0, text)?;
+            Ok(reread(&json::quoted(text), budget.limits)?
+                .as_str()
+                .map(Str::to_string)
+                .unwrap_or_default()
+                .into())
+        }
     }
 }
 
 /// A key must besides fit on one line and in the length that YAML allows.
-fn key_through_json<'a>(key: &'a [u8], limits: &Limits) -> Encoded<Cow<'a, [u8]>> {
+fn key_through_json<'a>(key: &'a [u8], budget: &Budget) -> Encoded<Cow<'a, [u8]>> {
     if key.len() <= LONGEST_SIMPLE_KEY && str::from_utf8(key).is_ok_and(survives_json) {
         return Ok(Cow::Borrowed(key));
     }
-    reread(&format!("{{{}:0}}", json::quoted(key)), limits)?;
-    Ok(text_through_json(key, limits)?.into_owned().into_bytes().into())
+    budget.text(0, key)?;
+    reread(&format!("{{{}:0}}", json::quoted(key)), budget.limits)?;
+    Ok(text_through_json(key, budget)?.into_owned().into_bytes().into())
 }
 
 fn reread(json: &str, limits: &Limits) -> Encoded<Value> {
