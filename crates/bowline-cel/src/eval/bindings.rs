@@ -1,0 +1,64 @@
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use crate::Type;
+
+/// JSON that an expression reads in place.
+#[derive(Clone)]
+pub struct Data<'a> {
+    pub(super) json: &'a Json,
+    pub(super) shape: Type,
+}
+
+impl<'a> Data<'a> {
+    /// Read through a schema: format `byte` gives bytes, `date-time` a timestamp, `number` a double.
+    pub fn typed(json: &'a Json, shape: &Type) -> Self {
+        Self { json, shape: shape.clone() }
+    }
+}
+
+impl<'a> From<&'a Json> for Data<'a> {
+    fn from(json: &'a Json) -> Self {
+        Self { json, shape: Type::Dyn }
+    }
+}
+
+/// Why a function of the caller gave no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallError {
+    /// What it looks for does not exist yet.
+    Pending,
+    /// The reason is shown as it is, so it should not quote the arguments.
+    Failed(String),
+}
+
+type Function<'a> = Box<dyn Fn(&[Json]) -> Result<Data<'a>, CallError> + Send + Sync + 'a>;
+
+/// The values of variables, and the caller's functions. A variable that is not bound is pending.
+#[derive(Default)]
+pub struct Bindings<'a> {
+    pub(super) variables: BTreeMap<&'a str, Data<'a>>,
+    pub(super) functions: BTreeMap<&'a str, Function<'a>>,
+}
+
+impl<'a> Bindings<'a> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Binds a variable, in place of any earlier value.
+    pub fn variable(&mut self, name: &'a str, data: impl Into<Data<'a>>) -> &mut Self {
+        self.variables.insert(name, data.into());
+        self
+    }
+
+    pub fn function(
+        &mut self,
+        name: &'a str,
+        function: impl Fn(&[Json]) -> Result<Data<'a>, CallError> + Send + Sync + 'a,
+    ) -> &mut Self {
+        self.functions.insert(name, Box::new(function));
+        self
+    }
+}
