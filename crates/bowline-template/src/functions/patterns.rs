@@ -12,7 +12,10 @@ use crate::value::{List, ListType, Value};
 
 // A bad pattern fails the plain forms too, by a panic in Sprig. Only `regexMatch` forgives it.
 pub static FUNCTIONS: &[Function] = &[
-    Function::new("regexMatch", &[Text, Text], |cx, args| is_match(cx, args).or(Ok(false.into()))),
+    Function::new("regexMatch", &[Text, Text], |cx, args| match is_match(cx, args) {
+        Err(CallError::Failed(_)) => Ok(false.into()),
+        outcome => outcome,
+    }),
     Function::new("mustRegexMatch", &[Text, Text], is_match),
     Function::new("regexFind", &[Text, Text], find),
     Function::new("mustRegexFind", &[Text, Text], find),
@@ -28,20 +31,23 @@ pub static FUNCTIONS: &[Function] = &[
 ];
 
 /// The first two arguments, which all these functions have in common.
-fn search(args: Args<'_>) -> CallResult<(Arc<Pattern>, Subject<'_>)> {
-    let source = args.str(0);
+fn search<'a>(cx: &mut Context<'_>, args: Args<'a>) -> CallResult<(Arc<Pattern>, Subject<'a>)> {
+    let (source, text) = (args.str(0), args.str(1));
     let pattern = Pattern::cached(source)
         .map_err(|error| CallError::new(format!("error parsing regexp: {error}: `{source}`")))?;
-    Ok((pattern, Subject::new(args.str(1))))
+    cx.spend_on_bytes(text.len().saturating_mul(pattern.weight()))?;
+    // The subject keeps a list of the places that are not UTF-8.
+    cx.check_items(text.utf8_chunks().map(|chunk| chunk.invalid().len()).sum())?;
+    Ok((pattern, Subject::new(text)))
 }
 
-fn is_match(_: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    let (pattern, subject) = search(args)?;
+fn is_match(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
+    let (pattern, subject) = search(cx, args)?;
     Ok(pattern.is_match(&subject).into())
 }
 
-fn find(_: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    let (pattern, subject) = search(args)?;
+fn find(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
+    let (pattern, subject) = search(cx, args)?;
     let found = pattern.matches(&subject).next().unwrap_or_default();
     Ok(args.str(1)[found].into())
 }
@@ -51,7 +57,7 @@ fn no_strings() -> Value {
 }
 
 fn find_all(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    let (pattern, subject) = search(args)?;
+    let (pattern, subject) = search(cx, args)?;
     let found = string_list(
         cx,
         pattern.matches(&subject).take(at_most(args.int(2))).map(|range| &args.str(1)[range]),
@@ -60,18 +66,20 @@ fn find_all(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
 }
 
 fn replace_expanding(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    replace(cx, args, &Replacement::template(args.str(2)))
+    replace(cx, args, Replacement::Template(args.str(2)))
 }
 
 fn replace_literally(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    replace(cx, args, &Replacement::literal(args.str(2)))
+    replace(cx, args, Replacement::Literal(args.str(2)))
 }
 
-fn replace(cx: &Context<'_>, args: Args<'_>, replacement: &Replacement<'_>) -> CallResult {
-    let (pattern, subject) = search(args)?;
+fn replace(cx: &mut Context<'_>, args: Args<'_>, replacement: Replacement<'_>) -> CallResult {
+    let (pattern, subject) = search(cx, args)?;
     let mut result = Vec::with_capacity(args.str(1).len());
     pattern.replace(&subject, replacement, |piece| -> Result<(), LimitExceeded> {
         cx.check_bytes(result.len() + piece.len())?;
+        // Even empty pieces take time, and there can be one for each `$` in each match.
+        cx.spend_on_items(1)?;
         result.extend_from_slice(piece);
         Ok(())
     })?;
@@ -79,7 +87,7 @@ fn replace(cx: &Context<'_>, args: Args<'_>, replacement: &Replacement<'_>) -> C
 }
 
 fn split(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
-    let (pattern, subject) = search(args)?;
+    let (pattern, subject) = search(cx, args)?;
     let (text, most) = (args.str(1), at_most(args.int(2)));
     if most == 0 {
         return Ok(no_strings());

@@ -163,7 +163,10 @@ fn spaced(
 
 fn quote(cx: &mut Context<'_>, args: Args<'_>) -> CallResult {
     spaced(cx, args, |out, value| {
-        format::write_quoted(out, &cx.to_string(value)?);
+        let text = cx.to_string(value)?;
+        let longest_escape = |byte: &u8| if matches!(byte, b' '..=b'~') { 1 } else { r"\xff".len() };
+        cx.check_bytes(text.iter().map(longest_escape).sum())?;
+        format::write_quoted(out, &text);
         Ok(())
     })
 }

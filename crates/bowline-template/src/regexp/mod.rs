@@ -72,7 +72,7 @@ impl Pattern {
     pub fn replace<E>(
         &self,
         subject: &Subject<'_>,
-        replacement: &Replacement<'_>,
+        replacement: Replacement<'_>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut copied = 0;
@@ -80,25 +80,31 @@ impl Pattern {
             let found = subject.group(&captures, 0).unwrap_or(copied..copied);
             write(&subject.bytes[copied..found.start])?;
             copied = found.end;
-            for part in &replacement.0 {
-                let group = match *part {
-                    Part::Text(text) => {
-                        write(text)?;
-                        continue;
-                    }
-                    Part::Number(number) => subject.group(&captures, number),
-                    Part::Name(name) => {
-                        self.groups_named(name).find_map(|number| subject.group(&captures, number))
-                    }
-                };
-                write(&subject.bytes[group.unwrap_or_default()])?;
+            let group = |name: &str| {
+                let mut numbers = self.group_numbers(name);
+                &subject.bytes
+                    [numbers.find_map(|number| subject.group(&captures, number)).unwrap_or_default()]
+            };
+            match replacement {
+                Replacement::Literal(text) => write(text)?,
+                Replacement::Template(template) => expand(template, group, &mut write)?,
             }
         }
         write(&subject.bytes[copied..])
     }
 
-    fn groups_named(&self, name: &str) -> impl Iterator<Item = usize> {
-        self.group_names.iter().enumerate().filter(move |(_, it)| *it == name).map(|(number, _)| number)
+    /// The group that a number stands for, or those with a name.
+    fn group_numbers(&self, name: &str) -> impl Iterator<Item = usize> {
+        let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
+        let is_meant = move |(index, own): &(usize, &String)| {
+            number.map_or(*own == name, |number: usize| number == *index)
+        };
+        self.group_names.iter().enumerate().filter(is_meant).map(|(index, _)| index)
+    }
+
+    /// Roughly how much longer than a simple pattern this one takes to search a text.
+    pub fn weight(&self) -> usize {
+        1 + self.regex.memory_usage() / 4096
     }
 }
 
@@ -139,43 +145,41 @@ impl<'a> Subject<'a> {
 }
 
 /// What a match is replaced with.
-pub struct Replacement<'a>(Vec<Part<'a>>);
-
-enum Part<'a> {
-    Text(&'a [u8]),
-    Number(usize),
-    Name(&'a str),
+#[derive(Clone, Copy)]
+pub enum Replacement<'a> {
+    Literal(&'a [u8]),
+    /// With `$1`, `$name`, `${name}` and `$$`. A name is as long as it can be, so `$1x` is not `${1}x`.
+    Template(&'a [u8]),
 }
 
-impl<'a> Replacement<'a> {
-    pub fn literal(text: &'a [u8]) -> Self {
-        Self(vec![Part::Text(text)])
-    }
-
-    /// Reads `$1`, `$name`, `${name}` and `$$`. A name is as long as it can be, so `$1x` is not `${1}x`.
-    pub fn template(template: &'a [u8]) -> Self {
-        let mut parts = Vec::new();
-        for chunk in template.utf8_chunks() {
-            let mut rest = chunk.valid();
-            while let Some((text, after)) = rest.split_once('$') {
-                let dollar = || (Part::Text(b"$"), after.strip_prefix('$').unwrap_or(after));
-                let (part, after) = take_reference(after).unwrap_or_else(dollar);
-                parts.extend([Part::Text(text.as_bytes()), part]);
-                rest = after;
-            }
-            parts.extend([Part::Text(rest.as_bytes()), Part::Text(chunk.invalid())]);
+fn expand<'a, E>(
+    template: &[u8],
+    group: impl Fn(&str) -> &'a [u8],
+    mut write: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    for chunk in template.utf8_chunks() {
+        let mut rest = chunk.valid();
+        while let Some((text, after)) = rest.split_once('$') {
+            let (value, after) = match take_reference(after) {
+                Some((name, after)) => (group(name), after),
+                None => (&b"$"[..], after.strip_prefix('$').unwrap_or(after)),
+            };
+            write(text.as_bytes())?;
+            write(value)?;
+            rest = after;
         }
-        Self(parts)
+        write(rest.as_bytes())?;
+        write(chunk.invalid())?;
     }
+    Ok(())
 }
 
-fn take_reference(text: &str) -> Option<(Part<'_>, &str)> {
+/// The name of a group at the start of `text`, and what follows it.
+fn take_reference(text: &str) -> Option<(&str, &str)> {
     let (text, closing) = text.strip_prefix('{').map_or((text, ""), |text| (text, "}"));
     let (name, rest) =
         text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
-    let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
-    let rest = rest.strip_prefix(closing).filter(|_| !name.is_empty())?;
-    Some((number.map_or(Part::Name(name), Part::Number), rest))
+    Some((name, rest.strip_prefix(closing).filter(|_| !name.is_empty())?))
 }
 
 /// Escapes every character that has a meaning in a pattern.
@@ -200,7 +204,7 @@ mod tests {
     fn replace(pattern: &Pattern, subject: &[u8], template: &str) -> Vec<u8> {
         let mut output = Vec::new();
         let write = |piece: &[u8]| std::io::Write::write_all(&mut output, piece);
-        pattern.replace(&Subject::new(subject), &Replacement::template(template.as_bytes()), write).unwrap();
+        pattern.replace(&Subject::new(subject), Replacement::Template(template.as_bytes()), write).unwrap();
         output
     }
 
