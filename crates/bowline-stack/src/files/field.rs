@@ -82,11 +82,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn error(self, error: impl Into<Diagnostic>) {
-        self.file.problems.borrow_mut().error(error.into().with_location(self.place().location()));
+        self.file.problems.borrow_mut().error(self.place().blame(error));
     }
 
     pub fn warn(self, warning: impl Into<Diagnostic>) {
-        self.file.problems.borrow_mut().warn(warning.into().with_location(self.place().location()));
+        self.file.problems.borrow_mut().warn(self.place().blame(warning));
     }
 
     /// Reports something that has no effect: an error, except in a file written for torque.

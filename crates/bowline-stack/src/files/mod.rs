@@ -178,8 +178,7 @@ impl Loader<'_> {
         let file = self.parse(folder, name).map_err(|error| self.problems.error(error)).ok()?;
         file.lenient.set(lenient);
         if let Some(position) = file.document.surplus {
-            let warning = Diagnostic::from(FileError::SurplusDocument);
-            file.problems.borrow_mut().warn(warning.with_location(file.source.place(position).location()));
+            file.problems.borrow_mut().warn(file.source.place(position).blame(FileError::SurplusDocument));
         }
         Some(file)
     }
@@ -194,8 +193,8 @@ impl Loader<'_> {
         size.map_err(|limit| Diagnostic::from(limit).with_location(Location::file(&shown)))?;
         let text = text::decode(&bytes).map_err(|cause| LoadError::NotText { file: shown.clone(), cause })?;
         let source = Source::new(shown, &text);
-        let document = yaml::parse(source.text(), limits)
-            .map_err(|(error, at)| Diagnostic::from(error).with_location(source.place(at).location()))?;
+        let document =
+            yaml::parse(source.text(), limits).map_err(|(error, at)| source.place(at).blame(error))?;
         let home = variables("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         Ok(File { source, document, dir, home, lenient: false.into(), problems: Default::default() })
     }

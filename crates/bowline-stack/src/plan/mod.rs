@@ -226,9 +226,7 @@ fn declared_needs(declaration: &Declaration, names: &Names<'_>, problems: &mut P
                     .or_insert_with(|| Need { declared: Some(place.clone()), ..names.edge(from, node) });
             }
             Err(miss) => {
-                problems.error(
-                    Diagnostic::from(names.explain(from, reference, miss)).with_location(place.location()),
-                );
+                problems.error(place.blame(names.explain(from, reference, miss)));
             }
         }
     }

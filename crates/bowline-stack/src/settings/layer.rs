@@ -43,7 +43,12 @@ macro_rules! settings {
                 })*
             }
 
-            pub(super) fn read_variables(&mut self, variables: Variables<'_>, command: Command, problems: &mut Problems) {
+            pub(super) fn read_variables(
+                &mut self,
+                variables: Variables<'_>,
+                command: Command,
+                problems: &mut Problems,
+            ) {
                 $(if let Some(text) = variable(variables, &for_command($suffix, command).to_uppercase()) {
                     let read = parse(text).and_then(|given| assign(&mut self.$name, given, $range));
                     read.unwrap_or_else(|error| problems.error(error));

@@ -122,7 +122,10 @@ enum SettingError {
     Unreadable { origin: Origin, expected: &'static str, found: String },
     #[error("{origin} must be {expected}")]
     OutOfRange { origin: Origin, expected: &'static str },
-    #[error("{} is {}, which is more than the concurrency of {} from {}", min.origin, min.value, max.value, max.origin)]
+    #[error(
+        "{} is {}, which is more than the concurrency of {} from {}",
+        min.origin, min.value, max.value, max.origin
+    )]
     MinAboveConcurrency { min: Given<usize>, max: Given<usize> },
     #[error("{0} has no effect without a git range")]
     NoGitRange(Origin),

@@ -7,6 +7,7 @@ use bowline_stack::{Changes, Selector, When};
 
 use crate::support::{TestStack, groups, node, release};
 
+#[expect(clippy::print_stderr, reason = "a skipped test says so")]
 fn corpus() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
     if !folder.is_dir() {

@@ -66,6 +66,16 @@ fn a_missing_key_is_reported_beside_a_similar_anchor() {
 }
 
 #[test]
+fn a_no_break_space_is_pointed_out() {
+    for (text, place) in
+        [("name:\u{a0}shop\ndefaults: {}", (1, 6)), ("defaults:\n\u{a0}\u{a0}tags: []", (2, 1))]
+    {
+        let note = format!("line {} has the invisible character U+00A0 in column {}", place.0, place.1);
+        assert!(stack(text).messages().contains(&note), "{text}");
+    }
+}
+
+#[test]
 fn faulty_hooks() {
     let root = "\
 hooks:
