@@ -58,6 +58,8 @@ impl Options<'_> {
 enum RenderError {
     #[error("`{name}` is a library chart, which cannot be installed")]
     Library { file: String, name: String },
+    #[error("the chart has `apiVersion: {version}`, but only v1 and v2 are supported")]
+    ApiVersion { file: String, version: String },
     #[error("the chart needs Kubernetes `{range}`, but the version is {version}")]
     KubeVersion { file: String, range: String, version: String },
     #[error("this file, or what it renders to, is not UTF-8 text")]
@@ -66,7 +68,10 @@ enum RenderError {
 
 impl Diagnose for RenderError {
     fn location(&self) -> Option<Location> {
-        let (Self::Library { file, .. } | Self::KubeVersion { file, .. } | Self::NotText { file }) = self;
+        let (Self::Library { file, .. }
+        | Self::ApiVersion { file, .. }
+        | Self::KubeVersion { file, .. }
+        | Self::NotText { file }) = self;
         Some(Location::file(file))
     }
 
@@ -79,7 +84,7 @@ impl Diagnose for RenderError {
                         .to_owned(),
                 )
             }
-            Self::KubeVersion { .. } => None,
+            Self::ApiVersion { .. } | Self::KubeVersion { .. } => None,
             Self::NotText { .. } => {
                 Some("save files as UTF-8, and pass binary data through `b64enc`".to_owned())
             }
@@ -137,6 +142,9 @@ fn check_installable(
     warnings: &mut BTreeSet<String>,
 ) -> Result<(), RenderError> {
     let (metadata, file) = (&chart.metadata, chart.path_of("Chart.yaml"));
+    if !matches!(&*metadata.api_version, "v1" | "v2") {
+        return Err(RenderError::ApiVersion { file, version: metadata.api_version.clone() });
+    }
     if metadata.is_library() {
         return Err(RenderError::Library { file, name: metadata.name.clone() });
     }

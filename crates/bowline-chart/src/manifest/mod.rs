@@ -41,7 +41,7 @@ pub(crate) struct InvalidDocument {
     pub template: String,
     /// The offending line of the output and the few before it, each with its number.
     context: Vec<String>,
-    source: yaml::Error,
+    source: Box<yaml::Error>,
 }
 
 impl InvalidDocument {
@@ -50,14 +50,14 @@ impl InvalidDocument {
         let start = document.as_ptr().addr().saturating_sub(output.as_ptr().addr());
         let line = output.bytes().take(start).filter(|&byte| byte == b'\n').count() + source.line();
         // What a Secret holds must not reach a log.
-        let is_secret = document.lines().any(|line| line.starts_with("kind:") && line.contains("Secret"));
+        let is_secret = document.lines().any(|line| line.contains("kind") && line.contains("Secret"));
         let lines = output.lines().zip(1..=line).skip(line.saturating_sub(3));
         let context = if is_secret {
             vec![format!("at line {line} of the output")]
         } else {
             lines.map(|(text, number)| format!("output line {number}: {text:.120}")).collect()
         };
-        Self { template: template.to_owned(), context, source }
+        Self { template: template.to_owned(), context, source: Box::new(source) }
     }
 }
 

@@ -4,10 +4,24 @@ use std::sync::Arc;
 
 use bowline_template::regexp::{Pattern, Subject};
 use jsonschema::{Draft, Keyword, ValidationError};
-use serde_json::Value as Json;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Map, Value as Json};
 
 /// What `pattern` is renamed to, so that it is not checked as a JavaScript pattern.
 pub(super) const GO_PATTERN: &str = "x-go-pattern";
+
+/// What Helm tolerates in a reference, as in `#/definitions/Map<string, []int>`.
+const NOT_IN_URL: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'[')
+    .add(b']')
+    .add(b'{')
+    .add(b'}')
+    .add(b'|')
+    .add(b'^');
 
 /// Removes `$schema` and gives the draft that it names, in any of the spellings that Helm accepts.
 pub(super) fn take_draft(schema: &mut Json) -> Draft {
@@ -22,7 +36,7 @@ pub(super) fn take_draft(schema: &mut Json) -> Draft {
     drafts.into_iter().find(|(name, _)| url.contains(name)).map_or(Draft::Draft202012, |(_, draft)| draft)
 }
 
-/// Renames every `pattern`, and removes each `$schema` below the top that Helm would not look at.
+/// Rewrites a schema so that it means to our validator what it means to Helm's.
 pub(super) fn adapt(schema: &mut Json) {
     let mut pending = vec![(schema, true)];
     while let Some((schema, is_top)) = pending.pop() {
@@ -34,13 +48,7 @@ pub(super) fn adapt(schema: &mut Json) {
             }
             _ => continue,
         };
-        if keywords.get("pattern").is_some_and(Json::is_string) {
-            let pattern = keywords.remove("pattern");
-            keywords.insert(GO_PATTERN.to_owned(), pattern.into());
-        }
-        if !is_top && !keywords.contains_key("$id") && keywords.get("$schema").is_some_and(Json::is_string) {
-            keywords.remove("$schema");
-        }
+        adapt_keywords(keywords, is_top);
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
                 ("const" | "enum" | "default" | "examples", _) => {}
@@ -51,6 +59,32 @@ pub(super) fn adapt(schema: &mut Json) {
             }
         }
     }
+}
+
+fn adapt_keywords(keywords: &mut Map<String, Json>, is_top: bool) {
+    let is_resource = is_top || keywords.contains_key("$id");
+    *keywords = Map::from_iter(std::mem::take(keywords).into_iter().filter_map(|(keyword, value)| {
+        match (keyword.as_str(), value) {
+            ("contentEncoding" | "contentMediaType", Json::String(_)) => None,
+            ("$schema", Json::String(_)) if !is_resource => None,
+            ("$ref" | "$id", Json::String(url)) => {
+                Some((keyword, utf8_percent_encode(&url, NOT_IN_URL).to_string().into()))
+            }
+            ("pattern", pattern @ Json::String(_)) => Some((GO_PATTERN.to_owned(), pattern)),
+            ("patternProperties", Json::Object(schemas)) => Some((
+                keyword,
+                schemas.into_iter().map(|(key, schema)| (escape_dashes(key), schema)).collect(),
+            )),
+            (_, value) => Some((keyword, value)),
+        }
+    }));
+}
+
+/// Go reads the `-` of `[\w-.]` as itself, and JavaScript as a broken range.
+fn escape_dashes(pattern: String) -> String {
+    [r"\w", r"\d", r"\s"]
+        .iter()
+        .fold(pattern, |pattern, class| pattern.replace(&format!("{class}-"), &format!(r"{class}\x2d")))
 }
 
 /// The `pattern` keyword, in Go's syntax as in Helm rather than in JavaScript's.

@@ -1,6 +1,8 @@
 //! Checking each chart's values against its `values.schema.json`.
 
+mod compiled;
 mod dialect;
+mod formats;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -8,12 +10,17 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use bowline_core::{Diagnose, Diagnostic, ErrorClass, Location, text};
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Draft, Retrieve, Uri, ValidationError, Validator};
-use serde_json::Value as Json;
+use jsonschema::{Draft, Retrieve, Uri, ValidationError};
+use serde_json::{Value as Json, json};
 
 use crate::chart::File;
 use crate::resolve::Node;
+use compiled::{Compiled, MAX_LINKS};
 use dialect::{GO_PATTERN, GoPattern, adapt, take_draft};
+use formats::FORMATS;
+
+/// The keyword of a schema that could not be fetched, which is an error only if something uses it.
+const UNAVAILABLE: &str = "x-unavailable";
 
 /// Fetches what a schema refers to with an `http`, `https` or `file` URL.
 pub trait SchemaLoader: Send + Sync {
@@ -26,6 +33,8 @@ enum SchemaError {
     NotJson(Location, #[source] serde_json::Error),
     #[error("the values schema is invalid at `{at}`: {problem}")]
     Invalid { file: String, at: String, problem: String },
+    #[error("the values schema exceeds the limit of {MAX_LINKS} references and levels that lead to them")]
+    TooManyLinks { file: String },
     #[error("cannot load `{url}`, to which the values schema refers")]
     Reference { file: String, url: String, source: Diagnostic },
     #[error("the values do not meet the chart's schema ({})", text::count(failures.len(), "failure"))]
@@ -40,9 +49,10 @@ impl Diagnose for SchemaError {
     fn location(&self) -> Option<Location> {
         Some(match self {
             Self::NotJson(location, _) => location.clone(),
-            Self::Invalid { file, .. } | Self::Reference { file, .. } | Self::Violated { file, .. } => {
-                Location::file(file)
-            }
+            Self::Invalid { file, .. }
+            | Self::TooManyLinks { file }
+            | Self::Reference { file, .. }
+            | Self::Violated { file, .. } => Location::file(file),
         })
     }
 
@@ -55,7 +65,7 @@ impl Diagnose for SchemaError {
 #[derive(Clone)]
 pub(crate) struct Schema {
     pub file: File,
-    validator: Arc<Mutex<Option<Arc<Validator>>>>,
+    validator: Arc<Mutex<Option<Arc<Compiled>>>>,
 }
 
 impl From<File> for Schema {
@@ -75,7 +85,7 @@ impl Schema {
         &self,
         path: &str,
         loader: Option<&Arc<dyn SchemaLoader>>,
-    ) -> Result<Arc<Validator>, SchemaError> {
+    ) -> Result<Arc<Compiled>, SchemaError> {
         let mut compiled = self.validator.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(validator) = &*compiled {
             return Ok(validator.clone());
@@ -84,29 +94,31 @@ impl Schema {
     }
 }
 
-fn compile(
-    bytes: &[u8],
-    path: &str,
-    loader: Option<Arc<dyn SchemaLoader>>,
-) -> Result<Validator, SchemaError> {
+fn compile(bytes: &[u8], path: &str, loader: Option<Arc<dyn SchemaLoader>>) -> Result<Compiled, SchemaError> {
     let mut schema: Json = serde_json::from_slice(bytes)
         .map_err(|error| SchemaError::NotJson(Location::at(path, error.line(), error.column()), error))?;
     let draft = take_draft(&mut schema);
     adapt(&mut schema);
     let failed_fetch = Arc::new(OnceLock::new());
-    let options = jsonschema::options()
+    let options = FORMATS
+        .into_iter()
+        .fold(jsonschema::options(), |options, (name, check)| options.with_format(name, check))
         .with_draft(draft)
         .with_base_uri("file:///values.schema.json")
         .should_validate_formats(matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7))
         .with_keyword(GO_PATTERN, |_, source, _| GoPattern::compile(source))
+        .with_keyword(UNAVAILABLE, |_, _, _| Err(ValidationError::schema("unavailable")))
         .with_retriever(Retriever { loader, failed_fetch: failed_fetch.clone() });
-    options.build(&schema).map_err(|error| match failed_fetch.get().cloned() {
-        Some((url, source)) => SchemaError::Reference { file: path.into(), url, source },
-        None => SchemaError::Invalid {
-            file: path.into(),
-            at: error.instance_path().to_string(),
-            problem: error.to_string(),
-        },
+    let compiled = Compiled::new(&schema, |schema| options.build(schema));
+    compiled.ok_or_else(|| SchemaError::TooManyLinks { file: path.into() })?.map_err(|error| {
+        match failed_fetch.get().cloned() {
+            Some((url, source)) => SchemaError::Reference { file: path.into(), url, source },
+            None => SchemaError::Invalid {
+                file: path.into(),
+                at: error.instance_path().to_string(),
+                problem: error.to_string(),
+            },
+        }
     })
 }
 
@@ -130,10 +142,10 @@ impl Retriever {
 
 impl Retrieve for Retriever {
     fn retrieve(&self, url: &Uri<String>) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
-        self.fetch(url.as_str()).map_err(|error| {
-            self.failed_fetch.get_or_init(|| (url.to_string(), error.clone()));
-            error.into()
-        })
+        Ok(self.fetch(url.as_str()).unwrap_or_else(|error| {
+            self.failed_fetch.get_or_init(|| (url.to_string(), error));
+            json!({UNAVAILABLE: true})
+        }))
     }
 }
 
@@ -149,9 +161,9 @@ pub(crate) fn validate(
     while let Some((node, values, prefix)) = pending.pop() {
         if let Some(schema) = &node.chart.schema {
             let file = node.chart.path_of(&schema.file.name);
-            failures.extend(
-                schema.validator(&file, loader)?.iter_errors(values).map(|error| describe(&error, &prefix)),
-            );
+            schema.validator(&file, loader)?.with(|validator| {
+                failures.extend(validator.iter_errors(values).map(|error| describe(&error, &prefix)));
+            });
             first_file = first_file.or((!failures.is_empty()).then_some(file));
         }
         let children = node.children.iter().rev();

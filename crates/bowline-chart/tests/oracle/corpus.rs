@@ -23,7 +23,6 @@ struct Case<'a> {
 }
 
 #[test]
-#[expect(clippy::print_stderr)]
 fn public_charts_render_as_in_helm() {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/charts");
     let folder = env::var_os("BOWLINE_CORPUS").map_or_else(beside, PathBuf::from);

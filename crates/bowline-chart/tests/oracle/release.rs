@@ -217,3 +217,13 @@ fn charts_that_multiply_themselves_are_refused() {
         .file("charts/c/values.yaml", "m: {a: 1}");
     assert!(circular.bowline().unwrap_err().message.contains("levels of nesting"));
 }
+
+#[test]
+fn a_long_chain_of_schema_references_is_followed() {
+    let link = |at: usize| json!({"allOf": [{"$ref": format!("#/$defs/{at}")}]});
+    let mut definitions: Json = (0..3000).map(|at| (at.to_string(), link(at + 1))).collect();
+    definitions["3000"] = json!({"required": ["a"]});
+    let schema = json!({"$ref": "#/$defs/0", "$defs": definitions});
+    let error = TestChart::new().file("values.schema.json", schema.to_string()).bowline().unwrap_err();
+    assert_eq!(error.notes, ["at /: \"a\" is a required property"]);
+}

@@ -181,6 +181,7 @@ fn charts_that_cannot_be_installed_are_refused() {
     let error = |more| with_chart(TestChart::new(), "", "c", more, "").assert_refused().to_string();
     assert_eq!(error("type: library"), "chart/Chart.yaml: `c` is a library chart, which cannot be installed");
     assert!(error("kubeVersion: <1.30").ends_with("needs Kubernetes `<1.30`, but the version is v1.34.3"));
+    assert!(error("apiVersion: v3").ends_with("only v1 and v2 are supported"));
     assert!(error("dependencies: [{name: sub}]").ends_with("missing from charts/: sub"));
     let chart = with_chart(TestChart::new(), "charts/sub/", "sub", "", "").flag("--set", "sub=false");
     assert!(chart.assert_refused().message.starts_with("the values under `sub`"));
@@ -224,4 +225,34 @@ fn schemas_are_read_by_their_draft() {
     chart("", all.clone(), "a-.").assert_output();
     chart("http://json-schema.org/draft-07/schema#", all, "a-.").assert_output();
     chart("", json!({"pattern": r"^\w$"}), "é").assert_refused();
+}
+
+#[test]
+fn schemas_are_read_as_loosely_as_in_helm() {
+    let accepted = [
+        (json!({"$ref": "#/definitions/Map<a, []b>"}), "a"),
+        (json!({"$schema": "http://json-schema.org/schema#", "contentEncoding": "base64"}), "!"),
+        (json!({"format": "uri"}), "https://example.com/{{ .Release.Name }}"),
+        (json!({"format": "uri-reference"}), "a b"),
+        (json!({"format": "hostname"}), "ab--c.example."),
+        (json!({"format": "regex"}), r"(?i)[\w-.]"),
+        (json!({"format": "duration"}), "PT5M"),
+        (json!({"patternProperties": {r"^[\w-.]+\d-$": {}}}), "a"),
+    ];
+    let chart = |cases: &[(Json, &str)]| {
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "definitions": {"Map<a, []b>": {}, "unused": {"$ref": "absent.json#/a"}},
+            "properties": {"v": {"items": Vec::from_iter(cases.iter().map(|(rule, _)| rule))}},
+        });
+        let values = json!({"v": Vec::from_iter(cases.iter().map(|(_, value)| value))});
+        TestChart::new()
+            .file("values.schema.json", schema.to_string())
+            .file("values.yaml", values.to_string())
+    };
+    chart(&accepted).assert_output();
+    let refused = ["uri", "hostname", "regex", "semver", "uuid", "duration"]
+        .map(|name| (json!({"format": name}), "5m("));
+    assert_eq!(chart(&refused).assert_refused().notes.len(), refused.len());
+    assert_eq!(chart(&refused).helm().unwrap_err().matches("- at ").count(), refused.len());
 }
