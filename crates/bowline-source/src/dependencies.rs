@@ -1,5 +1,7 @@
 //! Which versions of its missing dependencies a chart is to get.
 
+use std::collections::BTreeSet;
+
 use bowline_chart::{Chart, Dependency, Lock};
 use bowline_core::{Diagnostic, Digest, Location};
 use serde::Serialize;
@@ -10,37 +12,49 @@ use crate::task::Result;
 
 /// The dependencies that are not under `charts/`, with aliases expanded and the versions of `Chart.lock`.
 pub(crate) async fn missing(chart: &Chart, site: &Site, locator: &Locator) -> Result<Vec<Dependency>> {
-    let is_missing = |name: &str| chart.missing_dependencies().any(|missing| missing.name == name);
-    let mut declared = chart.metadata().dependencies.clone();
-    for (at, dependency) in declared.iter_mut().enumerate() {
-        let locked = chart
-            .lock()
-            .and_then(|lock| lock.dependencies.get(at))
-            .filter(|locked| locked.name == dependency.name);
-        dependency.repository = match (locator.expand(&dependency.repository).await, locked) {
-            (Ok(url), _) => url,
-            // The lock says what the alias meant where it was written; its digest vouches for that.
-            (Err(_), Some(locked)) => locked.repository.clone(),
-            (Err(_), None) if !is_missing(&dependency.name) => continue,
-            (Err(error), None) => return Err(error.or_location(&Location::file(site.name_of("Chart.yaml")))),
-        };
-    }
-    let mut wanted = match chart.lock() {
-        Some(lock) if !is_current(chart, &declared, lock) => return Err(stale(site)),
-        Some(lock) => lock.dependencies.clone(),
+    let declared = &chart.metadata().dependencies;
+    let chosen = match chart.lock() {
+        Some(lock) if !is_current(chart, lock) => return Err(stale(site)),
+        Some(lock) => &lock.dependencies,
         None => declared,
     };
-    wanted.retain(|dependency| is_missing(&dependency.name));
+    let absent: BTreeSet<&String> = chart.missing_dependencies().map(|missing| &missing.name).collect();
+    let mut wanted = Vec::new();
+    for (declared, chosen) in
+        declared.iter().zip(chosen).filter(|(declared, _)| absent.contains(&declared.name))
+    {
+        let repository = match alias_of(declared) {
+            None => chosen.repository.clone(),
+            Some(alias) => match locator.url_of(alias).await {
+                Ok(url) => url,
+                // The lock says what the alias meant where it was written.
+                Err(_) if chart.lock().is_some() => chosen.repository.clone(),
+                Err(error) => return Err(error.or_location(&Location::file(site.name_of("Chart.yaml")))),
+            },
+        };
+        wanted.push(Dependency { repository, ..chosen.clone() });
+    }
     Ok(wanted)
 }
 
-fn is_current(chart: &Chart, declared: &[Dependency], lock: &Lock) -> bool {
+fn alias_of(dependency: &Dependency) -> Option<&str> {
+    dependency.repository.strip_prefix('@').or_else(|| dependency.repository.strip_prefix("alias:"))
+}
+
+fn is_current(chart: &Chart, lock: &Lock) -> bool {
     #[derive(Serialize)]
     struct Helm2<'a> {
         dependencies: &'a [Dependency],
     }
     let metadata = chart.metadata();
-    lock.digest == hash(&[declared, &lock.dependencies])
+    // Helm hashes aliases as the URLs that it then writes into the lock.
+    let mut expanded = metadata.dependencies.clone();
+    for (declared, locked) in expanded.iter_mut().zip(&lock.dependencies) {
+        if alias_of(declared).is_some() {
+            declared.repository.clone_from(&locked.repository);
+        }
+    }
+    lock.digest == hash(&[&expanded, &lock.dependencies])
         || (metadata.api_version == "v1"
             && lock.digest == hash(&Helm2 { dependencies: &metadata.dependencies }))
 }

@@ -124,8 +124,7 @@ impl Fetcher {
     }
 
     async fn once(&self, remote: &Remote, locked: Option<Pin>) -> Result<Content> {
-        // Boxed, to keep the futures of callers small.
-        self.contents.get((remote.key(), locked.is_some()), Box::pin(self.obtain(remote, locked))).await
+        self.contents.get((remote.key(), locked.is_some()), self.obtain(remote, locked)).await
     }
 
     async fn obtain(&self, remote: &Remote, locked: Option<Pin>) -> Result<Content> {

@@ -14,7 +14,7 @@ mod locate;
 mod lock;
 mod oci;
 mod options;
-mod program;
+pub mod program;
 mod remote;
 mod repository;
 mod secrets;

@@ -104,17 +104,13 @@ impl Locator {
         self.in_repository(repository, name, version, self.anonymous()).await
     }
 
-    /// A dependency's repository, with `@name` or `alias:name` replaced by its URL.
-    pub async fn expand(&self, repository: &str) -> Result<String> {
-        let Some(alias) = repository.strip_prefix('@').or_else(|| repository.strip_prefix("alias:")) else {
-            return Ok(repository.to_owned());
-        };
-        match self.alias(alias).await? {
-            Some((url, _)) => Ok(url),
-            None => Err(self
-                .unknown_alias(Diagnostic::new(format!("the repository `{repository}` is unknown")), alias)
-                .await?),
+    pub async fn url_of(&self, alias: &str) -> Result<String> {
+        if let Some((url, _)) = self.alias(alias).await? {
+            return Ok(url);
         }
+        Err(self
+            .unknown_alias(Diagnostic::new(format!("the repository `@{alias}` is unknown")), alias)
+            .await?)
     }
 
     fn anonymous(&self) -> Access {

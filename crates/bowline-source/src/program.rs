@@ -14,7 +14,7 @@ use crate::Environment;
 const STDERR_KEPT: u64 = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum ProgramError {
+pub enum ProgramError {
     #[error("the program `{0}` was not found")]
     NotFound(String),
     #[error("cannot run `{0}`")]
@@ -39,7 +39,7 @@ impl Diagnose for ProgramError {
     }
 }
 
-pub(crate) struct Output {
+pub struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: String,
@@ -53,7 +53,7 @@ impl Output {
     }
 }
 
-pub(crate) fn command(program: impl AsRef<OsStr>, environment: &Environment) -> Command {
+pub fn command(program: impl AsRef<OsStr>, environment: &Environment) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(environment.variables()).kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -61,7 +61,7 @@ pub(crate) fn command(program: impl AsRef<OsStr>, environment: &Environment) -> 
 }
 
 /// Runs a [`command`] to its end. A bad exit status is for the caller to judge.
-pub(crate) async fn run(
+pub async fn run(
     command: &mut Command,
     input: &[u8],
     timeout: Duration,

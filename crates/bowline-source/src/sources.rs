@@ -1,7 +1,8 @@
 //! The charts and files of one run.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bowline_chart::{Chart, Dependency};
 use bowline_core::{Diagnostic, Digest, Limit, Location};
@@ -16,7 +17,7 @@ use crate::http::redact;
 use crate::locate::{Locator, Place};
 use crate::lock::Pins;
 use crate::remote::{Origin, Remote};
-use crate::task::{OnceMap, Result, blocking};
+use crate::task::{OnceMap, Result, blocking, locked};
 use crate::{ChartRequest, Options, dependencies, files, git, version};
 
 const DEEPEST_DEPENDENCY: usize = 32;
@@ -37,7 +38,7 @@ pub struct Sources {
     fetcher: Fetcher,
     /// Charts on disk as they lie there, and with their dependencies added.
     bare: OnceMap<PathBuf, Arc<Chart>>,
-    complete: OnceMap<PathBuf, Arc<Chart>>,
+    complete: Mutex<HashMap<PathBuf, Arc<Chart>>>,
     archives: OnceMap<Digest, Arc<Chart>>,
     checkouts: OnceMap<Digest, Arc<TempDir>>,
     files: OnceMap<PathBuf, Bytes>,
@@ -57,7 +58,7 @@ impl Sources {
             fetcher: Fetcher::new(Arc::clone(&options), pins),
             options,
             bare: OnceMap::default(),
-            complete: OnceMap::default(),
+            complete: Mutex::default(),
             archives: OnceMap::default(),
             checkouts: OnceMap::default(),
             files: OnceMap::default(),
@@ -70,10 +71,10 @@ impl Sources {
             Place::Local(path) => {
                 let not_found = format!("the chart `{}` was not found", request.reference);
                 let site = Site::local(&path).map_err(|error| error.context(not_found))?;
-                (self.on_disk(&site).await?, Some(site.path), false)
+                (self.on_disk(&site, &[]).await?, Some(site.path), false)
             }
             Place::Checkout(remote, path) => {
-                (self.on_disk(&self.checkout(&remote, &path).await?).await?, None, false)
+                (self.on_disk(&self.checkout(&remote, &path).await?, &[]).await?, None, false)
             }
             Place::Download(remote) => (self.download(&remote).await?, None, !remote.requested.is_empty()),
         };
@@ -131,61 +132,74 @@ impl Sources {
         Site::checkout(folder.path(), format!("{}/", remote.key().source))?.join(path)
     }
 
-    async fn on_disk(&self, site: &Site) -> Result<Arc<Chart>> {
-        self.complete.get(site.path.clone(), self.with_dependencies(site, &[])).await
-    }
-
-    /// Not shared between tasks, since two that entered a cycle at different charts would wait for each other.
-    fn with_dependencies<'a>(
-        &'a self,
-        site: &'a Site,
-        parents: &'a [&'a Site],
-    ) -> BoxFuture<'a, Result<Arc<Chart>>> {
+    /// Tasks share the result but do not wait for each other: two that entered a cycle would wait for ever.
+    fn on_disk<'a>(&'a self, site: &'a Site, parents: &'a [&'a Site]) -> BoxFuture<'a, Result<Arc<Chart>>> {
         async move {
+            if let Some(chart) = locked(&self.complete).get(&site.path) {
+                return Ok(Arc::clone(chart));
+            }
             let (owned, limits) = (site.clone(), self.options.limits);
-            let bare =
-                self.bare.get(site.path.clone(), blocking(move || owned.load(&limits).map(Arc::new))).await?;
-            if bare.missing_dependencies().next().is_none() {
-                return Ok(bare);
+            let load = blocking(move || owned.load(&limits).map(Arc::new));
+            let mut chart = self.bare.get(site.path.clone(), load).await?;
+            if chart.missing_dependencies().next().is_some() {
+                let chain = [parents, &[site]].concat();
+                check_chain(&chain)?;
+                self.add_dependencies(Arc::make_mut(&mut chart), site, &chain).await?;
             }
-            let chain = [parents, &[site]].concat();
-            check_chain(&chain)?;
-            let missing = dependencies::missing(&bare, site, &self.locator).await?;
-            let found =
-                join_all(missing.iter().map(|dependency| self.dependency(dependency, site, &chain))).await;
-            let mut chart = Chart::clone(&bare);
-            for (dependency, subchart) in missing.iter().zip(found) {
-                chart.add_dependency(subchart.map_err(|error| {
-                    let error = error.context(format!("cannot get the dependency `{}`", dependency.name));
-                    error.or_location(&Location::file(site.name_of("Chart.yaml")))
-                })?);
-            }
-            Ok(Arc::new(chart))
+            Ok(Arc::clone(locked(&self.complete).entry(site.path.clone()).or_insert(chart)))
         }
         .boxed()
     }
 
-    async fn dependency(
+    async fn add_dependencies(&self, chart: &mut Chart, site: &Site, chain: &[&Site]) -> Result<()> {
+        let missing = dependencies::missing(chart, site, &self.locator).await?;
+        // Downloads run together. Folders go one by one, so that a chart which many share is visited once.
+        let downloads =
+            join_all(missing.iter().map(|dependency| self.downloaded_dependency(dependency))).await;
+        for (dependency, downloaded) in missing.iter().zip(downloads) {
+            let found = match downloaded.transpose() {
+                Some(downloaded) => downloaded,
+                None => self.dependency_on_disk(dependency, site, chain).await,
+            };
+            chart.add_dependency(found.and_then(|found| require_name(found, dependency)).map_err(
+                |error| {
+                    let error = error.context(format!("cannot get the dependency `{}`", dependency.name));
+                    error.or_location(&Location::file(site.name_of("Chart.yaml")))
+                },
+            )?);
+        }
+        Ok(())
+    }
+
+    async fn downloaded_dependency(&self, dependency: &Dependency) -> Result<Option<Arc<Chart>>> {
+        let Dependency { name, version, repository, .. } = dependency;
+        if repository.is_empty() || repository.starts_with("file://") {
+            return Ok(None);
+        }
+        self.download(&self.locator.dependency(repository, name, version).await?).await.map(Some)
+    }
+
+    async fn dependency_on_disk(
         &self,
         dependency: &Dependency,
         parent: &Site,
         chain: &[&Site],
     ) -> Result<Arc<Chart>> {
-        let Dependency { name, version, repository, .. } = dependency;
-        let chart = if let Some(path) = repository.strip_prefix("file://") {
-            let site = parent.join(path)?;
-            let chart = self.with_dependencies(&site, chain).await?;
-            require_version(&chart, &site.shown, version)?;
-            chart
-        } else if repository.is_empty() {
-            return Err(Diagnostic::new("it is not under charts/, and has no `repository`"));
-        } else {
-            self.download(&self.locator.dependency(repository, name, version).await?).await?
-        };
-        match &chart.metadata().name {
-            found if found == name => Ok(chart),
-            found => Err(Diagnostic::new(format!("the chart at {} is called `{found}`", redact(repository)))),
-        }
+        let path = dependency.repository.strip_prefix("file://");
+        let site = parent
+            .join(path.ok_or_else(|| Diagnostic::new("it is not under charts/, and has no `repository`"))?)?;
+        let chart = self.on_disk(&site, chain).await?;
+        require_version(&chart, &site.shown, &dependency.version).map(|()| chart)
+    }
+}
+
+fn require_name(chart: Arc<Chart>, dependency: &Dependency) -> Result<Arc<Chart>> {
+    match &chart.metadata().name {
+        found if *found == dependency.name => Ok(chart),
+        found => Err(Diagnostic::new(format!(
+            "the chart at {} is called `{found}`",
+            redact(&dependency.repository)
+        ))),
     }
 }
 

@@ -21,7 +21,12 @@ impl<K, V> Default for OnceMap<K, V> {
 }
 
 impl<K: Hash + Eq + Clone, V: Clone> OnceMap<K, V> {
-    pub async fn get(&self, key: K, work: impl Future<Output = Result<V>>) -> Result<V> {
+    pub fn get(&self, key: K, work: impl Future<Output = Result<V>>) -> impl Future<Output = Result<V>> {
+        // Each `async` layer holds its own copy of `work`; nested unboxed, they overflow a thread's stack.
+        self.share(key, Box::pin(work))
+    }
+
+    async fn share(&self, key: K, work: impl Future<Output = Result<V>>) -> Result<V> {
         let cell = Arc::clone(locked(&self.0).entry(key.clone()).or_default());
         let result = cell.get_or_init(|| work).await.clone();
         if result.as_ref().is_err_and(|error| error.class.is_retryable()) {

@@ -96,7 +96,7 @@ impl Secrets {
         let Reference { provider, path } = Reference::parse(reference)?;
         let config = self.config().await?;
         let (name, provider) = config.provider(provider)?;
-        self.values.get((name.clone(), path.to_owned()), Box::pin(provider.get(path, &self.options))).await
+        self.values.get((name.clone(), path.to_owned()), provider.get(path, &self.options)).await
     }
 
     async fn config(&self) -> Result<Arc<Config>> {
