@@ -12,6 +12,9 @@ use crate::value::{Map, MapType, Value, memory};
 /// Reading a string counts for this many times less work than making one.
 const READING_DISCOUNT: usize = 4;
 
+/// Making a string from a list or map, as `toYaml` does, counts for this many times more.
+const ENCODING_COST: usize = 8;
+
 impl Renderer<'_> {
     pub(super) fn call(
         &mut self,
@@ -57,7 +60,9 @@ impl Renderer<'_> {
         let made = usize::try_from(memory::held().wrapping_sub(before)).unwrap_or(0);
         let read: usize = args.strs(0).map(|text| text.len()).sum();
         self.context.check_memory(0)?;
-        self.context.spend_on_bytes(made + read / READING_DISCOUNT)?;
+        let encodes = made > 0 && result.as_str().is_some() && args.iter().any(Value::is_container);
+        self.context
+            .spend_on_bytes(if encodes { made * ENCODING_COST } else { made } + read / READING_DISCOUNT)?;
         Ok(result)
     }
 

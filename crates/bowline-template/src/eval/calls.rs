@@ -22,6 +22,9 @@ const MOST_INCLUDES: usize = 1001;
 /// About how much stack an open block or parenthesis takes.
 const STACK_PER_LEVEL: usize = 1024;
 
+/// Parsing counts for this many times more work than copying the tree would.
+const PARSING_COST: usize = 3;
+
 /// The name under which errors show the text given to `tpl`.
 const SNIPPET_FILE: &str = "(tpl)";
 
@@ -106,7 +109,7 @@ impl<'a> Renderer<'a> {
             Failure::new((*error.mistake).into(), error.offset).leave(&unparsed).called_by(Call::Tpl, offset)
         })?;
         let footprint = template.footprint + text.len() + size_of::<Snippet>() + size_of::<Body>();
-        within(self.context.spend_on_bytes(footprint), offset)?;
+        within(self.context.spend_on_bytes(PARSING_COST * footprint), offset)?;
         // The cache counts as memory that the render holds, so it must stay well below the limit.
         self.snippets.footprint += footprint;
         if self.snippets.footprint > self.context.limits().get(Limit::RenderBytes) / 16 {

@@ -86,10 +86,11 @@ impl<'a> Renderer<'a> {
     pub fn render(&mut self, name: &str, data: &Value) -> Result<Vec<u8>, Diagnostic> {
         let template = self.find(name.as_bytes())?;
         self.root = data.clone();
-        let outcome = self.run(&template, data.clone());
-        let text = self.take_finished(0);
+        // An earlier file may have failed halfway.
+        self.out.clear();
         self.arguments.clear();
-        outcome.map_err(|failure| failure.into_diagnostic())?;
+        self.run(&template, data.clone()).map_err(|failure| failure.into_diagnostic())?;
+        let text = self.take_finished(0);
         self.emitted += text.len();
         Ok(text)
     }

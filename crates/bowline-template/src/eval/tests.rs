@@ -217,6 +217,7 @@ fn runaway_templates_are_refused_with_the_limit_named() {
         (looped("`a`", "$v = print $v $v", "1"), "RENDER_BYTES"),
         (looped("dict", "$_ := set $v (print .) (repeat 100000 `a`)", "1"), "RENDER_BYTES"),
         (looped("list 1", "$v = concat $v $v", "1"), "RENDER_ITEMS"),
+        ("{{ repeat 1000000 `a` | printf `% #x` }}".into(), "RENDER_BYTES"),
         ("{{ tpl (repeat 100000 `{{1}}`) . }}".into(), "RENDER_BYTES"),
         (doubled("$v"), "RENDER_ITEMS"),
         (doubled("deepCopy $v"), "RENDER_BYTES"),

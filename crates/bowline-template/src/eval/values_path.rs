@@ -31,7 +31,7 @@ fn path_to(values: Value, target: &Map) -> Option<String> {
     let mut budget = MOST_VISITED;
     while let Some((path, depth, value)) = queue.pop_front() {
         let mut visit = |step: &dyn Fn() -> String, child: &Value| {
-            if depth < MOST_DEPTH && matches!(child, Value::Map(_) | Value::List(_)) {
+            if depth < MOST_DEPTH && child.is_container() {
                 queue.push_back((step(), depth + 1, child.clone()));
             }
             budget = budget.saturating_sub(1);

@@ -7,6 +7,9 @@ use crate::value::{Map, Object, Value, descend};
 
 type Printed = Result<(), LimitExceeded>;
 
+/// The most that one byte of a string can turn into, under `% #x`.
+const LONGEST_ESCAPE: usize = " 0xff".len();
+
 pub(super) struct Printer<'a> {
     out: &'a mut Vec<u8>,
     spec: Spec,
@@ -37,6 +40,11 @@ impl<'a> Printer<'a> {
 
     fn value(&mut self, value: &Value) -> Printed {
         let (spec, out) = (&self.spec, &mut *self.out);
+        if let Value::String(text) | Value::Bytes(text) = value
+            && (spec.go_syntax || matches!(spec.verb, 'q' | 'x' | 'X'))
+        {
+            self.limits.check(Limit::RenderBytes, LONGEST_ESCAPE * text.len())?;
+        }
         let suits_verb = match value {
             Value::Nil => {
                 self.write(if self.spec.go_syntax { "interface {}(nil)" } else { "<nil>" });

@@ -1,7 +1,5 @@
 //! Go's view of bytes as characters, and its quoted forms of them.
 
-use std::io::Write;
-
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
 /// The characters of a Go string. A byte that is not part of valid UTF-8 comes as an error.
@@ -33,26 +31,34 @@ pub fn write_quoted(out: &mut Vec<u8>, text: &[u8]) {
 }
 
 pub(super) fn write_between(out: &mut Vec<u8>, text: &[u8], quote: u8, ascii_only: bool) {
-    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && *byte != quote && *byte != b'\\';
-    let (plain, rest) = text.split_at(text.iter().take_while(|byte| is_plain(byte)).count());
     out.reserve(text.len() + 2);
     out.push(quote);
-    out.extend_from_slice(plain);
-    for rune in runes(rest) {
-        // Writing to a vector cannot fail.
-        let _ = match rune {
-            Ok(c) if c == char::from(quote) || c == '\\' => write!(out, "\\{c}"),
-            Ok(c) if is_print(c) && (c.is_ascii() || !ascii_only) => {
-                out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes())
+    for chunk in text.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match (character, character as u8) {
+                (' '..='~', byte) if byte == quote || byte == b'\\' => out.extend_from_slice(&[b'\\', byte]),
+                (' '..='~', byte) => out.push(byte),
+                ('\x07'..='\r', byte) => out.extend_from_slice(&[b'\\', b"abtnvfr"[usize::from(byte - 7)]]),
+                ('\0'..='\x7f', byte) => write_escape(out, b'x', &[byte]),
+                _ if !ascii_only && is_print(character) => {
+                    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+                }
+                ('\0'..='\u{ffff}', _) => write_escape(out, b'u', &(character as u16).to_be_bytes()),
+                _ => write_escape(out, b'U', &u32::from(character).to_be_bytes()),
             }
-            Ok(c @ '\x07'..='\r') => out.write_all(&[b'\\', b"abtnvfr"[c as usize - 7]]),
-            Ok(c @ '\0'..='\x7f') => write!(out, "\\x{:02x}", u32::from(c)),
-            Ok(c @ '\0'..='\u{ffff}') => write!(out, "\\u{:04x}", u32::from(c)),
-            Ok(c) => write!(out, "\\U{:08x}", u32::from(c)),
-            Err(byte) => write!(out, "\\x{byte:02x}"),
-        };
+        }
+        chunk.invalid().iter().for_each(|&byte| write_escape(out, b'x', &[byte]));
     }
     out.push(quote);
+}
+
+fn write_escape(out: &mut Vec<u8>, letter: u8, code: &[u8]) {
+    out.extend_from_slice(&[b'\\', letter]);
+    code.iter().for_each(|&byte| out.extend_from_slice(&hex_digits(byte)));
+}
+
+pub(super) fn hex_digits(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }
 
 /// Whether the text can stand unchanged between backquotes on one line.

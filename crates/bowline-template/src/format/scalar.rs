@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::float::{Notation, format_float};
-use super::quote::{fits_backquotes, is_print, runes, write_between};
+use super::quote::{fits_backquotes, hex_digits, is_print, runes, write_between};
 
 /// A directive such as `%-8.3f`.
 #[derive(Clone, Copy, Debug)]
@@ -195,7 +195,7 @@ impl Spec {
             if self.sharp && (self.space || index == 0) {
                 text.extend(b"0x");
             }
-            text.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+            text.extend(hex_digits(*byte));
         }
         if self.verb == 'X' {
             text.make_ascii_uppercase();

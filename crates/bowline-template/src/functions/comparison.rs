@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+use bowline_core::Diagnostic;
+
 use super::Param::Any;
 use super::{Args, CallError, CallResult, Context, Function};
 use crate::value::{Object, Value, descend};
@@ -65,7 +67,7 @@ fn incomparable(left: &Value, right: &Value) -> CallError {
     let mixes = |a: &Value, b: &Value| matches!(a, Value::Float(_)) && b.as_integer().is_some();
     if mixes(left, right) || mixes(right, left) {
         let hint = "a number from a values file is a float64; convert it with `int`";
-        return bowline_core::Diagnostic::new(message).with_hint(hint).into();
+        return Diagnostic::new(message).with_hint(hint).into();
     }
     CallError::new(message)
 }

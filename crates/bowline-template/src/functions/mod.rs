@@ -113,3 +113,12 @@ impl CallError {
         Self::Failed(format!("expected {wanted}, found {found}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn there_are_as_many_names_as_in_helm_and_none_twice() {
+        let distinct: std::collections::BTreeSet<_> = super::names().collect();
+        assert_eq!((super::names().count(), distinct.len()), (240, 240));
+    }
+}
