@@ -1,8 +1,6 @@
 //! Calls of functions, methods and operators.
 
-use bowline_core::text::closest;
-
-use super::{Checker, TypeError};
+use super::{Checker, TypeError, suggest};
 use crate::syntax::{Application, Expr, Kind};
 use crate::{Type, library};
 
@@ -26,6 +24,13 @@ impl<'a> Checker<'a> {
     }
 
     fn built_in(&self, call: &Application, found: Vec<Type>) -> Result<Type, TypeError> {
+        // kro lets numbers of different types be compared, though only inside a macro.
+        if let ("<" | "<=" | ">" | ">=", [left, right]) = (call.name.as_str(), found.as_slice())
+            && !self.locals.is_empty()
+            && [left, right].iter().all(|it| matches!(it, Type::Int | Type::Uint | Type::Double))
+        {
+            return Ok(Type::Bool);
+        }
         let signatures =
             |is_method| library::lookup(&call.name, is_method).iter().flat_map(|it| &it.signatures);
         let (allowed, refused): (Vec<_>, Vec<_>) = signatures(call.is_method)
@@ -50,7 +55,7 @@ impl<'a> Checker<'a> {
 
     /// The parser takes `random.seededStrnig(...)` for a method of a variable `random`.
     fn misspelt_in_namespace(&self, call: &Application) -> Option<String> {
-        let receiver = call.arguments.first().filter(|_| call.is_method)?.as_name()?;
+        let receiver = call.arguments.first().filter(|_| call.is_method)?.as_variable()?;
         let is_namespace =
             || library::names().any(|name| name.split_once('.').is_some_and(|it| it.0 == receiver));
         (self.variable(receiver, false).is_err() && is_namespace())
@@ -59,7 +64,7 @@ impl<'a> Checker<'a> {
 
     fn unknown_function(&self, name: &str) -> TypeError {
         let declared = self.declarations.functions.keys().map(String::as_str);
-        let closest = closest(name, library::names().chain(declared)).map(str::to_owned);
+        let closest = suggest(name, library::names().chain(declared));
         TypeError::UnknownFunction { name: name.to_owned(), closest }
     }
 }

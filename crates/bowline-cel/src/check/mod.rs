@@ -52,10 +52,17 @@ pub fn check(
     declarations: &Declarations,
     limits: &Limits,
 ) -> Result<Type, Vec<Located<TypeError>>> {
-    let mut checker = Checker { declarations, limits, locals: Vec::new(), errors: Vec::new() };
+    let mut checker = Checker::new(declarations, limits);
     let result = checker.check(root).settled();
     checker.errors.sort_by_key(|error| error.offset);
     if checker.errors.is_empty() { Ok(result) } else { Err(checker.errors) }
+}
+
+/// The type of each call of `sum`, by its offset, as far as errors let it be known.
+pub fn sum_types(root: &Expr, declarations: &Declarations, limits: &Limits) -> BTreeMap<usize, Type> {
+    let mut checker = Checker::new(declarations, limits);
+    checker.check(root);
+    checker.sums
 }
 
 struct Checker<'a> {
@@ -63,9 +70,14 @@ struct Checker<'a> {
     limits: &'a Limits,
     locals: Vec<(&'a str, Type)>,
     errors: Vec<Located<TypeError>>,
+    sums: BTreeMap<usize, Type>,
 }
 
 impl<'a> Checker<'a> {
+    fn new(declarations: &'a Declarations, limits: &'a Limits) -> Self {
+        Self { declarations, limits, locals: Vec::new(), errors: Vec::new(), sums: BTreeMap::new() }
+    }
+
     fn check(&mut self, expr: &'a Expr) -> Type {
         // Through variables, a type can double in size at each level of the expression.
         let limits = self.limits;
@@ -87,7 +99,14 @@ impl<'a> Checker<'a> {
             }
             Kind::Has { operand, field } => select(self.check(operand).required(), field).map(|_| Type::Bool),
             Kind::Index { operand, key, optional } => {
-                through_optional(&self.check(operand), *optional, |operand| self.index(operand, key))
+                let operand = self.check(operand);
+                // To kro, `[?key]` of a `dyn` is `dyn`, whereas `.?field` is an optional.
+                through_optional(&operand, *optional && operand != Type::Dyn, |operand| {
+                    self.index(operand, key)
+                })
+            }
+            Kind::Call(call) if call.name == "sum" => {
+                self.call(call).inspect(|total| _ = self.sums.insert(expr.offset, total.clone()))
             }
             Kind::Call(call) => self.call(call),
             Kind::Logic { operands, .. } => {
@@ -120,8 +139,8 @@ impl<'a> Checker<'a> {
         let found = local.or(self.declarations.variables.get(name)).cloned();
         found.or(type_named(name).map(|_| Type::Opaque("type"))).ok_or_else(|| {
             let declared = self.declarations.variables.keys().map(String::as_str);
-            let closest = closest(name, declared.chain(self.locals.iter().map(|(known, _)| *known)));
-            TypeError::UnknownVariable { name: name.to_owned(), closest: closest.map(str::to_owned) }
+            let closest = suggest(name, declared.chain(self.locals.iter().map(|(known, _)| *known)));
+            TypeError::UnknownVariable { name: name.to_owned(), closest }
         })
     }
 
@@ -163,6 +182,12 @@ impl<'a> Checker<'a> {
     }
 }
 
+/// Comparing names takes the product of their lengths, and nobody misspells a very long one.
+fn suggest<'n>(typed: &str, known: impl Iterator<Item = &'n str>) -> Option<String> {
+    const LONGEST: usize = 100;
+    (typed.len() <= LONGEST).then(|| closest(typed, known)).flatten().map(str::to_owned)
+}
+
 fn literal_type(literal: &Literal) -> Type {
     match literal {
         Literal::Null => Type::Null,
@@ -191,7 +216,7 @@ fn select(operand: &Type, field: &str) -> Result<Type, TypeError> {
             object.field(&object.unescape(field)).ok_or_else(|| TypeError::UnknownField {
                 object: object.name().to_owned(),
                 field: field.to_owned(),
-                closest: closest(field, object.field_names()).map(str::to_owned),
+                closest: suggest(field, object.field_names()),
             })
         }
         _ => operand

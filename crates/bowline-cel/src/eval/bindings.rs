@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use crate::Type;
+use crate::{Declarations, Type};
 
 /// JSON that an expression reads in place.
 #[derive(Clone)]
@@ -45,6 +45,14 @@ pub struct Bindings<'a> {
 impl<'a> Bindings<'a> {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(super) fn declarations(&self) -> Declarations {
+        let mut declarations = Declarations::new();
+        for (name, data) in &self.variables {
+            declarations.variable(name, data.shape.clone());
+        }
+        declarations
     }
 
     /// Binds a variable, in place of any earlier value.

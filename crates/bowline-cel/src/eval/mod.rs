@@ -5,6 +5,8 @@ mod bindings;
 mod error;
 mod scoped;
 
+use std::collections::BTreeMap;
+
 pub use bindings::{Bindings, CallError, Data};
 use bowline_core::Limits;
 pub use error::EvalError;
@@ -13,8 +15,8 @@ use serde_json::Value as Json;
 use crate::budget::{Budget, descend};
 use crate::syntax::{Application, Expr, Item, Kind};
 use crate::types::type_named;
-use crate::value::{Fault, Map, Value};
-use crate::{Located, library};
+use crate::value::{Dialect, Fault, Map, Value};
+use crate::{Located, Type, check, library};
 
 /// The most characters of an expression that a message quotes.
 const QUOTED_CHARACTERS: usize = 200;
@@ -26,8 +28,8 @@ pub fn evaluate(
     limits: &Limits,
 ) -> Result<Option<Json>, Located<EvalError>> {
     let budget = Budget::new(limits);
-    let mut evaluator = Evaluator { bindings, budget: &budget, locals: Vec::new() };
-    let result = evaluator.eval(root).and_then(|value| value.to_json(&budget).at(root));
+    let mut evaluator = Evaluator { root, bindings, budget: &budget, locals: Vec::new(), sum_types: None };
+    let result = evaluator.eval(root).and_then(|value| value.to_json(Dialect::Field, &budget).at(root));
     result.map_err(|failure| failure.describe(source))
 }
 
@@ -97,15 +99,17 @@ impl<T, E: Into<Fault>> At<T> for Result<T, E> {
 
 /// Evaluates a tree that lives for `'t` over data that lives for `'d`.
 struct Evaluator<'t, 'd> {
+    root: &'t Expr,
     bindings: &'t Bindings<'d>,
     budget: &'t Budget,
     /// The variables of macros, innermost last. One that failed counts only if it is used.
     locals: Vec<(&'t str, Eval<'t, Value<'d>>)>,
+    sum_types: Option<BTreeMap<usize, Type>>,
 }
 
 impl<'t, 'd> Evaluator<'t, 'd> {
     fn eval(&mut self, expr: &'t Expr) -> Eval<'t, Value<'d>> {
-        self.budget.spend(1).at(expr)?;
+        self.budget.spend(1).and_then(|()| self.budget.spend_bytes(expr.name().len())).at(expr)?;
         descend(|| match &expr.kind {
             Kind::Literal(literal) => Ok(literal.into()),
             Kind::Variable { name, global } => self.variable(expr, name, *global),
@@ -113,10 +117,10 @@ impl<'t, 'd> Evaluator<'t, 'd> {
                 let operand = self.eval(operand)?;
                 self.access(expr, operand, &Value::text(field.as_str()), *optional)
             }
-            Kind::Index { operand, key, optional } => {
-                let (operand, key) = (self.eval(operand)?, self.eval(key)?);
-                self.access(expr, operand, &key, *optional)
-            }
+            Kind::Index { operand, key, optional } => match self.eval(operand)? {
+                empty @ Value::Optional(None) => Ok(empty),
+                operand => self.eval(key).and_then(|key| self.access(expr, operand, &key, *optional)),
+            },
             Kind::Has { operand, field } => self.has(expr, operand, field),
             Kind::Call(call) => self.call(expr, call),
             Kind::Logic { decisive, operands } => {
@@ -164,6 +168,11 @@ impl<'t, 'd> Evaluator<'t, 'd> {
                 _ => arguments.push(self.eval(argument)?),
             }
         }
+        if let ("sum", true, [Value::List(list)]) = (call.name.as_str(), call.is_method, arguments.as_slice())
+            && list.len() == 0
+        {
+            return Ok(self.empty_sum(expr));
+        }
         self.budget.spend_bytes(arguments.iter().map(Value::text_bytes).sum()).at(expr)?;
         let functions = library::lookup(&call.name, call.is_method);
         if functions.is_empty() {
@@ -174,6 +183,17 @@ impl<'t, 'd> Evaluator<'t, 'd> {
         outcome.ok_or_else(|| Failure::types(expr, &arguments))?.at(expr)
     }
 
+    /// No item tells the type of this zero, so the checker has to.
+    fn empty_sum(&mut self, expr: &Expr) -> Value<'d> {
+        let infer = || check::sum_types(self.root, &self.bindings.declarations(), &self.budget.limits);
+        match self.sum_types.get_or_insert_with(infer).get(&expr.offset) {
+            Some(Type::Uint) => Value::Uint(0),
+            Some(Type::Double) => Value::Double(0.0),
+            Some(Type::Duration) => Value::Duration(0),
+            _ => Value::Int(0),
+        }
+    }
+
     fn call_caller(
         &self,
         expr: &'t Expr,
@@ -182,8 +202,9 @@ impl<'t, 'd> Evaluator<'t, 'd> {
     ) -> Eval<'t, Value<'d>> {
         let function = self.bindings.functions.get(call.name.as_str()).filter(|_| !call.is_method);
         let function = function.ok_or(Fault::Invalid("there is no such function")).at(expr)?;
-        let to_json =
-            |value: &Value<'d>| value.to_json(self.budget)?.ok_or(Fault::NotJson(value.type_name()));
+        let to_json = |value: &Value<'d>| {
+            value.to_json(Dialect::Field, self.budget)?.ok_or(Fault::NotJson(value.type_name()))
+        };
         match function(&arguments.iter().map(to_json).collect::<Result<Vec<_>, _>>().at(expr)?) {
             Ok(data) => Value::read(data.json, &data.shape, self.budget).at(expr),
             Err(CallError::Pending) => Err(Failure::pending(expr)),

@@ -91,13 +91,17 @@ fn new_condition<'a>(fields: &Map<'a>, budget: &Budget) -> Outcome<'a> {
 
 /// An object without the condition gives one whose fields are all empty.
 fn find_condition<'a>(object: &Map<'a>, wanted: &str, budget: &Budget) -> Outcome<'a> {
-    if let Some(Fields(status)) = object.field("status", budget)?
-        && let Some(Value::List(conditions)) = status.field("conditions", budget)?
-    {
+    const MALFORMED: Fault = Fault::Invalid("`status.conditions` is not a list of objects");
+    let conditions = match object.field("status", budget)? {
+        Some(Fields(status)) => status.field("conditions", budget)?,
+        Some(_) => return Err(MALFORMED),
+        None => None,
+    };
+    if let Some(conditions) = conditions {
+        let Value::List(conditions) = conditions else { return Err(MALFORMED) };
         for item in conditions.iter(budget) {
-            if let Fields(fields) = item?
-                && *text_field(&fields, "type", budget)? == *wanted
-            {
+            let Fields(fields) = item? else { return Err(MALFORMED) };
+            if *text_field(&fields, "type", budget)? == *wanted {
                 return condition(&fields, budget);
             }
         }

@@ -155,9 +155,10 @@ pub fn extreme<'a>(list: &List<'a>, direction: Ordering, budget: &Budget) -> Out
     })
 }
 
+/// The evaluator answers for an empty list.
 fn sum<'a>(list: &List<'a>, budget: &Budget) -> Outcome<'a> {
     let mut items = list.iter(budget);
-    let first = items.next().unwrap_or(Ok(Int(0)))?;
+    let first = items.next().ok_or(Fault::Types)??;
     if first.as_double().is_none() && !matches!(first, Value::Duration(_)) {
         return Err(Fault::Types);
     }

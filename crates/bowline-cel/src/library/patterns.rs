@@ -33,12 +33,23 @@ pub const TABLE: Table = &[
     ),
 ];
 
-/// Also pays for a search of `text`, which may take as long as the product of the lengths.
+/// A rough count of the pattern's states: `x{500}` has 500.
+fn states(pattern: &str) -> usize {
+    let bounds = pattern
+        .split('{')
+        .skip(1)
+        .filter_map(|rest| rest.split_once('}')?.0.rsplit(',').find_map(|it| it.parse::<u16>().ok()));
+    pattern.len() + bounds.map(usize::from).sum::<usize>()
+}
+
+/// Also pays for a search of `text`, which may visit every state at every byte.
 fn compile(pattern: &str, text: &str, budget: &Budget) -> Result<Arc<Pattern>, Fault> {
-    budget.spend(PATTERN_STEPS + pattern.len())?;
-    budget.spend_bytes(text.len().saturating_mul(pattern.len() / 4))?;
+    let states = states(pattern);
+    let has_unicode_class = pattern.contains("\\p") || pattern.contains("\\P");
+    budget.spend(PATTERN_STEPS + states * if has_unicode_class { PATTERN_STEPS } else { 1 })?;
+    budget.spend_bytes(text.len().saturating_mul(states / 4))?;
     Pattern::cached(pattern.as_bytes())
-        .or(Err(Fault::Invalid("the pattern is not a valid regular expression")))
+        .or(Err(Fault::Invalid("the regular expression is invalid or too large")))
 }
 
 fn find<'a>(text: &str, pattern: &str, budget: &Budget) -> Outcome<'a> {

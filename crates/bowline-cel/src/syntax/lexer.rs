@@ -12,6 +12,8 @@ const SYMBOLS: [&str; 24] = [
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
     Name(&'a str),
+    /// The name of a field in backticks.
+    Quoted(&'a str),
     Symbol(&'static str),
     /// Without a sign, which decides whether it is in range.
     Integer(u64),
@@ -66,6 +68,12 @@ fn token(text: &str) -> Parse<(Token<'_>, usize)> {
             _ => Token::Name(word),
         };
         return Ok((token, word.len()));
+    }
+    if let Some(rest) = text.strip_prefix('`') {
+        let name = leading(rest, |c| c.is_ascii_alphanumeric() || "_.-/ ".contains(c));
+        if !name.is_empty() && rest[name.len()..].starts_with('`') {
+            return Ok((Token::Quoted(name), name.len() + 2));
+        }
     }
     let symbol = SYMBOLS.into_iter().find(|symbol| text.starts_with(symbol));
     symbol.map(|it| (Token::Symbol(it), it.len())).ok_or(Located::new(0, SyntaxError::Character(first)))

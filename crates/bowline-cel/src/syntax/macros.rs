@@ -51,7 +51,7 @@ fn pop_only(arguments: &mut Vec<Expr>, wanted: bool) -> Option<Expr> {
 }
 
 pub fn method(receiver: Expr, name: &str, mut arguments: Vec<Expr>) -> Parse<Kind> {
-    if let Some(qualified) = receiver.as_name().map(|namespace| format!("{namespace}.{name}")) {
+    if let Some(qualified) = receiver.as_variable().map(|namespace| format!("{namespace}.{name}")) {
         if qualified == "cel.bind" && arguments.len() == 3 {
             let value = arguments.remove(1);
             return scoped("cel.bind", Form::Bind, value, 1, arguments);
@@ -94,7 +94,7 @@ fn condition_fields(mut argument: Expr) -> Parse<Expr> {
     };
     let mut seen = BTreeSet::new();
     for (key, _) in entries {
-        let known = CONDITION_FIELDS.into_iter().find(|&field| key.as_name() == Some(field));
+        let known = CONDITION_FIELDS.into_iter().find(|&field| key.as_variable() == Some(field));
         let rule = "takes the keys type, status, reason and message, each once and without quotes";
         let field =
             known.filter(|&field| seen.insert(field)).ok_or(broken(key.offset, NEW_CONDITION, rule))?;

@@ -159,7 +159,10 @@ impl<'a> Parser<'a> {
 
     fn selection(&mut self, operand: Expr, start: usize) -> Parse<Expr> {
         let optional = self.eat("?")?;
-        let (field, offset) = self.name("the name of a field")?;
+        let (field, offset) = match self.token {
+            Token::Quoted(field) => (field, self.advance()?),
+            _ => self.name("the name of a field")?,
+        };
         let kind = if !optional && self.eat("(")? {
             macros::method(operand, field, self.arguments()?)?
         } else if let Some(name) = qualified_type(&operand, field) {
@@ -273,7 +276,7 @@ impl<'a> Parser<'a> {
 
     fn unexpected(&self, expected: &str) -> Located<SyntaxError> {
         let found = match self.token {
-            Token::Name(text) | Token::Symbol(text) => format!("`{text}`"),
+            Token::Name(text) | Token::Quoted(text) | Token::Symbol(text) => format!("`{text}`"),
             Token::Integer(_) | Token::Literal(_) => "a literal".to_owned(),
             Token::End => "the end of the expression".to_owned(),
         };
@@ -289,7 +292,9 @@ fn operator(symbol: &str, arguments: Vec<Expr>) -> Kind {
 fn qualified_type(operand: &Expr, last: &str) -> Option<&'static str> {
     match &operand.kind {
         Kind::Variable { name, .. } => type_named(&format!("{name}.{last}")),
-        Kind::Select { operand, field, .. } => type_named(&format!("{}.{field}.{last}", operand.as_name()?)),
+        Kind::Select { operand, field, .. } => {
+            type_named(&format!("{}.{field}.{last}", operand.as_variable()?))
+        }
         _ => None,
     }
 }

@@ -123,7 +123,18 @@ impl Expr {
         }
     }
 
-    pub fn as_name(&self) -> Option<&str> {
+    /// The variable, field or function that this node looks up, if any.
+    pub fn name(&self) -> &str {
+        match &self.kind {
+            Kind::Variable { name, .. }
+            | Kind::Select { field: name, .. }
+            | Kind::Has { field: name, .. }
+            | Kind::Call(Application { name, .. }) => name,
+            _ => "",
+        }
+    }
+
+    pub fn as_variable(&self) -> Option<&str> {
         match &self.kind {
             Kind::Variable { name, .. } => Some(name),
             _ => None,

@@ -6,7 +6,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value as Json;
 
-use super::time::{duration_text, parse_schema_duration};
+use super::time::{duration_text, parse_schema_duration, seconds_text};
 use super::{Fault, List, Map, Outcome, Timestamp, Value};
 use crate::Type;
 use crate::budget::{Budget, descend};
@@ -14,13 +14,28 @@ use crate::budget::{Budget, descend};
 /// A JSON object takes the memory of this many items even with a single entry.
 const OBJECT_STEPS: usize = 16;
 
+/// The greatest integer below which every integer is a double.
+const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+/// kro has three ways to make JSON of a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// A result, which goes into a field of an object.
+    Field,
+    /// `json.marshal`, which also takes bytes and any unsigned integer.
+    Marshal,
+    /// `json.encode`, which follows the JSON form of protocol buffers.
+    Protobuf,
+}
+
 /// Padding and line breaks are optional.
 pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const DECODER: GeneralPurpose = GeneralPurpose::new(&STANDARD, LENIENT);
-    DECODER.decode(text.replace(['\r', '\n'], "")).ok()
+    let text = text.replace(['\r', '\n'], "");
+    DECODER.decode(&text).ok().filter(|_| !text.ends_with('=') || text.len().is_multiple_of(4))
 }
 
 impl<'a> Value<'a> {
@@ -57,14 +72,9 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// The value for a field of an object, or `None` for `omit()`.
-    pub fn to_json(&self, budget: &Budget) -> Result<Option<Json>, Fault> {
-        Writer { budget, is_strict: true }.value(self)
-    }
-
-    /// The value for JSON text, which may also hold bytes and any unsigned integer.
-    pub fn to_json_leniently(&self, budget: &Budget) -> Result<Option<Json>, Fault> {
-        Writer { budget, is_strict: false }.value(self)
+    /// `None` for `omit()`.
+    pub fn to_json(&self, dialect: Dialect, budget: &Budget) -> Result<Option<Json>, Fault> {
+        Writer { dialect, budget }.value(self)
     }
 }
 
@@ -74,7 +84,7 @@ fn whole(number: f64) -> Option<i64> {
 
 struct Writer<'a> {
     budget: &'a Budget,
-    is_strict: bool,
+    dialect: Dialect,
 }
 
 impl Writer<'_> {
@@ -84,22 +94,35 @@ impl Writer<'_> {
         Ok(Some(match value {
             Value::Omit => return Ok(None),
             Value::Optional(Some(content)) => return descend(|| self.value(content)),
-            Value::Null | Value::Optional(None) => Json::Null,
-            Value::Bool(value) => (*value).into(),
-            Value::Int(number) => (*number).into(),
-            Value::Uint(number) if !self.is_strict || i64::try_from(*number).is_ok() => (*number).into(),
-            // Go writes 2.0 as `2`, which an integer field accepts.
-            Value::Double(number) if number.is_finite() => {
-                whole(*number).map_or((*number).into(), Json::from)
-            }
-            Value::String(text) => (**text).into(),
-            Value::Bytes(bytes) if !self.is_strict => BASE64_STANDARD.encode(bytes).into(),
-            Value::Timestamp(time) => time.to_kubernetes().into(),
-            Value::Duration(nanos) => duration_text(*nanos).into(),
             Value::List(list) => descend(|| self.list(list))?,
             Value::Map(map) => descend(|| self.map(map))?,
-            _ => return Err(Fault::NotJson(value.type_name())),
+            _ => self.scalar(value).ok_or(Fault::NotJson(value.type_name()))?,
         }))
+    }
+
+    fn scalar(&self, value: &Value<'_>) -> Option<Json> {
+        use Dialect::{Field, Marshal, Protobuf};
+        Some(match (self.dialect, value) {
+            (Protobuf, Value::Int(number)) if number.unsigned_abs() > MAX_SAFE_INTEGER => {
+                number.to_string().into()
+            }
+            (Protobuf, Value::Uint(number)) if *number > MAX_SAFE_INTEGER => number.to_string().into(),
+            (Protobuf, Value::Timestamp(time)) => time.to_string().into(),
+            (Protobuf, Value::Duration(nanos)) => seconds_text(*nanos).into(),
+            (Field, Value::Uint(number)) => i64::try_from(*number).ok()?.into(),
+            // Go writes 2.0 as `2`, which an integer field accepts.
+            (Field, Value::Double(number)) if let Some(integer) = whole(*number) => integer.into(),
+            (Marshal | Protobuf, Value::Bytes(bytes)) => BASE64_STANDARD.encode(bytes).into(),
+            (_, Value::Null) | (Field | Marshal, Value::Optional(None)) => Json::Null,
+            (_, Value::Bool(value)) => (*value).into(),
+            (_, Value::Int(number)) => (*number).into(),
+            (_, Value::Uint(number)) => (*number).into(),
+            (_, Value::Double(number)) => serde_json::Number::from_f64(*number)?.into(),
+            (_, Value::String(text)) => (**text).into(),
+            (_, Value::Timestamp(time)) => time.to_kubernetes().into(),
+            (_, Value::Duration(nanos)) => duration_text(*nanos).into(),
+            _ => return None,
+        })
     }
 
     fn list(&self, list: &List<'_>) -> Result<Json, Fault> {

@@ -76,9 +76,6 @@ impl<'a> Map<'a> {
 
     pub fn len(&self) -> usize {
         match &*self.0 {
-            Content::Json(entries, shape) if hides_null(shape) => {
-                entries.values().filter(|it| !it.is_null()).count()
-            }
             Content::Json(entries, _) => entries.len(),
             Content::Built(entries, _) => entries.len(),
         }
@@ -129,10 +126,11 @@ impl<'a> Map<'a> {
     }
 
     pub(super) fn equals(&self, other: &Self, budget: &Budget) -> Result<bool, Fault> {
-        if self.len() != other.len() {
+        let entries = self.entries(budget)?;
+        if entries.len() != other.entries(budget)?.len() {
             return Ok(false);
         }
-        for (key, value) in self.entries(budget)? {
+        for (key, value) in entries {
             if !other.find(&key, budget)?.map_or(Ok(false), |found| value.equals(&found, budget))? {
                 return Ok(false);
             }

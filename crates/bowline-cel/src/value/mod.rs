@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use bowline_core::{Limit, LimitExceeded};
 use bowline_template::semver::Version;
-pub use json::decode_base64;
+pub use json::{Dialect, decode_base64};
 pub use list::List;
 pub use map::{Key, Map};
 pub use network::{Cidr, parse_ip};

@@ -68,6 +68,10 @@ impl Url {
                 let address = address.split_once("%25").map_or(address, |(address, _zone)| address);
                 address.parse::<Ipv6Addr>().ok().map(|_| ("", port))?
             }
+            // Other schemes may list several hosts, each with a port.
+            None if matches!(&*self.scheme, "http" | "https") => {
+                host.split_at(host.find(':').unwrap_or(host.len()))
+            }
             None => host.split_at(host.rfind(':').unwrap_or(host.len())),
         };
         let port_is_valid =
