@@ -1,9 +1,11 @@
 //! The one typed event stream. An event carries facts; each reporter chooses the words.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostic, ErrorClass, NodeId, ObjectRef};
+use crate::{Diagnostic, NodeId, ObjectRef};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -71,7 +73,6 @@ pub enum EventKind {
     ConcurrencyChanged {
         from: usize,
         to: usize,
-        class: Option<ErrorClass>,
     },
     HookStarted {
         node: Option<NodeId>,
@@ -123,6 +124,61 @@ pub enum EventKind {
     },
 }
 
+impl EventKind {
+    /// The node that the event is about, unless it is about the run.
+    pub fn node(&self) -> Option<&NodeId> {
+        match self {
+            Self::NodeStarted { node, .. }
+            | Self::PhaseStarted { node, .. }
+            | Self::ObjectChanged { node, .. }
+            | Self::NodeWaiting { node, .. }
+            | Self::RequestRetried { node, .. }
+            | Self::BudgetWait { node, .. }
+            | Self::NodeSucceeded { node, .. }
+            | Self::NodeFailed { node, .. }
+            | Self::NodeBlocked { node, .. } => Some(node),
+            Self::HookStarted { node, .. }
+            | Self::HookOutput { node, .. }
+            | Self::HookFinished { node, .. }
+            | Self::HookSkipped { node, .. }
+            | Self::Warning { node, .. } => node.as_ref(),
+            Self::RunStarted { .. }
+            | Self::ConcurrencyChanged { .. }
+            | Self::RunInterrupted
+            | Self::RunFinished { .. } => None,
+        }
+    }
+
+    /// Rewrites all text that may quote a value, as masking needs.
+    pub fn map_text(&mut self, rewrite: impl Fn(&str) -> String) {
+        match self {
+            Self::ObjectChanged { object, .. } => object.name = rewrite(&object.name),
+            Self::NodeWaiting { object, reason, .. } => {
+                (object.name, *reason) = (rewrite(&object.name), rewrite(reason));
+            }
+            Self::HookOutput { line, .. } => *line = rewrite(line),
+            Self::RequestRetried { error, .. }
+            | Self::HookFinished { error: Some(error), .. }
+            | Self::Warning { warning: error, .. }
+            | Self::NodeFailed { error, .. }
+            | Self::RunFinished { error: Some(error), .. } => *error = error.clone().map_text(rewrite),
+            // Listed, so that a new kind of event has to be thought about.
+            Self::RunStarted { .. }
+            | Self::NodeStarted { .. }
+            | Self::PhaseStarted { .. }
+            | Self::BudgetWait { .. }
+            | Self::ConcurrencyChanged { .. }
+            | Self::HookStarted { .. }
+            | Self::HookFinished { error: None, .. }
+            | Self::HookSkipped { .. }
+            | Self::NodeSucceeded { .. }
+            | Self::NodeBlocked { .. }
+            | Self::RunInterrupted
+            | Self::RunFinished { error: None, .. } => {}
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlannedNode {
@@ -144,6 +200,12 @@ pub enum Command {
     Apply,
     Delete,
     Rollback,
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

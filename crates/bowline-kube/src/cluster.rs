@@ -5,28 +5,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bowline_core::{Diagnostic, ObjectRef};
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::discovery::{Catalog, Discovery, served_by};
 use crate::error::ApiError;
 use crate::kinds;
 use crate::resource::{Collection, Resource};
+use crate::verbs::ServerVersion;
 use crate::view::View;
 
 /// First contact is short, so that a wrong address fails within seconds.
 const CONTACT_PATIENCE: Duration = Duration::from_secs(3);
 const CONTACT_TIMEOUT: Duration = Duration::from_secs(8);
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ServerVersion {
-    pub git_version: String,
-    pub major: String,
-    pub minor: String,
-}
 
 /// How far shared watches and lists reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,8 +47,7 @@ struct Shared {
 impl Cluster {
     pub async fn connect(client: Client, reach: Reach) -> Result<Self, Diagnostic> {
         let contact = client.with_patience(CONTACT_PATIENCE).with_reply_timeout(CONTACT_TIMEOUT);
-        let action = format!("reach the API server at {}", client.server());
-        let version = contact.fetch(action, Request::get("/version".to_owned())).await?;
+        let version = contact.version().await?;
         let discovery = Discovery::new(&client).await?;
         let shared = Shared { client: client.clone(), version, discovery, reach, views: Mutex::default() };
         Ok(Self { client, shared: Arc::new(shared) })

@@ -21,7 +21,7 @@ pub mod wait;
 mod watch;
 
 pub use client::{Client, Notice};
-pub use cluster::{Cluster, Reach, ServerVersion};
+pub use cluster::{Cluster, Reach};
 pub use config::{ConfigError, Target};
 pub use discovery::{Catalog, served_by};
 pub use error::{ApiError, Fault, Status};
@@ -30,5 +30,5 @@ pub use readiness::{Goal, Readiness, readiness};
 pub use resource::{Collection, Resource};
 pub use snapshot::Snapshot;
 pub use throttle::RateLimit;
-pub use verbs::{Listing, Patch};
+pub use verbs::{Listing, Patch, ServerVersion};
 pub use watch::{Change, Watch};

@@ -163,7 +163,7 @@ impl Object {
         Self { resource, reference, body }
     }
 
-    pub(crate) fn live(&self, state: Value) -> Live {
+    pub fn live(&self, state: Value) -> Live {
         let reference =
             self.resource.reference(self.reference.namespace.as_deref(), text(&state["metadata"]["name"]));
         Live { resource: self.resource.clone(), reference, state }

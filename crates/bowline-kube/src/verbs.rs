@@ -34,6 +34,14 @@ pub(crate) enum Effect {
     DryRun,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerVersion {
+    pub git_version: String,
+    pub major: String,
+    pub minor: String,
+}
+
 pub struct Listing {
     pub items: Vec<Snapshot>,
     pub resource_version: String,
@@ -73,6 +81,11 @@ impl Client {
     ) -> Result<T, ApiError> {
         let body = self.send(&action, request).await?;
         parse(&body).map_err(|fault| ApiError::new(action, fault))
+    }
+
+    pub async fn version(&self) -> Result<ServerVersion, ApiError> {
+        self.fetch(format!("reach the API server at {}", self.server()), Request::get("/version".to_owned()))
+            .await
     }
 
     /// Whether a path such as `/readyz` answers with success.
@@ -150,6 +163,19 @@ impl Client {
         manager: &str,
     ) -> Result<Value, ApiError> {
         self.update(resource, object, manager, Effect::Real).await
+    }
+
+    /// Puts to a subresource, such as a namespace's `finalize`.
+    pub async fn replace_subresource(
+        &self,
+        resource: &Resource,
+        subresource: &str,
+        object: &Value,
+    ) -> Result<(), ApiError> {
+        let (namespace, name) = identity(object);
+        let path = format!("{}/{subresource}", resource.object_path(namespace, name));
+        let action = format!("update the {subresource} of {}", resource.reference(namespace, name));
+        self.send(action, Request::with_body(Method::PUT, path, object)).await.map(drop)
     }
 
     pub(crate) async fn update(

@@ -30,8 +30,6 @@ pub enum Error {
     Connect(#[source] Box<ConfigError>),
     #[error("cannot set up the sandbox")]
     Seed(#[from] ApiError),
-    #[error("cannot {action}")]
-    Request { action: &'static str, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("`{0}` cannot name a sandbox")]
     InvalidName(String),
     #[error("sandbox `{name}` did not start")]

@@ -10,7 +10,6 @@ mod kinds;
 pub mod named;
 mod node;
 mod options;
-mod raw;
 mod task;
 mod throwaway;
 

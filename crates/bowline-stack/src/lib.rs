@@ -19,7 +19,7 @@ mod schedule;
 mod select;
 mod settings;
 
-pub use files::{Entry, FileTree, Request, Stack, load};
+pub use files::{Entry, FileTree, Request, Stack, check_release_name, load};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
 pub use node::{

@@ -8,6 +8,7 @@ use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::is_terminating;
+use crate::object::Object;
 
 impl ChangeSet {
     /// Settles each object that a write would not change, so that only real differences remain.
@@ -41,6 +42,13 @@ impl Step {
     }
 }
 
+impl Object {
+    /// Whether `live` plainly holds all that this object sets. `false` means only that it may not.
+    pub fn is_held_by(&self, live: &Value) -> bool {
+        !is_terminating(live) && satisfies(live, &self.body)
+    }
+}
+
 /// The parts of an object that its author sets.
 fn content(object: &Value) -> Vec<(&str, &Value)> {
     let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
@@ -48,8 +56,7 @@ fn content(object: &Value) -> Vec<(&str, &Value)> {
     fields.filter(|(name, _)| !matches!(*name, "metadata" | "status")).chain(metadata).collect()
 }
 
-/// Whether `live` plainly holds all that `desired` sets. `false` means only that it may not.
-pub(super) fn satisfies(live: &Value, desired: &Value) -> bool {
+fn satisfies(live: &Value, desired: &Value) -> bool {
     content(desired).into_iter().all(|(name, wanted)| match name {
         "labels" | "annotations" if live.get(name).is_none() => holds(&live["metadata"][name], wanted),
         _ => holds(&live[name], wanted),

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 pub use self::execute::{Applied, Observer, remove};
 pub use self::owner::Owner;
+pub use self::plan::PlanError;
 pub use self::protect::{Loss, loss_on_deletion};
 use crate::object::{Live, Object};
 

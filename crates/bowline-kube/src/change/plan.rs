@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::protect::{Loss, loss_on_deletion, loss_on_update};
-use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Spared, Step, drift, managed_fields};
+use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Spared, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::{annotation, is_terminating, text};
+use crate::json::{annotation, text};
 use crate::object::Object;
 
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
@@ -61,10 +61,13 @@ impl ChangeSet {
     ) -> Result<Self, PlanError> {
         let desired = without_repeats(desired.into_iter().rev()).into_iter().rev().collect::<Vec<_>>();
         let wanted: HashSet<&ObjectRef> = desired.iter().map(|object| &object.reference).collect();
-        let (kept, dropped): (Vec<_>, Vec<_>) =
-            without_repeats(previous).into_iter().partition(|object| wanted.contains(&object.reference));
-        let mut kept: HashMap<ObjectRef, Value> =
-            kept.into_iter().map(|object| (object.reference, object.body)).collect();
+        let (staying, dropped): (Vec<_>, Vec<_>) =
+            previous.into_iter().partition(|object| wanted.contains(&object.reference));
+        let dropped = without_repeats(dropped);
+        let mut kept: HashMap<ObjectRef, Value> = HashMap::new();
+        for Object { reference, body, .. } in staying {
+            three_way::widen(kept.entry(reference).or_default(), body);
+        }
 
         let reads = desired.iter().chain(&dropped).map(|object| read(cluster, object, owner));
         let mut states = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter();
@@ -89,6 +92,19 @@ impl ChangeSet {
         Ok(set)
     }
 
+    /// Reads the desired objects again, after hooks that may have changed them.
+    pub async fn refresh(&mut self, cluster: &Cluster, owner: Option<&Owner>) -> Result<(), ApiError> {
+        let reads: Vec<_> = self.steps.iter().map(|step| read(cluster, &step.desired, owner)).collect();
+        let states = try_join_all(reads).await?;
+        for (step, live) in self.steps.iter_mut().zip(states) {
+            let is_spared = self.spared.iter().any(|spared| spared.object == step.desired.reference);
+            step.is_settled &= live.as_ref().is_some_and(|live| is_spared || step.desired.is_held_by(live));
+            step.is_adoption &= live.is_some();
+            step.live = live;
+        }
+        Ok(())
+    }
+
     fn add_step(&mut self, mut step: Step, policy: Policy<'_>) -> Result<(), PlanError> {
         let (object, desired) = (&step.desired.reference, &step.desired.body);
         if let Some(live) = &step.live {
@@ -102,9 +118,8 @@ impl ChangeSet {
                 }
                 _ => {
                     step.is_settled = step.previous.as_ref() == Some(desired)
-                        && !is_terminating(live)
                         && !(policy.server_side && managed_fields::needs_migration(live, policy.manager))
-                        && drift::satisfies(live, desired);
+                        && step.desired.is_held_by(live);
                 }
             }
         }

@@ -13,6 +13,21 @@ pub(super) fn merge(previous: &Value, desired: &Value, live: &Value) -> Value {
     merge_value(previous, desired, live, &field_sets)
 }
 
+/// Adds to `sent` what only `older` has. After a failed revision, either may be what the cluster holds.
+pub(super) fn widen(sent: &mut Value, older: Value) {
+    match (sent, older) {
+        (Value::Object(sent), Value::Object(older)) => {
+            older.into_iter().for_each(|(name, value)| widen(sent.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Array(sent), Value::Array(mut older)) => {
+            older.retain(|item| !sent.contains(item));
+            sent.append(&mut older);
+        }
+        (sent @ Value::Null, older) => *sent = older,
+        _ => {}
+    }
+}
+
 fn merge_value(previous: &Value, desired: &Value, live: &Value, field_sets: &[&Value]) -> Value {
     match (desired, live) {
         (Value::Object(desired), Value::Object(live)) => {

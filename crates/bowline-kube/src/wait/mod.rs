@@ -9,15 +9,17 @@ use std::time::Duration;
 
 use bowline_core::{Diagnostic, ObjectRef};
 use futures::future::{select_all, try_join_all};
+use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
 pub use self::gone::until_gone;
 use self::pending::Pending;
+pub use self::pods::family_uids;
 pub use self::report::pod_logs;
 use crate::cluster::Cluster;
 use crate::object::Live;
 use crate::readiness::stall::{Grace, StallKind};
-use crate::readiness::{Goal, Readiness};
+use crate::readiness::{Goal, Readiness, readiness};
 
 /// Most rollouts are done by then, and so never pay for a watch on pods.
 const FIRST_INSPECTION: Duration = Duration::from_secs(2);
@@ -34,9 +36,13 @@ pub struct Holdup {
     pub others: usize,
 }
 
+/// Has the last word on an object's readiness, given its state and what the built-in rules say.
+pub type Rule<'a> = &'a (dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Sync);
+
 #[derive(Clone, Copy)]
 pub struct Wait<'a> {
     pub goal: Goal,
+    pub rule: Option<Rule<'a>>,
     pub timeout: Duration,
     pub grace: Grace,
     /// A selector that all the objects match, for the shared watches. Without one, each has its own watch.
@@ -49,8 +55,7 @@ impl Wait<'_> {
     /// Returns once each object has been ready, or fails with the evidence as soon as one cannot be.
     pub async fn until_ready(&self, cluster: &Cluster, objects: Vec<Live>) -> Result<(), Diagnostic> {
         let started = Instant::now();
-        let following =
-            objects.into_iter().map(|object| Pending::follow(cluster, object, self.goal, self.labels));
+        let following = objects.into_iter().map(|object| Pending::follow(cluster, object, *self));
         let mut pending: Vec<Pending> = try_join_all(following).await?.into_iter().flatten().collect();
         let mut inspections = interval_at(started + FIRST_INSPECTION, INSPECTION_INTERVAL);
         inspections.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -87,9 +92,17 @@ impl Wait<'_> {
         }
     }
 
+    fn judge(&self, object: &ObjectRef, state: &Value) -> Readiness {
+        let built_in = readiness(object, state, self.goal);
+        match self.rule {
+            Some(rule) => rule(object, state, built_in),
+            None => built_in,
+        }
+    }
+
     /// A pod often crashes only because its database is still starting, so a crash loop's grace runs from
     /// when nothing else is outstanding.
-    fn past_grace<'p>(&self, pending: &'p mut [Pending]) -> Option<&'p Pending> {
+    fn past_grace<'p, 'w>(&self, pending: &'p mut [Pending<'w>]) -> Option<&'p Pending<'w>> {
         let kind = |object: &Pending| object.stall.as_ref().map(|stall| stall.kind);
         if pending.iter().any(|object| object.runs_pods() && kind(object) != Some(StallKind::CrashLoop)) {
             let crashing = pending.iter_mut().filter(|object| kind(object) == Some(StallKind::CrashLoop));

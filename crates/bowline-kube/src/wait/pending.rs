@@ -3,39 +3,39 @@
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::pods;
+use super::{Wait, pods};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{number, uid};
 use crate::kinds;
 use crate::object::Live;
+use crate::readiness::Readiness;
 use crate::readiness::stall::Stall;
-use crate::readiness::{Goal, Readiness, readiness};
 use crate::view::View;
 
-pub(super) struct Pending {
+pub(super) struct Pending<'a> {
     pub object: Live,
     pub readiness: Readiness,
     pub stall: Option<Stall>,
     pub stalled_since: Instant,
-    goal: Goal,
+    wait: Wait<'a>,
     view: Option<View>,
     /// The version of the last snapshot taken from the view.
     seen: String,
 }
 
-impl Pending {
+impl<'a> Pending<'a> {
     /// `None` if there is nothing to wait for.
     pub(super) async fn follow(
         cluster: &Cluster,
         object: Live,
-        goal: Goal,
-        labels: Option<&str>,
+        wait: Wait<'a>,
     ) -> Result<Option<Self>, ApiError> {
-        let readiness = readiness(&object.reference, &object.state, goal);
+        let readiness = wait.judge(&object.reference, &object.state);
         if readiness == Readiness::Ready || binds_on_first_use(cluster, &object).await? {
             return Ok(None);
         }
+        let labels = wait.labels;
         let view = match labels {
             Some(_) => {
                 cluster.shared_view(&object.resource, object.reference.namespace.as_deref(), labels).await
@@ -47,7 +47,7 @@ impl Pending {
             readiness,
             stall: None,
             stalled_since: Instant::now(),
-            goal,
+            wait,
             view,
             seen: String::new(),
         };
@@ -139,7 +139,7 @@ impl Pending {
     /// A watch may still show the object as it was before the write.
     fn update(&mut self, state: Value) {
         if number(&state["metadata"]["generation"]) >= number(&self.object.state["metadata"]["generation"]) {
-            self.readiness = readiness(&self.object.reference, &state, self.goal);
+            self.readiness = self.wait.judge(&self.object.reference, &state);
             self.object.state = state;
         }
     }

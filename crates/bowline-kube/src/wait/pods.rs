@@ -47,6 +47,13 @@ pub(super) async fn rollout_of(cluster: &Cluster, object: &Live) -> Rollout {
     Rollout { pods: pods.into_iter().filter(is_current).collect(), creator: object.state.clone() }
 }
 
+/// The uids of an object and of what its present revision runs: the subjects of its events.
+pub async fn family_uids(cluster: &Cluster, object: &Live) -> Vec<String> {
+    let rollout = rollout_of(cluster, object).await;
+    let members = [&object.state, &rollout.creator].into_iter().chain(&rollout.pods);
+    members.map(uid).filter(|uid| !uid.is_empty()).map(str::to_owned).collect()
+}
+
 async fn owned(cluster: &Cluster, resource: &Resource, near: &ObjectRef, owner: &Value) -> Vec<Value> {
     let namespace = near.namespace.as_deref();
     let view = cluster.shared_view(resource, namespace, None).await;

@@ -18,13 +18,13 @@ const MAX_LOG_LINES: usize = 15;
 /// Evidence must not hold up the failure that it explains.
 const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(super) async fn failure(cluster: &Cluster, failed: &Pending) -> Diagnostic {
+pub(super) async fn failure(cluster: &Cluster, failed: &Pending<'_>) -> Diagnostic {
     let report = Diagnostic::new(format!("{} cannot become ready", failed.object.reference))
         .with_cause(failed.reason());
     with_evidence(cluster, report, failed).await
 }
 
-pub(super) async fn stall(cluster: &Cluster, stalled: &Pending, grace: Grace) -> Diagnostic {
+pub(super) async fn stall(cluster: &Cluster, stalled: &Pending<'_>, grace: Grace) -> Diagnostic {
     let (setting, grace) = match stalled.stall.as_ref().map(|stall| stall.kind) {
         Some(StallKind::Hopeless) => ("failureGrace", grace.failure),
         _ => ("crashLoopGrace", grace.recovery),
@@ -34,7 +34,7 @@ pub(super) async fn stall(cluster: &Cluster, stalled: &Pending, grace: Grace) ->
     failure(cluster, stalled).await.with_hint(hint)
 }
 
-pub(super) async fn timeout(cluster: &Cluster, pending: &[Pending], timeout: Duration) -> Diagnostic {
+pub(super) async fn timeout(cluster: &Cluster, pending: &[Pending<'_>], timeout: Duration) -> Diagnostic {
     let waited = duration::format(timeout);
     let Some((first, others)) = pending.split_first() else {
         return Diagnostic::new(format!("not ready after {waited}"));
@@ -53,7 +53,7 @@ pub(super) async fn timeout(cluster: &Cluster, pending: &[Pending], timeout: Dur
     with_evidence(cluster, report, first).await
 }
 
-async fn with_evidence(cluster: &Cluster, report: Diagnostic, pending: &Pending) -> Diagnostic {
+async fn with_evidence(cluster: &Cluster, report: Diagnostic, pending: &Pending<'_>) -> Diagnostic {
     let cluster = &hurried(cluster);
     let object = &pending.object;
     let pod = match pending.stall.as_ref().and_then(|stall| stall.pod.clone()) {

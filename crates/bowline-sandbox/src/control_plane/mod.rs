@@ -21,7 +21,7 @@ pub use self::processes::Remains;
 use crate::folder::Folder;
 use crate::node::{self, Node};
 use crate::task::{pause, poll};
-use crate::{Error, kinds, raw};
+use crate::{Error, kinds};
 
 const PROGRAMS: [Program; 3] = [Program::Etcd, Program::KubeApiserver, Program::KubeControllerManager];
 
@@ -76,7 +76,7 @@ impl ControlPlane {
         drop(reservation);
 
         let ready = async {
-            let version = raw::server_version(folder).await?;
+            let version = client.version().await?.git_version;
             node::register(&client, &version).await?;
             let node = Node::start(folder).await?;
             controllers_working(&prober).await;

@@ -13,8 +13,7 @@ use super::follow::{Duty, Revisit};
 use super::rules::pod::Action;
 use super::rules::{claim, namespace, pod, service};
 use super::{MANAGER, NAME};
-use crate::folder::Folder;
-use crate::{kinds, raw};
+use crate::kinds;
 
 pub struct Pods {
     pub consumers: Consumers,
@@ -114,9 +113,7 @@ impl Duty for LoadBalancers {
     }
 }
 
-pub struct Namespaces {
-    pub folder: Folder,
-}
+pub struct Namespaces;
 
 impl Duty for Namespaces {
     fn collection(&self) -> Collection {
@@ -134,7 +131,7 @@ impl Duty for Namespaces {
             return Ok(Some(Duration::from_millis(500)));
         }
         sleep(Duration::from_secs(2)).await;
-        raw::finalize_namespace(&self.folder, object.name(), &released).await?;
+        client.replace_subresource(&kinds::namespaces(), "finalize", &released).await?;
         Ok(None)
     }
 }

@@ -57,7 +57,7 @@ impl Node {
                 Err(error) => drop(report.send(error)),
                 Ok((client, runtime)) => {
                     drop(report);
-                    runtime.spawn(work(client, folder, log));
+                    runtime.spawn(work(client, log));
                     let _ = runtime.block_on(stopped);
                 }
             }
@@ -77,13 +77,13 @@ impl Drop for Node {
     }
 }
 
-async fn work(client: Client, folder: Folder, log: Log) {
+async fn work(client: Client, log: Log) {
     let consumers = Consumers::default();
     tokio::join!(
         follow(Pods { consumers: consumers.clone() }, &client, &log),
         follow(Claims { consumers }, &client, &log),
         follow(LoadBalancers, &client, &log),
-        follow(Namespaces { folder }, &client, &log),
+        follow(Namespaces, &client, &log),
     );
 }
 

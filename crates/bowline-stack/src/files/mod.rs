@@ -26,6 +26,7 @@ use self::discover::{Folder, RELEASE_FILE};
 use self::error::FileError;
 use self::field::File;
 pub(crate) use self::field::{Block, Field, FromField};
+pub use self::names::check_release_name;
 use self::stack_file::Contents;
 use crate::place::Source;
 use crate::problems::{did_you_mean, quoted_list};

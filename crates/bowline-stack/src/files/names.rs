@@ -1,12 +1,29 @@
 //! The names that Helm and Kubernetes accept.
 
+use bowline_core::Diagnostic;
+
 use super::error::FileError;
 use super::field::Field;
 
+const RELEASE_RULE: &str =
+    "use at most 53 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
+
+fn is_release_name(name: &str) -> bool {
+    name.len() <= 53 && name.split('.').all(is_label)
+}
+
+/// For a name that comes from no file.
+pub fn check_release_name(name: &str) -> Result<(), Diagnostic> {
+    let invalid = || {
+        Diagnostic::new(format!("`{}` is not a valid release name", name.escape_debug()))
+            .with_hint(RELEASE_RULE)
+    };
+    if is_release_name(name) { Ok(()) } else { Err(invalid()) }
+}
+
 pub(super) fn release(field: Field<'_>) -> Option<String> {
     let name = field.word()?;
-    let rule = "use at most 53 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
-    checked(field, name, name.len() <= 53 && name.split('.').all(is_label), "release name", rule)
+    checked(field, name, is_release_name(name), "release name", RELEASE_RULE)
 }
 
 /// An empty namespace is none.
