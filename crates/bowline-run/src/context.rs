@@ -1,0 +1,68 @@
+//! What all the nodes of a command share, with or without a cluster.
+
+use std::sync::Arc;
+
+use bowline_core::{Diagnostic, ErrorClass, Limits};
+use bowline_source::{Environment, Secrets, Sources};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::events::Events;
+
+pub struct Context {
+    pub sources: Sources,
+    pub secrets: Secrets,
+    pub environment: Environment,
+    pub limits: Limits,
+    pub events: Events,
+    pub interrupt: CancellationToken,
+    processors: Arc<Semaphore>,
+}
+
+impl Context {
+    pub fn new(sources: Sources, secrets: Secrets, environment: Environment, limits: Limits) -> Self {
+        // Twice the cores, since a render stands still during a `lookup`.
+        let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get() * 2);
+        let (events, interrupt) = (Events::default(), CancellationToken::new());
+        Self {
+            sources,
+            secrets,
+            environment,
+            limits,
+            events,
+            interrupt,
+            processors: Arc::new(Semaphore::new(threads)),
+        }
+    }
+
+    /// Runs heavy work off the async threads, a few pieces at a time.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Diagnostic> + Send + 'static,
+    ) -> Result<T, Diagnostic> {
+        let _place = self.processors.acquire().await;
+        tokio::task::spawn_blocking(work).await.map_err(bug)?
+    }
+
+    /// Abandons `work` when the run is interrupted.
+    pub async fn interruptible<T>(
+        &self,
+        work: impl Future<Output = Result<T, Diagnostic>>,
+    ) -> Result<T, Diagnostic> {
+        let interrupted =
+            || Err(Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted));
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(interrupted)
+    }
+}
+
+pub(crate) fn bug(error: tokio::task::JoinError) -> Diagnostic {
+    Diagnostic::new("a task ended unexpectedly")
+        .with_cause(error)
+        .with_hint("this is a bug in bowline; please report it")
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Diagnostic> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
+    Ok(bytes)
+}

@@ -1,0 +1,69 @@
+//! The source of a run's event stream. Nothing leaves it unmasked.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bowline_core::event::{Event, EventKind};
+use bowline_core::{Diagnostic, NodeId};
+use jiff::Timestamp;
+
+use crate::mask::Masker;
+
+/// Hears each event, in order. It must not block for long, nor call back into the run.
+pub type Observer = Box<dyn FnMut(&Event) + Send>;
+
+#[derive(Clone, Default)]
+pub struct Events(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    masker: Mutex<Masker>,
+    stream: Mutex<Stream>,
+}
+
+#[derive(Default)]
+struct Stream {
+    last_seq: u64,
+    observers: Vec<Observer>,
+    warned: Vec<(Option<NodeId>, Diagnostic)>,
+}
+
+impl Events {
+    pub fn observe(&self, observer: Observer) {
+        locked(&self.0.stream).observers.push(observer);
+    }
+
+    /// From now on, the value is masked in every event and error.
+    pub(crate) fn conceal(&self, secret: &str) {
+        locked(&self.0.masker).add(secret);
+    }
+
+    pub fn masked(&self, diagnostic: Diagnostic) -> Diagnostic {
+        diagnostic.map_text(|text| self.mask(text))
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        locked(&self.0.masker).mask(text)
+    }
+
+    /// Each warning is given once, however often it arises.
+    pub fn warn(&self, node: Option<&NodeId>, warning: impl Into<Diagnostic>) {
+        let entry = (node.cloned(), warning.into());
+        if !locked(&self.0.stream).warned.contains(&entry) {
+            locked(&self.0.stream).warned.push(entry.clone());
+            self.emit(EventKind::Warning { node: entry.0, warning: entry.1 });
+        }
+    }
+
+    pub(crate) fn emit(&self, mut kind: EventKind) {
+        kind.map_text(|text| self.mask(text));
+        let mut stream = locked(&self.0.stream);
+        stream.last_seq += 1;
+        let event = Event::new(stream.last_seq, Timestamp::now(), kind);
+        stream.observers.iter_mut().for_each(|observer| observer(&event));
+    }
+}
+
+/// No critical section here leaves its data half changed, so a poisoned lock is as good as any.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

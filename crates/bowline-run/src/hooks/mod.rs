@@ -1,0 +1,236 @@
+//! The stack's hooks: commands and requests around a node or a whole run.
+
+mod http;
+mod process;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bowline_core::event::{Command, EventKind};
+use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_kube::Target;
+use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
+
+use crate::context::Context;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// What the hooks of a node, or of a run, are told.
+pub(crate) struct Setting<'a> {
+    pub context: &'a Context,
+    pub stack: &'a StackInfo,
+    pub run_id: &'a str,
+    pub command: Command,
+    pub node: Option<&'a Node>,
+    pub namespace: Option<&'a str>,
+    pub target: Target,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Real,
+    /// They run, but against the sandbox, whatever cluster they name.
+    Sandboxed,
+    /// A script may reach real systems, so in a sandbox none runs unless asked for.
+    Skipped,
+}
+
+/// The hooks that go before and after a command.
+pub(crate) fn around(hooks: &Hooks, command: Command) -> [&[Arc<Hook>]; 2] {
+    match command {
+        Command::Apply => [&hooks.pre_apply, &hooks.post_apply],
+        Command::Delete => [&hooks.pre_delete, &hooks.post_delete],
+        _ => [&[], &[]],
+    }
+}
+
+impl Setting<'_> {
+    /// Runs `work` between the hooks. Those after it run even after a failure or an interrupt, if their `when`
+    /// says so, and never hide an earlier error.
+    pub(crate) async fn surround<T>(
+        &self,
+        hooks: &Hooks,
+        work: impl Future<Output = Result<T, Diagnostic>>,
+    ) -> Result<T, Diagnostic> {
+        let [before, after] = around(hooks, self.command);
+        let result = match self.context.interruptible(self.run_list(before, "pre", true)).await {
+            Ok(()) => work.await,
+            Err(error) => Err(error),
+        };
+        match (self.run_list(after, "post", result.is_ok()).await, result) {
+            (Err(also), Err(error)) => Err(error.with_note(also.to_string())),
+            (afterwards, result) => afterwards.and(result),
+        }
+    }
+
+    pub(crate) async fn run_list(
+        &self,
+        hooks: &[Arc<Hook>],
+        moment: &str,
+        has_succeeded: bool,
+    ) -> Result<(), Diagnostic> {
+        let (events, node) = (&self.context.events, self.node.map(|node| node.id.clone()));
+        for hook in hooks {
+            let (name, stage) = (hook.name.clone(), format!("{moment}-{}", self.command));
+            if let Some(reason) = self.reason_to_skip(hook, has_succeeded) {
+                events.emit(EventKind::HookSkipped {
+                    node: node.clone(),
+                    hook: name,
+                    stage,
+                    reason: reason.to_owned(),
+                });
+                continue;
+            }
+            events.emit(EventKind::HookStarted {
+                node: node.clone(),
+                hook: name.clone(),
+                stage: stage.clone(),
+            });
+            let result = self.run_with_retries(hook).await;
+            events.emit(EventKind::HookFinished {
+                node: node.clone(),
+                hook: name.clone(),
+                stage: stage.clone(),
+                error: result.clone().err(),
+            });
+            result.map_err(|error| {
+                error.context(format!("the {stage} hook `{name}` failed")).or_location(&hook.place.location())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn reason_to_skip(&self, hook: &Hook, has_succeeded: bool) -> Option<&'static str> {
+        match (hook.when, has_succeeded) {
+            (When::Success, false) => Some("it runs only after a success"),
+            (When::Failure, true) => Some("it runs only after a failure"),
+            _ => (self.mode == Mode::Skipped).then_some("in a sandbox, hooks run only with --sandbox-hooks"),
+        }
+    }
+
+    async fn run_with_retries(&self, hook: &Hook) -> Result<(), Diagnostic> {
+        let timed_out = || {
+            Diagnostic::new(format!("it did not finish within {}", duration::format(hook.timeout)))
+                .with_class(ErrorClass::Timeout)
+        };
+        let mut attempt = 1;
+        loop {
+            match tokio::time::timeout(hook.timeout, self.run_once(hook))
+                .await
+                .unwrap_or_else(|_| Err(timed_out()))
+            {
+                Err(_) if attempt < hook.attempts => tokio::time::sleep(RETRY_PAUSE * attempt).await,
+                result => return result,
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn run_once(&self, hook: &Hook) -> Result<(), Diagnostic> {
+        let (target, environment) = (self.target_of(hook), &self.context.environment);
+        let home = self.node.map_or(&self.stack.root, |node| &node.dir);
+        let mut command = match &hook.action {
+            HookAction::Http { url, method, headers, body } => {
+                return http::send(url, method, headers, body.as_deref()).await;
+            }
+            HookAction::Kubectl { args } => {
+                let namespace = hook.namespace.as_deref().or(self.namespace);
+                process::command(&kubectl_command(args, &target, namespace), home, environment)
+            }
+            HookAction::Script { command, env, work_dir } => {
+                let mut command = process::command(command, work_dir.as_ref().unwrap_or(home), environment);
+                command.envs(self.variables(&target)).envs(env);
+                command
+            }
+        };
+        let on_line = |line: &str| {
+            let node = self.node.map(|node| node.id.clone());
+            self.context.events.emit(EventKind::HookOutput {
+                node,
+                hook: hook.name.clone(),
+                line: line.to_owned(),
+            });
+        };
+        process::run(&mut command, &|text| self.context.events.mask(text), &on_line).await
+    }
+
+    fn target_of(&self, hook: &Hook) -> Target {
+        let mut target = self.target.clone();
+        if self.mode == Mode::Real {
+            target.kubeconfig = hook.kubeconfig.clone().or(target.kubeconfig);
+            target.context = hook.context.clone().or(target.context);
+        }
+        // The hook runs in another folder.
+        target.kubeconfig = target.kubeconfig.map(|path| std::path::absolute(&path).unwrap_or(path));
+        target
+    }
+
+    fn variables(&self, target: &Target) -> Vec<(String, String)> {
+        let shown = |path: &Path| path.display().to_string();
+        let mut own = vec![
+            ("STACK_ROOT", shown(&self.stack.root)),
+            ("STACK_PROFILE", self.stack.profile.clone().unwrap_or_default()),
+            ("STACK_RUN_ID", self.run_id.to_owned()),
+            ("STACK_COMMAND", self.command.to_string()),
+        ];
+        if let Some(node) = self.node {
+            own.extend([
+                ("RELEASE_ID", node.id.to_string()),
+                ("RELEASE_NAME", node.name.clone()),
+                ("RELEASE_DIR", shown(&node.dir)),
+                ("RELEASE_NAMESPACE", node.namespace.clone()),
+                ("CLUSTER_NAME", node.cluster.name.clone()),
+            ]);
+        }
+        let twins = own.into_iter().flat_map(|(name, value)| {
+            ["BOWLINE", "TORQUE"].map(|prefix| (format!("{prefix}_{name}"), value.clone()))
+        });
+        let cluster = [
+            ("KUBECONFIG", target.kubeconfig.as_deref().map(shown)),
+            ("KUBE_CONTEXT", target.context.clone()),
+        ];
+        twins.chain(cluster.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)))).collect()
+    }
+}
+
+fn kubectl_command(args: &[String], target: &Target, namespace: Option<&str>) -> Vec<String> {
+    let names_a_namespace = args
+        .iter()
+        .take_while(|arg| *arg != "--")
+        .any(|arg| arg.starts_with("-n") || arg.starts_with("--namespace"));
+    let options = [
+        target.kubeconfig.as_ref().map(|path| format!("--kubeconfig={}", path.display())),
+        target.context.as_ref().map(|context| format!("--context={context}")),
+        namespace.filter(|_| !names_a_namespace).map(|namespace| format!("--namespace={namespace}")),
+    ];
+    ["kubectl".to_owned()]
+        .into_iter()
+        .chain(options.into_iter().flatten())
+        .chain(args.iter().cloned())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubectl_gets_the_namespace_unless_its_arguments_name_one() {
+        let command = |args: &str| {
+            let args: Vec<String> = args.split(' ').map(str::to_owned).collect();
+            kubectl_command(
+                &args,
+                &Target { kubeconfig: None, context: Some("prod".to_owned()) },
+                Some("shop"),
+            )
+            .join(" ")
+        };
+        assert_eq!(command("get pods -n other"), "kubectl --context=prod get pods -n other");
+        assert_eq!(
+            command("exec db -- head -n 1"),
+            "kubectl --context=prod --namespace=shop exec db -- head -n 1"
+        );
+    }
+}

@@ -1,0 +1,106 @@
+//! Masking secret values wherever they turn up in text.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bowline_core::secret::MASK;
+
+/// A shorter text occurs by chance so often that masking it would garble messages and give it away.
+const SHORTEST: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Masker {
+    forms: BTreeSet<String>,
+    /// Built on first use after the forms change.
+    matcher: Option<AhoCorasick>,
+}
+
+impl Masker {
+    pub(crate) fn add(&mut self, secret: &str) {
+        if secret.len() >= SHORTEST && !self.forms.contains(secret) {
+            self.forms.extend(forms_of(secret).into_iter().filter(|form| form.len() >= SHORTEST));
+            self.matcher = None;
+        }
+    }
+
+    pub(crate) fn mask(&mut self, text: &str) -> String {
+        if self.forms.is_empty() {
+            return text.to_owned();
+        }
+        if self.matcher.is_none() {
+            self.matcher = AhoCorasick::new(&self.forms).ok();
+        }
+        let Some(matcher) = &self.matcher else { return MASK.to_owned() };
+        let mut found: Vec<Range<usize>> =
+            matcher.find_overlapping_iter(text).map(|found| found.range()).collect();
+        found.sort_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in found {
+            if range.start >= done {
+                masked.extend([&text[done..range.start], MASK]);
+            }
+            done = done.max(range.end);
+        }
+        masked + &text[done..]
+    }
+}
+
+/// The secret as it is, line by line, quoted, escaped for a URL, and inside base64.
+fn forms_of(secret: &str) -> Vec<String> {
+    let json = serde_json::Value::from(secret).to_string();
+    let quoted = json[1..json.len() - 1].to_owned();
+    let go_json = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+    let for_url = secret.bytes().map(|byte| match byte {
+        b' ' => "+".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    });
+    let whole = [
+        secret.to_owned(),
+        quoted,
+        go_json,
+        secret.replace('\'', "''"),
+        for_url.collect(),
+        BASE64_STANDARD.encode(secret),
+    ];
+    let lines = secret.lines().map(|line| line.trim().to_owned());
+    whole.into_iter().chain(lines).chain((0..3).map(|offset| base64_core(secret, offset))).collect()
+}
+
+/// The characters that the secret alone decides when it starts `offset` bytes into a group of three.
+fn base64_core(secret: &str, offset: usize) -> String {
+    let bytes = [&vec![0; offset], secret.as_bytes()].concat();
+    let encoded = BASE64_STANDARD.encode(&bytes);
+    encoded.get((offset * 4).div_ceil(3)..bytes.len() * 4 / 3).unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masker(secrets: &[&str]) -> Masker {
+        let mut masker = Masker::default();
+        secrets.iter().for_each(|secret| masker.add(secret));
+        masker
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_part_showing() {
+        assert_eq!(masker(&["abcdef", "defghi", "x"]).mask("x abcdefghi, abcdef"), "x ***, ***");
+    }
+
+    #[test]
+    fn encoded_forms_are_masked() {
+        let mut masker = masker(&["hunter\"2 é\nsecond line"]);
+        assert_eq!(masker.mask(r#"got "hunter\"2 é\nsecond line""#), r#"got "***""#);
+        assert_eq!(masker.mask("  second line"), "  ***");
+        assert_eq!(masker.mask("p=hunter%222+%C3%A9%0Asecond+line"), "p=***");
+        for prefix in ["user:", "admin:", "someone:", "reader:"] {
+            let masked = masker.mask(&BASE64_STANDARD.encode(format!("{prefix}hunter\"2 é\nsecond line!")));
+            assert!(masked.contains(MASK) && masked.len() < prefix.len() + 14, "{masked}");
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! `apply` for one release: install, upgrade, or leave alone.
+
+use std::sync::Arc;
+
+use bowline_chart::Rendered;
+use bowline_core::event::{Outcome, Phase};
+use bowline_core::{Diagnostic, ErrorClass};
+use bowline_kube::change::{ChangeSet, OnLoss, Policy};
+use bowline_kube::object::Live;
+use bowline_kube::served_by;
+use bowline_stack::CrdPolicy;
+
+use super::Release;
+use super::content::{Content, Item};
+use super::draft::{Desired, Draft};
+use super::fingerprint::Fingerprint;
+use super::inputs::Inputs;
+use super::record::{Info, Record, Status};
+use super::render::Occasion;
+use super::revision::Operation;
+use super::store::History;
+use crate::context::Context;
+
+impl Release<'_> {
+    /// `draft` is what the checks before the run came to, if this is the first attempt. Gives the live objects.
+    pub(crate) async fn apply(
+        &self,
+        context: &Arc<Context>,
+        draft: Option<Draft>,
+    ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
+        self.session.enter(Phase::Render);
+        let Draft { inputs, history, crds, answers, desired, .. } =
+            context.interruptible(self.up_to_date(context, draft)).await?;
+        let Desired { content, revision } = desired?;
+        let Some((rendered, occasion)) = revision else {
+            return context.interruptible(self.keep(&history, &crds, &content)).await;
+        };
+        rendered.warnings.iter().for_each(|warning| self.session.warn(Diagnostic::new(warning)));
+        let inputs_digest = inputs.digest();
+        let record = self.new_record(inputs, rendered).await?;
+        let fingerprint = Fingerprint::new(inputs_digest, &record.manifest, occasion, answers).to_text();
+        self.write(history, &crds, &content, (record, fingerprint), occasion).await
+    }
+
+    /// Earlier nodes may have brought what the chart asked for, so its questions are put again.
+    async fn up_to_date(&self, context: &Arc<Context>, draft: Option<Draft>) -> Result<Draft, Diagnostic> {
+        let (session, cluster) = (self.session, &self.session.cluster);
+        let last_change = session.connection.last_change();
+        if let Some(changed_at) = last_change.filter(|_| {
+            draft.as_ref().is_none_or(|draft| draft.answers.concern_apis() || draft.desired.is_err())
+        }) {
+            cluster.catalog_since(changed_at).await?;
+        }
+        let (inputs, history) = match draft {
+            Some(draft) if last_change.is_none_or(|changed_at| changed_at < draft.made_at) => {
+                return Ok(draft);
+            }
+            Some(draft) if draft.desired.is_ok() && draft.still_holds(context, cluster).await? => {
+                return Ok(draft);
+            }
+            Some(draft) => (draft.inputs, draft.history),
+            None => (Inputs::load(context, session.node).await?, self.history(true).await?),
+        };
+        Draft::new(context, inputs, Some(cluster.clone()), history, self.orders.reapply).await
+    }
+
+    /// The current revision stands. Only objects that no longer match it are written.
+    async fn keep(
+        &self,
+        history: &History,
+        crds: &[Item],
+        content: &Content,
+    ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
+        let (session, policy) = (self.session, self.policy(OnLoss::Spare));
+        let revision = history.next_revision() - 1;
+        let catalog = session.cluster.catalog();
+        let is_missing = |crd: &&Item| {
+            served_by(&crd.body).iter().any(|kind| catalog.find(&kind.api_version, &kind.kind).is_none())
+        };
+        let missing_crds: Vec<Item> = crds.iter().filter(is_missing).cloned().collect();
+        let crds = self.plan_crds(&missing_crds, true).await?;
+
+        let desired = self.resolve(&content.objects, &missing_crds).await?;
+        let mut changes =
+            ChangeSet::plan(&session.cluster, desired.clone(), desired, Some(&self.owner), policy).await?;
+        changes.settle(&session.cluster, policy).await?;
+        let drifted = changes.unsettled().count() + crds.unsettled().count();
+        if drifted > 0 {
+            self.check_still_current(revision).await?;
+            session.enter(Phase::Repair);
+            session.execute(crds, policy, None).await?;
+        }
+        let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
+        self.await_ready(&objects).await?;
+        let revision = u64::from(revision);
+        Ok((
+            if drifted == 0 {
+                Outcome::Unchanged { revision }
+            } else {
+                Outcome::Repaired { revision, objects: drifted }
+            },
+            objects,
+        ))
+    }
+
+    /// What looks like drift may be someone's upgrade, made after this run read the records.
+    async fn check_still_current(&self, revision: u32) -> Result<(), Diagnostic> {
+        if self.history(true).await?.current().is_some_and(|current| current.record.version == revision) {
+            return Ok(());
+        }
+        Err(Diagnostic::new("someone else has changed the release since this run began")
+            .with_class(ErrorClass::HelmBusy)
+            .with_hint("run again once the other operation has finished"))
+    }
+
+    async fn write(
+        &self,
+        mut history: History,
+        crds: &[Item],
+        content: &Content,
+        record: (Record, Option<String>),
+        occasion: Occasion,
+    ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
+        let (session, policy) = (self.session, self.policy(OnLoss::Refuse));
+        let operation = if occasion.is_install { Operation::Install } else { Operation::Upgrade };
+        let is_first = history.standing().is_empty();
+        self.close_abandoned(&mut history).await?;
+
+        let checks = async {
+            let desired = self.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await?;
+            tokio::try_join!(
+                self.plan_crds(crds, false),
+                self.prepare(&history, operation, record, desired, policy)
+            )
+        };
+        let (crd_changes, revision) = session.context.interruptible(checks).await?;
+        if crd_changes.unsettled().next().is_some() {
+            session.enter(Phase::Crds);
+        }
+        session.context.interruptible(session.execute(crd_changes, policy, None)).await?;
+
+        let number = u64::from(occasion.revision);
+        match self.deploy(&mut history, revision).await {
+            Ok(objects) if occasion.is_install => Ok((Outcome::Installed { revision: number }, objects)),
+            Ok(objects) => Ok((Outcome::Upgraded { revision: number }, objects)),
+            Err(error) => Err(self.undo(&mut history, occasion, is_first, error).await),
+        }
+    }
+
+    async fn new_record(&self, inputs: Arc<Inputs>, rendered: Rendered) -> Result<Record, Diagnostic> {
+        let build = move || {
+            let chart =
+                serde_json::value::to_raw_value(&inputs.chart.record(&inputs.values)?).ok().map(Arc::from);
+            Ok(Record {
+                name: inputs.name.clone(),
+                namespace: inputs.namespace.clone(),
+                version: 0,
+                chart,
+                config: inputs.values.clone(),
+                manifest: rendered.manifest().into(),
+                info: Info { notes: rendered.notes, ..Info::default() },
+                hooks: rendered.hooks.into_iter().map(Into::into).collect(),
+                apply_method: String::new(),
+            })
+        };
+        self.session.context.compute(build).await
+    }
+
+    fn skips_crds(&self) -> bool {
+        self.session.node.apply.crds == CrdPolicy::Skip
+    }
+
+    /// The files of `crds/` belong to no release: several may share one, and none deletes it.
+    async fn plan_crds(&self, crds: &[Item], create_only: bool) -> Result<ChangeSet, Diagnostic> {
+        let create_only = create_only || self.session.node.apply.crds == CrdPolicy::Create;
+        let desired = self.resolve(if self.skips_crds() { &[] } else { crds }, &[]).await?;
+        let policy = if create_only {
+            Policy { on_loss: OnLoss::Spare, ..self.policy(OnLoss::Spare) }
+        } else {
+            self.policy(OnLoss::Refuse)
+        };
+        let planned = ChangeSet::plan(&self.session.cluster, desired, Vec::new(), None, policy).await;
+        let mut changes = planned.map_err(|error| {
+            Diagnostic::from(error)
+                .with_note("it is in the chart's crds/; `apply.crds: create` leaves those that exist alone")
+        })?;
+        if create_only {
+            changes.create_only();
+        }
+        Ok(changes)
+    }
+
+    /// Under `atomic`, takes back a revision that failed. Adds to the error what became of the release.
+    async fn undo(
+        &self,
+        history: &mut History,
+        occasion: Occasion,
+        is_first: bool,
+        error: Diagnostic,
+    ) -> Diagnostic {
+        let was_written =
+            history.find(occasion.revision).is_some_and(|stored| stored.record.info.status == Status::Failed);
+        if !was_written {
+            return error;
+        }
+        let left =
+            format!("revision {} is marked as failed, and its objects are left in place", occasion.revision);
+        if !self.session.node.apply.atomic || error.class == ErrorClass::Interrupted {
+            return error.with_note(left);
+        }
+        let undone = match history.successes().last() {
+            Some(&target) => self
+                .restore(history, target, OnLoss::Spare)
+                .await
+                .map(|revision| format!("rolled back to revision {target}, as revision {revision}")),
+            None if is_first => self
+                .remove(history, OnLoss::Spare)
+                .await
+                .map(|()| "the failed install was removed again".to_owned()),
+            // What an earlier attempt left may be in use, and there is nothing to go back to.
+            None => Ok(left),
+        };
+        error.with_note(undone.unwrap_or_else(|also| format!("undoing it failed too: {also}")))
+    }
+}

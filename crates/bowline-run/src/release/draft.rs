@@ -1,0 +1,237 @@
+//! Deciding, without writing, whether a release needs a new revision, and rendering it if so.
+
+use std::sync::Arc;
+
+use bowline_chart::{Offline, Rendered, Values};
+use bowline_core::Diagnostic;
+use bowline_kube::object::{Kinds, is_crd};
+use bowline_kube::{Catalog, Cluster, Resource, served_by};
+use bowline_stack::Footprint;
+use jiff::SignedDuration;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::answers::{Answers, Blindfold, LiveCluster, Recorder};
+use super::compare::is_same;
+use super::content::{self, Content, Item};
+use super::fingerprint::Fingerprint;
+use super::inputs::Inputs;
+use super::render::{Occasion, render, render_shifted};
+use super::store::{History, Stored};
+use crate::context::Context;
+
+/// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
+const CLOCK_SHIFT: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 31) * 60 + 37);
+
+pub(crate) struct Draft {
+    pub inputs: Arc<Inputs>,
+    pub history: History,
+    pub(crate) crds: Vec<Item>,
+    /// What the cluster was asked, even by a render that failed.
+    pub(crate) answers: Answers,
+    pub(crate) desired: Result<Desired, Diagnostic>,
+    pub(super) made_at: Instant,
+}
+
+pub(crate) struct Desired {
+    pub content: Content,
+    /// `None` if the current revision stands.
+    pub(super) revision: Option<(Rendered, Occasion)>,
+}
+
+impl Draft {
+    /// With no cluster, the release is rendered as `helm template` would.
+    pub(crate) async fn new(
+        context: &Arc<Context>,
+        inputs: Arc<Inputs>,
+        cluster: Option<Cluster>,
+        history: History,
+        reapply: bool,
+    ) -> Result<Self, Diagnostic> {
+        let (shared, made_at) = (context.clone(), Instant::now());
+        let draft = move || {
+            let crds = content::parse_crds(&inputs.chart.crds(&inputs.values)?, &shared.limits)?;
+            let drafter = Drafter { context: &shared, inputs: &inputs };
+            let (answers, desired) = match cluster {
+                Some(cluster) => {
+                    drafter.decide(&live_view(&shared, &cluster, &crds), &cluster, &history, reapply)?
+                }
+                None => drafter.render_anew(Offline::default(), Occasion::FIRST_INSTALL),
+            };
+            Ok(Self { inputs, history, crds, answers, desired, made_at })
+        };
+        context.compute(draft).await
+    }
+
+    /// Whether the render would get the same answers now.
+    pub(super) async fn still_holds(
+        &self,
+        context: &Arc<Context>,
+        cluster: &Cluster,
+    ) -> Result<bool, Diagnostic> {
+        let (answers, live) = (self.answers.clone(), live_view(context, cluster, &self.crds));
+        context.compute(move || Ok(answers.hold_in(&live))).await
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint {
+        Footprint::new(&self.inputs.namespace, self.objects(), self.answers.apis.keys())
+    }
+
+    /// What is wrong with the release, if anything. With `may_wait`, what an earlier node or a hook could still
+    /// put right does not count. Kinds are checked only against a `catalog`.
+    pub(crate) fn fault(&self, catalog: Option<&Catalog>, may_wait: bool) -> Option<Diagnostic> {
+        let desired = match &self.desired {
+            Ok(desired) => desired,
+            Err(_) if may_wait && self.answers.may_improve() => return None,
+            Err(error) => return Some(error.clone()),
+        };
+        let kinds = Kinds::new(catalog?, self.objects());
+        desired.content.objects.iter().find_map(|item| {
+            let error =
+                kinds.resource_of(&item.body).err().filter(|error| !(may_wait && error.awaits_api()))?;
+            Some(item.blame(error))
+        })
+    }
+
+    /// All that the release would put in the cluster for good.
+    fn objects(&self) -> impl Iterator<Item = &Value> {
+        let manifest = self.desired.as_ref().map_or(&[][..], |desired| &desired.content.objects);
+        content::bodies(&self.crds).chain(content::bodies(manifest))
+    }
+}
+
+fn live_view(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveCluster {
+    let coming: Vec<Resource> =
+        content::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by).collect();
+    LiveCluster::new(cluster.clone(), coming, context.events.clone(), Handle::current())
+}
+
+struct Drafter<'a> {
+    context: &'a Arc<Context>,
+    inputs: &'a Inputs,
+}
+
+impl Drafter<'_> {
+    fn decide(
+        &self,
+        live: &LiveCluster,
+        cluster: &Cluster,
+        history: &History,
+        reapply: bool,
+    ) -> Result<(Answers, Result<Desired, Diagnostic>), Diagnostic> {
+        if let Some(current) = history.current().filter(|_| !reapply) {
+            let fingerprint = Fingerprint::of(current)?;
+            if self.has_same_files(current, fingerprint.as_ref()) {
+                let content = Content::of_record(&current.record, &self.context.limits)?;
+                let own = content::resolve_stored(
+                    &cluster.catalog(),
+                    content.objects.iter().chain(&content.hooks),
+                    &self.inputs.namespace,
+                );
+                let blindfold = Blindfold {
+                    own: own.into(),
+                    original: fingerprint.as_ref().map(|known| Arc::new(known.answers.clone())),
+                };
+                if let Some(answers) = self.confirm(current, fingerprint.as_ref(), &content, live, blindfold)
+                {
+                    return Ok((answers, Ok(Desired { content, revision: None })));
+                }
+            }
+        }
+        Ok(self.render_anew(
+            live.clone(),
+            Occasion { revision: history.next_revision(), is_install: history.needs_install() },
+        ))
+    }
+
+    /// Without a fingerprint, the record can only show that the files are not the same.
+    fn has_same_files(&self, current: &Stored, fingerprint: Option<&Fingerprint>) -> bool {
+        if let Some(fingerprint) = fingerprint {
+            return fingerprint.inputs == self.inputs.digest();
+        }
+        let (stored, metadata) = (current.record.chart_identity(), self.inputs.chart.metadata());
+        (&stored.name, &stored.version) == (&metadata.name, &metadata.version)
+            && same_values(&current.record.config, &self.inputs.values)
+    }
+
+    /// If the stored revision is still what the files give, the cluster's answers that this rests on.
+    fn confirm(
+        &self,
+        current: &Stored,
+        fingerprint: Option<&Fingerprint>,
+        stored: &Content,
+        live: &LiveCluster,
+        blindfold: Blindfold,
+    ) -> Option<Answers> {
+        let as_then = live.wearing(blindfold);
+        let Some(fingerprint) = fingerprint else {
+            let occasion = likely_occasion(current);
+            return self
+                .reproduce(stored, live, occasion)
+                .or_else(|| self.reproduce(stored, &as_then, occasion));
+        };
+        // A post-renderer reads files of its own, which no digest covers.
+        if self.inputs.post_renderer.is_none() && fingerprint.answers.hold_in(&as_then) {
+            return Some(fingerprint.answers.clone());
+        }
+        self.reproduce(stored, &as_then, fingerprint.rendered_as)
+    }
+
+    fn reproduce(&self, stored: &Content, live: &LiveCluster, occasion: Occasion) -> Option<Answers> {
+        let recorder = Recorder::new(live.clone());
+        let attempt = |shift| {
+            let rendered =
+                render_shifted(self.context, self.inputs, occasion, recorder.clone(), shift).ok()?;
+            Some((Content::of_render(&rendered, &self.context.limits).ok()?, rendered.generated))
+        };
+        let (fresh, generated) = attempt(SignedDuration::ZERO)?;
+        // Two renders can agree by chance in part of a generated value, so a mismatch gets a few more.
+        let masked = || {
+            (1..=3).any(|round| {
+                attempt(CLOCK_SHIFT * round).is_some_and(|(other, _)| is_same(stored, &fresh, &other))
+            })
+        };
+        (is_same(stored, &fresh, &fresh) || (generated && masked())).then(|| recorder.answers())
+    }
+
+    fn render_anew(
+        &self,
+        cluster: impl bowline_chart::Cluster + 'static,
+        occasion: Occasion,
+    ) -> (Answers, Result<Desired, Diagnostic>) {
+        let recorder = Recorder::new(cluster);
+        let desired = render(self.context, self.inputs, occasion, recorder.clone()).and_then(|rendered| {
+            Ok(Desired {
+                content: Content::of_render(&rendered, &self.context.limits)?,
+                revision: Some((rendered, occasion)),
+            })
+        });
+        (recorder.answers(), desired)
+    }
+}
+
+/// What Helm rendered a revision as. A rollback renders nothing, and copies an earlier one.
+fn likely_occasion(stored: &Stored) -> Occasion {
+    let record = &stored.record;
+    let copied =
+        record.info.description.strip_prefix("Rollback to ").and_then(|revision| revision.parse().ok());
+    let revision = copied.unwrap_or(record.version);
+    Occasion { revision, is_install: revision == 1 || record.info.description == "Install complete" }
+}
+
+/// A record does not keep integers and floats apart.
+fn same_values(stored: &Values, given: &Values) -> bool {
+    fn same(stored: &Value, given: &Value) -> bool {
+        match (stored, given) {
+            (Value::Object(stored), Value::Object(given)) => same_values(stored, given),
+            (Value::Array(stored), Value::Array(given)) => {
+                stored.len() == given.len() && stored.iter().zip(given).all(|(a, b)| same(a, b))
+            }
+            (Value::Number(stored), Value::Number(given)) => stored.as_f64() == given.as_f64(),
+            _ => stored == given,
+        }
+    }
+    stored.len() == given.len()
+        && stored.iter().zip(given).all(|((a, stored), (b, given))| a == b && same(stored, given))
+}

@@ -1,0 +1,221 @@
+//! Bringing in a new revision: the steps that install, upgrade and rollback share.
+
+use bowline_chart::HookEvent;
+use bowline_core::Diagnostic;
+use bowline_core::event::{ObjectChange, Phase};
+use bowline_kube::change::{ChangeSet, Policy};
+use bowline_kube::kinds;
+use bowline_kube::object::{Kinds, Live, Object};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::Release;
+use super::content::{self, Content, Item};
+use super::record::{Info, Record, Status};
+use super::store::{History, Stored};
+
+/// The stack, profile and cluster that a release belongs to. A label, so that it outlives a `helm upgrade`.
+const STACK_LABEL: &str = "bowline.dev/stack";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Operation {
+    Install,
+    Upgrade,
+    Rollback { to: u32 },
+}
+
+impl Operation {
+    fn steps(self) -> (Phase, Status, [HookEvent; 2]) {
+        match self {
+            Self::Install => {
+                (Phase::Install, Status::PendingInstall, [HookEvent::PreInstall, HookEvent::PostInstall])
+            }
+            Self::Upgrade => {
+                (Phase::Upgrade, Status::PendingUpgrade, [HookEvent::PreUpgrade, HookEvent::PostUpgrade])
+            }
+            Self::Rollback { .. } => {
+                (Phase::Rollback, Status::PendingRollback, [HookEvent::PreRollback, HookEvent::PostRollback])
+            }
+        }
+    }
+
+    /// The record's description while it is pending, and once it is deployed, in Helm's words.
+    fn descriptions(self) -> [String; 2] {
+        match self {
+            Self::Install => ["Initial install underway", "Install complete"].map(str::to_owned),
+            Self::Upgrade => ["Preparing upgrade", "Upgrade complete"].map(str::to_owned),
+            Self::Rollback { to } => [format!("Rollback to {to}"), format!("Rollback to {to}")],
+        }
+    }
+}
+
+/// A revision that has passed every check, and of which nothing is written yet.
+pub(super) struct Prepared {
+    operation: Operation,
+    stored: Stored,
+    packed: Value,
+    changes: ChangeSet,
+    policy: Policy<'static>,
+}
+
+impl Release<'_> {
+    /// `also_coming` may hold CRDs that are applied first. Asks the cluster again before giving up on a kind.
+    pub(super) async fn resolve(
+        &self,
+        items: &[Item],
+        also_coming: &[Item],
+    ) -> Result<Vec<Object>, Diagnostic> {
+        let (cluster, asked_at) = (&self.session.cluster, Instant::now());
+        let resolve = |catalog| {
+            let kinds = Kinds::new(catalog, content::bodies(items).chain(content::bodies(also_coming)));
+            content::resolve(&kinds, items, &self.session.node.namespace)
+        };
+        let known = cluster.catalog();
+        if let Ok(objects) = resolve(&known) {
+            return Ok(objects);
+        }
+        let fresh = cluster.catalog_since(asked_at).await?;
+        resolve(&fresh)
+    }
+
+    /// What the release may have in the cluster now, in uninstall order.
+    pub(super) fn standing_objects(&self, history: &History) -> Result<Vec<Object>, Diagnostic> {
+        let parsed = history
+            .standing()
+            .into_iter()
+            .map(|stored| Content::of_record(&stored.record, &self.session.context.limits));
+        let contents = parsed.collect::<Result<Vec<_>, _>>()?;
+        let items = contents.iter().flat_map(|content| &content.objects);
+        Ok(content::resolve_stored(&self.session.cluster.catalog(), items, &self.session.node.namespace))
+    }
+
+    /// Fills in the record's number, times and status, and works out the changes.
+    pub(super) async fn prepare(
+        &self,
+        history: &History,
+        operation: Operation,
+        (mut record, fingerprint): (Record, Option<String>),
+        desired: Vec<Object>,
+        policy: Policy<'static>,
+    ) -> Result<Prepared, Diagnostic> {
+        let now = Timestamp::now().to_string();
+        let predecessor = history.latest().filter(|_| operation != Operation::Install);
+        let [description, _] = operation.descriptions();
+        record.version = history.next_revision();
+        record.apply_method = if policy.server_side { "ssa" } else { "csa" }.to_owned();
+        record.hooks.iter_mut().for_each(|hook| hook.last_run = Default::default());
+        record.info = Info {
+            first_deployed: predecessor
+                .map_or_else(|| now.clone(), |stored| stored.record.info.first_deployed.clone()),
+            last_deployed: now,
+            deleted: String::new(),
+            description,
+            status: operation.steps().1,
+            notes: record.info.notes,
+        };
+        let mut labels = predecessor.map(|stored| stored.labels.clone()).unwrap_or_default();
+        labels.remove(STACK_LABEL);
+        labels.extend(self.orders.stack_mark.clone().map(|mark| (STACK_LABEL.to_owned(), mark)));
+
+        let previous = self.standing_objects(history)?;
+        let changes = async {
+            Ok(ChangeSet::plan(&self.session.cluster, desired, previous, Some(&self.owner), policy).await?)
+        };
+        let (changes, (stored, packed)) =
+            tokio::try_join!(changes, self.store.prepare(record, labels, fingerprint))?;
+        Ok(Prepared { operation, stored, packed, changes, policy })
+    }
+
+    /// Gives the revision's objects. Once its record is written, it joins `history`, as deployed or as failed.
+    pub(super) async fn deploy(
+        &self,
+        history: &mut History,
+        revision: Prepared,
+    ) -> Result<Vec<Live>, Diagnostic> {
+        let Prepared { operation, mut stored, packed, changes, policy } = revision;
+        let (session, context) = (self.session, self.session.context);
+        session.enter(operation.steps().0);
+        let namespace = &session.node.namespace;
+        if operation == Operation::Install
+            && session.node.apply.create_namespace
+            && session.connection.ensure_namespace(session.cluster.client(), namespace).await?
+        {
+            session.changed(&kinds::namespaces().reference(None, namespace), ObjectChange::Created);
+        }
+        self.store.create(stored.record.version, &packed).await?;
+        drop(packed);
+
+        let result = context.interruptible(self.roll_out(&mut stored, operation, changes, policy)).await;
+        session.connection.note_change();
+        let result = match result {
+            Ok(objects) => self.finish(history, &mut stored, operation).await.map(|()| objects),
+            Err(error) => Err(self.record_failure(&mut stored, error).await),
+        };
+        history.push(stored);
+        if result.is_ok() {
+            self.trim(history).await;
+        }
+        result
+    }
+
+    async fn roll_out(
+        &self,
+        stored: &mut Stored,
+        operation: Operation,
+        mut changes: ChangeSet,
+        policy: Policy<'_>,
+    ) -> Result<Vec<Live>, Diagnostic> {
+        let session = self.session;
+        let [before, after] = operation.steps().2;
+        if self.run_hooks(stored, before).await? {
+            changes.refresh(&session.cluster, Some(&self.owner)).await?;
+        }
+        session.report_spared(&changes);
+        let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
+        self.await_ready(&objects).await?;
+        self.run_hooks(stored, after).await?;
+        Ok(objects)
+    }
+
+    pub(super) async fn await_ready(&self, objects: &[Live]) -> Result<(), Diagnostic> {
+        let Some(goal) = self.goal() else { return Ok(()) };
+        self.session.enter(Phase::Wait);
+        self.session
+            .wait(goal, Some(self.selector()))
+            .until_ready(&self.session.cluster, objects.to_vec())
+            .await
+    }
+
+    /// The new revision is marked first, so that a kill in between never leaves the release with none deployed.
+    async fn finish(
+        &self,
+        history: &mut History,
+        stored: &mut Stored,
+        operation: Operation,
+    ) -> Result<(), Diagnostic> {
+        let [_, description] = operation.descriptions();
+        self.store.update(stored, Status::Deployed, Some(description)).await?;
+        for earlier in history.deployed_mut() {
+            self.store.update(earlier, Status::Superseded, None).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn record_failure(&self, stored: &mut Stored, error: Diagnostic) -> Diagnostic {
+        let description = format!("Failed: {}", self.session.context.events.masked(error.clone()));
+        match self.store.update(stored, Status::Failed, Some(description)).await {
+            Ok(()) => error,
+            Err(also) => error.with_note(format!(
+                "revision {} could not be marked as failed: {also}",
+                stored.record.version
+            )),
+        }
+    }
+
+    async fn trim(&self, history: &History) {
+        if let Err(error) = self.store.delete(&history.surplus(self.session.node.apply.history_max)).await {
+            self.session.warn(Diagnostic::from(error).context("old revisions were not removed"));
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What a release's records say about where it stands.
+
+use std::collections::BTreeMap;
+
+use crate::release::record::{Record, Status};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    pub record: Record,
+    pub labels: BTreeMap<String, String>,
+    pub fingerprint: Option<String>,
+}
+
+impl Stored {
+    /// When the record was last written, in Unix seconds.
+    pub(crate) fn touched_at(&self) -> i64 {
+        let times =
+            ["modifiedAt", "createdAt"].into_iter().filter_map(|label| self.labels.get(label)?.parse().ok());
+        let deployed =
+            self.record.info.last_deployed.parse::<jiff::Timestamp>().ok().map(|time| time.as_second());
+        times.chain(deployed).max().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    /// Every record that is not superseded, oldest first.
+    active: Vec<Stored>,
+    superseded: Vec<u32>,
+}
+
+impl History {
+    pub(crate) fn new(mut active: Vec<Stored>, superseded: Vec<u32>) -> Self {
+        active.sort_by_key(|stored| stored.record.version);
+        Self { active, superseded }
+    }
+
+    /// In ascending order.
+    pub(crate) fn revisions(&self) -> Vec<u32> {
+        let mut all: Vec<u32> = self
+            .active
+            .iter()
+            .map(|stored| stored.record.version)
+            .chain(self.superseded.iter().copied())
+            .collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    pub(crate) fn next_revision(&self) -> u32 {
+        self.revisions().last().map_or(1, |last| last.saturating_add(1))
+    }
+
+    pub(crate) fn latest(&self) -> Option<&Stored> {
+        self.active.last()
+    }
+
+    pub(crate) fn latest_mut(&mut self) -> Option<&mut Stored> {
+        self.active.last_mut()
+    }
+
+    /// The latest revision, if it is deployed. Any other state is work to do.
+    pub(crate) fn current(&self) -> Option<&Stored> {
+        self.latest().filter(|latest| {
+            latest.record.info.status == Status::Deployed && latest.record.version + 1 == self.next_revision()
+        })
+    }
+
+    /// The revisions whose objects may be in the cluster, newest first: the last deployed one, and all since.
+    pub(crate) fn standing(&self) -> Vec<&Stored> {
+        let mut standing = Vec::new();
+        for stored in
+            self.active.iter().rev().take_while(|stored| stored.record.info.status != Status::Uninstalled)
+        {
+            standing.push(stored);
+            if stored.record.info.status == Status::Deployed {
+                break;
+            }
+        }
+        standing
+    }
+
+    /// The revisions that once were deployed, since the release was last uninstalled, in ascending order.
+    pub(crate) fn successes(&self) -> Vec<u32> {
+        let with_status = |status| {
+            self.active
+                .iter()
+                .filter(move |stored| stored.record.info.status == status)
+                .map(|stored| stored.record.version)
+        };
+        let since =
+            with_status(Status::Uninstalled).chain(with_status(Status::Uninstalling)).max().unwrap_or(0);
+        let mut successes: Vec<u32> = with_status(Status::Deployed)
+            .chain(self.superseded.iter().copied())
+            .filter(|&revision| revision > since)
+            .collect();
+        successes.sort_unstable();
+        successes
+    }
+
+    /// A release that never came up is installed again, so that its install hooks get to run.
+    pub(crate) fn needs_install(&self) -> bool {
+        self.successes().is_empty()
+    }
+
+    pub(crate) fn find(&self, revision: u32) -> Option<&Stored> {
+        self.active.iter().find(|stored| stored.record.version == revision)
+    }
+
+    pub(crate) fn push(&mut self, stored: Stored) {
+        self.active.push(stored);
+    }
+
+    pub(crate) fn deployed_mut(&mut self) -> impl Iterator<Item = &mut Stored> {
+        self.active.iter_mut().filter(|stored| stored.record.info.status == Status::Deployed)
+    }
+
+    /// The oldest revisions beyond `most`, which may be 0 for no limit. Those that still stand are never among
+    /// them, since they are the only record of their objects.
+    pub(crate) fn surplus(&self, most: usize) -> Vec<u32> {
+        let standing: Vec<u32> = self.standing().iter().map(|stored| stored.record.version).collect();
+        let revisions = self.revisions();
+        let excess = if most == 0 { 0 } else { revisions.len().saturating_sub(most) };
+        revisions.into_iter().filter(|revision| !standing.contains(revision)).take(excess).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn history(statuses: &[&str]) -> History {
+        let numbered = || (1..).zip(statuses.iter().copied());
+        let stored = |(version, status)| Stored {
+            record: serde_json::from_str(
+                &json!({"name": "a", "version": version, "info": {"status": status}}).to_string(),
+            )
+            .unwrap(),
+            labels: BTreeMap::new(),
+            fingerprint: None,
+        };
+        History::new(
+            numbered().filter(|(_, status)| *status != "superseded").map(stored).collect(),
+            numbered().filter(|(_, status)| *status == "superseded").map(|(version, _)| version).collect(),
+        )
+    }
+
+    fn standing(history: &History) -> Vec<u32> {
+        history.standing().iter().map(|stored| stored.record.version).collect()
+    }
+
+    #[test]
+    fn failed_revisions_stand_beside_the_deployed_one() {
+        let history = history(&["superseded", "failed", "deployed", "failed", "failed"]);
+        assert_eq!(standing(&history), [5, 4, 3]);
+        assert!(history.current().is_none() && !history.needs_install());
+        assert_eq!(
+            (history.surplus(4), history.surplus(1), history.surplus(0)),
+            (vec![1], vec![1, 2], vec![])
+        );
+    }
+
+    #[test]
+    fn a_release_that_never_came_up_or_was_uninstalled_is_installed() {
+        assert!(history(&[]).needs_install() && history(&["failed", "failed"]).needs_install());
+        let reinstalled = history(&["superseded", "uninstalled", "failed"]);
+        assert!(reinstalled.needs_install());
+        assert_eq!((standing(&reinstalled), reinstalled.next_revision()), (vec![3], 4));
+    }
+}

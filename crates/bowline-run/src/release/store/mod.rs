@@ -1,0 +1,139 @@
+//! Release records in the cluster, stored as Helm stores them.
+
+mod driver;
+mod history;
+mod survey;
+
+use std::collections::BTreeMap;
+
+use bowline_core::Diagnostic;
+use bowline_kube::{ApiError, Client, Snapshot};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub(crate) use self::driver::Driver;
+pub(crate) use self::history::{History, Stored};
+pub(crate) use self::survey::Survey;
+use super::FIELD_MANAGER;
+use super::record::{Record, Status};
+use crate::session::Session;
+
+/// The records of one release.
+pub(crate) struct Store<'a> {
+    session: &'a Session<'a>,
+    driver: Driver,
+}
+
+impl<'a> Store<'a> {
+    pub(crate) fn new(session: &'a Session<'a>) -> Self {
+        Self { session, driver: session.connection.releases.driver() }
+    }
+
+    /// From the lists that all of the cluster's releases share.
+    pub(crate) async fn surveyed(&self) -> Result<History, Diagnostic> {
+        let (node, connection) = (self.session.node, &self.session.connection);
+        self.assemble(connection.releases.find(&connection.cluster, &node.namespace, &node.name).await?).await
+    }
+
+    pub(crate) async fn read(&self) -> Result<History, Diagnostic> {
+        let node = self.session.node;
+        let found =
+            survey::list(self.client(), self.driver, Some(&node.namespace), &format!(",name={}", node.name))
+                .await?;
+        self.assemble(found.into_values().next().unwrap_or_default()).await
+    }
+
+    async fn assemble(&self, found: survey::Found) -> Result<History, Diagnostic> {
+        let (driver, limits) = (self.driver, self.session.context.limits);
+        let decode = move || {
+            found.active.iter().map(|object| driver.unpack(&Snapshot::json(object), &limits)).collect()
+        };
+        Ok(History::new(self.session.context.compute(decode).await?, found.superseded))
+    }
+
+    pub(crate) async fn get(&self, revision: u32) -> Result<Option<Stored>, Diagnostic> {
+        let node = self.session.node;
+        let name = driver::object_name(&node.name, revision);
+        let object = self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await?;
+        object.map(|object| self.driver.unpack(&object, &self.session.context.limits)).transpose()
+    }
+
+    /// Encodes a new record, so that one which is too large is refused before anything is written.
+    pub(crate) async fn prepare(
+        &self,
+        record: Record,
+        mut labels: BTreeMap<String, String>,
+        fingerprint: Option<String>,
+    ) -> Result<(Stored, Value), Diagnostic> {
+        labels.remove("modifiedAt");
+        labels.insert("createdAt".to_owned(), Timestamp::now().as_second().to_string());
+        let stored = Stored { record, labels, fingerprint };
+        let object = self.pack(&stored).await?;
+        Ok((stored, object))
+    }
+
+    /// Creating the record is also what keeps out a concurrent Helm or bowline.
+    pub(crate) async fn create(&self, revision: u32, object: &Value) -> Result<(), Diagnostic> {
+        let node = self.session.node;
+        let Err(error) = self.client().create(&self.driver.resource(), object, FIELD_MANAGER).await else {
+            return Ok(());
+        };
+        if error.is_not_found() {
+            return Err(Diagnostic::new(format!("the namespace `{}` does not exist", node.namespace))
+                .with_location(node.place.location())
+                .with_hint("create it, or set `apply.createNamespace: true`"));
+        }
+        if !error.is_already_exists() {
+            return Err(error.into());
+        }
+        let name = driver::object_name(&node.name, revision);
+        match self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await? {
+            // Our own first try, whose reply was lost.
+            Some(existing) if existing["data"] == object["data"] => Ok(()),
+            _ => Err(Diagnostic::new(format!(
+                "someone else has written revision {revision} since this run began"
+            ))
+            .with_class(bowline_core::ErrorClass::HelmBusy)
+            .with_hint("run again once the other operation has finished")),
+        }
+    }
+
+    pub(crate) async fn update(
+        &self,
+        stored: &mut Stored,
+        status: Status,
+        description: Option<String>,
+    ) -> Result<(), Diagnostic> {
+        let info = &mut stored.record.info;
+        info.status = status;
+        if let Some(description) = description {
+            info.description = description;
+        }
+        stored.labels.insert("modifiedAt".to_owned(), Timestamp::now().as_second().to_string());
+        let cluster =
+            if status == Status::Failed { self.session.for_cleanup() } else { self.session.cluster.clone() };
+        cluster.client().replace(&self.driver.resource(), &self.pack(stored).await?, FIELD_MANAGER).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn delete(&self, revisions: &[u32]) -> Result<(), ApiError> {
+        let (node, resource) = (self.session.node, self.driver.resource());
+        let names: Vec<String> =
+            revisions.iter().map(|&revision| driver::object_name(&node.name, revision)).collect();
+        let deletions: Vec<_> = names
+            .iter()
+            .map(|name| self.client().delete(&resource, Some(&node.namespace), name, None))
+            .collect();
+        try_join_all(deletions).await.map(drop)
+    }
+
+    async fn pack(&self, stored: &Stored) -> Result<Value, Diagnostic> {
+        let (driver, stored) = (self.driver, stored.clone());
+        self.session.context.compute(move || Ok(driver.pack(&stored)?)).await
+    }
+
+    fn client(&self) -> &Client {
+        self.session.cluster.client()
+    }
+}

@@ -1,0 +1,100 @@
+//! Removing a release and its records.
+
+use bowline_chart::HookEvent;
+use bowline_core::event::{Outcome, Phase};
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, OnLoss};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::content::{self, Content};
+use super::record::Status;
+use super::store::{History, Stored};
+use super::{Release, inputs};
+
+/// What deleting a release would come to.
+#[derive(Default)]
+pub(crate) struct Inventory {
+    /// All that it brought, `crds/` included, for inferring the order of deletion.
+    pub objects: Vec<Value>,
+    /// Each object whose deletion loses data, and what is lost.
+    pub losses: Vec<(ObjectRef, String)>,
+}
+
+impl Release<'_> {
+    /// Reads only the cluster, so a release can be deleted when its chart is gone.
+    pub(crate) async fn inventory(&self) -> Result<Inventory, Diagnostic> {
+        let (history, limits) = (self.history(false).await?, &self.session.context.limits);
+        let Some(latest) = history.standing().first().map(|stored| &stored.record) else {
+            return Ok(Inventory::default());
+        };
+        let mut items = Content::of_record(latest, limits)?.objects;
+        items.extend(
+            latest
+                .crd_files()
+                .iter()
+                .flat_map(|file| content::parse_all("", file, limits).unwrap_or_default()),
+        );
+        let changes = self.plan_removal(&history, OnLoss::Destroy).await?;
+        let losses = changes.losses().map(|(object, loss)| (object.clone(), loss.to_string())).collect();
+        Ok(Inventory { objects: items.into_iter().map(|item| item.body).collect(), losses })
+    }
+
+    /// The user has agreed to the losses that [`Release::inventory`] listed.
+    pub(crate) async fn delete(&self, reread: bool) -> Result<Outcome, Diagnostic> {
+        let mut history = self.history(reread).await?;
+        if history.revisions().is_empty() {
+            return Ok(Outcome::Absent);
+        }
+        if history.latest().is_some_and(|latest| !latest.record.hooks.is_empty()) {
+            inputs::conceal_secrets(self.session.context, self.session.node).await;
+        }
+        self.close_abandoned(&mut history).await?;
+        self.remove(&mut history, OnLoss::Destroy).await.map(|()| Outcome::Deleted)
+    }
+
+    pub(super) async fn remove(&self, history: &mut History, on_loss: OnLoss) -> Result<(), Diagnostic> {
+        let context = self.session.context;
+        self.session.enter(Phase::Uninstall);
+        if let Some(mut latest) = history.standing().first().map(|&stored| stored.clone()) {
+            context.interruptible(self.take_down(history, &mut latest, on_loss)).await?;
+        }
+        // The latest goes last: while it stands, a run that was cut short can be repeated.
+        let mut revisions = history.revisions();
+        let last = revisions.split_off(revisions.len().saturating_sub(1));
+        self.store.delete(&revisions).await?;
+        Ok(self.store.delete(&last).await?)
+    }
+
+    async fn take_down(
+        &self,
+        history: &History,
+        latest: &mut Stored,
+        on_loss: OnLoss,
+    ) -> Result<(), Diagnostic> {
+        let session = self.session;
+        // Those hooks have run, and may need objects that are gone by now.
+        if latest.record.info.status != Status::Uninstalling {
+            self.run_hooks(latest, HookEvent::PreDelete).await?;
+        }
+        let changes = self.plan_removal(history, on_loss).await?;
+        latest.record.info.deleted = Timestamp::now().to_string();
+        self.store.update(latest, Status::Uninstalling, Some("Deletion in progress".to_owned())).await?;
+        session.report_spared(&changes);
+        let applied = session.execute(changes, self.policy(on_loss), None).await?;
+        session.until_gone(applied.lingering).await?;
+        self.run_hooks(latest, HookEvent::PostDelete).await.map(drop)
+    }
+
+    async fn plan_removal(&self, history: &History, on_loss: OnLoss) -> Result<ChangeSet, Diagnostic> {
+        let standing = self.standing_objects(history)?;
+        Ok(ChangeSet::plan(
+            &self.session.cluster,
+            Vec::new(),
+            standing,
+            Some(&self.owner),
+            self.policy(on_loss),
+        )
+        .await?)
+    }
+}

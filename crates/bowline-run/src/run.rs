@@ -1,0 +1,235 @@
+//! One run of a command over a stack.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use bowline_core::event::{Command, EventKind, Outcome, PlannedNode, RunStatus};
+use bowline_core::{Diagnostic, ErrorClass, Hasher, NodeId, ObjectRef};
+use bowline_kube::Target;
+use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
+use jiff::Timestamp;
+
+use crate::connect::{Access, Clusters};
+use crate::context::{Context, random_bytes};
+use crate::driver::drive;
+use crate::events::locked;
+use crate::hooks::{self, Mode, Setting};
+use crate::prepare::{Checks, Finding};
+use crate::release::{Orders, Release};
+use crate::session::Session;
+use crate::verify::verify;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub allow_destroy: bool,
+    /// Write a new revision even where nothing has changed.
+    pub reapply: bool,
+    /// Run the stack's hooks in a sandbox too.
+    pub sandbox_hooks: bool,
+    /// By default, the time at which the run starts.
+    pub run_id: Option<String>,
+    /// For a rollback; by default, the one deployed before the latest.
+    pub revision: Option<u32>,
+}
+
+/// Data that a `delete` would destroy.
+#[derive(Clone, Debug)]
+pub struct Loss {
+    pub node: NodeId,
+    pub object: ObjectRef,
+    /// Completes "this would lose …".
+    pub what: String,
+}
+
+/// A run that has passed its checks, and has written nothing yet.
+pub struct Run {
+    context: Arc<Context>,
+    command: Command,
+    options: Options,
+    id: String,
+    plan: Plan,
+    settings: Settings,
+    clusters: Clusters,
+    findings: Mutex<HashMap<NodeId, Finding>>,
+    /// The nodes that others need, whether or not those others are selected.
+    needed: HashSet<NodeId>,
+}
+
+impl Run {
+    /// Selects the nodes, reaches their clusters and, for `apply`, renders each. Lists all that is wrong.
+    pub async fn prepare(
+        context: Arc<Context>,
+        stack: &Stack,
+        command: Command,
+        access: Access,
+        options: Options,
+    ) -> Result<Self, Problems> {
+        let clusters = Clusters::new(&stack.plan, access, &context)?;
+        let checks = Checks { context: &context, clusters: &clusters, command, reapply: options.reapply };
+        let interrupted =
+            || Err(Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted).into());
+        let (plan, findings) =
+            context.interrupt.run_until_cancelled(checks.run(stack)).await.unwrap_or_else(interrupted)?;
+        let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
+        Ok(Self {
+            id: options
+                .run_id
+                .clone()
+                .unwrap_or_else(|| Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string()),
+            needed: needs.map(|need| need.id.clone()).collect(),
+            settings: stack.settings.clone(),
+            findings: Mutex::new(findings),
+            context,
+            command,
+            options,
+            plan,
+            clusters,
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// For `delete`: what the user has to agree to before [`Run::execute`].
+    pub fn losses(&self) -> Vec<Loss> {
+        let findings = locked(&self.findings);
+        let of_node = |node: &Node| match findings.get(&node.id) {
+            Some(Finding::Delete { losses, .. }) if self.command == Command::Delete => losses.clone(),
+            _ => Vec::new(),
+        };
+        self.plan.nodes().iter().flat_map(of_node).collect()
+    }
+
+    /// Everything that happens, failures included, is told through the context's events.
+    pub async fn execute(self) -> RunStatus {
+        let run = Arc::new(self);
+        let (context, plan) = (&run.context, &run.plan);
+        context.events.emit(run.opening());
+
+        let namespace = plan.nodes().first().map(|node| node.namespace.as_str());
+        let namespace = namespace.filter(|only| plan.nodes().iter().all(|node| node.namespace == *only));
+        let setting = run.hook_setting(None, namespace, run.clusters.default_target());
+        let [before, after] = hooks::around(&plan.stack().hooks, run.command);
+
+        let mut error = context.interruptible(setting.run_list(before, "pre", true)).await.err();
+        let mut status = match &error {
+            Some(error) if error.class == ErrorClass::Interrupted => RunStatus::Interrupted,
+            Some(_) => RunStatus::Failed,
+            None => drive(context, plan, run.scheduler(), |node| run.clone().attempt(node)).await,
+        };
+        if let Err(failure) = setting.run_list(after, "post", status == RunStatus::Succeeded).await {
+            error.get_or_insert(failure);
+            if status == RunStatus::Succeeded {
+                status = RunStatus::Failed;
+            }
+        }
+        context.events.emit(EventKind::RunFinished { status, error });
+        status
+    }
+
+    fn opening(&self) -> EventKind {
+        let (stack, nodes, dag) = (self.plan.stack(), self.plan.nodes(), self.plan.dag());
+        let planned = |node: usize| {
+            let before = if self.command == Command::Delete { dag.dependents(node) } else { dag.needs(node) };
+            PlannedNode::new(
+                nodes[node].id.clone(),
+                before.iter().map(|&other| nodes[other].id.clone()).collect(),
+            )
+        };
+        EventKind::RunStarted {
+            run_id: self.id.clone(),
+            command: self.command,
+            stack: stack.name.clone(),
+            profile: stack.profile.clone(),
+            concurrency: stack.runner.concurrency,
+            nodes: (0..nodes.len()).map(planned).collect(),
+        }
+    }
+
+    fn scheduler(&self) -> Scheduler {
+        let seed = random_bytes().map_or(0, u64::from_le_bytes);
+        Scheduler::new(
+            &self.plan,
+            self.command,
+            Policy { fail_fast: self.settings.fail_fast, attempts: self.settings.attempts, seed },
+        )
+    }
+
+    async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
+        let node = &self.plan.nodes()[node];
+        let connection = self.clusters.of(node).await?;
+        let timeout = if self.command == Command::Delete { node.delete.timeout } else { node.apply.timeout };
+        let session = Session::new(&self.context, node, connection, timeout);
+        let setting = self.hook_setting(Some(node), Some(&node.namespace), session.connection.target.clone());
+        let result = setting.surround(&node.hooks, self.work(&session)).await;
+        if node.hooks.iter().next().is_some() {
+            session.connection.note_change();
+        }
+        result
+    }
+
+    async fn work(&self, session: &Session<'_>) -> Result<Outcome, Diagnostic> {
+        let node = session.node;
+        // What was found before the run serves the first attempt only.
+        let finding = locked(&self.findings).remove(&node.id);
+        let follows_hooks = [&node.hooks, &self.plan.stack().hooks]
+            .iter()
+            .any(|hooks| !hooks::around(hooks, self.command)[0].is_empty());
+        if follows_hooks {
+            session.connection.note_change();
+        }
+        let release = Release::new(session, self.orders(node));
+        match (self.command, finding) {
+            (Command::Delete, finding) => release.delete(finding.is_none() || follows_hooks).await,
+            (Command::Rollback, _) => release.rollback(self.options.revision).await,
+            (_, finding) => {
+                let draft = if let Some(Finding::Apply(draft)) = finding { Some(*draft) } else { None };
+                let (outcome, objects) = release.apply(&self.context, draft).await?;
+                verify(session, objects, release.selector()).await.map(|()| outcome)
+            }
+        }
+    }
+
+    fn orders(&self, node: &Node) -> Orders {
+        let stack = self.plan.stack();
+        let mark = || {
+            let mut hasher = Hasher::default();
+            hasher
+                .field(&stack.name)
+                .field(stack.profile.as_deref().unwrap_or_default())
+                .field(&node.cluster.name);
+            hasher.finish().hex()[..40].to_owned()
+        };
+        Orders {
+            allow_destroy: self.options.allow_destroy,
+            reapply: self.options.reapply,
+            takeover: self.settings.lock.takeover.value,
+            has_dependents: self.needed.contains(&node.id),
+            stack_mark: stack.name_is_explicit.then(mark),
+        }
+    }
+
+    fn hook_setting<'a>(
+        &'a self,
+        node: Option<&'a Node>,
+        namespace: Option<&'a str>,
+        target: Target,
+    ) -> Setting<'a> {
+        let mode = match (self.clusters.is_sandbox(), self.options.sandbox_hooks) {
+            (false, _) => Mode::Real,
+            (true, true) => Mode::Sandboxed,
+            (true, false) => Mode::Skipped,
+        };
+        Setting {
+            context: &self.context,
+            stack: self.plan.stack(),
+            run_id: &self.id,
+            command: self.command,
+            node,
+            namespace,
+            target,
+            mode,
+        }
+    }
+}
