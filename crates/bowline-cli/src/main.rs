@@ -1,1 +1,50 @@
-fn main() {}
+//! The `bowline` command.
+
+mod args;
+mod commands;
+mod console;
+mod exit;
+mod output;
+mod report;
+mod table;
+
+use std::process::ExitCode;
+
+use bowline::unstable::Diagnostic;
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::exit::{Exit, Failure};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Deeply nested values are walked recursively, up to the limit on nesting.
+const THREAD_STACK_BYTES: usize = 16 << 20;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            usage.print().ok();
+            return if usage.use_stderr() { Exit::Failed } else { Exit::Done }.into();
+        }
+    };
+    if cli.global.no_color {
+        ::console::set_colors_enabled(false);
+        ::console::set_colors_enabled_stderr(false);
+    }
+    run(cli).unwrap_or_else(Failure::report).into()
+}
+
+fn run(cli: Cli) -> Result<Exit, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(THREAD_STACK_BYTES)
+        .build();
+    let runtime = runtime.map_err(|error| Diagnostic::new("cannot start threads").with_cause(error))?;
+    let result = runtime.block_on(commands::dispatch(cli));
+    // An abandoned render or prompt must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

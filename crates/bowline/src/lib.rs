@@ -1,3 +1,8 @@
 //! Deploy Helm releases to Kubernetes as one dependency graph.
 //!
-//! This crate is internal to bowline: its interface may change in any release.
+//! The `bowline` command reaches stacks and clusters through this crate. It offers no interface to other
+//! programs yet: use the command and its `--output json`.
+
+/// What the `bowline` command is built on. It may change in any release.
+#[doc(hidden)]
+pub mod unstable;

@@ -1,0 +1,157 @@
+//! The command line.
+
+mod run;
+mod stack;
+mod template;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
+pub use self::stack::{Format, SelectArgs, SourceArgs};
+pub use self::template::TemplateArgs;
+
+/// Deploys Helm releases to Kubernetes as one dependency graph.
+#[derive(Parser)]
+#[command(name = "bowline", version, max_term_width = 110, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: GlobalArgs,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  bowline init shop                        Write a small working stack
+  bowline apply --sandbox --config shop    Rehearse it, with no cluster needed
+  bowline apply --config shop              Deploy it to the cluster in KUBECONFIG";
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct GlobalArgs {
+    /// The stack's folder, or its stack.yaml [default: .]
+    #[arg(long, alias = "root", global = true, value_name = "PATH")]
+    pub config: Option<PathBuf>,
+    /// The profile to use [default: the stack's defaultProfile]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Print no colours; NO_COLOR does the same
+    #[arg(long, global = true)]
+    pub no_color: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a small working stack
+    Init {
+        /// Where to write it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// List the selected nodes and their order; the default command
+    Plan(PlanArgs),
+    /// Print the graph, with arrows from each node to those that need it
+    Graph {
+        #[arg(long, value_enum, default_value = "dot")]
+        format: GraphFormat,
+        #[command(flatten)]
+        select: SelectArgs,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// Say why a node is selected, why each edge exists, and which file sets each value
+    Explain {
+        /// A name, namespace/name or id
+        node: String,
+        /// Only say why it is selected
+        #[arg(long)]
+        why: bool,
+        #[command(flatten)]
+        plan: PlanArgs,
+    },
+    /// Print manifests, unmasked and with no cluster: the stack's, or one chart's as `helm template` does
+    Template(Box<TemplateArgs>),
+    /// Install or upgrade each node as soon as its needs are ready
+    Apply(ApplyArgs),
+    /// Uninstall each node, dependents first
+    Delete(DeleteArgs),
+    /// List a node's revisions
+    History {
+        /// A name, namespace/name or id
+        node: String,
+        #[arg(short, long, value_enum)]
+        output: Option<Format>,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// Take a node back to an earlier revision
+    Rollback(RollbackArgs),
+    /// Pin the versions and digests of remote charts and values in bowline.lock
+    Lock {
+        /// Resolve everything afresh, rather than keep the pins that still fit
+        #[arg(long)]
+        update: bool,
+        /// Resolve from the cache alone
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Run a local control plane, in which no container runs
+    #[command(subcommand)]
+    Sandbox(SandboxCommand),
+}
+
+#[derive(Args, Default)]
+pub struct PlanArgs {
+    #[arg(short, long, value_enum)]
+    pub output: Option<Format>,
+    #[command(flatten)]
+    pub select: SelectArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GraphFormat {
+    Dot,
+    Mermaid,
+}
+
+#[derive(Subcommand)]
+pub enum SandboxCommand {
+    /// Start a sandbox that lasts, and print the path of its kubeconfig
+    Up {
+        /// The stack's name for the cluster that it stands in for; `default` fits any stack with only one
+        #[arg(default_value = bowline::unstable::DEFAULT_SANDBOX)]
+        name: String,
+    },
+    /// Stop a sandbox and remove its state
+    Down {
+        #[arg(default_value = bowline::unstable::DEFAULT_SANDBOX)]
+        name: String,
+        /// Stop every sandbox
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+    },
+    /// List the sandboxes
+    Status {
+        #[arg(short, long, value_enum, default_value = "table")]
+        output: Format,
+    },
+    /// The process that `up` leaves running
+    #[command(hide = true)]
+    Serve,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,207 @@
+//! Flags of the commands that reach clusters.
+
+use std::path::PathBuf;
+
+use bowline::unstable::{Flags, Target};
+use clap::{Args, ValueEnum};
+
+use super::stack::Switch;
+use super::{Format, SelectArgs, SourceArgs};
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    /// Let the run delete claims, CRDs, Namespaces and adopted objects, and drop a CRD's versions and fields
+    #[arg(long)]
+    pub allow_destroy: bool,
+    /// Write a new revision even where nothing has changed
+    #[arg(long)]
+    pub reapply: bool,
+    /// Changes nothing: an unchanged node is always left alone
+    #[arg(long, hide = true)]
+    cache_apply: bool,
+    /// Changes nothing: `apply` never asks
+    #[arg(long, hide = true)]
+    yes: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Args)]
+pub struct DeleteArgs {
+    /// Do not ask, even before deleting claims, CRDs or Namespaces; BOWLINE_YES=1 does the same
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Ask before deleting this many nodes or more; 0 never asks [default: 20]
+    #[arg(long, value_name = "N")]
+    pub delete_confirm_threshold: Option<usize>,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Args)]
+pub struct RollbackArgs {
+    /// A name, namespace/name or id
+    pub node: String,
+    /// [default: the one that was deployed before the latest]
+    pub revision: Option<u32>,
+    /// Let the rollback delete claims, CRDs, Namespaces and adopted objects
+    #[arg(long)]
+    pub allow_destroy: bool,
+    /// Close a pending revision whose process has died
+    #[arg(long, switch = ())]
+    pub takeover: Option<bool>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub console: ConsoleArgs,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Make every check and print the plan, but write nothing
+    #[arg(long)]
+    pub plan_only: bool,
+    /// The run's id, for events and hooks [default: the time]
+    #[arg(long, value_name = "ID")]
+    pub run_id: Option<String>,
+    /// Run the stack's hooks in the sandbox too, though a script may reach real systems
+    #[arg(long, requires = "sandbox")]
+    pub sandbox_hooks: bool,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub select: SelectArgs,
+    #[command(flatten)]
+    pub runner: RunnerArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub console: ConsoleArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// For nodes that name no kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(short = 'k', long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// For nodes that name no context [default: the current one]
+    #[arg(short = 'K', long, value_name = "NAME")]
+    context: Option<String>,
+    /// Use a local control plane in place of each cluster; no kubeconfig is read
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    pub sandbox: bool,
+}
+
+impl ClusterArgs {
+    pub fn target(&self) -> Target {
+        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct ConsoleArgs {
+    /// With `json`, one event a line on standard output
+    #[arg(short, long, value_enum)]
+    pub output: Option<Format>,
+    /// How much to say; `debug` adds each phase and object
+    #[arg(long, value_enum, default_value = "info", value_name = "LEVEL")]
+    pub log_level: LogLevel,
+    /// On a terminal, show the latest objects and hook output under each running node
+    #[arg(long)]
+    pub console_details: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Scheduling")]
+pub struct RunnerArgs {
+    /// How many nodes run at once [default: 32]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
+    /// After a failure, go on with the nodes that do not need the failed one
+    #[arg(long, switch = (), conflicts_with = "fail_fast")]
+    continue_on_error: Option<bool>,
+    /// After a failure, start nothing new [default: true]
+    #[arg(long, switch = ())]
+    fail_fast: Option<bool>,
+    /// Attempts per node, in all [default: 1]
+    #[arg(long, value_name = "N")]
+    retry: Option<u32>,
+    /// Close a pending revision whose process has died
+    #[arg(long, switch = ())]
+    takeover: Option<bool>,
+    /// Requests per second to each cluster [default: no limit]
+    #[arg(long, value_name = "N")]
+    kube_qps: Option<f64>,
+    /// Requests that may go at once under --kube-qps
+    #[arg(long, value_name = "N")]
+    kube_burst: Option<u32>,
+    /// Nodes at once in one namespace [default: no limit]
+    #[arg(long, value_name = "N")]
+    max_parallel_per_namespace: Option<usize>,
+    /// Nodes at once whose main workload is of that kind
+    #[arg(long, value_name = "KIND=N", value_delimiter = ',', value_parser = kind_limit)]
+    max_parallel_kind: Option<Vec<(String, usize)>>,
+    /// Nodes at once in one parallelismGroup [default: 1]
+    #[arg(long, value_name = "N")]
+    parallelism_group_limit: Option<usize>,
+    /// Start with few nodes at once, add more after successes, and back off under load
+    #[arg(long, switch = ())]
+    progressive_concurrency: Option<bool>,
+    /// The lowest progressive concurrency
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    adaptive_min: Option<usize>,
+    /// How many outcomes progressive concurrency remembers
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    adaptive_window: Option<usize>,
+    /// Successes in a row that add one to it
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    adaptive_ramp_successes: Option<usize>,
+    /// The failure rate, from 0 to 1, above which it does not grow
+    #[arg(long, value_name = "RATE", hide_short_help = true)]
+    adaptive_ramp_max_failure_rate: Option<f64>,
+    /// Successes that it waits for after an overload
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    adaptive_cooldown_severe: Option<usize>,
+}
+
+fn kind_limit(text: &str) -> Result<(String, usize), &'static str> {
+    let limit = text
+        .split_once('=')
+        .and_then(|(kind, limit)| Some((kind.trim().to_owned(), limit.trim().parse().ok()?)));
+    limit.filter(|(kind, _)| !kind.is_empty()).ok_or("write a kind and a number, as in StatefulSet=1")
+}
+
+impl RunnerArgs {
+    pub fn add_to(self, flags: Flags) -> Flags {
+        Flags {
+            concurrency: self.concurrency,
+            fail_fast: self.fail_fast.or(self.continue_on_error.map(|go_on| !go_on)),
+            retry: self.retry,
+            takeover: self.takeover,
+            kube_qps: self.kube_qps,
+            kube_burst: self.kube_burst,
+            max_parallel_per_namespace: self.max_parallel_per_namespace,
+            max_parallel_kind: self.max_parallel_kind.map(FromIterator::from_iter),
+            parallelism_group_limit: self.parallelism_group_limit,
+            progressive_concurrency: self.progressive_concurrency,
+            adaptive_min: self.adaptive_min,
+            adaptive_window: self.adaptive_window,
+            adaptive_ramp_successes: self.adaptive_ramp_successes,
+            adaptive_ramp_max_failure_rate: self.adaptive_ramp_max_failure_rate,
+            adaptive_cooldown_severe: self.adaptive_cooldown_severe,
+            ..flags
+        }
+    }
+}

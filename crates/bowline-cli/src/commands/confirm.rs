@@ -1,0 +1,51 @@
+//! Asking before a `delete` that is large or loses data.
+
+use std::io::IsTerminal;
+
+use bowline::unstable::{Diagnostic, Run, text};
+
+use crate::output;
+
+/// `BOWLINE_YES=1`, or torque's twin, answers for the user.
+pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
+    let set = ["BOWLINE_YES", "TORQUE_YES"]
+        .into_iter()
+        .find_map(|name| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?)));
+    let Some((name, value)) = set else { return Ok(false) };
+    match value.to_lowercase().as_str() {
+        "1" | "true" | "t" | "yes" | "y" | "on" => Ok(true),
+        "0" | "false" | "f" | "no" | "n" | "off" => Ok(false),
+        _ => Err(Diagnostic::new(format!("{name} must be true or false, but is `{value}`"))),
+    }
+}
+
+/// The lines to put to the user, or `None` if the run needs no confirmation.
+pub fn question(run: &Run, threshold: usize) -> Option<(String, Vec<String>)> {
+    let (plan, losses) = (run.plan(), run.losses());
+    let is_large = threshold > 0 && plan.nodes().len() >= threshold;
+    let summary =
+        format!("deleting {} of the stack `{}`", text::count(plan.nodes().len(), "node"), plan.stack().name);
+    let losses: Vec<String> = losses
+        .iter()
+        .map(|loss| format!("deleting {} ({}) loses {}", loss.object, loss.node, loss.what))
+        .collect();
+    (is_large || !losses.is_empty()).then_some((summary, losses))
+}
+
+pub async fn ask((summary, losses): (String, Vec<String>)) -> Result<(), Diagnostic> {
+    if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        let error =
+            Diagnostic::new(format!("{summary} needs confirmation, and there is no terminal to ask on"));
+        return Err(losses
+            .into_iter()
+            .fold(error, Diagnostic::with_note)
+            .with_hint("pass --yes if that is intended"));
+    }
+    losses.iter().for_each(|loss| output::note(&format!("  {}", output::printable(loss))));
+    output::note(&format!("Type `yes` to go on with {}:", output::printable(&summary)));
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    match answer {
+        Ok(Some(Ok(answer))) if answer.trim() == "yes" => Ok(()),
+        _ => Err(Diagnostic::new("nothing was deleted, since the answer was not `yes`")),
+    }
+}

@@ -1,0 +1,61 @@
+//! One module for each command.
+
+mod confirm;
+mod explain;
+mod history;
+mod init;
+mod lock;
+mod plan;
+mod run;
+mod sandbox;
+mod template;
+
+use bowline::unstable::event::{self, EventKind};
+use bowline::unstable::{Diagnostic, OpenOptions, Stack};
+
+use crate::args::{Cli, Command, GlobalArgs, PlanArgs};
+use crate::console::warning_report;
+use crate::exit::{Exit, Failure};
+use crate::output;
+
+pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
+    let global = &global;
+    let done = match command.unwrap_or(Command::Plan(PlanArgs::default())) {
+        Command::Apply(args) => return run::apply(global, args).await,
+        Command::Delete(args) => return run::delete(global, args).await,
+        Command::Rollback(args) => return run::rollback(global, args).await,
+        Command::Init { dir } => init::init(global, &dir),
+        Command::Plan(args) => plan::plan(global, args).await,
+        Command::Graph { format, select, source } => {
+            plan::graph(&source.open_options(global, select.flags()), format).await
+        }
+        Command::Explain { node, why, plan } => explain::explain(global, &node, why, plan).await,
+        Command::Template(args) => template::template(global, *args).await,
+        Command::History { node, output, cluster, source } => {
+            history::history(global, &node, output, &cluster, source).await
+        }
+        Command::Lock { update, offline } => lock::lock(global, update, offline).await,
+        Command::Sandbox(command) => sandbox::sandbox(global, command).await,
+    };
+    done.map(|()| Exit::Done)
+}
+
+/// Opens the stack for a command that has no console, with its warnings going to standard error.
+fn open_for_reading(options: &OpenOptions) -> Result<Stack, Failure> {
+    let stack = Stack::open(options, event::Command::Apply)?;
+    stack.observe(Box::new(|event| {
+        if let EventKind::Warning { node, warning } = &event.kind {
+            output::note(&warning_report(node.as_ref(), warning));
+        }
+    }));
+    Ok(stack)
+}
+
+fn refuse_stack_flags(global: &GlobalArgs, command: &str) -> Result<(), Diagnostic> {
+    let given = [("--config", global.config.is_some()), ("--profile", global.profile.is_some())]
+        .into_iter()
+        .find(|(_, given)| *given);
+    given.map_or(Ok(()), |(flag, _)| {
+        Err(Diagnostic::new(format!("`{command}` reads no stack, so {flag} does not apply")))
+    })
+}

@@ -1,0 +1,147 @@
+//! `bowline apply`, `delete` and `rollback`.
+
+use std::sync::Arc;
+
+use bowline::unstable::event::{Command, RunStatus};
+use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, RunOptions, Stack};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::sandbox::Reach;
+use super::{confirm, plan};
+use crate::args::{
+    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs,
+};
+use crate::console::Console;
+use crate::exit::{Exit, Failure};
+use crate::output;
+
+/// All that the flags say about a run.
+struct Job {
+    command: Command,
+    open: OpenOptions,
+    options: RunOptions,
+    cluster: ClusterArgs,
+    console: ConsoleArgs,
+    /// The one node of a rollback.
+    only: Option<String>,
+    plan_only: bool,
+    is_confirmed: bool,
+}
+
+impl Job {
+    fn new(global: &GlobalArgs, command: Command, args: RunArgs) -> Self {
+        let flags =
+            args.runner.add_to(Flags { output: args.console.output.map(Into::into), ..args.select.flags() });
+        Self {
+            command,
+            open: args.source.open_options(global, flags),
+            options: RunOptions {
+                sandbox_hooks: args.sandbox_hooks,
+                run_id: args.run_id,
+                ..RunOptions::default()
+            },
+            cluster: args.cluster,
+            console: args.console,
+            only: None,
+            plan_only: args.plan_only,
+            is_confirmed: true,
+        }
+    }
+
+    async fn run(self) -> Result<Exit, Failure> {
+        let mut stack = Stack::open(&self.open, self.command)?;
+        if let Some(reference) = &self.only {
+            stack.select_only(&stack.node(reference)?.id.clone());
+        }
+        let is_json = stack.settings().output == Output::Json;
+        let console = Console::open(&self.console, is_json && !self.plan_only);
+        stack.observe(console.observer());
+        handle_signals(stack.context().clone())?;
+
+        let reach = Reach::new(&stack, &self.cluster, console.screen().download_reporter())?;
+        let result = self.carry_out(&stack, &reach, &console).await;
+        console.close(result.as_ref().err().map_or(&[], Failure::errors));
+        if reach.close()? && result.is_ok() && self.console.log_level >= LogLevel::Info {
+            output::note("The sandbox has been removed. To look inside one, run `bowline sandbox up` first.");
+        }
+        result
+    }
+
+    async fn carry_out(&self, stack: &Stack, reach: &Reach, console: &Console) -> Result<Exit, Failure> {
+        console.screen().say_busy(if self.cluster.sandbox {
+            "Checking the stack against a sandbox"
+        } else {
+            "Checking the stack"
+        });
+        let run = stack.prepare(reach.access(), self.options.clone()).await?;
+        console.screen().clear();
+        if self.plan_only {
+            plan::print(run.plan(), stack.settings().output)?;
+            return Ok(Exit::Done);
+        }
+        if let Some(question) =
+            confirm::question(&run, stack.settings().confirm_threshold).filter(|_| !self.is_confirmed)
+        {
+            stack.context().interruptible(confirm::ask(question)).await?;
+        }
+        Ok(match run.execute().await {
+            RunStatus::Succeeded => Exit::Done,
+            RunStatus::Interrupted => Exit::Interrupted,
+            _ => Exit::Failed,
+        })
+    }
+}
+
+pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure> {
+    let mut job = Job::new(global, Command::Apply, args.run);
+    (job.options.allow_destroy, job.options.reapply) = (args.allow_destroy, args.reapply);
+    job.run().await
+}
+
+pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Failure> {
+    let mut job = Job::new(global, Command::Delete, args.run);
+    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
+    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
+    job.run().await
+}
+
+pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Failure> {
+    let flags =
+        Flags { output: args.console.output.map(Into::into), takeover: args.takeover, ..Flags::default() };
+    let job = Job {
+        command: Command::Rollback,
+        open: args.source.open_options(global, flags),
+        options: RunOptions {
+            allow_destroy: args.allow_destroy,
+            revision: args.revision,
+            ..RunOptions::default()
+        },
+        cluster: args.cluster,
+        console: args.console,
+        only: Some(args.node),
+        plan_only: false,
+        is_confirmed: true,
+    };
+    job.run().await
+}
+
+/// The first SIGINT or SIGTERM lets running nodes close their records; a second ends the process.
+fn handle_signals(context: Arc<Context>) -> Result<(), Diagnostic> {
+    let listen =
+        |kind| signal(kind).map_err(|error| Diagnostic::new("cannot listen for signals").with_cause(error));
+    let (mut interrupts, mut terminations) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupts.recv() => {}
+                _ = terminations.recv() => {}
+            }
+            if context.interrupt.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            context.interrupt.cancel();
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The lines that an event leaves behind, in a log or above the live area of a terminal.
+
+use bowline::unstable::event::{Event, EventKind, ObjectChange, Outcome, Phase};
+use console::{Alignment, pad_str, truncate_str};
+
+use super::frame::label_width;
+use super::state::State;
+use super::{warning_report, words};
+use crate::args::LogLevel;
+use crate::report::styled;
+
+/// The least verbose level that shows the event.
+fn level_of(event: &EventKind) -> LogLevel {
+    match event {
+        EventKind::NodeFailed { .. } | EventKind::NodeBlocked { .. } | EventKind::RunInterrupted => {
+            LogLevel::Error
+        }
+        EventKind::Warning { .. }
+        | EventKind::RequestRetried { .. }
+        | EventKind::NodeWaiting { stalled: true, .. } => LogLevel::Warn,
+        EventKind::NodeStarted { attempt: 1, .. }
+        | EventKind::PhaseStarted { phase: Phase::Render | Phase::Wait, .. }
+        | EventKind::HookFinished { error: None, .. }
+        | EventKind::ObjectChanged { change: ObjectChange::Created | ObjectChange::Updated, .. } => {
+            LogLevel::Debug
+        }
+        _ => LogLevel::Info,
+    }
+}
+
+/// Time, type, node, attempt and message, with tabs between.
+pub fn in_log(state: &State, event: &Event, level: LogLevel) -> Option<String> {
+    if level < level_of(&event.kind) {
+        return None;
+    }
+    let node = event.kind.node();
+    let attempt = node.and_then(|id| state.node(id)).map_or(0, |node| node.attempt);
+    let mut message = words::describe(&event.kind, state);
+    if let EventKind::Warning { warning, .. } = &event.kind {
+        message.extend(warning.hint.iter().map(|hint| format!(" ({})", crate::output::printable(hint))));
+    }
+    let kind = serde_json::to_value(&event.kind).ok()?;
+    Some(format!(
+        "{:.3}\t{}\t{}\t{attempt}\t{message}",
+        event.at,
+        kind["type"].as_str()?,
+        node.map_or("-", |id| id.as_str())
+    ))
+}
+
+/// What is only of passing interest belongs to the live area, and leaves no line.
+pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) -> Option<String> {
+    /// In a larger run, the nodes that did change would drown among those that did not.
+    const MOST_NODES_WITH_UNCHANGED: usize = 30;
+    let is_debug = level == LogLevel::Debug;
+    let mark = match &event.kind {
+        kind if level < level_of(kind) => return None,
+        EventKind::Warning { node, warning } => return Some(warning_report(node.as_ref(), warning)),
+        EventKind::NodeSucceeded { outcome: Outcome::Unchanged { .. } | Outcome::Absent, .. } => {
+            (is_debug || state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("=").dim())?
+        }
+        EventKind::NodeSucceeded { .. } => styled("✓").green(),
+        EventKind::NodeFailed { retry_in_ms: None, .. } => styled("✖").red(),
+        EventKind::NodeFailed { .. } => styled("↻").yellow(),
+        EventKind::NodeBlocked { .. } => {
+            (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
+        }
+        EventKind::HookOutput { .. } | EventKind::HookSkipped { .. } | EventKind::RunInterrupted => {
+            styled("·").dim()
+        }
+        EventKind::RunFinished { .. } => return None,
+        _ => is_debug.then(|| styled("·").dim())?,
+    };
+    let message = words::describe(&event.kind, state);
+    let line = match event.kind.node().and_then(|id| state.node(id)) {
+        Some(node) => {
+            let label = pad_str(&node.label, label_width(state, width), Alignment::Left, Some("…"));
+            let time = node.ended.map(|ended| words::time(node.elapsed(ended))).unwrap_or_default();
+            format!("{mark} {label} {}  {message}", styled(format!("{time:>6}")).dim())
+        }
+        None => format!("{mark} {message}"),
+    };
+    // A failure is told in full at the end; a hook's output is not told again.
+    let is_whole = matches!(event.kind, EventKind::HookOutput { .. });
+    Some(if is_whole { line } else { truncate_str(&line, width, "…").into_owned() })
+}

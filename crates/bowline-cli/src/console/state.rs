@@ -1,0 +1,213 @@
+//! Where a run stands, as its events tell it.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use bowline::unstable::event::{Command, Event, EventKind, Outcome, PlannedNode, RunStatus};
+use bowline::unstable::{Diagnostic, NodeId};
+use jiff::{SignedDuration, Timestamp};
+
+use super::words;
+
+const DETAIL_LINES: usize = 4;
+/// In a log, a node that is merely waiting says so no more often than this.
+const QUIET_TIME: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Default)]
+pub struct State {
+    pub heading: String,
+    pub command: Option<Command>,
+    pub concurrency: usize,
+    pub began: Timestamp,
+    pub ended: Option<(Timestamp, RunStatus)>,
+    pub is_interrupted: bool,
+    /// The run-once hook that is running.
+    pub hook: Option<String>,
+    pub error: Option<Diagnostic>,
+    pub nodes: Vec<Node>,
+    positions: HashMap<NodeId, usize>,
+}
+
+pub struct Node {
+    pub id: NodeId,
+    /// The shortest name that no other node of the run has.
+    pub label: String,
+    pub after: Vec<NodeId>,
+    pub status: Status,
+    pub attempt: u32,
+    pub began: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// What it is doing or waiting for.
+    pub activity: String,
+    pub is_stalled: bool,
+    pub details: VecDeque<String>,
+    last_logged: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    Planned,
+    Running,
+    Retrying,
+    Succeeded(Outcome),
+    Failed(Diagnostic),
+    Blocked(NodeId),
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub succeeded: usize,
+    pub failed: usize,
+    pub blocked: usize,
+    pub running: usize,
+    pub planned: usize,
+}
+
+impl State {
+    pub fn node(&self, id: &NodeId) -> Option<&Node> {
+        self.nodes.get(*self.positions.get(id)?)
+    }
+
+    pub fn label<'a>(&'a self, id: &'a NodeId) -> &'a str {
+        self.node(id).map_or(id.as_str(), |node| &node.label)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.command.is_some() && self.ended.is_none()
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        for node in &self.nodes {
+            *match node.status {
+                Status::Planned => &mut totals.planned,
+                Status::Running | Status::Retrying => &mut totals.running,
+                Status::Succeeded(_) => &mut totals.succeeded,
+                Status::Failed(_) => &mut totals.failed,
+                Status::Blocked(_) => &mut totals.blocked,
+            } += 1;
+        }
+        totals
+    }
+
+    /// Says whether the event is worth a line in a log, rather than more of what was just said.
+    pub fn record(&mut self, event: &Event) -> bool {
+        match &event.kind {
+            EventKind::RunStarted { command, stack, profile, concurrency, nodes, .. } => {
+                let profile = profile.as_ref().map(|profile| format!(" ({profile})")).unwrap_or_default();
+                (self.heading, self.command) = (format!("{command} {stack}{profile}"), Some(*command));
+                (self.concurrency, self.began) = (*concurrency, event.at);
+                self.nodes = nodes
+                    .iter()
+                    .zip(labels(nodes))
+                    .map(|(planned, label)| Node::new(planned, label))
+                    .collect();
+                self.positions =
+                    nodes.iter().enumerate().map(|(index, node)| (node.id.clone(), index)).collect();
+            }
+            EventKind::ConcurrencyChanged { to, .. } => self.concurrency = *to,
+            EventKind::HookStarted { node: None, .. } => self.hook = Some(words::describe(&event.kind, self)),
+            EventKind::HookFinished { node: None, .. } => self.hook = None,
+            EventKind::RunInterrupted => self.is_interrupted = true,
+            EventKind::RunFinished { status, error } => {
+                (self.ended, self.error) = (Some((event.at, *status)), error.clone())
+            }
+            kind => {
+                let text = words::describe(kind, self);
+                if let Some(&position) = kind.node().and_then(|id| self.positions.get(id)) {
+                    return self.nodes[position].record(event, text);
+                }
+            }
+        }
+        true
+    }
+}
+
+impl Node {
+    fn new(planned: &PlannedNode, label: String) -> Self {
+        Self {
+            id: planned.id.clone(),
+            label,
+            after: planned.after.clone(),
+            status: Status::Planned,
+            attempt: 0,
+            began: None,
+            ended: None,
+            activity: String::new(),
+            is_stalled: false,
+            details: VecDeque::new(),
+            last_logged: None,
+        }
+    }
+
+    /// Up to `now` if it is still running.
+    pub fn elapsed(&self, now: Timestamp) -> SignedDuration {
+        self.began.map(|began| self.ended.unwrap_or(now).duration_since(began)).unwrap_or_default()
+    }
+
+    fn record(&mut self, event: &Event, text: String) -> bool {
+        match &event.kind {
+            EventKind::NodeStarted { attempt, .. } => {
+                (self.status, self.attempt) = (Status::Running, *attempt);
+                self.began.get_or_insert(event.at);
+                self.take_up(text, false);
+            }
+            EventKind::NodeWaiting { stalled, .. } => return self.hold(text, *stalled, event.at),
+            EventKind::RequestRetried { .. } => return self.hold(text, true, event.at),
+            EventKind::PhaseStarted { .. } | EventKind::HookStarted { .. } | EventKind::BudgetWait { .. } => {
+                self.take_up(text, false)
+            }
+            EventKind::ObjectChanged { .. } | EventKind::HookOutput { .. } => {
+                self.details.push_back(text);
+                self.details.drain(..self.details.len().saturating_sub(DETAIL_LINES));
+            }
+            EventKind::NodeFailed { retry_in_ms: Some(_), .. } => {
+                self.status = Status::Retrying;
+                self.take_up(text, true);
+            }
+            EventKind::NodeFailed { error, .. } => {
+                (self.status, self.ended) = (Status::Failed(error.clone()), Some(event.at))
+            }
+            EventKind::NodeSucceeded { outcome, .. } => {
+                (self.status, self.ended) = (Status::Succeeded(*outcome), Some(event.at))
+            }
+            EventKind::NodeBlocked { by, .. } => self.status = Status::Blocked(by.clone()),
+            _ => {}
+        }
+        true
+    }
+
+    fn take_up(&mut self, activity: String, is_stalled: bool) {
+        (self.activity, self.is_stalled) = (activity, is_stalled);
+    }
+
+    /// Trouble is news at once; plain waiting only after a while.
+    fn hold(&mut self, reason: String, is_stalled: bool, at: Timestamp) -> bool {
+        let is_news = (is_stalled && !self.is_stalled)
+            || self.last_logged.is_none_or(|last| at.duration_since(last) >= QUIET_TIME);
+        self.take_up(reason, is_stalled);
+        if is_news {
+            self.last_logged = Some(at);
+        }
+        is_news
+    }
+}
+
+fn labels(nodes: &[PlannedNode]) -> Vec<String> {
+    let forms: [fn(&NodeId) -> String; 2] =
+        [|id| id.name().to_owned(), |id| format!("{}/{}", id.namespace(), id.name())];
+    let shared = forms.map(|form| {
+        let mut seen = HashSet::new();
+        nodes
+            .iter()
+            .map(|node| form(&node.id))
+            .filter(|label| !seen.insert(label.clone()))
+            .collect::<HashSet<_>>()
+    });
+    let shortest = |id: &NodeId| {
+        forms
+            .iter()
+            .zip(&shared)
+            .find_map(|(form, shared)| Some(form(id)).filter(|label| !shared.contains(label)))
+    };
+    nodes.iter().map(|node| shortest(&node.id).unwrap_or_else(|| node.id.to_string())).collect()
+}

@@ -1,0 +1,110 @@
+//! What is said when a run has ended: each failure in full, the totals, and the critical path.
+
+use std::collections::BTreeMap;
+
+use bowline::unstable::event::RunStatus;
+use bowline::unstable::{Diagnostic, ErrorClass};
+use jiff::SignedDuration;
+
+use super::state::{Node, State, Status};
+use super::words;
+use crate::args::LogLevel;
+use crate::output::printable;
+use crate::report::{self, Severity, styled};
+
+const MAX_FAILURES: usize = 10;
+const MAX_NAMES: usize = 8;
+/// In a shorter run there is nothing to speed up.
+const SHORTEST_WITH_PATH: SignedDuration = SignedDuration::from_secs(1);
+
+pub fn render(state: &State, level: LogLevel) -> Option<String> {
+    let (ended, status) = state.ended?;
+    if status == RunStatus::Succeeded && level < LogLevel::Info {
+        return None;
+    }
+    let elapsed = ended.duration_since(state.began);
+    let verdict = styled(format!(
+        "{} {} in {}",
+        printable(&state.heading),
+        words::ending(status),
+        words::time(elapsed)
+    ))
+    .bold();
+    let verdict = if status == RunStatus::Succeeded { verdict.green() } else { verdict.red() };
+    let mut closing = vec![format!("{verdict}: {}", totals(state))];
+    for (heading, is_listed) in
+        [("Blocked", is_blocked as fn(&Node) -> bool), ("Not started", |node| node.status == Status::Planned)]
+    {
+        let names: Vec<&str> =
+            state.nodes.iter().filter(|node| is_listed(node)).map(|node| node.label.as_str()).collect();
+        closing.extend((!names.is_empty()).then(|| format!("{heading}: {}", shortened(&names, ", "))));
+    }
+    if status == RunStatus::Succeeded && elapsed >= SHORTEST_WITH_PATH && state.nodes.len() > 1 {
+        let steps: Vec<String> = critical_path(state)
+            .iter()
+            .map(|node| format!("{} {}", node.label, words::time(node.elapsed(ended))))
+            .collect();
+        closing.push(format!("Critical path: {}", shortened(&steps, " → ")));
+    }
+    Some(
+        failures(state)
+            .into_iter()
+            .chain([closing.join("\n")])
+            .map(|block| format!("\n{block}"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}
+
+fn is_blocked(node: &Node) -> bool {
+    matches!(node.status, Status::Blocked(_))
+}
+
+fn failures(state: &State) -> Vec<String> {
+    let of_node = |node: &Node| match &node.status {
+        Status::Failed(error) if error.class != ErrorClass::Interrupted => {
+            Some(error.clone().context(format!("{} failed", node.id)))
+        }
+        _ => None,
+    };
+    let errors: Vec<Diagnostic> =
+        state.error.iter().cloned().chain(state.nodes.iter().filter_map(of_node)).collect();
+    let mut blocks: Vec<String> =
+        errors.iter().take(MAX_FAILURES).map(|error| report::render(Severity::Error, error)).collect();
+    blocks.extend(
+        (errors.len() > MAX_FAILURES).then(|| {
+            format!("{} more failures are told in one line each above.", errors.len() - MAX_FAILURES)
+        }),
+    );
+    blocks
+}
+
+fn totals(state: &State) -> String {
+    let mut counts: BTreeMap<(u8, &str), usize> = BTreeMap::new();
+    for node in &state.nodes {
+        let word = match &node.status {
+            Status::Succeeded(outcome) => (0, words::verb(*outcome)),
+            Status::Failed(error) if error.class == ErrorClass::Interrupted => (1, "interrupted"),
+            Status::Failed(_) | Status::Running | Status::Retrying => (1, "failed"),
+            Status::Blocked(_) => (2, "blocked"),
+            Status::Planned => (3, "not started"),
+        };
+        *counts.entry(word).or_default() += 1;
+    }
+    counts.iter().map(|((_, word), count)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+}
+
+/// From the node that ended last, back through whichever of its needs ended last.
+fn critical_path(state: &State) -> Vec<&Node> {
+    let last = state.nodes.iter().max_by_key(|node| node.ended);
+    let held_up_by =
+        |node: &&Node| node.after.iter().filter_map(|id| state.node(id)).max_by_key(|need| need.ended);
+    let mut path: Vec<&Node> = std::iter::successors(last, held_up_by).take(state.nodes.len()).collect();
+    path.reverse();
+    path
+}
+
+fn shortened(items: &[impl AsRef<str>], separator: &str) -> String {
+    let shown = items.iter().take(MAX_NAMES).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
+    if items.len() > MAX_NAMES { format!("{shown} and {} more", items.len() - MAX_NAMES) } else { shown }
+}

@@ -1,0 +1,103 @@
+use bowline::unstable::event::{Command, Outcome, PlannedNode, RunStatus};
+use console::{measure_text_width, strip_ansi_codes};
+
+use super::*;
+
+fn id(name: &str) -> NodeId {
+    NodeId::new("prod", "shop", name)
+}
+
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::from_second(seconds).unwrap()
+}
+
+/// A run of the nodes, each with the names of its needs, after the events, each with its time.
+fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
+    let nodes = nodes
+        .iter()
+        .map(|(name, needs)| PlannedNode::new(id(name), needs.iter().map(|need| id(need)).collect()))
+        .collect();
+    let opening = EventKind::RunStarted {
+        run_id: "r".into(),
+        command: Command::Apply,
+        stack: "shop".into(),
+        profile: None,
+        concurrency: 32,
+        nodes,
+    };
+    let mut state = State::default();
+    for (time, kind) in [(0, opening)].into_iter().chain(events) {
+        state.record(&Event::new(0, at(time), kind));
+    }
+    state
+}
+
+fn started(name: &str) -> EventKind {
+    EventKind::NodeStarted { node: id(name), attempt: 1 }
+}
+
+fn installed(name: &str) -> EventKind {
+    EventKind::NodeSucceeded { node: id(name), outcome: Outcome::Installed { revision: 1 } }
+}
+
+fn waiting(name: &str, reason: &str, stalled: bool) -> EventKind {
+    let object =
+        serde_json::from_value(json!({"group": "apps", "kind": "Deployment", "name": name})).unwrap();
+    EventKind::NodeWaiting { node: id(name), object, reason: reason.into(), stalled, others: 0 }
+}
+
+#[test]
+fn the_frame_puts_trouble_first_and_says_what_each_node_waits_for() {
+    let events = vec![
+        (0, started("db")),
+        (1, waiting("db", "0 of 1 pods ready", false)),
+        (2, started("cache")),
+        (3, waiting("cache", "pod cache-1: container redis: ImagePullBackOff: Back-off pulling image", true)),
+    ];
+    let state = state(&[("api", &["db"]), ("cache", &[]), ("db", &[])], events);
+    insta::assert_snapshot!(strip_ansi_codes(&frame::render(&state, at(65), (80, 24), false).join("\n")), @r"
+    apply shop • 0/3 done • 2/32 running • 1m05s
+    ! cache  1m03s  Deployment cache: pod cache-1: container redis: ImagePullBackO…
+    ▶ db     1m05s  Deployment db: 0 of 1 pods ready
+    ");
+}
+
+#[test]
+fn a_thousand_running_nodes_fit_a_small_terminal() {
+    let names: Vec<String> =
+        (0..1000).map(|number| format!("a-service-with-a-rather-long-name-{number}")).collect();
+    let nodes: Vec<(&str, &[&str])> = names.iter().map(|name| (name.as_str(), &[][..])).collect();
+    let events = names
+        .iter()
+        .flat_map(|name| [(0, started(name)), (1, waiting(name, &"宽".repeat(90), false))])
+        .collect();
+    let frame = frame::render(&state(&nodes, events), at(2), (80, 24), true);
+    assert!(frame.len() < 24 && frame.iter().all(|line| measure_text_width(line) < 80));
+    assert_eq!(strip_ansi_codes(frame.last().unwrap()), "  and 980 more");
+}
+
+#[test]
+fn the_critical_path_follows_the_needs_that_ended_last() {
+    let events = vec![
+        (0, started("db")),
+        (0, started("cache")),
+        (2, installed("cache")),
+        (7, installed("db")),
+        (7, started("api")),
+        (9, installed("api")),
+        (9, EventKind::RunFinished { status: RunStatus::Succeeded, error: None }),
+    ];
+    let state = state(&[("api", &["cache", "db"]), ("cache", &[]), ("db", &[])], events);
+    insta::assert_snapshot!(strip_ansi_codes(summary::render(&state, LogLevel::Info).unwrap().trim()), @r"
+    apply shop succeeded in 9.0s: 3 installed
+    Critical path: db 7.0s → api 2.0s
+    ");
+}
+
+#[test]
+fn a_log_tells_of_trouble_at_once_and_of_plain_waiting_now_and_then() {
+    let mut state = state(&[("db", &[])], vec![(0, started("db"))]);
+    let told = [(1, false), (2, false), (3, true), (4, true), (9, true)]
+        .map(|(time, stalled)| state.record(&Event::new(0, at(time), waiting("db", "r", stalled))));
+    assert_eq!(told, [true, false, true, false, true]);
+}

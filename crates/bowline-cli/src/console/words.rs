@@ -1,0 +1,116 @@
+//! Each event in a few words, the same on a terminal and in a log.
+
+use bowline::unstable::event::{EventKind, ObjectChange, Outcome, Phase, RunStatus};
+use bowline::unstable::text::count;
+use jiff::SignedDuration;
+
+use super::state::State;
+use crate::output::printable;
+
+pub fn describe(event: &EventKind, state: &State) -> String {
+    printable(&match event {
+        EventKind::RunStarted { run_id, nodes, .. } => {
+            format!("{}: {}, run {run_id}", state.heading, count(nodes.len(), "node"))
+        }
+        EventKind::NodeStarted { .. } => "starting".to_owned(),
+        EventKind::PhaseStarted { phase, .. } => activity(*phase).to_owned(),
+        EventKind::ObjectChanged { object, change, .. } => format!("{} {object}", past_tense(*change)),
+        EventKind::NodeWaiting { object, reason, others, .. } => {
+            let others = if *others > 0 { format!(" (+{others} more)") } else { String::new() };
+            format!("{} {}: {reason}{others}", object.kind, object.name)
+        }
+        EventKind::RequestRetried { error, .. } => format!("retrying: {error}"),
+        EventKind::BudgetWait { budget, limit, .. } => {
+            format!("waiting for a place in {budget}, which allows {limit}")
+        }
+        EventKind::ConcurrencyChanged { from, to } => format!("concurrency goes from {from} to {to}"),
+        EventKind::HookStarted { hook, stage, .. } => format!("running the {stage} hook {hook}"),
+        EventKind::HookOutput { hook, line, .. } => format!("{hook}: {line}"),
+        EventKind::HookFinished { hook, stage, error: None, .. } => {
+            format!("the {stage} hook {hook} succeeded")
+        }
+        EventKind::HookFinished { hook, stage, .. } => format!("the {stage} hook {hook} failed"),
+        EventKind::HookSkipped { hook, stage, reason, .. } => {
+            format!("skipped the {stage} hook {hook}: {reason}")
+        }
+        EventKind::Warning { warning, .. } => warning.to_string(),
+        EventKind::NodeSucceeded { outcome, .. } => result(*outcome),
+        EventKind::NodeFailed { error, retry_in_ms: None, .. } => error.to_string(),
+        EventKind::NodeFailed { error, retry_in_ms: Some(delay), .. } => {
+            format!("trying again in {}: {error}", time(SignedDuration::from_millis(*delay as i64)))
+        }
+        EventKind::NodeBlocked { by, .. } => format!("blocked by {}", state.label(by)),
+        EventKind::RunInterrupted => {
+            "interrupted; closing the records of running nodes (interrupt again to exit at once)".to_owned()
+        }
+        EventKind::RunFinished { status, .. } => ending(*status).to_owned(),
+        _ => String::new(),
+    })
+}
+
+fn activity(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Render => "checking",
+        Phase::Crds => "applying crds/",
+        Phase::Install => "installing",
+        Phase::Upgrade => "upgrading",
+        Phase::Repair => "repairing drift",
+        Phase::Wait => "waiting",
+        Phase::Verify => "verifying",
+        Phase::Rollback => "rolling back",
+        Phase::Uninstall => "uninstalling",
+        _ => "working",
+    }
+}
+
+fn past_tense(change: ObjectChange) -> &'static str {
+    match change {
+        ObjectChange::Created => "created",
+        ObjectChange::Adopted => "adopted",
+        ObjectChange::Deleted => "deleted",
+        _ => "updated",
+    }
+}
+
+pub fn verb(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Installed { .. } => "installed",
+        Outcome::Upgraded { .. } => "upgraded",
+        Outcome::Unchanged { .. } => "unchanged",
+        Outcome::Repaired { .. } => "repaired",
+        Outcome::RolledBack { .. } => "rolled back",
+        Outcome::Deleted => "deleted",
+        Outcome::Absent => "not installed",
+        _ => "done",
+    }
+}
+
+fn result(outcome: Outcome) -> String {
+    let verb = verb(outcome);
+    match outcome {
+        Outcome::Installed { revision }
+        | Outcome::Upgraded { revision }
+        | Outcome::Unchanged { revision } => format!("{verb}, revision {revision}"),
+        Outcome::Repaired { revision, objects } => {
+            format!("{verb} {}, revision {revision}", count(objects, "object"))
+        }
+        Outcome::RolledBack { revision, to } => format!("{verb} to revision {to}, as revision {revision}"),
+        _ => verb.to_owned(),
+    }
+}
+
+pub fn ending(status: RunStatus) -> &'static str {
+    match status {
+        RunStatus::Succeeded => "succeeded",
+        RunStatus::Interrupted => "was interrupted",
+        _ => "failed",
+    }
+}
+
+/// `4.2s`, `3m07s`.
+pub fn time(duration: SignedDuration) -> String {
+    match duration.as_secs() {
+        ..60 => format!("{:.1}s", duration.as_secs_f64().max(0.0)),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
+}

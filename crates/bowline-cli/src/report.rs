@@ -1,0 +1,97 @@
+//! How errors and warnings look.
+
+use bowline::unstable::{Diagnostic, Location};
+use console::{StyledObject, measure_text_width, style};
+
+use crate::output::printable;
+
+/// Of a longer line, this many characters are shown on either side of the column.
+const EXCERPT_REACH: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// Styled for standard error, so plain where that is no terminal or NO_COLOR is set.
+pub fn styled<T>(text: T) -> StyledObject<T> {
+    style(text).for_stderr()
+}
+
+pub fn render(severity: Severity, diagnostic: &Diagnostic) -> String {
+    let label = match severity {
+        Severity::Error => styled("error").red(),
+        Severity::Warning => styled("warning").yellow(),
+    };
+    let mut lines = vec![format!("{}: {}", label.bold(), styled(hanging(&diagnostic.message, 2)).bold())];
+    lines.extend(diagnostic.location.iter().flat_map(place));
+    let causes = diagnostic.causes.iter().map(|cause| ("cause", cause));
+    let notes = diagnostic.notes.iter().map(|note| ("note", note));
+    for (label, text) in causes.chain(notes).chain(diagnostic.hint.iter().map(|hint| ("hint", hint))) {
+        lines.push(format!("  {}: {}", styled(label).cyan(), hanging(text, label.len() + 4)));
+    }
+    lines.join("\n")
+}
+
+fn hanging(text: &str, indent: usize) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join(&format!("\n{}", " ".repeat(indent)))
+}
+
+fn place(location: &Location) -> Vec<String> {
+    let mut lines = vec![format!("  {} {}", styled("-->").blue(), printable(&location.to_string()))];
+    let (Some(line), Some(excerpt)) = (location.line, &location.excerpt) else { return lines };
+    let characters: Vec<char> = excerpt.chars().collect();
+    let column = location.column.unwrap_or(1).saturating_sub(1).min(characters.len());
+    let (start, end) = (
+        column.saturating_sub(EXCERPT_REACH),
+        characters.len().min(column.max(EXCERPT_REACH) + EXCERPT_REACH),
+    );
+    let part = |from: usize, to: usize| printable(&String::from_iter(&characters[from..to]));
+    let before = format!("{}{}", if start > 0 { "…" } else { "" }, part(start, column));
+    let after = format!("{}{}", part(column, end), if end < characters.len() { "…" } else { "" });
+    let gutter = |label: &str| styled(format!("  {label:>width$} |", width = line.to_string().len())).blue();
+    lines.push(format!("{} {before}{after}", gutter(&line.to_string())));
+    lines.push(format!(
+        "{} {}{}",
+        gutter(""),
+        " ".repeat(measure_text_width(&before)),
+        styled("^").red().bold()
+    ));
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(diagnostic: &Diagnostic) -> String {
+        console::strip_ansi_codes(&render(Severity::Error, diagnostic)).into_owned()
+    }
+
+    #[test]
+    fn the_caret_stands_under_the_column_even_after_wide_characters() {
+        let error = Diagnostic::new("unknown key")
+            .with_location(Location::at("stack.yaml", 2, 6).quoting("a: 1\n名前:\t{x: 1}"))
+            .with_cause("one\ntwo \u{1b}[2J\u{7}")
+            .with_hint("remove it");
+        insta::assert_snapshot!(plain(&error), @r"
+        error: unknown key
+          --> stack.yaml:2:6
+          2 | 名前: {x: 1}
+            |        ^
+          cause: one
+                 two �
+          hint: remove it
+        ");
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_the_column() {
+        let line = format!("{}X{}", "a".repeat(500), "b".repeat(500));
+        let shown = plain(&Diagnostic::new("m").with_location(Location::at("f", 1, 501).quoting(&line)));
+        let [_, _, excerpt, caret] = shown.lines().collect::<Vec<_>>()[..] else { panic!("{shown}") };
+        assert_eq!(excerpt.chars().position(|c| c == 'X'), caret.chars().position(|c| c == '^'));
+        assert!(excerpt.chars().count() < 140);
+    }
+}

@@ -1,0 +1,3 @@
+image: nginx:1.29-alpine
+replicas: 1
+greeting: Hello

@@ -1,0 +1,101 @@
+//! Rendering one chart outside any stack, as `helm template` does.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bowline_chart::{Offline, Rendered, Values, values};
+use bowline_core::{Diagnostic, Limits};
+use bowline_run::{Context, Inputs, Occasion};
+use bowline_source::{ChartRequest, Environment, Secrets, Sources, redact};
+use bowline_stack::PostRenderer;
+
+/// Helm's `--set` family, each a list of that flag's arguments.
+#[derive(Clone, Debug, Default)]
+pub struct SetFlags {
+    pub json: Vec<String>,
+    pub typed: Vec<String>,
+    pub string: Vec<String>,
+    pub file: Vec<String>,
+    pub literal: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ChartRender {
+    pub name: String,
+    pub namespace: String,
+    pub chart: String,
+    pub version: Option<String>,
+    /// Paths or URLs, with `-` for standard input.
+    pub values: Vec<String>,
+    pub set: SetFlags,
+    pub is_upgrade: bool,
+    pub skip_schema_validation: bool,
+    pub post_renderer: Option<PostRenderer>,
+    pub offline: bool,
+    pub source: bowline_source::Flags,
+}
+
+impl ChartRender {
+    pub async fn render(self, cluster: Offline) -> Result<Rendered, Diagnostic> {
+        bowline_stack::check_release_name(&self.name)?;
+        let environment = Environment::from_process();
+        let limits = Limits::from_variables(|name| environment.text(name).map(str::to_owned))?;
+        let options = bowline_source::Options {
+            environment: environment.clone(),
+            offline: self.offline,
+            flags: self.source.clone(),
+            limits,
+            ..Default::default()
+        };
+        let context = Arc::new(Context::new(
+            Sources::new(options),
+            Secrets::new(Default::default()),
+            environment,
+            limits,
+        ));
+
+        let request =
+            ChartRequest { reference: self.chart.clone(), base: ".".into(), version: self.version.clone() };
+        let (loaded, values) = tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
+        let occasion = Occasion { is_install: !self.is_upgrade, ..Occasion::FIRST_INSTALL };
+        let Self { name, namespace, skip_schema_validation, post_renderer, .. } = self;
+        let inputs =
+            Inputs { name, namespace, chart: loaded.chart, values, skip_schema_validation, post_renderer };
+        let shared = context.clone();
+        context.compute(move || bowline_run::render(&shared, &inputs, occasion, Arc::new(cluster))).await
+    }
+
+    /// In Helm's fixed order, whatever the order of the flags.
+    async fn user_values(&self, context: &Context) -> Result<Values, Diagnostic> {
+        let mut merged = Values::new();
+        for file in &self.values {
+            let bytes = if file.trim() == "-" {
+                read_standard_input()?
+            } else {
+                context.sources.values(file).await?.into()
+            };
+            values::merge(&mut merged, values::read(&bytes, &redact(file), &context.limits)?);
+        }
+        self.set.json.iter().try_for_each(|text| values::set_json(&mut merged, text))?;
+        self.set.typed.iter().try_for_each(|text| values::set(&mut merged, text))?;
+        self.set.string.iter().try_for_each(|text| values::set_string(&mut merged, text))?;
+        self.set.file.iter().try_for_each(|text| values::set_file(&mut merged, text, read_file))?;
+        self.set.literal.iter().try_for_each(|text| values::set_literal(&mut merged, text))?;
+        Ok(merged)
+    }
+}
+
+fn read_standard_input() -> Result<Vec<u8>, Diagnostic> {
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .read_to_end(&mut bytes)
+        .map_err(|error| Diagnostic::new("cannot read standard input").with_cause(error))?;
+    Ok(bytes)
+}
+
+fn read_file(path: &str) -> Result<Vec<u8>, Diagnostic> {
+    if path.trim() == "-" {
+        return read_standard_input();
+    }
+    std::fs::read(path).map_err(|error| Diagnostic::new(format!("cannot read `{path}`")).with_cause(error))
+}

@@ -1,0 +1,16 @@
+mod chart;
+mod disk;
+mod sandboxes;
+mod stack;
+
+pub use bowline_chart::{KubeVersion, Offline, Output as TemplateOutput, Rendered};
+pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, Secret, duration, event, text};
+pub use bowline_kube::Target;
+pub use bowline_run::{Access, Context, Loss, Observer, Options as RunOptions, Revision, Run};
+pub use bowline_sandbox as sandbox;
+pub use bowline_source::{Flags as SourceFlags, redact};
+pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings};
+
+pub use self::chart::{ChartRender, SetFlags};
+pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};
+pub use self::stack::{OpenOptions, Stack};

@@ -1,0 +1,81 @@
+//! The sandboxes that stand in for a stack's clusters.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bowline_core::Diagnostic;
+use bowline_run::Access;
+use bowline_sandbox::named::{self, State};
+use bowline_sandbox::{Options, Progress, Sandbox};
+use bowline_stack::Plan;
+use futures::FutureExt;
+use tokio::sync::OnceCell;
+
+/// What `sandbox up` calls its sandbox when it is given no name.
+pub const DEFAULT_SANDBOX: &str = "default";
+
+type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
+type Slot = Arc<OnceCell<Sandbox>>;
+
+/// Throwaway sandboxes start on first use, and end with [`Sandboxes::stop`] or with the process.
+#[derive(Clone)]
+pub struct Sandboxes {
+    options: Options,
+    has_one_cluster: bool,
+    on_progress: OnProgress,
+    throwaways: Arc<Mutex<HashMap<String, Slot>>>,
+}
+
+impl Sandboxes {
+    pub fn new(
+        plan: &Plan,
+        on_progress: impl Fn(Progress) + Send + Sync + 'static,
+    ) -> Result<Self, Diagnostic> {
+        let clusters: BTreeSet<&str> = plan.nodes().iter().map(|node| node.id.cluster()).collect();
+        Ok(Self {
+            options: Options::from_env()?,
+            has_one_cluster: clusters.len() == 1,
+            on_progress: Arc::new(on_progress),
+            throwaways: Arc::default(),
+        })
+    }
+
+    pub fn access(&self) -> Access {
+        let sandboxes = self.clone();
+        Access::Sandbox(Box::new(move |cluster| sandboxes.clone().kubeconfig(cluster.to_owned()).boxed()))
+    }
+
+    /// Ends the throwaway sandboxes, and says whether there were any.
+    pub fn stop(&self) -> Result<bool, Diagnostic> {
+        let slots = std::mem::take(&mut *self.throwaways.lock().unwrap_or_else(PoisonError::into_inner));
+        let started: Vec<Sandbox> =
+            slots.into_values().filter_map(|slot| Arc::into_inner(slot)?.into_inner()).collect();
+        let any = !started.is_empty();
+        started.into_iter().try_for_each(Sandbox::stop)?;
+        Ok(any)
+    }
+
+    /// A running sandbox with the cluster's name, or the default one for a stack's only cluster, or else a new one.
+    async fn kubeconfig(self, cluster: String) -> Result<PathBuf, Diagnostic> {
+        for name in [cluster.as_str()].into_iter().chain(self.has_one_cluster.then_some(DEFAULT_SANDBOX)) {
+            if let Some(State::Running(running)) =
+                named::find(&self.options, name)?.map(|status| status.state)
+            {
+                return Ok(running.kubeconfig);
+            }
+        }
+        let slot = self
+            .throwaways
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(cluster)
+            .or_default()
+            .clone();
+        let on_progress = self.on_progress.clone();
+        let sandbox = slot
+            .get_or_try_init(|| Sandbox::start(&self.options, move |progress| on_progress(progress)))
+            .await?;
+        Ok(sandbox.kubeconfig().to_owned())
+    }
+}

@@ -1,0 +1,179 @@
+//! A stack that has been read, and what can be done with it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bowline_chart::{Offline, Rendered};
+use bowline_core::event::Command;
+use bowline_core::{Diagnostic, Limits, NodeId};
+use bowline_run::{Access, Context, Observer, Revision, Run};
+use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
+use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
+
+use super::disk::{Disk, find_root};
+
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The stack's folder or root file. By default `BOWLINE_STACK_ROOT`, or else the working directory.
+    pub config: Option<PathBuf>,
+    pub flags: Flags,
+    pub offline: bool,
+    pub secret_config: Option<PathBuf>,
+    pub secret_provider: Option<String>,
+}
+
+pub struct Stack {
+    files: bowline_stack::Stack,
+    command: Command,
+    context: Arc<Context>,
+    source_options: bowline_source::Options,
+}
+
+impl Stack {
+    /// Reads the stack files, and nothing else yet. `command` chooses between their settings.
+    pub fn open(options: &OpenOptions, command: Command) -> Result<Self, Problems> {
+        let environment = Environment::from_process();
+        let variables = |name: &str| environment.text(name).map(str::to_owned);
+        let limits = Limits::from_variables(variables)?;
+        let from_variable = || bowline_stack::variable(&variables, "ROOT").map(|root| root.value.into());
+        let (shown_root, root) =
+            find_root(&options.config.clone().or_else(from_variable).unwrap_or_default())?;
+        let request = Request {
+            root: &root,
+            shown_root: &shown_root,
+            command,
+            flags: &options.flags,
+            variables: &variables,
+            limits,
+        };
+        let files = bowline_stack::load(&Disk, &request)?;
+
+        let source_options = bowline_source::Options {
+            environment: environment.clone(),
+            offline: options.offline,
+            repositories: files.plan.stack().repositories.clone(),
+            lockfile: Some(root.join(LOCKFILE)),
+            limits,
+            ..Default::default()
+        };
+        let secrets = Secrets::new(SecretOptions {
+            environment: environment.clone(),
+            root,
+            config: options.secret_config.clone(),
+            provider: options.secret_provider.clone(),
+            offline: options.offline,
+            limits,
+            ..Default::default()
+        });
+        let context =
+            Arc::new(Context::new(Sources::new(source_options.clone()), secrets, environment, limits));
+        Ok(Self { files, command, context, source_options })
+    }
+
+    /// The observer first hears the warnings about the stack's files.
+    pub fn observe(&self, observer: Observer) {
+        self.context.events.observe(observer);
+        self.declared().warnings().iter().for_each(|warning| self.context.events.warn(None, warning.clone()));
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.files.settings
+    }
+
+    /// Every node, with its declared edges.
+    pub fn declared(&self) -> &Plan {
+        &self.files.plan
+    }
+
+    /// The node with this name, `namespace/name` or id.
+    pub fn node(&self, reference: &str) -> Result<&Node, Diagnostic> {
+        Ok(&self.declared().nodes()[self.declared().find(reference)?])
+    }
+
+    /// Replaces the selection with one node, whatever it needs.
+    pub fn select_only(&mut self, node: &NodeId) {
+        let settings = &mut self.files.settings;
+        settings.selector =
+            Selector { releases: vec![node.to_string()], allow_missing_deps: true, ..Selector::default() };
+        settings.infer_deps = false;
+    }
+
+    pub async fn plan(&self) -> Result<Plan, Problems> {
+        self.masked(bowline_run::plan(&self.context, &self.files).await)
+    }
+
+    pub async fn template(&self, cluster: &Offline) -> Result<Vec<(NodeId, Rendered)>, Problems> {
+        self.masked(bowline_run::template(&self.context, &self.files, cluster).await)
+    }
+
+    pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
+        refuse_unsupported(self.settings())?;
+        self.masked(Run::prepare(self.context.clone(), &self.files, self.command, access, options).await)
+    }
+
+    pub async fn history(&self, node: &Node, access: Access) -> Result<Vec<Revision>, Problems> {
+        self.masked(bowline_run::history(&self.context, self.declared(), node, access).await)
+    }
+
+    /// For each value that the stack sets on the node, the file that has the last word.
+    pub async fn value_origins(&self, node: &Node) -> Result<BTreeMap<String, String>, Problems> {
+        self.masked(bowline_run::value_origins(&self.context, node).await)
+    }
+
+    /// Writes the lockfile for every node, selected or not.
+    pub async fn lock(&self, update: bool) -> Result<Vec<Change>, Problems> {
+        let nodes = self.declared().nodes();
+        let values_of = |node: &Node| {
+            let NodeKind::Release(release) = &node.kind;
+            release.values.iter().map(|values| values.source.to_string()).collect::<Vec<_>>()
+        };
+        let request = LockRequest {
+            charts: nodes.iter().map(bowline_run::chart_request).collect(),
+            values: nodes.iter().flat_map(values_of).collect(),
+            update,
+        };
+        let locked = bowline_source::lock(self.source_options.clone(), &request).await;
+        locked.map_err(|errors| Problems { errors, warnings: Vec::new() })
+    }
+
+    fn masked<T>(&self, result: Result<T, impl Into<Problems>>) -> Result<T, Problems> {
+        let mask = |list: Vec<Diagnostic>| {
+            list.into_iter().map(|problem| self.context.events.masked(problem)).collect()
+        };
+        result.map_err(Into::into).map_err(|Problems { errors, warnings }| Problems {
+            errors: mask(errors),
+            warnings: mask(warnings),
+        })
+    }
+}
+
+/// A setting that asks for a safeguard which this version lacks must not pass as if it were in force.
+fn refuse_unsupported(settings: &Settings) -> Result<(), Diagnostic> {
+    let asked = |setting: &Given<bool>| {
+        (setting.value && !setting.origin.is_default()).then(|| setting.origin.clone())
+    };
+    let (lock, resume) = (&settings.lock, &settings.resume);
+    let ttl = Some(lock.ttl.origin.clone()).filter(|origin| !origin.is_default());
+    let unsupported = [
+        (asked(&settings.dry_run).or_else(|| asked(&settings.diff)), "previews"),
+        (
+            asked(&lock.enabled).or(ttl).or_else(|| lock.owner.as_ref().map(|owner| owner.origin.clone())),
+            "a lock on the whole stack",
+        ),
+        (asked(&resume.allow_drift).or_else(|| asked(&resume.rerun_failed)), "resuming a run"),
+    ];
+    let Some((origin, feature)) =
+        unsupported.into_iter().find_map(|(origin, feature)| Some((origin?, feature)))
+    else {
+        return Ok(());
+    };
+    let error =
+        Diagnostic::new(format!("{origin} is set, but this version of bowline does not support {feature}"))
+            .with_hint("remove the setting");
+    Err(origin.location().into_iter().fold(error, Diagnostic::with_location))
+}

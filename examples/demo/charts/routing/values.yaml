@@ -1,0 +1,1 @@
+domain: shop.example.com

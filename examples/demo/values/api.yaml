@@ -1,0 +1,4 @@
+replicas: 2
+route: /api
+database: database
+migrate: true
