@@ -62,14 +62,19 @@ impl Fault {
         let before = &text[..text.floor_char_boundary(offset)];
         let line_start = before.rfind(ends_line).map_or(0, |at| at + 1);
         let line = text[line_start..].split(ends_line).next().unwrap_or_default();
-        let printable = |character: char| character == '\t' || !character.is_control();
         Error {
             problem,
             line: 1 + before.matches(ends_line).count(),
             column: 1 + before[line_start..].chars().count(),
-            excerpt: (line.len() <= LONGEST_EXCERPT && line.chars().all(printable)).then(|| line.to_owned()),
+            excerpt: excerpt(line),
         }
     }
+}
+
+/// The line, if it is fit to be quoted.
+pub(super) fn excerpt(line: &str) -> Option<String> {
+    let printable = |character: char| character == '\t' || !character.is_control();
+    (line.len() <= LONGEST_EXCERPT && line.chars().all(printable)).then(|| line.to_owned())
 }
 
 /// A YAML text that Helm would refuse too, or one that exceeds a limit.

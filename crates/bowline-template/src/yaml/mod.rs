@@ -7,6 +7,7 @@ mod build;
 mod cursor;
 mod emit;
 mod error;
+mod locate;
 mod lookahead;
 mod parse;
 mod resolve;
@@ -26,6 +27,7 @@ use serde::de::DeserializeOwned;
 pub use build::{Build, Numbers};
 pub use emit::{Dialect, to_string};
 pub use error::Error;
+pub use locate::{Part, locate};
 
 use error::Fault;
 use tree::{Node, Size};

@@ -267,6 +267,14 @@ impl<'t> Node<'t> {
         }
     }
 
+    /// The key and value that count for `name` in a map. A merged value stands for its own key.
+    pub fn entry(self, name: &str) -> Option<(Node<'t>, Node<'t>)> {
+        let mut found = None;
+        self.for_each_entry(&mut |key, value| found = if key == name { Some(value) } else { found });
+        let value = found?;
+        Some(self.pairs().find(|(_, own)| own.index == value.index).unwrap_or((value, value)))
+    }
+
     fn is_merge(self) -> bool {
         matches!(self.content(), Content::Scalar(Scalar::Merge))
     }
