@@ -47,7 +47,13 @@ struct Shared {
 impl Cluster {
     pub async fn connect(client: Client, reach: Reach) -> Result<Self, Diagnostic> {
         let contact = client.with_patience(CONTACT_PATIENCE).with_reply_timeout(CONTACT_TIMEOUT);
-        let version = contact.version().await?;
+        let version = match contact.version().await {
+            // A server that answers is at the right address, and gets the usual time to recover.
+            Err(error) if error.status().is_some() && error.fault().is_transient() => {
+                client.version().await?
+            }
+            answer => answer?,
+        };
         let discovery = Discovery::new(&client).await?;
         let shared = Shared { client: client.clone(), version, discovery, reach, views: Mutex::default() };
         Ok(Self { client, shared: Arc::new(shared) })

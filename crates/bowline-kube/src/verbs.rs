@@ -88,6 +88,11 @@ impl Client {
             .await
     }
 
+    /// The JSON at a path such as `/openapi/v3/api/v1`.
+    pub async fn document(&self, path: &str) -> Result<Value, ApiError> {
+        self.fetch(format!("read {path}"), Request::get(path.to_owned())).await
+    }
+
     /// Whether a path such as `/readyz` answers with success.
     pub async fn probe(&self, path: &str) -> Result<(), ApiError> {
         self.send(format!("read {path}"), Request::get(path.to_owned())).await.map(drop)

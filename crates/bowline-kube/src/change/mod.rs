@@ -89,6 +89,21 @@ impl ChangeSet {
         self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired.reference)
     }
 
+    /// The objects that exist and would be written.
+    pub fn updates(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.steps
+            .iter()
+            .filter(|step| !step.is_settled && step.live.is_some())
+            .map(|step| &step.desired.reference)
+    }
+
+    /// Has a client-side write remove every field that is not desired, whoever set it.
+    pub fn replace_whole(&mut self) {
+        for step in &mut self.steps {
+            step.previous = step.live.as_ref().map(three_way::replaceable);
+        }
+    }
+
     /// Leaves every object that exists as it is.
     pub fn create_only(&mut self) {
         self.steps.iter_mut().for_each(|step| step.is_settled |= step.live.is_some());

@@ -1,45 +1,97 @@
 //! The marks by which an object is known to belong to a node.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::json::{annotation, label, map_at};
 
+/// One way of marking objects.
+#[derive(Debug, PartialEq, Eq)]
+struct Scheme {
+    /// The label that all such objects have, as a selector too. Shared watches select by it.
+    selector: &'static str,
+    /// The annotations that hold the owner's namespace and name.
+    annotations: [&'static str; 2],
+}
+
+const HELM: Scheme = Scheme {
+    selector: "app.kubernetes.io/managed-by=Helm",
+    annotations: ["meta.helm.sh/release-namespace", "meta.helm.sh/release-name"],
+};
+/// Not `managed-by`, which manifests often set for themselves.
+const INVENTORY: Scheme = Scheme {
+    selector: "bowline.dev/managed=true",
+    annotations: ["bowline.dev/node-namespace", "bowline.dev/node-name"],
+};
+
 #[derive(Clone, Debug)]
 pub struct Owner {
-    /// The label that all nodes of this kind put on their objects. Shared watches select by it.
-    label: (&'static str, &'static str),
-    /// The annotations that tell one such node from another.
-    annotations: Vec<(&'static str, String)>,
-    selector: String,
+    scheme: &'static Scheme,
+    identity: [String; 2],
 }
 
 impl Owner {
-    pub fn new(label: (&'static str, &'static str), annotations: Vec<(&'static str, String)>) -> Self {
-        Self { label, annotations, selector: format!("{}={}", label.0, label.1) }
+    pub fn release(namespace: &str, name: &str) -> Self {
+        Self { scheme: &HELM, identity: [namespace, name].map(str::to_owned) }
     }
 
-    pub fn selector(&self) -> &str {
-        &self.selector
+    /// A node that keeps an inventory: manifests, or a composition.
+    pub fn inventory(namespace: &str, name: &str) -> Self {
+        Self { scheme: &INVENTORY, ..Self::release(namespace, name) }
+    }
+
+    pub fn selector(&self) -> &'static str {
+        self.scheme.selector
+    }
+
+    pub fn owns(&self, live: &Value) -> bool {
+        let (name, value) = self.label();
+        label(live, name) == Some(value) && self.is_named_by(live)
     }
 
     pub(super) fn stamp(&self, object: &mut Value) {
-        let metadata = map_at(object, "metadata");
-        map_at(metadata, "labels")[self.label.0] = self.label.1.into();
-        for (name, value) in &self.annotations {
+        let (metadata, (name, value)) = (map_at(object, "metadata"), self.label());
+        map_at(metadata, "labels")[name] = value.into();
+        for (name, value) in self.scheme.annotations.iter().zip(&self.identity) {
             map_at(metadata, "annotations")[name] = value.as_str().into();
         }
     }
 
-    pub(super) fn owns(&self, live: &Value) -> bool {
-        label(live, self.label.0) == Some(self.label.1)
-            && self.annotations.iter().all(|(name, value)| annotation(live, name) == Some(value))
+    /// Whether an object that the owner has on record is still its own.
+    ///
+    /// An old Helm set no marks, so for a release it is enough that they name nobody else. An inventory also
+    /// lists what was only about to be created, and someone else may have made that since.
+    pub(super) fn retains(&self, live: &Value) -> bool {
+        self.is_named_by(live) || (*self.scheme == HELM && self.rival(live).is_none())
     }
 
-    /// The other node that the object's marks name, as the values of its annotations.
+    /// The other node that the object's marks name, as `namespace/name`.
     pub(super) fn rival(&self, live: &Value) -> Option<String> {
-        let marks = self.annotations.iter().filter_map(|(name, own)| Some((annotation(live, name)?, own)));
-        let marks: Vec<(&str, &String)> = marks.collect();
-        let names: Vec<&str> = marks.iter().map(|(mark, _)| *mark).collect();
-        marks.iter().any(|(mark, own)| mark != own).then(|| names.join("/"))
+        let named = |scheme: &Scheme| {
+            let [namespace, name] = scheme.annotations.map(|mark| annotation(live, mark));
+            Some(format!("{}/{}", namespace.unwrap_or_default(), name?))
+        };
+        [HELM, INVENTORY].iter().find_map(named).filter(|_| !self.is_named_by(live))
+    }
+
+    /// The annotations of a merge patch that removes every owner's name. They may be another field manager's, and
+    /// would then conflict with the new ones or stay beside them.
+    pub(super) fn erasure() -> Value {
+        [HELM, INVENTORY]
+            .iter()
+            .flat_map(|scheme| scheme.annotations)
+            .map(|mark| (mark, json!(null)))
+            .collect()
+    }
+
+    fn label(&self) -> (&'static str, &'static str) {
+        self.scheme.selector.split_once('=').unwrap_or_default()
+    }
+
+    fn is_named_by(&self, live: &Value) -> bool {
+        self.scheme
+            .annotations
+            .iter()
+            .zip(&self.identity)
+            .all(|(mark, own)| annotation(live, mark) == Some(own))
     }
 }

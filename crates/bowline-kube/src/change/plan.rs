@@ -85,7 +85,7 @@ impl ChangeSet {
         }
         for (stored, live) in dropped.into_iter().zip(states) {
             // An object that another node has taken since is no longer this one's to delete.
-            if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.rival(live).is_none())) {
+            if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.retains(live))) {
                 set.add_removal(&stored, live, policy)?;
             }
         }
@@ -149,8 +149,7 @@ impl Step {
         let Some(owner) = owner else { return Ok(()) };
         if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live)) {
             let rival = owner.rival(live);
-            // An object of the last revision that merely lost its marks is still the node's.
-            self.is_adoption = rival.is_some() || self.previous.is_none();
+            self.is_adoption = self.previous.is_none() || !owner.retains(live);
             if self.is_adoption && !policy.take_ownership {
                 return Err(PlanError::Foreign { object: self.desired.reference.clone(), owner: rival });
             }

@@ -28,6 +28,19 @@ pub(super) fn widen(sent: &mut Value, older: Value) {
     }
 }
 
+/// All of a live object that a replacement may drop.
+pub(super) fn replaceable(live: &Value) -> Value {
+    let mut fields = live.as_object().cloned().unwrap_or_default();
+    let mut annotations = live["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.remove(super::protect::ADOPTED);
+    fields.remove("status");
+    fields.insert(
+        "metadata".to_owned(),
+        serde_json::json!({"labels": live["metadata"]["labels"], "annotations": annotations}),
+    );
+    fields.into()
+}
+
 fn merge_value(previous: &Value, desired: &Value, live: &Value, field_sets: &[&Value]) -> Value {
     match (desired, live) {
         (Value::Object(desired), Value::Object(live)) => {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::protect::ADOPTED;
-use super::{Policy, Step, managed_fields, three_way};
+use super::{Owner, Policy, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::object::Object;
@@ -19,7 +19,8 @@ impl Step {
         let (namespace, name) = (reference.namespace.as_deref(), reference.name.as_str());
         if self.is_adoption {
             // Before the write, so that the object is never the node's without being protected.
-            let mark = json!({"metadata": {"annotations": {ADOPTED: "true"}}});
+            let mut mark = json!({"metadata": {"annotations": Owner::erasure()}});
+            mark["metadata"]["annotations"][ADOPTED] = "true".into();
             cluster.client().patch(resource, namespace, name, Patch::Merge(&mark)).await?;
         }
         let mut reread = None;

@@ -55,11 +55,7 @@ pub(crate) struct Release<'a> {
 impl<'a> Release<'a> {
     pub(crate) fn new(session: &'a Session<'a>, orders: Orders) -> Self {
         let node = session.node;
-        let marks = vec![
-            ("meta.helm.sh/release-namespace", node.namespace.clone()),
-            ("meta.helm.sh/release-name", node.name.clone()),
-        ];
-        let owner = Owner::new(("app.kubernetes.io/managed-by", "Helm"), marks);
+        let owner = Owner::release(&node.namespace, &node.name);
         Self { session, orders, owner, store: Store::new(session) }
     }
 
