@@ -6,10 +6,12 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod expression;
 mod files;
 mod hook;
 mod infer;
 mod json;
+mod kind;
 mod node;
 mod options;
 mod place;
@@ -19,9 +21,13 @@ mod schedule;
 mod select;
 mod settings;
 
+pub use expression::{
+    DeclaredOutput, OutputError, OutputValues, ReadyRules, Reference, Sketch, Templated, Verdict,
+};
 pub use files::{Entry, FileTree, Request, Stack, check_release_name, load};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
+pub use kind::{Composition, Manifests, SourcePath, Strategy};
 pub use node::{
     Chart, Cluster, InferredReason, Need, Node, NodeKind, ReasonKind, Release, Role, SetValue, Values,
     ValuesSource,

@@ -8,7 +8,10 @@ use bowline_core::NodeId;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::{ApplyOptions, DeleteOptions, Hooks, Place, VerifyOptions, json};
+use crate::{
+    ApplyOptions, Composition, DeclaredOutput, DeleteOptions, Hooks, Manifests, Place, Reference, Templated,
+    VerifyOptions, json,
+};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +27,9 @@ pub struct Node {
     pub place: Place,
     #[serde(flatten)]
     pub kind: NodeKind,
+    /// Empty for a composition, whose status is its outputs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, DeclaredOutput>,
     pub tags: Vec<String>,
     pub wave: u32,
     /// The wave that the node runs in: no later than that of anything in its cluster that needs it.
@@ -34,6 +40,9 @@ pub struct Node {
     /// One for each edge, sorted by name.
     #[serde(flatten, serialize_with = "serialize_needs")]
     pub needs: Vec<Need>,
+    /// Each use of another node's outputs, whether that node is selected or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<Reference>,
     pub apply: ApplyOptions,
     pub delete: DeleteOptions,
     pub verify: VerifyOptions,
@@ -49,6 +58,49 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn release(&self) -> Option<&Release> {
+        match &self.kind {
+            NodeKind::Release(release) => Some(release),
+            _ => None,
+        }
+    }
+
+    /// A release's `inputs` or a composition's `spec`.
+    pub fn templated(&self) -> Option<&Templated> {
+        match &self.kind {
+            NodeKind::Release(Release { inputs: values, .. })
+            | NodeKind::Composition(Composition { spec: values, .. }) => Some(values),
+            NodeKind::Manifests(_) => None,
+        }
+    }
+
+    pub(crate) fn set_producers(&mut self, producers: BTreeMap<String, NodeId>) {
+        if let NodeKind::Release(Release { inputs: values, .. })
+        | NodeKind::Composition(Composition { spec: values, .. }) = &mut self.kind
+        {
+            values.set_producers(producers);
+            self.references = values.references();
+        }
+    }
+
+    /// As the plan's JSON has it.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            NodeKind::Release(_) => "release",
+            NodeKind::Manifests(_) => "manifests",
+            NodeKind::Composition(_) => "composition",
+        }
+    }
+
+    /// The chart, path or definition as written, so with any credentials that a URL has.
+    pub fn source(&self) -> &str {
+        match &self.kind {
+            NodeKind::Release(release) => &release.chart.reference,
+            NodeKind::Manifests(manifests) => &manifests.path.reference,
+            NodeKind::Composition(composition) => &composition.definition.reference,
+        }
+    }
+
     pub fn role_rank(&self) -> u8 {
         self.role.map_or(90, |role| role as u8)
     }
@@ -63,6 +115,8 @@ impl Node {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum NodeKind {
     Release(Release),
+    Manifests(Manifests),
+    Composition(Composition),
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,7 +127,10 @@ pub struct Release {
     pub version: Option<String>,
     /// Outermost first, which is the order to merge them in.
     pub values: Vec<Values>,
-    /// Applied after `values`, in key order, each as Helm's `--set key=value`.
+    /// Merged over `values`.
+    #[serde(skip_serializing_if = "Templated::is_empty")]
+    pub inputs: Templated,
+    /// Applied after `inputs`, in key order, each as Helm's `--set key=value`.
     #[serde(serialize_with = "json::masked")]
     pub set: BTreeMap<String, SetValue>,
 }
@@ -150,6 +207,9 @@ pub struct Need {
     pub name: String,
     #[serde(skip)]
     pub declared: Option<Place>,
+    /// The uses of the needed node's outputs.
+    #[serde(skip)]
+    pub references: Vec<Reference>,
     /// Sorted.
     #[serde(rename = "reasons")]
     pub inferred: Vec<InferredReason>,
@@ -160,10 +220,16 @@ pub struct Need {
 
 impl Need {
     pub(crate) fn new(id: NodeId, name: String) -> Self {
-        Self { id, name, declared: None, inferred: Vec::new(), through: None }
+        Self { id, name, declared: None, references: Vec::new(), inferred: Vec::new(), through: None }
     }
 
-    /// A chart that merely tests for an API works without it, so such a need may be left out of a run.
+    /// Where a file asks for the edge, in `needs` or else by a reference.
+    pub fn place(&self) -> Option<&Place> {
+        self.declared.as_ref().or_else(|| Some(&self.references.first()?.place))
+    }
+
+    /// Whether the need may be left out of a run: outputs can be read from the cluster, and a chart that merely
+    /// tests for an API works without it.
     pub(crate) fn only_orders(&self) -> bool {
         self.declared.is_none() && self.inferred.iter().all(|reason| reason.kind == ReasonKind::Capability)
     }
@@ -171,9 +237,13 @@ impl Need {
     /// Why the edge exists, one phrase for each reason.
     pub fn reasons(&self) -> Vec<String> {
         let declared = self.declared.iter().map(|place| format!("declared at {place}"));
+        let references = self.references.iter().map(|Reference { output, place, .. }| match output {
+            Some(output) => format!("reads the output `{output}` at {place}"),
+            None => format!("reads its outputs at {place}"),
+        });
         let inferred = self.inferred.iter().map(|why| format!("inferred ({}: {})", why.kind, why.evidence));
         let through = self.through.iter().map(|id| format!("through `{id}`, which is not selected"));
-        declared.chain(inferred).chain(through).collect()
+        declared.chain(references).chain(inferred).chain(through).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::json;
+use crate::{ReadyRules, json};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +31,8 @@ pub struct ApplyOptions {
     /// The same for crash loops and unschedulable pods, which often mend themselves.
     #[serde(serialize_with = "json::nanoseconds")]
     pub crash_loop_grace: Duration,
+    #[serde(skip_serializing_if = "ReadyRules::is_empty")]
+    pub ready_when: ReadyRules,
 }
 
 impl Default for ApplyOptions {
@@ -49,6 +51,7 @@ impl Default for ApplyOptions {
             post_renderer: None,
             failure_grace: Duration::from_secs(20),
             crash_loop_grace: Duration::from_mins(3),
+            ready_when: ReadyRules::default(),
         }
     }
 }

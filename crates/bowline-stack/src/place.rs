@@ -64,6 +64,19 @@ impl Place {
         location
     }
 
+    /// The place of a byte of the scalar that starts here. Where the file spells the text before that byte
+    /// otherwise, with escapes or over several lines, it is the place of the scalar.
+    pub(crate) fn within(&self, scalar: &str, offset: usize) -> Self {
+        let Position { line, column } = self.position;
+        let shifted = || {
+            let (text, before) = (self.source.line(line)?, scalar.get(..offset)?);
+            let written = &text[text.char_indices().take(MAX_EXCERPT_BYTES).nth(column.checked_sub(1)?)?.0..];
+            let quote = usize::from(written.starts_with(['"', '\'']));
+            written[quote..].starts_with(before).then(|| column + quote + before.chars().count())
+        };
+        self.source.place(Position { line, column: shifted().unwrap_or(column) })
+    }
+
     /// Points a problem at this place, with a note on any character nearby that cannot be seen.
     pub(crate) fn blame(&self, problem: impl Into<Diagnostic>) -> Diagnostic {
         let problem = problem.into().with_location(self.location());

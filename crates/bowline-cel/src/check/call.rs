@@ -18,7 +18,7 @@ impl<'a> Checker<'a> {
         }
         let found: Vec<_> = call.arguments.iter().map(|argument| self.check(argument)).collect();
         match self.declarations.functions.get(&call.name).filter(|_| !call.is_method) {
-            Some((parameters, result)) => declared(&call.name, parameters, result, found),
+            Some(signatures) => declared(&call.name, signatures, found),
             None => self.built_in(call, found),
         }
     }
@@ -69,13 +69,16 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn declared(name: &str, parameters: &[Type], result: &Type, found: Vec<Type>) -> Result<Type, TypeError> {
-    if parameters.len() == found.len()
-        && parameters.iter().zip(&found).all(|(it, found)| it.unify(found).is_some())
-    {
-        return Ok(result.clone());
+fn declared(name: &str, signatures: &[(Vec<Type>, Type)], found: Vec<Type>) -> Result<Type, TypeError> {
+    let mut accepted = Vec::new();
+    for (parameters, result) in signatures {
+        if parameters.len() == found.len()
+            && parameters.iter().zip(&found).all(|(it, found)| it.unify(found).is_some())
+        {
+            return Ok(result.clone());
+        }
+        let parameters: Vec<_> = parameters.iter().map(Type::to_string).collect();
+        accepted.push(format!("{name}({}) -> {result}", parameters.join(", ")));
     }
-    let parameters: Vec<_> = parameters.iter().map(Type::to_string).collect();
-    let accepted = vec![format!("{name}({}) -> {result}", parameters.join(", "))];
     Err(TypeError::Arguments { name: name.to_owned(), found, accepted })
 }

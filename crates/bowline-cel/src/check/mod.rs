@@ -19,7 +19,7 @@ use crate::{Located, Type};
 #[derive(Clone, Debug, Default)]
 pub struct Declarations {
     variables: BTreeMap<String, Type>,
-    functions: BTreeMap<String, (Vec<Type>, Type)>,
+    functions: BTreeMap<String, Vec<(Vec<Type>, Type)>>,
     allows_extensions: bool,
 }
 
@@ -34,9 +34,9 @@ impl Declarations {
         self
     }
 
-    /// Declares a function that the caller will supply.
+    /// Declares a function that the caller will supply, or a further signature of it.
     pub fn function(&mut self, name: &str, parameters: Vec<Type>, result: Type) -> &mut Self {
-        self.functions.insert(name.to_owned(), (parameters, result));
+        self.functions.entry(name.to_owned()).or_default().push((parameters, result));
         self
     }
 

@@ -1,6 +1,6 @@
 //! `bowline plan` and `bowline graph`.
 
-use bowline::unstable::{Diagnostic, Flags, Node, NodeKind, OpenOptions, Output, Plan, text};
+use bowline::unstable::{Diagnostic, Flags, Node, OpenOptions, Output, Plan, text};
 
 use super::open_for_reading;
 use crate::args::{GlobalArgs, GraphFormat, PlanArgs};
@@ -42,7 +42,7 @@ pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
             format!(
                 "{}{}",
                 need.name,
-                if need.inferred.is_empty() || need.declared.is_some() { "" } else { " (inferred)" }
+                if need.inferred.is_empty() || need.place().is_some() { "" } else { " (inferred)" }
             )
         });
         [
@@ -66,7 +66,7 @@ pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
 }
 
 pub fn source_of(node: &Node) -> String {
-    let NodeKind::Release(release) = &node.kind;
-    let chart = bowline::unstable::redact(&release.chart.reference);
-    release.version.as_ref().map_or_else(|| chart.clone(), |version| format!("{chart} {version}"))
+    let source = bowline::unstable::redact(node.source());
+    let version = node.release().and_then(|release| release.version.as_ref());
+    version.map_or_else(|| source.clone(), |version| format!("{source} {version}"))
 }

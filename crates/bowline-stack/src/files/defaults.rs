@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::error::FileError;
 use super::field::{Block, Field};
+use super::node::Kind;
 use super::{hooks, names, paths};
+use crate::expression::ReadyRule;
 use crate::{
     ApplyOptions, Cluster, CrdPolicy, DeleteOptions, Hooks, PostRenderer, RequiredCondition, SetValue,
     Values, ValuesSource, VerifyOptions,
@@ -25,20 +28,46 @@ pub(super) struct Defaults {
 }
 
 impl Defaults {
-    pub fn read(&mut self, block: &mut Block<'_>) {
+    /// Reads a `defaults` block, which has the keys of every kind.
+    pub fn read_shared(&mut self, block: &mut Block<'_>) {
+        self.read(block, Kind::Release);
+        for key in ["inputs", "outputs"] {
+            if let Some(field) = block.refused(key) {
+                field.error(FileError::NodeOnly(field.subject()));
+            }
+        }
+    }
+
+    /// Reads a node's own keys, and drops what its kind does not inherit.
+    pub fn read(&mut self, block: &mut Block<'_>, kind: Kind) {
         block.block("cluster", |block| read_cluster(block, &mut self.cluster));
         block.update_with("namespace", &mut self.namespace, |field| names::namespace(field).map(Some));
-        self.values.extend(block.items("values").filter_map(read_values));
-        self.set.extend(block.field("set").into_iter().flat_map(Field::entries).filter_map(read_set_pair));
+        if kind == Kind::Release {
+            self.values.extend(block.items("values").filter_map(read_values));
+            self.set
+                .extend(block.field("set").into_iter().flat_map(Field::entries).filter_map(read_set_pair));
+        } else {
+            refuse_chart_keys(block, kind, &["values", "set"]);
+            self.forget_chart_options();
+        }
         self.tags.extend(block.words("tags"));
-        block.block("apply", |block| read_apply(block, &mut self.apply));
+        block.block("apply", |block| read_apply(block, &mut self.apply, kind));
         block.block("delete", |block| {
             block.update_with("timeout", &mut self.delete.timeout, Field::positive_duration);
         });
         block.block("verify", |block| read_verify(block, &mut self.verify));
-        block.unsupported("inputs");
-        block.unsupported("outputs");
     }
+
+    fn forget_chart_options(&mut self) {
+        let ApplyOptions { crds, server_side, skip_schema_validation, post_renderer, .. } =
+            ApplyOptions::default();
+        let kept = std::mem::take(&mut self.apply);
+        self.apply = ApplyOptions { crds, server_side, skip_schema_validation, post_renderer, ..kept };
+    }
+}
+
+fn refuse_chart_keys(block: &mut Block<'_>, kind: Kind, keys: &[&'static str]) {
+    keys.iter().for_each(|key| kind.refuse(block, key, "only releases have it; remove it"));
 }
 
 fn read_cluster(block: &mut Block<'_>, cluster: &mut Cluster) {
@@ -67,11 +96,24 @@ fn read_set_pair(field: Field<'_>) -> Option<(String, SetValue)> {
     Some((key.to_owned(), SetValue { value: value.to_owned(), place: field.key().place() }))
 }
 
-fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions) {
+fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions, kind: Kind) {
     block.update("atomic", &mut apply.atomic);
     block.update("wait", &mut apply.wait);
     block.update_with("timeout", &mut apply.timeout, Field::positive_duration);
     block.update("createNamespace", &mut apply.create_namespace);
+    block.update("forceConflicts", &mut apply.force_conflicts);
+    block.update("takeOwnership", &mut apply.take_ownership);
+    block.update("historyMax", &mut apply.history_max);
+    block.update("failureGrace", &mut apply.failure_grace);
+    block.update("crashLoopGrace", &mut apply.crash_loop_grace);
+    apply.ready_when.0.extend(block.items("readyWhen").filter_map(|field| field.block(ReadyRule::read)?));
+    match kind {
+        Kind::Release => read_chart_options(block, apply),
+        _ => refuse_chart_keys(block, kind, &["crds", "serverSide", "skipSchemaValidation", "postRenderer"]),
+    }
+}
+
+fn read_chart_options(block: &mut Block<'_>, apply: &mut ApplyOptions) {
     block.update_with("crds", &mut apply.crds, |field| {
         field.choice(&[
             ("upgrade", CrdPolicy::Upgrade),
@@ -80,14 +122,8 @@ fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions) {
         ])
     });
     block.update("serverSide", &mut apply.server_side);
-    block.update("forceConflicts", &mut apply.force_conflicts);
-    block.update("takeOwnership", &mut apply.take_ownership);
-    block.update("historyMax", &mut apply.history_max);
     block.update("skipSchemaValidation", &mut apply.skip_schema_validation);
     block.update_with("postRenderer", &mut apply.post_renderer, |field| field.block(read_post_renderer));
-    block.update("failureGrace", &mut apply.failure_grace);
-    block.update("crashLoopGrace", &mut apply.crash_loop_grace);
-    block.unsupported("readyWhen");
 }
 
 /// An empty command switches an inherited post-renderer off.

@@ -19,8 +19,20 @@ pub(crate) enum FileError {
     Empty(String),
     #[error("`{name}` is not a valid {what}")]
     InvalidName { name: String, what: &'static str, rule: &'static str },
-    #[error("{0} is not supported by this version of bowline")]
-    Unsupported(String),
+    #[error("`mode: kro` is not supported by this version of bowline")]
+    KroMode,
+    #[error("`{key}` has no meaning for a {noun}")]
+    NotForKind { key: &'static str, noun: &'static str, hint: &'static str },
+    #[error("{0} cannot be inherited")]
+    NodeOnly(String),
+    #[error("a key cannot hold `${{...}}`")]
+    ComputedKey,
+    #[error("the node whose outputs are read cannot be computed")]
+    ComputedProducer,
+    #[error("an output cannot be omitted")]
+    OmittedOutput,
+    #[error("the expression must give true or false, but its type is {0}")]
+    NotBoolean(String),
     #[error("{0} counts only in the stack's root file")]
     RootOnly(String),
     #[error("a `runOnce` hook belongs in the `hooks` of the root file or of its profiles")]
@@ -51,6 +63,12 @@ impl Diagnose for FileError {
             Self::InvalidName { rule, .. } => (*rule).to_owned(),
             Self::RootOnly(_) => "every stack.yaml below the root is part of the same stack".to_owned(),
             Self::MisplacedRunOnce => "move it there, or remove `runOnce` to run it for each node".to_owned(),
+            Self::KroMode => "remove it: bowline runs the definition itself, with no controller".to_owned(),
+            Self::NotForKind { hint, .. } => (*hint).to_owned(),
+            Self::NodeOnly(_) => "write it on each node; a YAML anchor saves repeating it".to_owned(),
+            Self::ComputedKey => "compute the whole mapping in one expression".to_owned(),
+            Self::ComputedProducer => r#"name it, as in `outputs.db` or `outputs["data/db"]`"#.to_owned(),
+            Self::OmittedOutput => "give `null`, and omit it where it is read".to_owned(),
             Self::NegativeWave => "number the waves from 0 upwards".to_owned(),
             Self::SurplusDocument => "list several releases under `releases` in a stack.yaml".to_owned(),
             _ => return None,

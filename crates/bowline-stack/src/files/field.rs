@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::text::closest;
-use bowline_core::{Diagnostic, duration};
+use bowline_core::{Diagnostic, Limits, duration};
+use bowline_template::yaml::{self, Numbers};
+use serde_json::Value as Json;
 
 use super::error::FileError;
 use super::paths;
@@ -23,6 +25,7 @@ pub(super) struct File {
     /// The absolute folder that holds the file.
     pub dir: PathBuf,
     pub home: Option<PathBuf>,
+    pub limits: Limits,
     /// Whether keys without effect are warnings rather than errors.
     pub lenient: Cell<bool>,
     pub problems: RefCell<Problems>,
@@ -59,6 +62,18 @@ impl<'a> Field<'a> {
         matches!(&self.item().content, Content::List(items) if items.is_empty())
     }
 
+    pub fn is_list(self) -> bool {
+        matches!(self.item().content, Content::List(_))
+    }
+
+    pub fn is_mapping(self) -> bool {
+        matches!(self.item().content, Content::Mapping(_))
+    }
+
+    pub fn limits(self) -> &'a Limits {
+        &self.file.limits
+    }
+
     pub fn place(self) -> Place {
         self.file.source.place(self.item().position)
     }
@@ -83,6 +98,12 @@ impl<'a> Field<'a> {
 
     pub fn error(self, error: impl Into<Diagnostic>) {
         self.file.problems.borrow_mut().error(self.place().blame(error));
+    }
+
+    /// Reports an error at a byte of the scalar.
+    pub fn error_within(self, offset: usize, error: impl Into<Diagnostic>) {
+        let place = self.place().within(self.scalar().unwrap_or_default(), offset);
+        self.file.problems.borrow_mut().error(place.blame(error));
     }
 
     pub fn warn(self, warning: impl Into<Diagnostic>) {
@@ -111,6 +132,23 @@ impl<'a> Field<'a> {
 
     pub fn read<T: FromField>(self) -> Option<T> {
         T::from_field(self)
+    }
+
+    /// The text, if the value is a scalar. Reports nothing.
+    pub fn scalar(self) -> Option<&'a str> {
+        self.item().text()
+    }
+
+    /// A scalar as Kubernetes types it: `yes` is true, `0755` is 493, and what has quotes is text.
+    pub fn typed_scalar(self) -> Json {
+        let text = self.scalar().unwrap_or_default();
+        let is_word = matches!(self.item().content, Content::Scalar { plain: true, .. })
+            && !text.contains(char::is_whitespace);
+        match is_word.then(|| yaml::read(text.as_bytes(), Numbers::Integers, self.limits())) {
+            Some(Ok(typed @ (Json::Bool(_) | Json::Number(_)))) => typed,
+            _ if self.is_null() => Json::Null,
+            _ => text.into(),
+        }
     }
 
     /// Any scalar, as written.
@@ -233,6 +271,10 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    pub fn whole(&self) -> Field<'a> {
+        self.field
+    }
+
     pub fn field(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
         self.field.peek(key)
@@ -282,12 +324,6 @@ impl<'a> Block<'a> {
     pub fn refused(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.refused.push(key);
         self.field.peek(key).map(Field::key)
-    }
-
-    pub fn unsupported(&mut self, key: &'static str) {
-        if let Some(field) = self.refused(key) {
-            field.error(FileError::Unsupported(field.subject()));
-        }
     }
 
     fn unknown_keys(&self) -> impl Iterator<Item = Field<'a>> {

@@ -6,9 +6,10 @@ mod error;
 mod field;
 mod hooks;
 mod names;
+mod node;
 pub(crate) mod paths;
-mod release;
 mod stack_file;
+mod strangers;
 mod yaml;
 
 use std::io;
@@ -23,11 +24,12 @@ use self::defaults::Defaults;
 pub(crate) use self::discover::STACK_FILE;
 pub use self::discover::{Entry, FileTree};
 use self::discover::{Folder, RELEASE_FILE};
-use self::error::FileError;
+pub(crate) use self::error::FileError;
 use self::field::File;
 pub(crate) use self::field::{Block, Field, FromField};
 pub use self::names::check_release_name;
 use self::stack_file::Contents;
+use self::strangers::Stranger;
 use crate::place::Source;
 use crate::problems::{did_you_mean, quoted_list};
 use crate::{Flags, Given, Origin, Plan, Problems, Settings, StackInfo, Variables, settings};
@@ -52,6 +54,8 @@ pub struct Stack {
     /// Every node, with its declared edges.
     pub plan: Plan,
     pub settings: Settings,
+    /// All that any file defines, active or not.
+    pub profiles: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +106,7 @@ impl Diagnose for LoadError {
 pub fn load(tree: &dyn FileTree, request: &Request<'_>) -> Result<Stack, Problems> {
     let profile = settings::chosen_profile(request.flags, request.variables);
     let contents = Contents::new(request.command, request.limits, profile);
-    let mut loader = Loader { tree, request, contents, problems: Problems::default() };
+    let mut loader = Loader { tree, request, contents, strangers: Vec::new(), problems: Problems::default() };
     loader.walk();
     loader.finish()
 }
@@ -119,6 +123,7 @@ struct Loader<'a> {
     tree: &'a dyn FileTree,
     request: &'a Request<'a>,
     contents: Contents,
+    strangers: Vec<Stranger>,
     problems: Problems,
 }
 
@@ -147,7 +152,9 @@ impl Loader<'_> {
         let is_root = path.as_os_str().is_empty();
         for expected in [STACK_FILE, RELEASE_FILE] {
             if let Some(name) = folder.near_miss(expected) {
-                self.problems.warn(LoadError::Misnamed { file: self.shown(&path.join(name)), expected });
+                let mut problems = Problems::default();
+                problems.warn(LoadError::Misnamed { file: self.shown(&path.join(name)), expected });
+                self.hold_back(&path.join(name), false, problems);
             }
         }
         if folder.has_file(STACK_FILE) {
@@ -155,7 +162,7 @@ impl Loader<'_> {
                 let inherited = Rc::make_mut(inherited);
                 self.contents.read_stack(&file, is_root, &mut inherited.defaults);
                 inherited.lenient = file.lenient.get();
-                self.problems.add_file(file.problems.take());
+                self.close(&path.join(STACK_FILE), &file);
             }
         } else if is_root {
             self.problems.error(LoadError::NoStackFile(self.shown(path)));
@@ -164,24 +171,42 @@ impl Loader<'_> {
         if folder.has_file(RELEASE_FILE)
             && let Some(file) = self.open(path, RELEASE_FILE, inherited.lenient)
         {
+            let path = path.join(RELEASE_FILE);
             match file.top() {
                 Some(top) => self.contents.read_release(&file, top, &inherited.defaults),
-                None => self
-                    .problems
-                    .error(LoadError::EmptyRelease { file: self.shown(&path.join(RELEASE_FILE)) }),
+                None => file.problems.borrow_mut().error(LoadError::EmptyRelease { file: self.shown(&path) }),
             }
-            self.problems.add_file(file.problems.take());
+            self.close(&path, &file);
         }
         true
     }
 
     fn open(&mut self, folder: &Path, name: &str, lenient: bool) -> Option<File> {
-        let file = self.parse(folder, name).map_err(|error| self.problems.error(error)).ok()?;
+        let parsed = self.parse(folder, name);
+        let file = parsed.map_err(|error| self.hold_back(&folder.join(name), false, error.into())).ok()?;
         file.lenient.set(lenient);
         if let Some(position) = file.document.surplus {
             file.problems.borrow_mut().warn(file.source.place(position).blame(FileError::SurplusDocument));
         }
         Some(file)
+    }
+
+    fn close(&mut self, path: &Path, file: &File) {
+        let is_kubernetes_object = strangers::is_kubernetes_object(file);
+        if is_kubernetes_object || file.top().is_none() {
+            self.hold_back(path, is_kubernetes_object, file.problems.take());
+        } else {
+            self.problems.add_file(file.problems.take());
+        }
+    }
+
+    /// Keeps the problems of a file that may turn out to be a manifest, which the root file never does.
+    fn hold_back(&mut self, path: &Path, is_kubernetes_object: bool, problems: Problems) {
+        if path == Path::new(STACK_FILE) {
+            return self.problems.add_file(problems);
+        }
+        let path = paths::join(self.request.root, path);
+        self.strangers.push(Stranger { path, is_kubernetes_object, problems });
     }
 
     fn parse(&self, folder: &Path, name: &str) -> Result<File, Diagnostic> {
@@ -197,7 +222,15 @@ impl Loader<'_> {
         let document =
             yaml::parse(source.text(), limits).map_err(|(error, at)| source.place(at).blame(error))?;
         let home = variables("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        Ok(File { source, document, dir, home, lenient: false.into(), problems: Default::default() })
+        Ok(File {
+            source,
+            document,
+            dir,
+            home,
+            limits: *limits,
+            lenient: false.into(),
+            problems: Default::default(),
+        })
     }
 
     fn shown(&self, path: &Path) -> String {
@@ -207,6 +240,11 @@ impl Loader<'_> {
     }
 
     fn finish(mut self) -> Result<Stack, Problems> {
+        for stranger in std::mem::take(&mut self.strangers) {
+            if !stranger.is_manifest(&self.contents.declarations) {
+                self.problems.add_file(stranger.problems);
+            }
+        }
         let profile = self.active_profile();
         let Self { request, contents, mut problems, .. } = self;
         let (runner, settings) = contents.run_wide.settings.resolve(request, &mut problems);
@@ -220,7 +258,8 @@ impl Loader<'_> {
             runner,
             hooks: contents.run_wide.hooks,
         };
-        Ok(Stack { plan: Plan::link(stack, contents.declarations, problems.check()?)?, settings })
+        let plan = Plan::link(stack, contents.declarations, problems.check()?)?;
+        Ok(Stack { plan, settings, profiles: contents.defined_profiles.into_iter().collect() })
     }
 
     fn active_profile(&mut self) -> Option<String> {

@@ -4,6 +4,7 @@ use bowline_core::Diagnostic;
 
 use super::error::FileError;
 use super::field::Field;
+use super::node::Kind;
 
 const RELEASE_RULE: &str =
     "use at most 53 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
@@ -21,9 +22,16 @@ pub fn check_release_name(name: &str) -> Result<(), Diagnostic> {
     if is_release_name(name) { Ok(()) } else { Err(invalid()) }
 }
 
-pub(super) fn release(field: Field<'_>) -> Option<String> {
+pub(super) fn node(field: Field<'_>, kind: Kind) -> Option<String> {
     let name = field.word()?;
-    checked(field, name, is_release_name(name), "release name", RELEASE_RULE)
+    let what = if kind == Kind::Release { "release name" } else { "node name" };
+    checked(field, name, is_release_name(name), what, RELEASE_RULE)
+}
+
+pub(super) fn field_manager(field: Field<'_>) -> Option<String> {
+    let name = field.word()?;
+    let valid = name.len() <= 128 && !name.contains(char::is_control);
+    checked(field, name, valid, "field manager", "use one line of at most 128 bytes")
 }
 
 /// An empty namespace is none.

@@ -25,6 +25,10 @@ pub(crate) fn relative(base: &Path, path: &Path) -> PathBuf {
     if way.as_os_str().is_empty() { PathBuf::from(".") } else { way }
 }
 
+pub(super) fn is_remote(text: &str) -> bool {
+    is_url(text) || text.starts_with("git:") || text.starts_with("git+")
+}
+
 pub(super) fn is_url(text: &str) -> bool {
     text.contains("://")
 }

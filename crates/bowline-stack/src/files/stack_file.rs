@@ -8,13 +8,19 @@ use bowline_core::{Limit, Limits};
 use super::defaults::Defaults;
 use super::error::FileError;
 use super::field::{Block, Field, File};
-use super::{hooks, names, paths, release};
+use super::node::{self, Kind};
+use super::{hooks, names, paths};
 use crate::plan::Declaration;
 use crate::settings::Layer;
 use crate::{Given, Hooks, Origin};
 
 const API_VERSION: &str = "bowline/v1";
 const TORQUE_API_VERSION: &str = "torque.dev/v1";
+
+/// Whether the `apiVersion` is that of a stack file, of this version or another.
+pub(super) fn is_own_api(version: &str) -> bool {
+    [API_VERSION, TORQUE_API_VERSION].iter().any(|own| own.split('/').next() == version.split('/').next())
+}
 
 /// What the root file and its active profile say about the whole run.
 #[derive(Default)]
@@ -64,22 +70,26 @@ impl Contents {
             for profile in block.field("profiles").into_iter().flat_map(Field::entries) {
                 self.read_profile(profile, is_root, defaults);
             }
-            for field in block.items("releases") {
-                if !self.admits(field) {
-                    break;
-                }
-                self.declarations
-                    .extend(field.block(|block| release::read(block, defaults.clone())).flatten());
-            }
-            block.unsupported("manifests");
-            block.unsupported("compositions");
+            self.read_nodes(block.items("releases"), Kind::Release, defaults);
+            self.read_nodes(block.items("manifests"), Kind::Manifests, defaults);
+            self.read_nodes(block.items("compositions"), Kind::Composition, defaults);
         });
+    }
+
+    fn read_nodes<'a>(&mut self, fields: impl Iterator<Item = Field<'a>>, kind: Kind, defaults: &Defaults) {
+        for field in fields {
+            if !self.admits(field) {
+                break;
+            }
+            self.declarations
+                .extend(field.block(|block| node::read(block, kind, defaults.clone())).flatten());
+        }
     }
 
     pub fn read_release(&mut self, file: &File, top: Field<'_>, defaults: &Defaults) {
         if self.admits(top) {
             read_top(file, top, "Release", |block| {
-                self.declarations.extend(release::read(block, defaults.clone()))
+                self.declarations.extend(node::read(block, Kind::Release, defaults.clone()))
             });
         }
     }
@@ -152,7 +162,7 @@ fn read_scope(
     mut run_wide: Option<&mut RunWide>,
     command: Command,
 ) {
-    block.block("defaults", |block| defaults.read(block));
+    block.block("defaults", |block| defaults.read_shared(block));
     hooks::read(block, &mut defaults.hooks, run_wide.as_deref_mut().map(|run_wide| &mut run_wide.hooks));
     for key in ["runner", "cli"] {
         match run_wide.as_deref_mut() {

@@ -64,7 +64,7 @@ impl Plan {
         let mut arrows = Vec::new();
         for (dependent, node) in self.nodes.iter().enumerate() {
             arrows.extend(node.needs.iter().filter_map(|need| {
-                Some(Arrow { need: self.position(&need.id)?, dependent, declared: need.declared.is_some() })
+                Some(Arrow { need: self.position(&need.id)?, dependent, declared: need.place().is_some() })
             }));
         }
         arrows.sort_unstable();

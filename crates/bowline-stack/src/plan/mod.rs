@@ -2,6 +2,7 @@
 
 mod graph;
 mod names;
+mod references;
 mod sequence;
 mod waves;
 
@@ -147,12 +148,19 @@ impl Plan {
             repeated
         });
         let names = Names::new(declarations.iter().map(|declaration| &declaration.node.id));
-        let mut needs = Vec::with_capacity(declarations.len());
+        let mut links = Vec::with_capacity(declarations.len());
         for declaration in &declarations {
-            needs.push(declared_needs(declaration, &names, &mut problems));
+            let mut needs = declared_needs(declaration, &names, &mut problems);
+            let producers =
+                references::resolve(&declaration.node, &declarations, &names, &mut needs, &mut problems);
+            links.push((needs, producers));
         }
         let nodes =
-            declarations.into_iter().zip(needs).map(|(declared, needs)| Node { needs, ..declared.node });
+            declarations.into_iter().zip(links).map(|(Declaration { mut node, .. }, (needs, producers))| {
+                node.needs = needs.into_values().collect();
+                node.set_producers(producers);
+                node
+            });
         Self::new(stack, nodes.collect(), Waves::Recompute, problems.check()?)
     }
 
@@ -212,7 +220,11 @@ fn position(nodes: &[Node], id: &NodeId) -> Option<usize> {
     nodes.binary_search_by(|node| node.id.cmp(id)).ok()
 }
 
-fn declared_needs(declaration: &Declaration, names: &Names<'_>, problems: &mut Problems) -> Vec<Need> {
+fn declared_needs(
+    declaration: &Declaration,
+    names: &Names<'_>,
+    problems: &mut Problems,
+) -> BTreeMap<usize, Need> {
     let from = &declaration.node.id;
     let mut needs = BTreeMap::new();
     for (reference, place) in &declaration.needs {
@@ -230,7 +242,7 @@ fn declared_needs(declaration: &Declaration, names: &Names<'_>, problems: &mut P
             }
         }
     }
-    needs.into_values().collect()
+    needs
 }
 
 fn needs_graph(nodes: &[Node]) -> Result<Dag, PlanError> {
@@ -242,7 +254,7 @@ fn needs_graph(nodes: &[Node]) -> Result<Dag, PlanError> {
         PlanError::Cycle {
             path: abridged(ring.iter().map(|node| node.id.to_string()).collect()).join(" -> "),
             edges: abridged(edges.iter().map(|(node, need)| describe_edge(node, need)).collect()),
-            place: edges.iter().find_map(|(_, need)| need.declared.clone()),
+            place: edges.iter().find_map(|(_, need)| need.place().cloned()),
             has_inferred_edge: edges.iter().any(|(_, need)| !need.inferred.is_empty()),
         }
     })

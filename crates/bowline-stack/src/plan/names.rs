@@ -15,6 +15,7 @@ pub(crate) struct Names<'a> {
     ids: Vec<&'a NodeId>,
     by_id: HashMap<&'a str, usize>,
     by_cluster_and_name: HashMap<(&'a str, &'a str), Vec<usize>>,
+    by_name: HashMap<&'a str, Vec<usize>>,
 }
 
 /// Why a reference leads to no single node.
@@ -32,16 +33,24 @@ pub(crate) enum NeedError {
     OtherCluster { node: String, reference: String, cluster: String, elsewhere: Vec<NodeId> },
     #[error("`{node}` needs `{reference}`, which is in several namespaces")]
     Ambiguous { node: String, reference: String, candidates: Vec<String> },
+    #[error("there is no node `{reference}` to read outputs from")]
+    UnknownProducer { reference: String, closest: Option<String> },
+    #[error("`{reference}` names several nodes")]
+    AmbiguousProducer { reference: String, candidates: Vec<String> },
 }
 
 impl Diagnose for NeedError {
     fn hint(&self) -> Option<String> {
         match self {
-            Self::Unknown { closest, .. } => did_you_mean(closest.as_deref()),
+            Self::Unknown { closest, .. } | Self::UnknownProducer { closest, .. } => {
+                did_you_mean(closest.as_deref())
+            }
             Self::OtherCluster { elsewhere, .. } => {
                 Some(format!("a node of another cluster is named by its full id: {}", quoted_list(elsewhere)))
             }
-            Self::Ambiguous { candidates, .. } => Some(format!("write one of {}", quoted_list(candidates))),
+            Self::Ambiguous { candidates, .. } | Self::AmbiguousProducer { candidates, .. } => {
+                Some(format!("write one of {}", quoted_list(candidates)))
+            }
         }
     }
 }
@@ -51,10 +60,12 @@ impl<'a> Names<'a> {
         let ids: Vec<_> = ids.into_iter().collect();
         let by_id = ids.iter().enumerate().map(|(node, id)| (id.as_str(), node)).collect();
         let mut by_cluster_and_name: HashMap<_, Vec<_>> = HashMap::new();
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         for (node, id) in ids.iter().enumerate() {
+            by_name.entry(id.name()).or_default().push(node);
             by_cluster_and_name.entry((id.cluster(), id.name())).or_default().push(node);
         }
-        Self { ids, by_id, by_cluster_and_name }
+        Self { ids, by_id, by_cluster_and_name, by_name }
     }
 
     /// The node that `from` means by `reference`. A bare name is first looked for in its own namespace.
@@ -79,6 +90,31 @@ impl<'a> Names<'a> {
             }
             1 => by_id(&format!("{cluster}/{reference}")).ok_or(Miss::Unknown),
             _ => by_id(reference).ok_or(Miss::Unknown),
+        }
+    }
+
+    /// The node whose outputs `from` reads as `reference`: as for a need, and failing that in any cluster.
+    pub fn producer(&self, from: &NodeId, reference: &str) -> Result<usize, NeedError> {
+        let near = self.need(from, reference);
+        if let Some(node) = near.ok().filter(|&node| self.ids[node] != from) {
+            return Ok(node);
+        }
+        let form = reference.matches('/').count().min(2);
+        let namesakes = reference.rsplit('/').next().and_then(|name| self.by_name.get(name));
+        let is_meant = |&node: &usize| self.ids[node] != from && spellings(self.ids[node])[form] == reference;
+        let others = namesakes.into_iter().flatten().copied().filter(is_meant);
+        match (&others.take(MAX_CANDIDATES).collect::<Vec<_>>()[..], near) {
+            (&[node], _) | (&[], Ok(node)) => Ok(node),
+            ([], Err(_)) => {
+                let known = self.ids.iter().filter(|&&id| id != from).map(|id| spellings(id)[form]);
+                let closest = closest(reference, known).map(str::to_owned);
+                Err(NeedError::UnknownProducer { reference: reference.to_owned(), closest })
+            }
+            (several, _) => {
+                let written = |&node: &usize| format!("outputs[{:?}]", self.edge(from, node).name);
+                let candidates = several.iter().map(written).collect();
+                Err(NeedError::AmbiguousProducer { reference: reference.to_owned(), candidates })
+            }
         }
     }
 

@@ -62,6 +62,6 @@ fn deadlock(nodes: &[Node], Cycle(cycle): &Cycle) -> PlanError {
     };
     PlanError::WaveDeadlock {
         edges: abridged(steps().map(describe).collect()),
-        place: steps().find_map(|(from, to)| edge(from, to)?.declared.clone()),
+        place: steps().find_map(|(from, to)| edge(from, to)?.place().cloned()),
     }
 }

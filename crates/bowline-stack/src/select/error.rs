@@ -19,7 +19,7 @@ pub(super) enum SelectError {
     UnusedPath(String),
     #[error("`{node}` needs `{}`, which is not selected", need.id)]
     MissingNeed { node: NodeId, need: Need, in_selected_cluster: bool },
-    #[error("the stack has no releases")]
+    #[error("the stack has no nodes")]
     EmptyStack,
     #[error("the selection is empty")]
     EmptySelection { git_range: Option<String> },
@@ -61,8 +61,13 @@ impl Diagnose for SelectError {
             Self::MissingNeed { need, .. } => {
                 Some(format!("add the cluster `{}` to --cluster, {or_assume}", need.id.cluster()))
             }
-            Self::EmptyStack => Some("list them under `releases`, or give each a release.yaml".to_owned()),
-            Self::EmptySelection { .. } => None,
+            Self::EmptyStack => Some("list them under `releases`, `manifests` or `compositions`".to_owned()),
+            Self::EmptySelection { git_range: Some(_) } => Some(
+                "there is nothing to do for this range; without --git-range every node is checked, \
+                 and only those that differ are written"
+                    .to_owned(),
+            ),
+            Self::EmptySelection { git_range: None } => None,
         }
     }
 }

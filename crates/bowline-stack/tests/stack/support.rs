@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits};
-use bowline_stack::{Entry, FileTree, Flags, Node, NodeKind, Plan, Problems, Release, Request, Stack, load};
+use bowline_stack::{Entry, FileTree, Flags, Node, Plan, Problems, Release, Request, Stack, load};
 use proptest::test_runner::{Config, RngSeed};
 
 pub const ROOT: &str = "/repo/shop";
@@ -114,8 +114,7 @@ pub fn node<'a>(plan: &'a Plan, name: &str) -> &'a Node {
 }
 
 pub fn release(node: &Node) -> &Release {
-    let NodeKind::Release(release) = &node.kind;
-    release
+    node.release().unwrap()
 }
 
 pub fn names(plan: &Plan, nodes: impl IntoIterator<Item = usize>) -> String {

@@ -1,0 +1,129 @@
+//! The keys of a node that hold `${...}`: `inputs`, `spec`, `outputs` and `apply.readyWhen`.
+
+mod output;
+mod ready;
+mod templated;
+
+use std::sync::LazyLock;
+
+use bowline_cel::{Bindings, Data, Declarations, EvalError, Located, Program, Type, TypeError};
+use bowline_core::secret::MASK;
+use bowline_core::{Diagnose, Diagnostic, ObjectRef};
+use serde::{Serialize, Serializer};
+use serde_json::{Value as Json, json};
+
+pub use self::output::{DeclaredOutput, OutputError};
+pub(crate) use self::ready::ReadyRule;
+pub use self::ready::{ReadyRules, Verdict};
+pub use self::templated::{OutputValues, Reference, Sketch, Templated};
+use crate::Place;
+use crate::files::Field;
+
+/// A string of a stack file that has `${...}` in it, parsed and checked.
+#[derive(Clone, Debug)]
+pub(crate) struct Expression {
+    program: Program,
+    place: Place,
+    result: Type,
+}
+
+/// A scalar that may hold expressions.
+#[derive(Clone, Debug)]
+enum Scalar {
+    Literal(Json),
+    Computed(Expression),
+}
+
+impl Scalar {
+    fn read(field: Field<'_>, declarations: &Declarations) -> Option<Self> {
+        let text = field.text()?;
+        let parsed = Program::embedded(text, field.limits());
+        let Some(program) = parsed.map_err(|error| field.error_within(error.offset, error)).ok()? else {
+            return Some(Self::Literal(field.typed_scalar()));
+        };
+        match program.check(declarations) {
+            Ok(result) => Some(Self::Computed(Expression { program, place: field.place(), result })),
+            Err(errors) => {
+                errors.into_iter().for_each(|error| field.error_within(error.offset, explained(error, text)));
+                None
+            }
+        }
+    }
+}
+
+/// `outputs.cert-manager` reads as a subtraction, whose right side is then unknown.
+fn explained(error: Located<TypeError>, source: &str) -> Diagnostic {
+    let follows_dash = source.get(..error.offset).is_some_and(|before| before.ends_with('-'));
+    match error.error {
+        TypeError::UnknownVariable { .. } if follows_dash => Diagnostic::from(error)
+            .with_hint(r#"a name with `-` in it goes in brackets, as in `outputs["cert-manager"]`"#),
+        _ => error.into(),
+    }
+}
+
+impl Expression {
+    fn place_at(&self, offset: usize) -> Place {
+        self.place.within(self.program.source(), offset)
+    }
+
+    fn blame(&self, error: Located<impl Diagnose>) -> Diagnostic {
+        self.place_at(error.offset).blame(error)
+    }
+
+    fn evaluate(&self, bindings: &Bindings<'_>) -> Result<Option<Json>, Located<EvalError>> {
+        self.program.evaluate(bindings)
+    }
+
+    /// The source without the text around its expressions, which may be the password of a connection string.
+    fn masked(&self) -> String {
+        let source = self.program.source();
+        let (mut shown, mut end) = (String::new(), 0);
+        let mask_if = |has_text: bool| if has_text { MASK } else { "" };
+        for inner in self.program.expressions() {
+            let whole = inner.start - "${".len()..inner.end + "}".len();
+            shown.extend([mask_if(whole.start > end), &source[whole.clone()]]);
+            end = whole.end;
+        }
+        shown + mask_if(end < source.len())
+    }
+}
+
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.program.source() == other.program.source()
+    }
+}
+
+impl Eq for Expression {}
+
+impl Serialize for Expression {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.masked())
+    }
+}
+
+impl Serialize for Scalar {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Literal(_) => serializer.serialize_str(MASK),
+            Self::Computed(expression) => expression.serialize(serializer),
+        }
+    }
+}
+
+/// The whole language, with no variable yet.
+fn declarations() -> Declarations {
+    let mut declarations = Declarations::new();
+    declarations.allow_extensions();
+    declarations
+}
+
+/// A live object as expressions see it: the entries of a Secret's `data` are bytes.
+fn live_data<'a>(object: &ObjectRef, live: &'a Json) -> Data<'a> {
+    static SECRET: LazyLock<Type> = LazyLock::new(|| {
+        let data = json!({"type": "object", "additionalProperties": {"type": "string", "format": "byte"}});
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"data": data}});
+        Type::from_schema("Secret", &schema)
+    });
+    if object.is("", "Secret") { Data::typed(live, &SECRET) } else { live.into() }
+}

@@ -1,0 +1,147 @@
+//! One node: an entry of `releases`, `manifests` or `compositions`, or a whole `release.yaml`.
+
+use bowline_core::NodeId;
+
+use super::defaults::Defaults;
+use super::error::FileError;
+use super::field::{Block, Field};
+use super::{hooks, names, paths};
+use crate::plan::Declaration;
+use crate::{
+    Chart, Composition, DeclaredOutput, Manifests, Node, NodeKind, Release, SourcePath, Strategy, Templated,
+};
+
+/// The kind of node that a block declares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Release,
+    Manifests,
+    Composition,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::Manifests => "manifests node",
+            Self::Composition => "composition",
+        }
+    }
+
+    /// Reports a key that only other kinds have.
+    pub fn refuse(self, block: &mut Block<'_>, key: &'static str, hint: &'static str) {
+        if let Some(field) = block.refused(key) {
+            field.error(FileError::NotForKind { key, noun: self.noun(), hint });
+        }
+    }
+}
+
+pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> Option<Declaration> {
+    let name = block.required("name").and_then(|field| Some((names::node(field, kind)?, field)));
+    merged.read(block, kind);
+    let Defaults { cluster, namespace, values, set, tags, apply, delete, verify, mut hooks } = merged;
+    let namespace = namespace.unwrap_or_else(|| "default".to_owned());
+    let content = match kind {
+        Kind::Release => {
+            let chart = block.required("chart").and_then(read_chart);
+            let version = block.text("chartVersion");
+            let inputs = Templated::read(block.field("inputs"), block.whole());
+            chart.map(|chart| NodeKind::Release(Release { chart, version, values, inputs, set }))
+        }
+        Kind::Manifests => read_manifests(block).map(NodeKind::Manifests),
+        Kind::Composition => read_composition(block).map(NodeKind::Composition),
+    };
+    let outputs = (kind != Kind::Composition).then(|| block.field("outputs")).flatten();
+    let outputs = outputs.map(|field| DeclaredOutput::read_all(field, &namespace)).unwrap_or_default();
+    let needs =
+        block.items("needs").filter_map(|need| Some((need.word()?.to_owned(), need.place()))).collect();
+    let wave = block.field("wave").and_then(read_wave).unwrap_or(0);
+    let critical = block.get("critical").unwrap_or(false);
+    let parallelism_group = block.text("parallelismGroup");
+    hooks::read(block, &mut hooks, None);
+
+    let (name, name_field) = name?;
+    let node = Node {
+        id: NodeId::new(&cluster.name, &namespace, &name),
+        name,
+        namespace,
+        cluster,
+        dir: name_field.dir(),
+        place: name_field.place(),
+        kind: content?,
+        outputs,
+        tags,
+        wave,
+        effective_wave: wave,
+        critical,
+        parallelism_group,
+        needs: Vec::new(),
+        references: Vec::new(),
+        apply,
+        delete,
+        verify,
+        hooks,
+        selected_by: Vec::new(),
+        role: None,
+        primary_kind: None,
+        execution_group: 0,
+    };
+    Some(Declaration { node, needs })
+}
+
+fn read_chart(field: Field<'_>) -> Option<Chart> {
+    Some(Chart { reference: field.word()?.to_owned(), base: field.dir(), place: field.place() })
+}
+
+fn read_manifests(block: &mut Block<'_>) -> Option<Manifests> {
+    let path = block.required("path").and_then(read_source);
+    let recursive = block.get("recursive").unwrap_or(true);
+    let (include, exclude) = (block.words("include"), block.words("exclude"));
+    let strategy = block.field("strategy").and_then(|field| {
+        field.choice(&[
+            ("serverSideApply", Strategy::ServerSideApply),
+            ("replace", Strategy::Replace),
+            ("skipIfExists", Strategy::SkipIfExists),
+            ("fail", Strategy::Fail),
+        ])
+    });
+    let field_manager = block.field("fieldManager").and_then(names::field_manager);
+    Kind::Manifests.refuse(
+        block,
+        "inputs",
+        "manifests are applied as written; a composition can take values",
+    );
+    Some(Manifests {
+        path: path?,
+        recursive,
+        include,
+        exclude,
+        strategy: strategy.unwrap_or(Strategy::ServerSideApply),
+        field_manager: field_manager.unwrap_or_else(|| "bowline".to_owned()),
+    })
+}
+
+fn read_composition(block: &mut Block<'_>) -> Option<Composition> {
+    let definition = block.required("definition").and_then(read_source);
+    if let Some(mode) = block.field("mode")
+        && mode.choice(&[("direct", true), ("kro", false)]) == Some(false)
+    {
+        mode.error(FileError::KroMode);
+    }
+    let spec = Templated::read(block.field("spec"), block.whole());
+    Kind::Composition.refuse(block, "inputs", "write its values under `spec`");
+    Kind::Composition.refuse(block, "outputs", "its outputs are the `status` fields of its definition");
+    let uses = block.items("uses").filter_map(read_source).collect();
+    Some(Composition { definition: definition?, uses, spec })
+}
+
+fn read_source(field: Field<'_>) -> Option<SourcePath> {
+    let reference = field.word()?;
+    let local = (!paths::is_remote(reference)).then(|| field.resolve(reference));
+    Some(SourcePath { reference: reference.to_owned(), base: field.dir(), local, place: field.place() })
+}
+
+fn read_wave(field: Field<'_>) -> Option<u32> {
+    let wave: i32 = field.parse("a whole number", |text| text.parse().ok())?;
+    u32::try_from(wave).map_err(|_| field.warn(FileError::NegativeWave)).ok()
+}
