@@ -1,7 +1,7 @@
 //! How errors and warnings look.
 
 use bowline::unstable::{Diagnostic, Location};
-use console::{StyledObject, measure_text_width, style};
+use console::{Color, StyledObject, Term, measure_text_width, style};
 
 use crate::output::printable;
 
@@ -19,23 +19,46 @@ pub fn styled<T>(text: T) -> StyledObject<T> {
     style(text).for_stderr()
 }
 
+/// Wrapped on a terminal. In a log each sentence stays on one line, where it can be searched for.
 pub fn render(severity: Severity, diagnostic: &Diagnostic) -> String {
-    let label = match severity {
-        Severity::Error => styled("error").red(),
-        Severity::Warning => styled("warning").yellow(),
+    let terminal = Some(Term::stderr()).filter(Term::is_term).and_then(|term| term.size_checked());
+    render_within(terminal.map_or(usize::MAX, |(_, columns)| columns.into()), severity, diagnostic)
+}
+
+fn render_within(width: usize, severity: Severity, diagnostic: &Diagnostic) -> String {
+    let (word, color) = match severity {
+        Severity::Error => ("error", Color::Red),
+        Severity::Warning => ("warning", Color::Yellow),
     };
-    let mut lines = vec![format!("{}: {}", label.bold(), styled(hanging(&diagnostic.message, 2)).bold())];
+    let message = hanging(&diagnostic.message, word.len() + 2, width);
+    let mut lines = vec![format!("{}: {}", styled(word).fg(color).bold(), styled(message).bold())];
     lines.extend(diagnostic.location.iter().flat_map(place));
     let causes = diagnostic.causes.iter().map(|cause| ("cause", cause));
     let notes = diagnostic.notes.iter().map(|note| ("note", note));
     for (label, text) in causes.chain(notes).chain(diagnostic.hint.iter().map(|hint| ("hint", hint))) {
-        lines.push(format!("  {}: {}", styled(label).cyan(), hanging(text, label.len() + 4)));
+        lines.push(format!("  {}: {}", styled(label).cyan(), hanging(text, label.len() + 4, width)));
     }
     lines.join("\n")
 }
 
-fn hanging(text: &str, indent: usize) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join(&format!("\n{}", " ".repeat(indent)))
+fn hanging(text: &str, indent: usize, width: usize) -> String {
+    let lines = text.lines().flat_map(|line| wrapped(&printable(line), width.saturating_sub(indent + 1)));
+    lines.collect::<Vec<_>>().join(&format!("\n{}", " ".repeat(indent)))
+}
+
+/// Breaks at spaces only, so that a name or a path can still be copied.
+fn wrapped(line: &str, width: usize) -> Vec<String> {
+    let (mut lines, mut current, mut used) = (Vec::new(), String::new(), 0);
+    for word in line.split_inclusive(' ') {
+        if used > 0 && used + measure_text_width(word.trim_end()) > width {
+            lines.push(std::mem::take(&mut current).trim_end().to_owned());
+            used = 0;
+        }
+        current.push_str(word);
+        used += measure_text_width(word);
+    }
+    lines.push(current);
+    lines
 }
 
 fn place(location: &Location) -> Vec<String> {
@@ -66,7 +89,7 @@ mod tests {
     use super::*;
 
     fn plain(diagnostic: &Diagnostic) -> String {
-        console::strip_ansi_codes(&render(Severity::Error, diagnostic)).into_owned()
+        console::strip_ansi_codes(&render_within(usize::MAX, Severity::Error, diagnostic)).into_owned()
     }
 
     #[test]
@@ -83,6 +106,19 @@ mod tests {
           cause: one
                  two �
           hint: remove it
+        ");
+    }
+
+    #[test]
+    fn a_terminal_gets_lines_that_fit_it() {
+        let error =
+            Diagnostic::new("the pod cannot become ready").with_hint("raise apply.failureGrace a bit");
+        insta::assert_snapshot!(console::strip_ansi_codes(&render_within(24, Severity::Error, &error)), @r"
+        error: the pod cannot
+               become ready
+          hint: raise
+                apply.failureGrace
+                a bit
         ");
     }
 

@@ -94,11 +94,16 @@ pub enum EventKind {
         node: Option<NodeId>,
         hook: String,
         stage: String,
-        reason: String,
+        reason: SkipReason,
     },
     Warning {
         node: Option<NodeId>,
         warning: Diagnostic,
+    },
+    /// The node's outputs or status, with each one that holds a secret masked. It comes before its success.
+    NodeOutputs {
+        node: NodeId,
+        outputs: serde_json::Map<String, serde_json::Value>,
     },
     NodeSucceeded {
         node: NodeId,
@@ -134,6 +139,7 @@ impl EventKind {
             | Self::NodeWaiting { node, .. }
             | Self::RequestRetried { node, .. }
             | Self::BudgetWait { node, .. }
+            | Self::NodeOutputs { node, .. }
             | Self::NodeSucceeded { node, .. }
             | Self::NodeFailed { node, .. }
             | Self::NodeBlocked { node, .. } => Some(node),
@@ -167,6 +173,7 @@ impl EventKind {
             | Self::NodeStarted { .. }
             | Self::PhaseStarted { .. }
             | Self::BudgetWait { .. }
+            | Self::NodeOutputs { .. }
             | Self::ConcurrencyChanged { .. }
             | Self::HookStarted { .. }
             | Self::HookFinished { error: None, .. }
@@ -231,6 +238,16 @@ pub enum ObjectChange {
     Updated,
     Adopted,
     Deleted,
+}
+
+/// Why a hook did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SkipReason {
+    OnlyAfterSuccess,
+    OnlyAfterFailure,
+    Sandbox,
 }
 
 /// What a node's success came to.

@@ -12,6 +12,7 @@ use crate::client::Client;
 use crate::discovery::{Catalog, Discovery, served_by};
 use crate::error::ApiError;
 use crate::kinds;
+use crate::object::Live;
 use crate::resource::{Collection, Resource};
 use crate::verbs::ServerVersion;
 use crate::view::View;
@@ -107,10 +108,7 @@ impl Cluster {
             && let Some(view) = self.shared_view(resource, namespace, labels).await
             && let Some(snapshot) = view.get(namespace, &object.name)
         {
-            let mut live = snapshot.json();
-            live["apiVersion"] = resource.api_version.as_str().into();
-            live["kind"] = resource.kind.as_str().into();
-            return Ok(Some(live));
+            return Ok(Some(Live::listed(resource, &snapshot).state));
         }
         self.client.get(resource, namespace, &object.name).await
     }

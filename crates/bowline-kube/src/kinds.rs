@@ -9,6 +9,10 @@ pub fn namespaces() -> Resource {
     Resource::cluster_scoped("v1", "Namespace", "namespaces")
 }
 
+pub fn crds() -> Resource {
+    Resource::cluster_scoped("apiextensions.k8s.io/v1", CRD_KIND, "customresourcedefinitions")
+}
+
 pub fn secrets() -> Resource {
     Resource::namespaced("v1", "Secret", "secrets")
 }

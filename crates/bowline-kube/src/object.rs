@@ -9,6 +9,7 @@ use crate::discovery::{Catalog, served_by};
 use crate::json::{map_at, text};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::resource::Resource;
+use crate::snapshot::Snapshot;
 
 /// A document of a manifest, with its kind resolved and its namespace settled.
 #[derive(Clone, Debug)]
@@ -25,6 +26,20 @@ pub struct Live {
     pub resource: Resource,
     pub reference: ObjectRef,
     pub state: Value,
+}
+
+impl Live {
+    /// The server leaves the kind out of the items of a list.
+    pub fn listed(resource: &Resource, item: &Snapshot) -> Self {
+        let mut state = item.json();
+        (state["apiVersion"], state["kind"]) =
+            (resource.api_version.as_str().into(), resource.kind.as_str().into());
+        Self {
+            resource: resource.clone(),
+            reference: resource.reference(item.namespace(), item.name()),
+            state,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

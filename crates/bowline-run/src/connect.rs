@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use crate::composition::SchemaCache;
 use crate::context::Context;
 use crate::events::locked;
 use crate::release::store::{Driver, Survey};
@@ -50,6 +51,7 @@ pub(crate) struct Connection {
     pub cluster: Cluster,
     pub target: Target,
     pub releases: Survey,
+    pub schemas: SchemaCache,
     last_change: Mutex<Option<Instant>>,
     namespaces: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
 }
@@ -125,6 +127,7 @@ impl Clusters {
             cluster,
             target,
             releases,
+            schemas: SchemaCache::default(),
             last_change: Mutex::default(),
             namespaces: Mutex::default(),
         }))

@@ -3,19 +3,23 @@
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, ErrorClass, Limits};
-use bowline_source::{Environment, Secrets, Sources};
+use bowline_source::{Environment, Secrets, Sources, redact};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::composition::Library;
 use crate::events::Events;
+use crate::hooks::Groups;
 
 pub struct Context {
     pub sources: Sources,
     pub secrets: Secrets,
     pub environment: Environment,
     pub limits: Limits,
+    pub library: Library,
     pub events: Events,
     pub interrupt: CancellationToken,
+    pub(crate) hook_groups: Groups,
     processors: Arc<Semaphore>,
 }
 
@@ -29,8 +33,10 @@ impl Context {
             secrets,
             environment,
             limits,
+            library: Library::default(),
             events,
             interrupt,
+            hook_groups: Groups::default(),
             processors: Arc::new(Semaphore::new(threads)),
         }
     }
@@ -42,6 +48,11 @@ impl Context {
     ) -> Result<T, Diagnostic> {
         let _place = self.processors.acquire().await;
         tokio::task::spawn_blocking(work).await.map_err(bug)?
+    }
+
+    /// For a process that is about to exit without waiting for the run.
+    pub fn kill_hooks(&self) {
+        self.hook_groups.kill_all();
     }
 
     /// Abandons `work` when the run is interrupted.
@@ -65,4 +76,12 @@ pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Diagnostic> {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
     Ok(bytes)
+}
+
+/// A path from the working directory, or a URL without its credentials.
+pub(crate) fn shown_name(reference: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    std::path::Path::new(reference)
+        .strip_prefix(here)
+        .map_or_else(|_| redact(reference), |path| path.display().to_string())
 }

@@ -17,8 +17,8 @@ struct Driver<'a> {
     running: JoinSet<Result<Outcome, Diagnostic>>,
     /// The node and attempt of each running task.
     tasks: HashMap<tokio::task::Id, (usize, u32)>,
-    /// The failure just reported to the scheduler, whose answer tells whether it is final.
-    failure: Option<(u32, Diagnostic)>,
+    /// Each node's latest failed attempt. It becomes final later if the run ends before the retry is due.
+    failures: HashMap<usize, (u32, Diagnostic)>,
     began: Instant,
     wake_at: Option<Instant>,
     is_interrupted: bool,
@@ -39,7 +39,7 @@ where
         plan,
         running: JoinSet::new(),
         tasks: HashMap::new(),
-        failure: None,
+        failures: HashMap::new(),
         began: Instant::now(),
         wake_at: None,
         is_interrupted: false,
@@ -117,14 +117,14 @@ impl Driver<'_> {
             }
             Err(error) => {
                 let class = error.class;
-                self.failure = Some((attempt, error));
+                self.failures.insert(node, (attempt, error));
                 Input::Failed(node, class)
             }
         }
     }
 
-    fn report_failure(&mut self, node: usize, retry_in: Option<Duration>) {
-        if let Some((attempt, error)) = self.failure.take() {
+    fn report_failure(&self, node: usize, retry_in: Option<Duration>) {
+        if let Some((attempt, error)) = self.failures.get(&node).cloned() {
             let retry_in_ms = retry_in.map(|delay| delay.as_millis() as u64);
             self.emit(EventKind::NodeFailed { node: self.id(node), attempt, error, retry_in_ms });
         }

@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bowline_core::event::{Event, EventKind};
 use bowline_core::{Diagnostic, NodeId};
 use jiff::Timestamp;
 
+use crate::feed::strings_in;
 use crate::mask::Masker;
 
 /// Hears each event, in order. It must not block for long, nor call back into the run.
@@ -35,6 +38,18 @@ impl Events {
     /// From now on, the value is masked in every event and error.
     pub(crate) fn conceal(&self, secret: &str) {
         locked(&self.0.masker).add(secret);
+    }
+
+    /// As [`Events::conceal`], for each string in the value, and for the text inside those that are base64.
+    pub(crate) fn conceal_all(&self, value: &serde_json::Value) {
+        for text in strings_in(value) {
+            self.conceal(text);
+            if let Some(decoded) =
+                BASE64_STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok())
+            {
+                self.conceal(&decoded);
+            }
+        }
     }
 
     pub fn masked(&self, diagnostic: Diagnostic) -> Diagnostic {

@@ -2,14 +2,23 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod composition;
 mod connect;
 mod context;
 mod driver;
 mod events;
 mod faults;
+mod feed;
+mod history;
 mod hooks;
+mod inventory;
+mod items;
+mod manifests;
 mod mask;
 mod offline;
+mod outline;
+mod outputs;
+mod packing;
 mod prepare;
 mod release;
 mod run;
@@ -17,11 +26,14 @@ mod select;
 mod session;
 mod verify;
 
+pub use composition::{Library, validate_definitions};
 pub use connect::{Access, Sandboxes};
 pub use context::Context;
 pub use events::{Events, Observer};
-pub use offline::{plan, template};
+pub use history::{Revision, history};
+pub use manifests::manifests_request;
+pub use offline::{plan, template, validate};
+pub use outputs::{Outputs, has_outputs, read_outputs};
 pub use release::inputs::{Inputs, chart_request, value_origins};
 pub use release::render::{Occasion, render};
-pub use release::{Revision, history};
 pub use run::{Loss, Options, Run};

@@ -1,39 +1,60 @@
-//! What can be worked out with no cluster: the plan and the manifests.
+//! What can be worked out with no cluster: the plan, the manifests, and whether the files are sound.
 
 use std::sync::Arc;
 
-use bowline_chart::{Offline, Rendered};
+use bowline_chart::{Document, Offline, Rendered};
+use bowline_compose::SchemaSet;
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, NodeId};
-use bowline_stack::{Plan, Problems, Stack};
+use bowline_core::{Diagnostic, Limits, NodeId};
+use bowline_kube::json::text;
+use bowline_stack::{Node, NodeKind, Plan, Problems, Stack};
+use bowline_template::yaml::{self, Dialect};
 
 use crate::context::Context;
-use crate::faults::Faults;
+use crate::faults::{Errors, Faults};
+use crate::outline::Outliner;
 use crate::release::inputs::Inputs;
 use crate::release::render::{Occasion, render};
-use crate::select::{Footprints, Selection, for_each, not_inferred, offline_draft};
+use crate::select::{Footprints, Selection, for_each, not_inferred};
+use crate::{composition, manifests};
 
 /// The selected nodes, with inferred edges unless the settings turn that off.
 pub async fn plan(context: &Arc<Context>, stack: &Stack) -> Result<Plan, Problems> {
     let selection = Selection::begin(context, stack).await?;
-    let outline = |node| async move {
-        let draft = offline_draft(context, node).await?;
-        match (draft.fault(None, true), &draft.desired) {
-            (Some(error), _) => return Err(error),
-            // It asked for something that only a cluster can have.
-            (None, Err(error)) => context.events.warn(Some(&node.id), not_inferred(error.clone())),
-            (None, Ok(_)) => {}
-        }
-        Ok(draft.footprint())
+    let nodes = selection.first.nodes().iter().filter(|_| stack.settings.infer_deps);
+    let footprints = check(context, nodes, |doubt, _| doubt.map(not_inferred).into_iter().collect()).await?;
+    selection.finish(footprints, Command::Apply).await
+}
+
+/// Checks all that can be checked of the selected nodes, and lists every error.
+pub async fn validate(context: &Arc<Context>, stack: &Stack) -> Result<Plan, Problems> {
+    context.secrets.check().await?;
+    let selection = Selection::begin(context, stack).await?;
+    let warnings = |doubt: Option<Diagnostic>, warnings: Vec<Diagnostic>| {
+        let doubt = doubt.map(|doubt| {
+            doubt.context("it does not render offline, but may once a cluster and its inputs are there")
+        });
+        doubt.into_iter().chain(warnings).collect()
     };
+    let footprints = check(context, selection.first.nodes(), warnings).await?;
+    selection.finish(footprints, Command::Apply).await
+}
+
+/// `warnings` chooses what is said of a node's doubt and of its own warnings.
+async fn check<'n>(
+    context: &Arc<Context>,
+    nodes: impl IntoIterator<Item = &'n Node>,
+    warnings: impl Fn(Option<Diagnostic>, Vec<Diagnostic>) -> Vec<Diagnostic>,
+) -> Result<Footprints, Problems> {
     let (mut faults, mut footprints) = (Faults::default(), Footprints::new());
-    for (node, footprint) in
-        for_each(selection.first.nodes().iter().filter(|_| stack.settings.infer_deps), outline).await
-    {
-        footprints.extend(faults.keep(&node.id, footprint).map(|footprint| (node.id.clone(), footprint)));
+    for (node, outline) in (Outliner { context, clusters: None, reapply: false }).outline(nodes).await {
+        let Some(outline) = faults.keep(&node.id, outline) else { continue };
+        warnings(outline.doubt, outline.warnings)
+            .into_iter()
+            .for_each(|warning| context.events.warn(Some(&node.id), warning));
+        footprints.insert(node.id.clone(), outline.footprint);
     }
-    faults.check()?;
-    selection.finish(footprints).await
+    faults.check().map(|()| footprints)
 }
 
 /// The selected nodes as a first install on `cluster` would render them, needs first.
@@ -52,15 +73,9 @@ pub async fn template(
         || selector.git_include_dependents;
     let plan = plan(context, &stack).await?;
 
-    let render_node = |node| async move {
-        let (inputs, shared, cluster) =
-            (Inputs::load(context, node).await?, context.clone(), cluster.clone());
-        context.compute(move || render(&shared, &inputs, Occasion::FIRST_INSTALL, Arc::new(cluster))).await
-    };
+    let nodes = plan.order(Command::Apply).into_iter().map(|node| &plan.nodes()[node]);
     let (mut faults, mut manifests) = (Faults::default(), Vec::new());
-    for (node, rendered) in
-        for_each(plan.order(Command::Apply).into_iter().map(|node| &plan.nodes()[node]), render_node).await
-    {
+    for (node, rendered) in for_each(nodes, |node| render_node(context, node, cluster)).await {
         let Some(rendered) = faults.keep(&node.id, rendered) else { continue };
         rendered
             .warnings
@@ -69,4 +84,56 @@ pub async fn template(
         manifests.push((node.id.clone(), rendered));
     }
     faults.check().map(|()| manifests)
+}
+
+async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> Result<Rendered, Errors> {
+    let documents: Result<Vec<Document>, Diagnostic> = match &node.kind {
+        NodeKind::Release(release) => {
+            let (inputs, shared, cluster) =
+                (Inputs::load(context, node, None).await?, context.clone(), cluster.clone());
+            let mut rendered = context
+                .compute(move || render(&shared, &inputs, Occasion::FIRST_INSTALL, Arc::new(cluster)))
+                .await?;
+            let unknown = release.inputs.sketch().unknown.into_iter().filter(|_| !node.references.is_empty());
+            rendered.warnings.extend(unknown.map(|path| {
+                format!(
+                    "the input `{}` is known only at apply; its expression stands in for it",
+                    path.join(".")
+                )
+            }));
+            return Ok(rendered);
+        }
+        NodeKind::Manifests(manifests) => {
+            let items = manifests::load(context, manifests, &node.namespace).await?;
+            items.into_iter().map(|item| document(item.source, &item.body, &[], &context.limits)).collect()
+        }
+        NodeKind::Composition(_) => {
+            let objects =
+                composition::sketch(context, node, &SchemaSet::new(), None).await?.objects.into_iter();
+            objects
+                .map(|planned| {
+                    document(planned.source, &planned.rendered.object, &planned.deferred, &context.limits)
+                })
+                .collect()
+        }
+    };
+    Ok(Rendered { documents: documents?, ..Rendered::default() })
+}
+
+fn document(
+    source: String,
+    object: &serde_json::Value,
+    deferred: &[String],
+    limits: &Limits,
+) -> Result<Document, Diagnostic> {
+    let one_line =
+        |text: &str| text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ");
+    let marks: String =
+        deferred.iter().map(|what| format!("# Known only at apply: {}\n", one_line(what))).collect();
+    let yaml = yaml::to_string(&object.into(), Dialect::Kubernetes, limits)?;
+    Ok(Document {
+        source: one_line(&source),
+        text: marks + yaml.strip_suffix('\n').unwrap_or(&yaml),
+        kind: text(&object["kind"]).to_owned(),
+    })
 }

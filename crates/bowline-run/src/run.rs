@@ -14,9 +14,13 @@ use crate::context::{Context, random_bytes};
 use crate::driver::drive;
 use crate::events::locked;
 use crate::hooks::{self, Mode, Setting};
+use crate::inventory::{Realised, Tracked};
+use crate::outline::Outliner;
+use crate::outputs::{Known, Wiring};
 use crate::prepare::{Checks, Finding};
-use crate::release::{Orders, Release};
-use crate::session::Session;
+use crate::release::Release;
+use crate::release::draft::Draft;
+use crate::session::{Orders, Session};
 use crate::verify::verify;
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +52,9 @@ pub struct Run {
     options: Options,
     id: String,
     plan: Plan,
+    /// With the nodes that are not selected.
+    whole: Plan,
+    known: Known,
     settings: Settings,
     clusters: Clusters,
     findings: Mutex<HashMap<NodeId, Finding>>,
@@ -65,7 +72,12 @@ impl Run {
         options: Options,
     ) -> Result<Self, Problems> {
         let clusters = Clusters::new(&stack.plan, access, &context)?;
-        let checks = Checks { context: &context, clusters: &clusters, command, reapply: options.reapply };
+        let known = Known::default();
+        let checks = Checks {
+            outliner: Outliner { context: &context, clusters: Some(&clusters), reapply: options.reapply },
+            wiring: Wiring { context: &context, clusters: &clusters, whole: &stack.plan, known: &known },
+            command,
+        };
         let interrupted =
             || Err(Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted).into());
         let (plan, findings) =
@@ -79,6 +91,8 @@ impl Run {
             needed: needs.map(|need| need.id.clone()).collect(),
             settings: stack.settings.clone(),
             findings: Mutex::new(findings),
+            whole: stack.plan.clone(),
+            known,
             context,
             command,
             options,
@@ -94,11 +108,11 @@ impl Run {
     /// For `delete`: what the user has to agree to before [`Run::execute`].
     pub fn losses(&self) -> Vec<Loss> {
         let findings = locked(&self.findings);
-        let of_node = |node: &Node| match findings.get(&node.id) {
-            Some(Finding::Delete { losses, .. }) if self.command == Command::Delete => losses.clone(),
-            _ => Vec::new(),
-        };
-        self.plan.nodes().iter().flat_map(of_node).collect()
+        let of_nodes = self.plan.nodes().iter().filter_map(|node| findings.get(&node.id));
+        of_nodes
+            .filter(|_| self.command == Command::Delete)
+            .flat_map(|finding| finding.losses.clone())
+            .collect()
     }
 
     /// Everything that happens, failures included, is told through the context's events.
@@ -112,17 +126,16 @@ impl Run {
         let setting = run.hook_setting(None, namespace, run.clusters.default_target());
         let [before, after] = hooks::around(&plan.stack().hooks, run.command);
 
-        let mut error = context.interruptible(setting.run_list(before, "pre", true)).await.err();
+        let mut error = setting.run_before(before).await.err();
         let mut status = match &error {
-            Some(error) if error.class == ErrorClass::Interrupted => RunStatus::Interrupted,
-            Some(_) => RunStatus::Failed,
+            Some(error) => status_after(error),
             None => drive(context, plan, run.scheduler(), |node| run.clone().attempt(node)).await,
         };
-        if let Err(failure) = setting.run_list(after, "post", status == RunStatus::Succeeded).await {
-            error.get_or_insert(failure);
+        if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
             if status == RunStatus::Succeeded {
-                status = RunStatus::Failed;
+                status = status_after(&failure);
             }
+            error.get_or_insert(failure);
         }
         context.events.emit(EventKind::RunFinished { status, error });
         status
@@ -160,7 +173,8 @@ impl Run {
         let node = &self.plan.nodes()[node];
         let connection = self.clusters.of(node).await?;
         let timeout = if self.command == Command::Delete { node.delete.timeout } else { node.apply.timeout };
-        let session = Session::new(&self.context, node, connection, timeout);
+        let mut session = Session::new(&self.context, node, connection, timeout);
+        session.orders = self.orders(node);
         let setting = self.hook_setting(Some(node), Some(&node.namespace), session.connection.target.clone());
         let result = setting.surround(&node.hooks, self.work(&session)).await;
         if node.hooks.iter().next().is_some() {
@@ -179,16 +193,30 @@ impl Run {
         if follows_hooks {
             session.connection.note_change();
         }
-        let release = Release::new(session, self.orders(node));
-        match (self.command, finding) {
-            (Command::Delete, finding) => release.delete(finding.is_none() || follows_hooks).await,
-            (Command::Rollback, _) => release.rollback(self.options.revision).await,
-            (_, finding) => {
-                let draft = if let Some(Finding::Apply(draft)) = finding { Some(*draft) } else { None };
-                let (outcome, objects) = release.apply(&self.context, draft).await?;
-                verify(session, objects, release.selector()).await.map(|()| outcome)
-            }
+        let (release, tracked) = (Release::new(session), Tracked::new(session));
+        match (self.command, node.release().is_some()) {
+            (Command::Delete, true) => release.delete(finding.is_none() || follows_hooks).await,
+            (Command::Delete, false) => tracked.delete().await,
+            (Command::Rollback, true) => release.rollback(self.options.revision).await,
+            (Command::Rollback, false) => tracked.rollback(self.options.revision).await,
+            _ => self.apply(session, finding.and_then(|finding| finding.draft)).await,
         }
+    }
+
+    async fn apply(&self, session: &Session<'_>, draft: Option<Box<Draft>>) -> Result<Outcome, Diagnostic> {
+        let (context, node) = (&self.context, session.node);
+        let wiring = Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &self.known };
+        let feed = context.interruptible(wiring.feed(node)).await?;
+        let (labels, (outcome, realised)) = if node.release().is_some() {
+            let release = Release::new(session);
+            let (outcome, objects) = release.apply(context, draft.map(|draft| *draft), &feed).await?;
+            (release.selector(), (outcome, Realised { objects, status: None }))
+        } else {
+            let tracked = Tracked::new(session);
+            (tracked.selector(), tracked.apply(&feed).await?)
+        };
+        verify(session, &realised.objects, labels).await?;
+        context.interruptible(wiring.publish(session, realised)).await.map(|()| outcome)
     }
 
     fn orders(&self, node: &Node) -> Orders {
@@ -232,4 +260,8 @@ impl Run {
             mode,
         }
     }
+}
+
+fn status_after(error: &Diagnostic) -> RunStatus {
+    if error.class == ErrorClass::Interrupted { RunStatus::Interrupted } else { RunStatus::Failed }
 }

@@ -6,15 +6,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_source::changed_files;
 use bowline_stack::{Changes, Footprint, LocalChart, Node, Plan, Problems, Selector, Stack};
 use futures::{StreamExt, stream};
 
 use crate::context::Context;
-use crate::release::draft::Draft;
-use crate::release::inputs::{Inputs, chart_request};
-use crate::release::store::History;
+use crate::faults::merged;
+use crate::outline::Outliner;
+use crate::release::inputs::chart_request;
 
 /// Enough to keep the cores and the network busy, without holding every chart's objects at once.
 const NODES_AT_ONCE: usize = 64;
@@ -37,41 +38,37 @@ impl<'a> Selection<'a> {
     }
 
     /// `footprints` are those of the first choice. The other nodes of its clusters are rendered here, offline.
-    pub(crate) async fn finish(self, mut footprints: Footprints) -> Result<Plan, Problems> {
+    pub(crate) async fn finish(self, mut footprints: Footprints, command: Command) -> Result<Plan, Problems> {
         let (context, settings) = (self.context, &self.stack.settings);
         if !settings.infer_deps {
-            return self.stack.plan.select(&settings.selector, &self.changes);
+            return self.select_from(&self.stack.plan);
         }
         let clusters: HashSet<&str> = self.first.nodes().iter().map(|node| node.id.cluster()).collect();
         let is_bystander =
             |node: &&Node| clusters.contains(node.id.cluster()) && self.first.position(&node.id).is_none();
-        let outline = |node| async move {
-            let draft = offline_draft(context, node).await?;
-            draft.fault(None, true).map_or_else(|| Ok(draft.footprint()), Err)
-        };
-        for (node, footprint) in for_each(self.stack.plan.nodes().iter().filter(is_bystander), outline).await
-        {
-            match footprint {
-                Ok(footprint) => drop(footprints.insert(node.id.clone(), footprint)),
-                Err(error) => context.events.warn(Some(&node.id), not_inferred(error)),
+        let outliner = Outliner { context, clusters: None, reapply: false };
+        for (node, outline) in outliner.outline(self.stack.plan.nodes().iter().filter(is_bystander)).await {
+            match outline {
+                Ok(outline) => drop(footprints.insert(node.id.clone(), outline.footprint)),
+                Err(errors) => context.events.warn(Some(&node.id), not_inferred(merged(errors))),
             }
         }
-        let plan = self
-            .stack
-            .plan
-            .infer(&footprints, settings.infer_config_refs)?
-            .select(&settings.selector, &self.changes)?;
-        plan.warnings().iter().for_each(|warning| context.events.warn(None, warning.clone()));
+        let inferred = match command {
+            Command::Delete => self.stack.plan.infer_for_delete(&footprints, settings.infer_config_refs),
+            _ => self.stack.plan.infer(&footprints, settings.infer_config_refs)?,
+        };
+        self.select_from(&inferred)
+    }
+
+    fn select_from(&self, whole: &Plan) -> Result<Plan, Problems> {
+        let plan = whole.select(&self.stack.settings.selector, &self.changes)?;
+        plan.warnings().iter().for_each(|warning| self.context.events.warn(None, warning.clone()));
         Ok(plan)
     }
 }
 
 pub(crate) fn not_inferred(error: Diagnostic) -> Diagnostic {
     error.context("only its declared edges are known, since it does not render offline")
-}
-
-pub(crate) async fn offline_draft(context: &Arc<Context>, node: &Node) -> Result<Draft, Diagnostic> {
-    Draft::new(context, Inputs::load(context, node).await?, None, History::default(), false).await
 }
 
 /// Does `work` for many nodes at once, and gives the results in the nodes' order.
@@ -91,7 +88,7 @@ pub(crate) async fn for_each<'n, T, Work: Future<Output = T>>(
 async fn changes(context: &Context, stack: &Stack) -> Result<Changes, Diagnostic> {
     let Some(range) = &stack.settings.selector.git_range else { return Ok(Changes::default()) };
     let local_chart = |node: &Node| {
-        let path = chart_request(node).local_path()?.canonicalize().ok()?;
+        let path = chart_request(node.release()?).local_path()?.canonicalize().ok()?;
         Some((
             node.id.clone(),
             if path.is_dir() { LocalChart::Folder(path) } else { LocalChart::Archive(path) },

@@ -6,16 +6,44 @@ use std::time::Duration;
 use bowline_core::event::{EventKind, ObjectChange, Phase};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{Applied, ChangeSet, OnLoss, Policy};
-use bowline_kube::object::Live;
+use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Holdup, Wait, until_gone};
-use bowline_kube::{Cluster, Goal, Grace, Notice};
-use bowline_stack::Node;
+use bowline_kube::{ApiError, Cluster, Goal, Grace, Notice, Readiness, kinds};
+use bowline_stack::{Node, Verdict};
+use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::connect::Connection;
 use crate::context::Context;
+use crate::items::{self, Item};
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(20);
+
+/// The stack, profile and cluster that a record belongs to. A label, so that it outlives a `helm upgrade`.
+pub(crate) const STACK_LABEL: &str = "bowline.dev/stack";
+
+/// What the command allows, and what the node's place in the stack asks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Orders {
+    pub allow_destroy: bool,
+    pub reapply: bool,
+    pub takeover: bool,
+    pub has_dependents: bool,
+    /// Names the stack, profile and cluster on each record, if the stack has a name.
+    pub stack_mark: Option<String>,
+}
+
+/// What deleting a node would come to.
+#[derive(Default)]
+pub(crate) struct Standing {
+    /// All that it brought, `crds/` included, for inferring the order of deletion.
+    pub objects: Vec<Value>,
+    /// The APIs that its chart tested for, where the record tells.
+    pub probes: Vec<String>,
+    /// Each object whose deletion loses data, and what is lost.
+    pub losses: Vec<(ObjectRef, String)>,
+}
 
 pub(crate) struct Session<'a> {
     pub context: &'a Context,
@@ -25,6 +53,8 @@ pub(crate) struct Session<'a> {
     pub cluster: Cluster,
     /// For each wait.
     pub timeout: Duration,
+    pub orders: Orders,
+    ready_rule: Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>,
     on_holdup: Box<dyn Fn(Holdup) + Send + Sync + 'a>,
 }
 
@@ -54,7 +84,24 @@ impl<'a> Session<'a> {
                 others,
             });
         });
-        Self { context, node, cluster: connection.cluster.through(client), connection, timeout, on_holdup }
+        let ready_rule = Box::new(|object: &ObjectRef, state: &Value, built_in| {
+            match node.apply.ready_when.judge(object, state) {
+                None => built_in,
+                Some(Verdict::Ready) => Readiness::Ready,
+                Some(Verdict::Waiting(reason)) => Readiness::Waiting(reason),
+                Some(Verdict::Failed(reason)) => Readiness::Failed(reason),
+            }
+        });
+        Self {
+            context,
+            node,
+            orders: Orders::default(),
+            ready_rule,
+            cluster: connection.cluster.through(client),
+            connection,
+            timeout,
+            on_holdup,
+        }
     }
 
     pub(crate) fn for_cleanup(&self) -> Cluster {
@@ -78,7 +125,9 @@ impl<'a> Session<'a> {
         });
     }
 
-    pub(crate) fn policy(&self, manager: &'static str, on_loss: OnLoss) -> Policy<'static> {
+    /// `otherwise` holds unless the user has allowed destruction.
+    pub(crate) fn policy<'m>(&self, manager: &'m str, otherwise: OnLoss) -> Policy<'m> {
+        let on_loss = if self.orders.allow_destroy { OnLoss::Destroy } else { otherwise };
         let apply = &self.node.apply;
         Policy {
             manager,
@@ -92,7 +141,14 @@ impl<'a> Session<'a> {
     pub(crate) fn wait<'w>(&'w self, goal: Goal, labels: Option<&'w str>) -> Wait<'w> {
         let grace =
             Grace { failure: self.node.apply.failure_grace, recovery: self.node.apply.crash_loop_grace };
-        Wait { goal, rule: None, timeout: self.timeout, grace, labels, on_holdup: &*self.on_holdup }
+        Wait {
+            goal,
+            rule: Some(&*self.ready_rule),
+            timeout: self.timeout,
+            grace,
+            labels,
+            on_holdup: &*self.on_holdup,
+        }
     }
 
     pub(crate) async fn execute(
@@ -103,6 +159,93 @@ impl<'a> Session<'a> {
     ) -> Result<Applied, Diagnostic> {
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await
+    }
+
+    /// The stack's own rule for the object's kind, or else what the built-in ones say.
+    pub(crate) fn judge(&self, object: &ObjectRef, state: &Value, built_in: Readiness) -> Readiness {
+        (self.ready_rule)(object, state, built_in)
+    }
+
+    /// `None` if the node does not wait.
+    pub(crate) fn goal(&self) -> Option<Goal> {
+        let apply = &self.node.apply;
+        (apply.wait || apply.atomic).then_some(if self.orders.has_dependents {
+            Goal::Settled
+        } else {
+            Goal::Running
+        })
+    }
+
+    pub(crate) async fn await_ready(&self, objects: &[Live], labels: &str) -> Result<(), Diagnostic> {
+        let Some(goal) = self.goal() else { return Ok(()) };
+        self.enter(Phase::Wait);
+        self.wait(goal, Some(labels)).until_ready(&self.cluster, objects.to_vec()).await
+    }
+
+    /// Tells what the node waits for, outside a [`Wait`].
+    pub(crate) fn hold(&self, object: &ObjectRef, reason: String, others: usize) {
+        (self.on_holdup)(Holdup { object: object.clone(), reason, is_stalled: false, others });
+    }
+
+    /// `also_coming` may hold CRDs that are applied first. Asks the cluster again before giving up on a kind.
+    pub(crate) async fn resolve(
+        &self,
+        items: &[Item],
+        also_coming: &[Item],
+    ) -> Result<Vec<Object>, Diagnostic> {
+        let (cluster, asked_at) = (&self.cluster, Instant::now());
+        let resolve = |catalog| {
+            let kinds = Kinds::new(catalog, items::bodies(items).chain(items::bodies(also_coming)));
+            items::resolve(&kinds, items, &self.node.namespace)
+        };
+        let known = cluster.catalog();
+        if let Ok(objects) = resolve(&known) {
+            return Ok(objects);
+        }
+        let fresh = cluster.catalog_since(asked_at).await?;
+        resolve(&fresh)
+    }
+
+    pub(crate) async fn read(&self, object: &Object) -> Result<Option<Live>, ApiError> {
+        let reference = &object.reference;
+        let state = self
+            .cluster
+            .client()
+            .get(&object.resource, reference.namespace.as_deref(), &reference.name)
+            .await?;
+        Ok(state.map(|state| object.live(state)))
+    }
+
+    /// An object that has gone, such as an expired Job, keeps its last state.
+    pub(crate) async fn refresh(&self, live: &mut Live) -> Result<(), ApiError> {
+        let reference = &live.reference;
+        if let Some(state) =
+            self.cluster.client().get(&live.resource, reference.namespace.as_deref(), &reference.name).await?
+        {
+            live.state = state;
+        }
+        Ok(())
+    }
+
+    /// Creates the node's namespace, if it asks for that and nobody has.
+    pub(crate) async fn create_namespace(&self) -> Result<(), Diagnostic> {
+        let namespace = &self.node.namespace;
+        if self.node.apply.create_namespace
+            && self.connection.ensure_namespace(self.cluster.client(), namespace).await?
+        {
+            self.changed(&kinds::namespaces().reference(None, namespace), ObjectChange::Created);
+        }
+        Ok(())
+    }
+
+    /// A node's record is its first write, and so the one to find that its namespace is missing.
+    pub(crate) fn explain_record_error(&self, error: ApiError) -> Diagnostic {
+        if !error.is_not_found() {
+            return error.into();
+        }
+        Diagnostic::new(format!("the namespace `{}` does not exist", self.node.namespace))
+            .with_location(self.node.place.location())
+            .with_hint("create it, or set `apply.createNamespace: true`")
     }
 
     pub(crate) async fn until_gone(&self, lingering: Vec<Live>) -> Result<(), Diagnostic> {
@@ -120,4 +263,9 @@ impl<'a> Session<'a> {
             });
         }
     }
+}
+
+/// When to look again at something that cannot be watched: soon at first, then once a second.
+pub(crate) fn next_look(waiting_since: Instant) -> Instant {
+    Instant::now() + (waiting_since.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(1))
 }

@@ -18,17 +18,13 @@ use crate::session::Session;
 const MAX_EVENTS_SHOWN: usize = 5;
 
 /// `labels` selects `objects` in the shared watches.
-pub(crate) async fn verify(
-    session: &Session<'_>,
-    objects: Vec<Live>,
-    labels: &str,
-) -> Result<(), Diagnostic> {
+pub(crate) async fn verify(session: &Session<'_>, objects: &[Live], labels: &str) -> Result<(), Diagnostic> {
     let options = &session.node.verify;
     if !options.enabled {
         return Ok(());
     }
     session.enter(Phase::Verify);
-    match session.context.interruptible(check(session, objects, labels)).await {
+    match session.context.interruptible(check(session, objects.to_vec(), labels)).await {
         Err(error) if error.class == ErrorClass::Interrupted => Err(error),
         Err(error) if options.warn_only => {
             session.warn(error.context("verify failed"));
@@ -40,7 +36,7 @@ pub(crate) async fn verify(
 
 async fn check(session: &Session<'_>, objects: Vec<Live>, labels: &str) -> Result<(), Diagnostic> {
     let (options, started) = (&session.node.verify, Instant::now());
-    let rule = |object: &ObjectRef, state: &Value, built_in| match built_in {
+    let rule = |object: &ObjectRef, state: &Value, built_in| match session.judge(object, state, built_in) {
         Readiness::Ready => {
             unmet(object, state, &options.require_conditions).map_or(Readiness::Ready, Readiness::Waiting)
         }
@@ -116,11 +112,7 @@ async fn companions(session: &Session<'_>) -> Result<Vec<Live>, Diagnostic> {
         let collection = Collection::new(resource, Some(&node.namespace))
             .with_labels(format!("app.kubernetes.io/instance={}", node.name));
         let listing = session.cluster.client().list(&collection).await?;
-        found.extend(listing.items.iter().map(|item| Live {
-            resource: resource.clone(),
-            reference: resource.reference(item.namespace(), item.name()),
-            state: item.json(),
-        }));
+        found.extend(listing.items.iter().map(|item| Live::listed(resource, item)));
     }
     // A Job answers for its own pods, some of which may fail on the way; a controller replaces an evicted one.
     let is_answered_for = |state: &Value| {

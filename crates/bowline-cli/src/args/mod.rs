@@ -12,7 +12,7 @@ pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, R
 pub use self::stack::{Format, SelectArgs, SourceArgs};
 pub use self::template::TemplateArgs;
 
-/// Deploys Helm releases to Kubernetes as one dependency graph.
+/// Deploys Helm releases, manifests and compositions to Kubernetes as one dependency graph.
 #[derive(Parser)]
 #[command(name = "bowline", version, max_term_width = 110, after_help = EXAMPLES)]
 pub struct Cli {
@@ -73,10 +73,22 @@ pub enum Command {
     },
     /// Print manifests, unmasked and with no cluster: the stack's, or one chart's as `helm template` does
     Template(Box<TemplateArgs>),
+    /// Check files, charts, values schemas and compositions with no cluster, and list every error
+    Validate {
+        /// Check these files instead of a stack: ResourceGraphDefinitions, with any CRDs and instances
+        #[arg(value_name = "FILE", conflicts_with_all = ["selection", "offline", "secret_config", "secret_provider"])]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        select: SelectArgs,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
     /// Install or upgrade each node as soon as its needs are ready
     Apply(ApplyArgs),
     /// Uninstall each node, dependents first
     Delete(DeleteArgs),
+    /// Print the live outputs of nodes, and the status of compositions
+    Outputs(OutputsArgs),
     /// List a node's revisions
     History {
         /// A name, namespace/name or id
@@ -110,6 +122,21 @@ pub struct PlanArgs {
     pub output: Option<Format>,
     #[command(flatten)]
     pub select: SelectArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(Args)]
+pub struct OutputsArgs {
+    /// A name, namespace/name or id [default: every node that has outputs]
+    pub node: Option<String>,
+    /// Print secret values too
+    #[arg(long)]
+    pub reveal: bool,
+    #[arg(short, long, value_enum)]
+    pub output: Option<Format>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
     #[command(flatten)]
     pub source: SourceArgs,
 }

@@ -62,7 +62,7 @@ fn describe(
     };
     let sections = [
         ("Declared at", vec![node.place.to_string()]),
-        ("Chart", vec![plan::source_of(node)]),
+        ("Source", vec![plan::source_of(node)]),
         ("Tags", node.tags.clone()),
         ("Selected by", node.selected_by.clone()),
         ("Needs", edges(needs)),

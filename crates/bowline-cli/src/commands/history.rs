@@ -29,7 +29,7 @@ pub async fn history(
     }
     let row = |revision: Revision| {
         let updated = revision.updated.map(|time| time.strftime("%F %T UTC").to_string()).unwrap_or_default();
-        let chart = format!("{}-{}", revision.chart, revision.chart_version);
+        let chart = [revision.chart, revision.chart_version].join("-").trim_matches('-').to_owned();
         [
             revision.revision.to_string(),
             updated,

@@ -5,10 +5,12 @@ mod explain;
 mod history;
 mod init;
 mod lock;
+mod outputs;
 mod plan;
 mod run;
 mod sandbox;
 mod template;
+mod validate;
 
 use bowline::unstable::event::{self, EventKind};
 use bowline::unstable::{Diagnostic, OpenOptions, Stack};
@@ -30,6 +32,11 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
             plan::graph(&source.open_options(global, select.flags()), format).await
         }
         Command::Explain { node, why, plan } => explain::explain(global, &node, why, plan).await,
+        Command::Validate { files, select, source } if files.is_empty() => {
+            validate::stack(global, select, source).await
+        }
+        Command::Validate { files, .. } => validate::files(global, &files),
+        Command::Outputs(args) => outputs::outputs(global, args).await,
         Command::Template(args) => template::template(global, *args).await,
         Command::History { node, output, cluster, source } => {
             history::history(global, &node, output, &cluster, source).await

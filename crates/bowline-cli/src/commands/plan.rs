@@ -61,7 +61,7 @@ pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
         ]
     };
     let rows = plan.execution_groups().into_iter().flatten().map(|node| row(&nodes[node]));
-    let table = table::render(["GROUP", "WAVE", "ID", "CHART", "NEEDS", "TAGS", "SELECTED BY"], rows);
+    let table = table::render(["GROUP", "WAVE", "ID", "SOURCE", "NEEDS", "TAGS", "SELECTED BY"], rows);
     output::data(&format!("{}\n\n{table}", output::printable(&heading)))
 }
 

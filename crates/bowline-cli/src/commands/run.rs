@@ -11,7 +11,7 @@ use super::{confirm, plan};
 use crate::args::{
     ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs,
 };
-use crate::console::Console;
+use crate::console::{self, Console};
 use crate::exit::{Exit, Failure};
 use crate::output;
 
@@ -49,7 +49,13 @@ impl Job {
     }
 
     async fn run(self) -> Result<Exit, Failure> {
-        let mut stack = Stack::open(&self.open, self.command)?;
+        let mut stack =
+            Stack::open(&self.open, self.command).map_err(Failure::from).inspect_err(|failure| {
+                // The files' own choice of output is unknown, since they could not be read.
+                if self.open.flags.output == Some(Output::Json) && !self.plan_only {
+                    console::print_refusal(failure.errors());
+                }
+            })?;
         if let Some(reference) = &self.only {
             stack.select_only(&stack.node(reference)?.id.clone());
         }
@@ -138,6 +144,7 @@ fn handle_signals(context: Arc<Context>) -> Result<(), Diagnostic> {
                 _ = terminations.recv() => {}
             }
             if context.interrupt.is_cancelled() {
+                context.kill_hooks();
                 std::process::exit(Exit::Interrupted as i32);
             }
             context.interrupt.cancel();

@@ -2,9 +2,10 @@
 
 use bowline::unstable::event::{Event, EventKind, ObjectChange, Outcome, Phase};
 use console::{Alignment, pad_str, truncate_str};
+use jiff::Timestamp;
 
 use super::frame::label_width;
-use super::state::State;
+use super::state::{Node, State};
 use super::{warning_report, words};
 use crate::args::LogLevel;
 use crate::report::styled;
@@ -21,6 +22,8 @@ fn level_of(event: &EventKind) -> LogLevel {
         EventKind::NodeStarted { attempt: 1, .. }
         | EventKind::PhaseStarted { phase: Phase::Render | Phase::Wait, .. }
         | EventKind::HookFinished { error: None, .. }
+        | EventKind::HookSkipped { .. }
+        | EventKind::NodeOutputs { .. }
         | EventKind::ObjectChanged { change: ObjectChange::Created | ObjectChange::Updated, .. } => {
             LogLevel::Debug
         }
@@ -48,6 +51,12 @@ pub fn in_log(state: &State, event: &Event, level: LogLevel) -> Option<String> {
     ))
 }
 
+/// A line of the log for a node that is taking its time.
+pub fn reminder(node: &Node, now: Timestamp) -> String {
+    let (id, attempt, waited) = (&node.id, node.attempt, words::time(node.elapsed(now)));
+    format!("{now:.3}\tnode-waiting\t{id}\t{attempt}\tafter {waited}: {}", node.activity)
+}
+
 /// What is only of passing interest belongs to the live area, and leaves no line.
 pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) -> Option<String> {
     /// In a larger run, the nodes that did change would drown among those that did not.
@@ -65,9 +74,7 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         EventKind::NodeBlocked { .. } => {
             (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
         }
-        EventKind::HookOutput { .. } | EventKind::HookSkipped { .. } | EventKind::RunInterrupted => {
-            styled("·").dim()
-        }
+        EventKind::HookOutput { .. } | EventKind::RunInterrupted => styled("·").dim(),
         EventKind::RunFinished { .. } => return None,
         _ => is_debug.then(|| styled("·").dim())?,
     };

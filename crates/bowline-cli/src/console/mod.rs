@@ -20,6 +20,7 @@ use tokio::task::JoinHandle;
 
 pub use self::screen::Screen;
 use self::state::State;
+pub use self::words::output_text;
 use crate::args::{ConsoleArgs, LogLevel};
 use crate::output;
 use crate::report::{self, Severity};
@@ -43,8 +44,7 @@ impl Console {
     pub fn open(args: &ConsoleArgs, is_json: bool) -> Self {
         let screen = if is_json { Screen::plain() } else { Screen::open() };
         let shared = Arc::new(Shared { screen, state: Mutex::default(), level: args.log_level, is_json });
-        let painter =
-            shared.screen.is_live().then(|| tokio::spawn(paint(shared.clone(), args.console_details)));
+        let painter = (!is_json).then(|| tokio::spawn(paint(shared.clone(), args.console_details)));
         Self { shared, painter }
     }
 
@@ -62,13 +62,15 @@ impl Console {
         self.painter.iter().for_each(JoinHandle::abort);
         self.shared.screen.close();
         if self.shared.is_json && !refusals.is_empty() {
-            output::data(&format!(
-                "{}\n",
-                json!({"ts": Timestamp::now(), "type": "run-refused", "errors": refusals})
-            ))
-            .ok();
+            print_refusal(refusals);
         }
     }
+}
+
+/// The JSON line that stands for a run that never started.
+pub fn print_refusal(errors: &[Diagnostic]) {
+    let line = json!({"ts": Timestamp::now(), "type": "run-refused", "errors": errors});
+    output::data(&format!("{line}\n")).ok();
 }
 
 impl Shared {
@@ -80,13 +82,12 @@ impl Shared {
         }
         let mut state = self.state();
         let is_news = state.record(event);
-        if self.screen.is_live() {
-            lines::on_terminal(&state, event, self.level, self.screen.size().0)
-                .iter()
-                .for_each(|text| self.screen.print(text));
-        } else if is_news || self.level == LogLevel::Debug {
-            lines::in_log(&state, event, self.level).iter().for_each(|text| self.screen.print(text));
-        }
+        let line = match self.screen.is_live() {
+            _ if !is_news && self.level < LogLevel::Debug => None,
+            true => lines::on_terminal(&state, event, self.level, self.screen.size().0),
+            false => lines::in_log(&state, event, self.level),
+        };
+        line.iter().for_each(|text| self.screen.print(text));
         if matches!(event.kind, EventKind::RunFinished { .. }) {
             self.screen.close();
             summary::render(&state, self.level).iter().for_each(|text| output::note(text));
@@ -98,12 +99,18 @@ impl Shared {
     }
 }
 
+/// Redraws a terminal. In a log, says now and then what each slow node is waiting for.
 async fn paint(shared: Arc<Shared>, with_details: bool) {
     loop {
         tokio::time::sleep(FRAME_INTERVAL).await;
-        let state = shared.state();
-        if state.is_under_way() {
-            shared.screen.draw(&frame::render(&state, Timestamp::now(), shared.screen.size(), with_details));
+        let (mut state, now) = (shared.state(), Timestamp::now());
+        if !state.is_under_way() {
+            continue;
+        }
+        if shared.screen.is_live() {
+            shared.screen.draw(&frame::render(&state, now, shared.screen.size(), with_details));
+        } else if shared.level >= LogLevel::Info {
+            state.overdue(now).into_iter().for_each(|node| shared.screen.print(&lines::reminder(node, now)));
         }
     }
 }

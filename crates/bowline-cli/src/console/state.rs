@@ -2,15 +2,21 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use bowline::unstable::event::{Command, Event, EventKind, Outcome, PlannedNode, RunStatus};
+use bowline::unstable::event::{
+    Command, Event, EventKind, ObjectChange, Outcome, Phase, PlannedNode, RunStatus, SkipReason,
+};
 use bowline::unstable::{Diagnostic, NodeId};
 use jiff::{SignedDuration, Timestamp};
 
 use super::words;
 
 const DETAIL_LINES: usize = 4;
-/// In a log, a node that is merely waiting says so no more often than this.
-const QUIET_TIME: SignedDuration = SignedDuration::from_secs(5);
+/// In a log, a running node first says what it is waiting for after this long.
+const FIRST_REMINDER: SignedDuration = SignedDuration::from_secs(10);
+/// From then on, and after news of trouble, it is silent for this long.
+const QUIET_TIME: SignedDuration = SignedDuration::from_secs(30);
+/// One chart in a hundred releases gives the same warning a hundred times.
+const MAX_REPEATS: usize = 3;
 
 #[derive(Default)]
 pub struct State {
@@ -24,6 +30,10 @@ pub struct State {
     pub hook: Option<String>,
     pub error: Option<Diagnostic>,
     pub nodes: Vec<Node>,
+    /// How many of the stack's hooks did not run because the cluster is a sandbox.
+    pub hooks_held_back: usize,
+    /// How often each warning came, by its text.
+    warnings: HashMap<String, usize>,
     positions: HashMap<NodeId, usize>,
 }
 
@@ -40,7 +50,13 @@ pub struct Node {
     pub activity: String,
     pub is_stalled: bool,
     pub details: VecDeque<String>,
+    pub outputs: serde_json::Map<String, serde_json::Value>,
     last_logged: Option<Timestamp>,
+    /// When a retried request was last told of.
+    last_retry: Option<Timestamp>,
+    is_uninstalling: bool,
+    /// Those that have started. A chart's are called `Kind/name`.
+    hooks: HashSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +105,24 @@ impl State {
         totals
     }
 
-    /// Says whether the event is worth a line in a log, rather than more of what was just said.
+    /// How many warnings were left out for repeating earlier ones.
+    pub fn repeated_warnings(&self) -> usize {
+        self.warnings.values().map(|count| count.saturating_sub(MAX_REPEATS)).sum()
+    }
+
+    /// The running nodes that a log has been silent about for too long. They count as told from now on.
+    pub fn overdue(&mut self, now: Timestamp) -> Vec<&Node> {
+        let is_overdue = |node: &&mut Node| match node.last_logged {
+            _ if node.status != Status::Running => false,
+            Some(last) => now.duration_since(last) >= QUIET_TIME,
+            None => node.elapsed(now) >= FIRST_REMINDER,
+        };
+        let mut overdue: Vec<&mut Node> = self.nodes.iter_mut().filter(is_overdue).collect();
+        overdue.iter_mut().for_each(|node| node.last_logged = Some(now));
+        overdue.into_iter().map(|node| &*node).collect()
+    }
+
+    /// Says whether the event is worth a line, rather than routine or more of what was just said.
     pub fn record(&mut self, event: &Event) -> bool {
         match &event.kind {
             EventKind::RunStarted { command, stack, profile, concurrency, nodes, .. } => {
@@ -107,6 +140,12 @@ impl State {
             EventKind::ConcurrencyChanged { to, .. } => self.concurrency = *to,
             EventKind::HookStarted { node: None, .. } => self.hook = Some(words::describe(&event.kind, self)),
             EventKind::HookFinished { node: None, .. } => self.hook = None,
+            EventKind::HookSkipped { reason: SkipReason::Sandbox, .. } => self.hooks_held_back += 1,
+            EventKind::Warning { warning, .. } => {
+                let count = self.warnings.entry(warning.to_string()).or_default();
+                *count += 1;
+                return *count <= MAX_REPEATS;
+            }
             EventKind::RunInterrupted => self.is_interrupted = true,
             EventKind::RunFinished { status, error } => {
                 (self.ended, self.error) = (Some((event.at, *status)), error.clone())
@@ -135,7 +174,11 @@ impl Node {
             activity: String::new(),
             is_stalled: false,
             details: VecDeque::new(),
+            outputs: Default::default(),
             last_logged: None,
+            last_retry: None,
+            is_uninstalling: false,
+            hooks: HashSet::new(),
         }
     }
 
@@ -152,14 +195,29 @@ impl Node {
                 self.take_up(text, false);
             }
             EventKind::NodeWaiting { stalled, .. } => return self.hold(text, *stalled, event.at),
-            EventKind::RequestRetried { .. } => return self.hold(text, true, event.at),
-            EventKind::PhaseStarted { .. } | EventKind::HookStarted { .. } | EventKind::BudgetWait { .. } => {
-                self.take_up(text, false)
+            EventKind::RequestRetried { .. } => {
+                let is_news = self.last_retry.is_none_or(|last| event.at.duration_since(last) >= QUIET_TIME);
+                self.last_retry = if is_news { Some(event.at) } else { self.last_retry };
+                self.take_up(text, true);
+                return is_news;
             }
-            EventKind::ObjectChanged { .. } | EventKind::HookOutput { .. } => {
-                self.details.push_back(text);
-                self.details.drain(..self.details.len().saturating_sub(DETAIL_LINES));
+            EventKind::BudgetWait { .. } => self.take_up(text, false),
+            EventKind::PhaseStarted { phase, .. } => {
+                self.is_uninstalling = *phase == Phase::Uninstall;
+                self.take_up(text, false);
             }
+            EventKind::HookStarted { hook, .. } => {
+                self.hooks.insert(hook.clone());
+                self.take_up(text, false);
+                // A chart's other hooks are accounts, roles and the like, which only serve these.
+                return hook.split_once('/').is_none_or(|(kind, _)| matches!(kind, "Job" | "Pod"));
+            }
+            EventKind::ObjectChanged { object, change, .. } => {
+                self.add_detail(text);
+                let is_hook = self.hooks.contains(&format!("{}/{}", object.kind, object.name));
+                return !(is_hook || (self.is_uninstalling && *change == ObjectChange::Deleted));
+            }
+            EventKind::HookOutput { .. } => self.add_detail(text),
             EventKind::NodeFailed { retry_in_ms: Some(_), .. } => {
                 self.status = Status::Retrying;
                 self.take_up(text, true);
@@ -170,6 +228,7 @@ impl Node {
             EventKind::NodeSucceeded { outcome, .. } => {
                 (self.status, self.ended) = (Status::Succeeded(*outcome), Some(event.at))
             }
+            EventKind::NodeOutputs { outputs, .. } => self.outputs.clone_from(outputs),
             EventKind::NodeBlocked { by, .. } => self.status = Status::Blocked(by.clone()),
             _ => {}
         }
@@ -180,10 +239,14 @@ impl Node {
         (self.activity, self.is_stalled) = (activity, is_stalled);
     }
 
-    /// Trouble is news at once; plain waiting only after a while.
+    fn add_detail(&mut self, text: String) {
+        self.details.push_back(text);
+        self.details.drain(..self.details.len().saturating_sub(DETAIL_LINES));
+    }
+
+    /// Trouble is news at once. Plain waiting is left to [`State::overdue`].
     fn hold(&mut self, reason: String, is_stalled: bool, at: Timestamp) -> bool {
-        let is_news = (is_stalled && !self.is_stalled)
-            || self.last_logged.is_none_or(|last| at.duration_since(last) >= QUIET_TIME);
+        let is_news = is_stalled && !self.is_stalled;
         self.take_up(reason, is_stalled);
         if is_news {
             self.last_logged = Some(at);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bowline::unstable::event::RunStatus;
+use bowline::unstable::text::count;
 use bowline::unstable::{Diagnostic, ErrorClass};
 use jiff::SignedDuration;
 
@@ -13,6 +14,7 @@ use crate::output::printable;
 use crate::report::{self, Severity, styled};
 
 const MAX_FAILURES: usize = 10;
+const MAX_OUTPUTS: usize = 30;
 const MAX_NAMES: usize = 8;
 /// In a shorter run there is nothing to speed up.
 const SHORTEST_WITH_PATH: SignedDuration = SignedDuration::from_secs(1);
@@ -46,14 +48,44 @@ pub fn render(state: &State, level: LogLevel) -> Option<String> {
             .collect();
         closing.push(format!("Critical path: {}", shortened(&steps, " → ")));
     }
+    closing.extend(omissions(state));
     Some(
-        failures(state)
+        outputs(state)
             .into_iter()
+            .chain(failures(state))
             .chain([closing.join("\n")])
             .map(|block| format!("\n{block}"))
             .collect::<Vec<_>>()
             .join("\n"),
     )
+}
+
+/// What got no line of its own.
+fn omissions(state: &State) -> impl Iterator<Item = String> {
+    let (hooks, warnings) = (state.hooks_held_back, state.repeated_warnings());
+    let lines = [
+        (hooks > 0)
+            .then(|| format!("Skipped {} of the stack; --sandbox-hooks runs them.", count(hooks, "hook"))),
+        (warnings > 0).then(|| {
+            format!("Left out {}; --log-level debug shows all.", count(warnings, "repeated warning"))
+        }),
+    ];
+    lines.into_iter().flatten()
+}
+
+fn outputs(state: &State) -> Option<String> {
+    let of_node = |node: &Node| -> Vec<String> {
+        let line = |(name, value): (&String, _)| {
+            printable(&format!("  {}.{name} = {}", node.label, words::output_text(name, value)))
+        };
+        node.outputs.iter().map(line).collect()
+    };
+    let mut lines: Vec<String> = state.nodes.iter().flat_map(of_node).collect();
+    if lines.len() > MAX_OUTPUTS {
+        let more = lines.split_off(MAX_OUTPUTS).len();
+        lines.push(format!("  and {more} more, which `bowline outputs` prints"));
+    }
+    (!lines.is_empty()).then(|| format!("Outputs:\n{}", lines.join("\n")))
 }
 
 fn is_blocked(node: &Node) -> bool {
@@ -62,13 +94,11 @@ fn is_blocked(node: &Node) -> bool {
 
 fn failures(state: &State) -> Vec<String> {
     let of_node = |node: &Node| match &node.status {
-        Status::Failed(error) if error.class != ErrorClass::Interrupted => {
-            Some(error.clone().context(format!("{} failed", node.id)))
-        }
+        Status::Failed(error) => Some(error.clone().context(format!("{} failed", node.id))),
         _ => None,
     };
-    let errors: Vec<Diagnostic> =
-        state.error.iter().cloned().chain(state.nodes.iter().filter_map(of_node)).collect();
+    let errors = state.error.iter().cloned().chain(state.nodes.iter().filter_map(of_node));
+    let errors: Vec<Diagnostic> = errors.filter(|error| error.class != ErrorClass::Interrupted).collect();
     let mut blocks: Vec<String> =
         errors.iter().take(MAX_FAILURES).map(|error| report::render(Severity::Error, error)).collect();
     blocks.extend(

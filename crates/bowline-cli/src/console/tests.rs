@@ -1,4 +1,4 @@
-use bowline::unstable::event::{Command, Outcome, PlannedNode, RunStatus};
+use bowline::unstable::event::{Command, ObjectChange, Outcome, PlannedNode, RunStatus};
 use console::{measure_text_width, strip_ansi_codes};
 
 use super::*;
@@ -97,7 +97,36 @@ fn the_critical_path_follows_the_needs_that_ended_last() {
 #[test]
 fn a_log_tells_of_trouble_at_once_and_of_plain_waiting_now_and_then() {
     let mut state = state(&[("db", &[])], vec![(0, started("db"))]);
-    let told = [(1, false), (2, false), (3, true), (4, true), (9, true)]
-        .map(|(time, stalled)| state.record(&Event::new(0, at(time), waiting("db", "r", stalled))));
-    assert_eq!(told, [true, false, true, false, true]);
+    assert!(!state.record(&Event::new(0, at(1), waiting("db", "0 of 1 pods ready", false))));
+    assert_eq!([9, 10, 39, 40].map(|time| state.overdue(at(time)).len()), [0, 1, 0, 1]);
+    assert_eq!(
+        lines::reminder(&state.nodes[0], at(40)),
+        "1970-01-01T00:00:40.000Z\tnode-waiting\tprod/shop/db\t1\tafter 40.0s: Deployment db: 0 of 1 pods ready"
+    );
+    let told = [41, 42].map(|time| state.record(&Event::new(0, at(time), waiting("db", "no image", true))));
+    assert_eq!(told, [true, false]);
+}
+
+#[test]
+fn a_log_passes_over_the_objects_that_only_serve_a_charts_hooks() {
+    let hook = |name: &str| EventKind::HookStarted { node: id("db"), hook: name.into(), stage: "s".into() };
+    let deleted = |kind: &str| EventKind::ObjectChanged {
+        node: id("db"),
+        object: serde_json::from_value(json!({"group": "", "kind": kind, "name": "x"})).unwrap(),
+        change: ObjectChange::Deleted,
+    };
+    let mut state = state(&[("db", &[])], vec![(0, started("db"))]);
+    let told =
+        [hook("Role/x"), hook("Job/x"), hook("smoke"), deleted("Role"), deleted("Job"), deleted("Service")]
+            .map(|kind| state.record(&Event::new(0, at(1), kind)));
+    assert_eq!(told, [false, true, true, false, false, true]);
+}
+
+#[test]
+fn a_warning_that_many_nodes_repeat_is_counted_after_the_first_few() {
+    let warning =
+        |name: &str| EventKind::Warning { node: Some(id(name)), warning: Diagnostic::new("old API") };
+    let mut state = state(&[], Vec::new());
+    let told = ["a", "b", "c", "d", "e"].map(|name| state.record(&Event::new(0, at(1), warning(name))));
+    assert_eq!((told, state.repeated_warnings()), ([true, true, true, false, false], 2));
 }

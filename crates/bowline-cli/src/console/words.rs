@@ -1,8 +1,10 @@
 //! Each event in a few words, the same on a terminal and in a log.
 
-use bowline::unstable::event::{EventKind, ObjectChange, Outcome, Phase, RunStatus};
+use bowline::unstable::Diagnostic;
+use bowline::unstable::event::{EventKind, ObjectChange, Outcome, Phase, RunStatus, SkipReason};
 use bowline::unstable::text::count;
 use jiff::SignedDuration;
+use serde_json::Value;
 
 use super::state::State;
 use crate::output::printable;
@@ -31,21 +33,53 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         }
         EventKind::HookFinished { hook, stage, .. } => format!("the {stage} hook {hook} failed"),
         EventKind::HookSkipped { hook, stage, reason, .. } => {
-            format!("skipped the {stage} hook {hook}: {reason}")
+            format!("skipped the {stage} hook {hook}: {}", why_skipped(*reason))
         }
         EventKind::Warning { warning, .. } => warning.to_string(),
+        EventKind::NodeOutputs { outputs, .. } => outputs
+            .iter()
+            .map(|(name, value)| format!("{name}={}", output_text(name, value)))
+            .collect::<Vec<_>>()
+            .join(" "),
         EventKind::NodeSucceeded { outcome, .. } => result(*outcome),
-        EventKind::NodeFailed { error, retry_in_ms: None, .. } => error.to_string(),
+        EventKind::NodeFailed { error, retry_in_ms: None, .. } => gist(error),
         EventKind::NodeFailed { error, retry_in_ms: Some(delay), .. } => {
-            format!("trying again in {}: {error}", time(SignedDuration::from_millis(*delay as i64)))
+            format!("trying again in {}: {}", time(SignedDuration::from_millis(*delay as i64)), gist(error))
         }
         EventKind::NodeBlocked { by, .. } => format!("blocked by {}", state.label(by)),
         EventKind::RunInterrupted => {
-            "interrupted; closing the records of running nodes (interrupt again to exit at once)".to_owned()
+            "interrupted; closing running nodes (interrupt again to exit at once)".to_owned()
         }
         EventKind::RunFinished { status, .. } => ending(*status).to_owned(),
         _ => String::new(),
     })
+}
+
+/// Without the place, which the full report gives and which would crowd the cause out of a line.
+fn gist(error: &Diagnostic) -> String {
+    [std::slice::from_ref(&error.message), &error.causes].concat().join(": ")
+}
+
+fn why_skipped(reason: SkipReason) -> &'static str {
+    match reason {
+        SkipReason::OnlyAfterSuccess => "it runs only after a success",
+        SkipReason::OnlyAfterFailure => "it runs only after a failure",
+        _ => "in a sandbox, hooks run only with --sandbox-hooks",
+    }
+}
+
+/// Text as it is, a status's conditions in short, and all else as JSON.
+pub fn output_text(name: &str, value: &Value) -> String {
+    let condition = |item: &Value| Some(format!("{}={}", item["type"].as_str()?, item["status"].as_str()?));
+    let conditions = value
+        .as_array()
+        .filter(|_| name == "conditions")
+        .and_then(|items| items.iter().map(condition).collect::<Option<Vec<_>>>());
+    match (value, conditions) {
+        (Value::String(text), _) => text.clone(),
+        (_, Some(conditions)) => conditions.join(","),
+        _ => value.to_string(),
+    }
 }
 
 fn activity(phase: Phase) -> &'static str {

@@ -24,8 +24,9 @@ impl ChangeSet {
 impl Step {
     async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
         let (reference, desired) = (&self.desired.reference, &self.desired.body);
-        let has_expired =
-            reference.is("batch", "Job") && !desired["spec"]["ttlSecondsAfterFinished"].is_null();
+        let has_expired = self.previous.as_ref() == Some(desired)
+            && reference.is("batch", "Job")
+            && !desired["spec"]["ttlSecondsAfterFinished"].is_null();
         self.is_settled = match &self.live {
             _ if reference.name.is_empty() => true,
             None => has_expired,

@@ -84,6 +84,10 @@ impl ChangeSet {
         self.removals.iter().filter_map(|removal| Some((&removal.object.reference, removal.loss.as_ref()?)))
     }
 
+    pub fn removals(&self) -> impl Iterator<Item = &Live> {
+        self.removals.iter().map(|removal| &removal.object)
+    }
+
     /// The objects that would be written.
     pub fn unsettled(&self) -> impl Iterator<Item = &ObjectRef> {
         self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired.reference)

@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::event::{Command, EventKind};
+use bowline_core::event::{Command, EventKind, SkipReason};
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::Target;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
 
+pub(crate) use self::process::Groups;
 use crate::context::Context;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -55,58 +56,71 @@ impl Setting<'_> {
         work: impl Future<Output = Result<T, Diagnostic>>,
     ) -> Result<T, Diagnostic> {
         let [before, after] = around(hooks, self.command);
-        let result = match self.context.interruptible(self.run_list(before, "pre", true)).await {
+        let result = match self.run_before(before).await {
             Ok(()) => work.await,
             Err(error) => Err(error),
         };
-        match (self.run_list(after, "post", result.is_ok()).await, result) {
+        match (self.run_after(after, result.is_ok()).await, result) {
             (Err(also), Err(error)) => Err(error.with_note(also.to_string())),
             (afterwards, result) => afterwards.and(result),
         }
     }
 
-    pub(crate) async fn run_list(
-        &self,
-        hooks: &[Arc<Hook>],
-        moment: &str,
-        has_succeeded: bool,
-    ) -> Result<(), Diagnostic> {
-        let (events, node) = (&self.context.events, self.node.map(|node| node.id.clone()));
+    pub(crate) async fn run_before(&self, hooks: &[Arc<Hook>]) -> Result<(), Diagnostic> {
         for hook in hooks {
-            let (name, stage) = (hook.name.clone(), format!("{moment}-{}", self.command));
-            if let Some(reason) = self.reason_to_skip(hook, has_succeeded) {
-                events.emit(EventKind::HookSkipped {
-                    node: node.clone(),
-                    hook: name,
-                    stage,
-                    reason: reason.to_owned(),
-                });
-                continue;
-            }
-            events.emit(EventKind::HookStarted {
-                node: node.clone(),
-                hook: name.clone(),
-                stage: stage.clone(),
-            });
-            let result = self.run_with_retries(hook).await;
-            events.emit(EventKind::HookFinished {
-                node: node.clone(),
-                hook: name.clone(),
-                stage: stage.clone(),
-                error: result.clone().err(),
-            });
-            result.map_err(|error| {
-                error.context(format!("the {stage} hook `{name}` failed")).or_location(&hook.place.location())
-            })?;
+            self.run_if_due(hook, "pre", true, self.context.interruptible(self.run_with_retries(hook)))
+                .await?;
         }
         Ok(())
     }
 
-    fn reason_to_skip(&self, hook: &Hook, has_succeeded: bool) -> Option<&'static str> {
+    /// An interrupt stops a hook that is only for a success. The others clean up or notify, so they still run.
+    pub(crate) async fn run_after(&self, hooks: &[Arc<Hook>], has_succeeded: bool) -> Result<(), Diagnostic> {
+        let mut result = Ok(());
+        for hook in hooks {
+            let work = async {
+                match hook.when {
+                    When::Success => self.context.interruptible(self.run_with_retries(hook)).await,
+                    _ => self.run_with_retries(hook).await,
+                }
+            };
+            match self.run_if_due(hook, "post", has_succeeded && result.is_ok(), work).await {
+                Err(error) if error.class == ErrorClass::Interrupted => result = Err(error),
+                Err(error) => return result.and(Err(error)),
+                Ok(()) => {}
+            }
+        }
+        result
+    }
+
+    async fn run_if_due(
+        &self,
+        hook: &Hook,
+        moment: &str,
+        has_succeeded: bool,
+        work: impl Future<Output = Result<(), Diagnostic>>,
+    ) -> Result<(), Diagnostic> {
+        let (events, node) = (&self.context.events, self.node.map(|node| node.id.clone()));
+        let (name, stage) = (hook.name.clone(), format!("{moment}-{}", self.command));
+        if let Some(reason) = self.reason_to_skip(hook, has_succeeded) {
+            events.emit(EventKind::HookSkipped { node, hook: name, stage, reason });
+            return Ok(());
+        }
+        let failed = format!("the {stage} hook `{name}` failed");
+        events.emit(EventKind::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        let result = work.await;
+        events.emit(EventKind::HookFinished { node, hook: name, stage, error: result.clone().err() });
+        result.map_err(|error| match error.class {
+            ErrorClass::Interrupted => error,
+            _ => error.context(failed).or_location(&hook.place.location()),
+        })
+    }
+
+    fn reason_to_skip(&self, hook: &Hook, has_succeeded: bool) -> Option<SkipReason> {
         match (hook.when, has_succeeded) {
-            (When::Success, false) => Some("it runs only after a success"),
-            (When::Failure, true) => Some("it runs only after a failure"),
-            _ => (self.mode == Mode::Skipped).then_some("in a sandbox, hooks run only with --sandbox-hooks"),
+            (When::Success, false) => Some(SkipReason::OnlyAfterSuccess),
+            (When::Failure, true) => Some(SkipReason::OnlyAfterFailure),
+            _ => (self.mode == Mode::Skipped).then_some(SkipReason::Sandbox),
         }
     }
 
@@ -114,6 +128,7 @@ impl Setting<'_> {
         let timed_out = || {
             Diagnostic::new(format!("it did not finish within {}", duration::format(hook.timeout)))
                 .with_class(ErrorClass::Timeout)
+                .with_hint("if it only needs more time, raise the hook's `timeout`")
         };
         let mut attempt = 1;
         loop {
@@ -153,7 +168,13 @@ impl Setting<'_> {
                 line: line.to_owned(),
             });
         };
-        process::run(&mut command, &|text| self.context.events.mask(text), &on_line).await
+        process::run(
+            &mut command,
+            &self.context.hook_groups,
+            &|text| self.context.events.mask(text),
+            &on_line,
+        )
+        .await
     }
 
     fn target_of(&self, hook: &Hook) -> Target {

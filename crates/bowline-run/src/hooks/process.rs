@@ -1,8 +1,9 @@
 //! Running a hook's program in a process group of its own, with bounded output.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use bowline_core::Diagnostic;
@@ -10,6 +11,8 @@ use bowline_source::{Environment, program};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
+
+use crate::events::locked;
 
 const MAX_LINES: usize = 1000;
 const MAX_LINE_CHARS: usize = 2000;
@@ -26,32 +29,58 @@ pub(super) fn command(words: &[String], dir: &Path, environment: &Environment) -
     command
 }
 
-/// Kills the whole group when a timeout or an interrupt drops it.
-struct Group(Option<Pid>);
+/// The process groups of the hooks that are running. A terminal's Ctrl-C does not reach them.
+#[derive(Default)]
+pub(crate) struct Groups(Mutex<HashSet<Pid>>);
 
-impl Drop for Group {
+impl Groups {
+    pub(crate) fn kill_all(&self) {
+        locked(&self.0).drain().for_each(kill);
+    }
+
+    fn enter(&self, leader: Pid) -> Group<'_> {
+        locked(&self.0).insert(leader);
+        Group(self, leader)
+    }
+}
+
+/// Kills the whole group when a timeout or an interrupt drops it.
+struct Group<'a>(&'a Groups, Pid);
+
+impl Group<'_> {
+    /// Says whether it was still among those running.
+    fn leave(&self) -> bool {
+        locked(&self.0.0).remove(&self.1)
+    }
+}
+
+impl Drop for Group<'_> {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            // It fails only if all of them have ended already.
-            kill_process_group(leader, Signal::KILL).ok();
+        if self.leave() {
+            kill(self.1);
         }
     }
+}
+
+fn kill(leader: Pid) {
+    // It fails only if all of the group have ended already.
+    kill_process_group(leader, Signal::KILL).ok();
 }
 
 type Mask<'a> = &'a (dyn Fn(&str) -> String + Sync);
 
 pub(super) async fn run(
     command: &mut Command,
+    groups: &Groups,
     mask: Mask<'_>,
     on_line: &(dyn Fn(&str) + Sync),
 ) -> Result<(), Diagnostic> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     let cannot_run = |error| Diagnostic::new(format!("cannot run `{name}`")).with_cause(error);
     let mut child = command.spawn().map_err(cannot_run)?;
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let output = std::sync::Mutex::new(Output::default());
-    let take =
-        |line: &[u8]| crate::events::locked(&output).take(&mask(&String::from_utf8_lossy(line)), on_line);
+    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).map(|id| groups.enter(id));
+    let output = Mutex::new(Output::default());
+    let take = |line: &[u8]| locked(&output).take(&mask(&String::from_utf8_lossy(line)), on_line);
 
     let mut reading = std::pin::pin!(futures::future::join(
         read_lines(child.stdout.take(), &take),
@@ -64,12 +93,13 @@ pub(super) async fn run(
             status
         }
     };
-    group.0 = None;
+    // What a finished hook left in the background, such as a tunnel, is meant to stay.
+    group.as_ref().map(Group::leave);
     let status = status.map_err(cannot_run)?;
     if status.success() {
         return Ok(());
     }
-    let tail = std::mem::take(&mut crate::events::locked(&output).tail);
+    let tail = std::mem::take(&mut locked(&output).tail);
     Err(tail
         .into_iter()
         .fold(Diagnostic::new(format!("`{name}` ended with {status}")), Diagnostic::with_note))

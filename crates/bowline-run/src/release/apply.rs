@@ -11,7 +11,7 @@ use bowline_kube::served_by;
 use bowline_stack::CrdPolicy;
 
 use super::Release;
-use super::content::{Content, Item};
+use super::content::Content;
 use super::draft::{Desired, Draft};
 use super::fingerprint::Fingerprint;
 use super::inputs::Inputs;
@@ -20,6 +20,8 @@ use super::render::Occasion;
 use super::revision::Operation;
 use super::store::History;
 use crate::context::Context;
+use crate::feed::Feed;
+use crate::items::Item;
 
 impl Release<'_> {
     /// `draft` is what the checks before the run came to, if this is the first attempt. Gives the live objects.
@@ -27,10 +29,11 @@ impl Release<'_> {
         &self,
         context: &Arc<Context>,
         draft: Option<Draft>,
+        feed: &Feed,
     ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
         self.session.enter(Phase::Render);
         let Draft { inputs, history, crds, answers, desired, .. } =
-            context.interruptible(self.up_to_date(context, draft)).await?;
+            context.interruptible(self.up_to_date(context, draft, feed)).await?;
         let Desired { content, revision } = desired?;
         let Some((rendered, occasion)) = revision else {
             return context.interruptible(self.keep(&history, &crds, &content)).await;
@@ -43,7 +46,12 @@ impl Release<'_> {
     }
 
     /// Earlier nodes may have brought what the chart asked for, so its questions are put again.
-    async fn up_to_date(&self, context: &Arc<Context>, draft: Option<Draft>) -> Result<Draft, Diagnostic> {
+    async fn up_to_date(
+        &self,
+        context: &Arc<Context>,
+        draft: Option<Draft>,
+        feed: &Feed,
+    ) -> Result<Draft, Diagnostic> {
         let (session, cluster) = (self.session, &self.session.cluster);
         let last_change = session.connection.last_change();
         if let Some(changed_at) = last_change.filter(|_| {
@@ -59,9 +67,9 @@ impl Release<'_> {
                 return Ok(draft);
             }
             Some(draft) => (draft.inputs, draft.history),
-            None => (Inputs::load(context, session.node).await?, self.history(true).await?),
+            None => (Inputs::load(context, session.node, Some(feed)).await?, self.history(true).await?),
         };
-        Draft::new(context, inputs, Some(cluster.clone()), history, self.orders.reapply).await
+        Draft::new(context, inputs, Some(cluster.clone()), history, self.session.orders.reapply).await
     }
 
     /// The current revision stands. Only objects that no longer match it are written.
@@ -80,7 +88,7 @@ impl Release<'_> {
         let missing_crds: Vec<Item> = crds.iter().filter(is_missing).cloned().collect();
         let crds = self.plan_crds(&missing_crds, true).await?;
 
-        let desired = self.resolve(&content.objects, &missing_crds).await?;
+        let desired = self.session.resolve(&content.objects, &missing_crds).await?;
         let mut changes =
             ChangeSet::plan(&session.cluster, desired.clone(), desired, Some(&self.owner), policy).await?;
         changes.settle(&session.cluster, policy).await?;
@@ -91,7 +99,7 @@ impl Release<'_> {
             session.execute(crds, policy, None).await?;
         }
         let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
-        self.await_ready(&objects).await?;
+        self.session.await_ready(&objects, self.selector()).await?;
         let revision = u64::from(revision);
         Ok((
             if drifted == 0 {
@@ -127,7 +135,8 @@ impl Release<'_> {
         self.close_abandoned(&mut history).await?;
 
         let checks = async {
-            let desired = self.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await?;
+            let desired =
+                self.session.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await?;
             tokio::try_join!(
                 self.plan_crds(crds, false),
                 self.prepare(&history, operation, record, desired, policy)
@@ -173,7 +182,7 @@ impl Release<'_> {
     /// The files of `crds/` belong to no release: several may share one, and none deletes it.
     async fn plan_crds(&self, crds: &[Item], create_only: bool) -> Result<ChangeSet, Diagnostic> {
         let create_only = create_only || self.session.node.apply.crds == CrdPolicy::Create;
-        let desired = self.resolve(if self.skips_crds() { &[] } else { crds }, &[]).await?;
+        let desired = self.session.resolve(if self.skips_crds() { &[] } else { crds }, &[]).await?;
         let policy = if create_only {
             Policy { on_loss: OnLoss::Spare, ..self.policy(OnLoss::Spare) }
         } else {

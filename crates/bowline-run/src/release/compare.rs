@@ -8,7 +8,8 @@ use base64::prelude::BASE64_STANDARD;
 use bowline_kube::json::text;
 use serde_json::Value;
 
-use super::content::{Content, Item};
+use super::content::Content;
+use crate::items::Item;
 
 /// `other` is a second render of the same inputs, or `fresh` again if the chart generates nothing.
 pub(super) fn is_same(stored: &Content, fresh: &Content, other: &Content) -> bool {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values};
 use bowline_core::Diagnostic;
-use bowline_kube::object::{Kinds, is_crd};
-use bowline_kube::{Catalog, Cluster, Resource, served_by};
+use bowline_kube::object::is_crd;
+use bowline_kube::{Cluster, Resource, served_by};
 use bowline_stack::Footprint;
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -14,12 +14,13 @@ use tokio::time::Instant;
 
 use super::answers::{Answers, Blindfold, LiveCluster, Recorder};
 use super::compare::is_same;
-use super::content::{self, Content, Item};
+use super::content::{self, Content};
 use super::fingerprint::Fingerprint;
 use super::inputs::Inputs;
 use super::render::{Occasion, render, render_shifted};
 use super::store::{History, Stored};
 use crate::context::Context;
+use crate::items::{self, Item};
 
 /// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
 const CLOCK_SHIFT: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 31) * 60 + 37);
@@ -78,32 +79,15 @@ impl Draft {
         Footprint::new(&self.inputs.namespace, self.objects(), self.answers.apis.keys())
     }
 
-    /// What is wrong with the release, if anything. With `may_wait`, what an earlier node or a hook could still
-    /// put right does not count. Kinds are checked only against a `catalog`.
-    pub(crate) fn fault(&self, catalog: Option<&Catalog>, may_wait: bool) -> Option<Diagnostic> {
-        let desired = match &self.desired {
-            Ok(desired) => desired,
-            Err(_) if may_wait && self.answers.may_improve() => return None,
-            Err(error) => return Some(error.clone()),
-        };
-        let kinds = Kinds::new(catalog?, self.objects());
-        desired.content.objects.iter().find_map(|item| {
-            let error =
-                kinds.resource_of(&item.body).err().filter(|error| !(may_wait && error.awaits_api()))?;
-            Some(item.blame(error))
-        })
-    }
-
     /// All that the release would put in the cluster for good.
-    fn objects(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Value> {
         let manifest = self.desired.as_ref().map_or(&[][..], |desired| &desired.content.objects);
-        content::bodies(&self.crds).chain(content::bodies(manifest))
+        items::bodies(&self.crds).chain(items::bodies(manifest))
     }
 }
 
 fn live_view(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveCluster {
-    let coming: Vec<Resource> =
-        content::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by).collect();
+    let coming: Vec<Resource> = items::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by).collect();
     LiveCluster::new(cluster.clone(), coming, context.events.clone(), Handle::current())
 }
 
@@ -124,7 +108,7 @@ impl Drafter<'_> {
             let fingerprint = Fingerprint::of(current)?;
             if self.has_same_files(current, fingerprint.as_ref()) {
                 let content = Content::of_record(&current.record, &self.context.limits)?;
-                let own = content::resolve_stored(
+                let own = items::resolve_stored(
                     &cluster.catalog(),
                     content.objects.iter().chain(&content.hooks),
                     &self.inputs.namespace,

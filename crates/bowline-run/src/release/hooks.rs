@@ -9,9 +9,10 @@ use bowline_kube::wait::pod_logs;
 use bowline_kube::{Goal, Readiness, readiness};
 use jiff::Timestamp;
 
+use super::Release;
 use super::record::LastRun;
 use super::store::Stored;
-use super::{Release, content};
+use crate::items;
 
 const BEFORE_CREATION: &str = "before-hook-creation";
 const SUCCEEDED: &str = "hook-succeeded";
@@ -105,8 +106,8 @@ impl Release<'_> {
         created: &mut Vec<Live>,
     ) -> Result<(), Diagnostic> {
         let session = self.session;
-        let items = content::parse_all(&hook.path, hook.manifest.as_bytes(), &session.context.limits)?;
-        let objects = self.resolve(&items, &[]).await?;
+        let items = items::parse_all(&hook.path, hook.manifest.as_bytes(), &session.context.limits)?;
+        let objects = self.session.resolve(&items, &[]).await?;
         self.clear_the_way(hook, &objects).await?;
         let policy = bowline_kube::change::Policy { server_side, ..self.policy(OnLoss::Refuse) };
         let changes = ChangeSet::plan(&session.cluster, objects, Vec::new(), None, policy).await?;
@@ -142,7 +143,7 @@ impl Release<'_> {
         objects.retain(|object| match loss_on_deletion(&object.reference, &object.state) {
             // Helm never deletes these either.
             Some(Loss::CustomResources) => false,
-            Some(loss) if !self.orders.allow_destroy => {
+            Some(loss) if !self.session.orders.allow_destroy => {
                 session.warn(
                     Diagnostic::new(format!(
                         "the hook {} was not deleted, so as not to lose {loss}",

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bowline_chart::{Chart, Values, values};
 use bowline_core::{Diagnostic, Digest, Hasher};
-use bowline_source::{ChartRequest, redact};
-use bowline_stack::{Node, NodeKind, PostRenderer, Release};
+use bowline_source::ChartRequest;
+use bowline_stack::{Node, PostRenderer, Release};
 use serde_json::Value;
 
-use crate::context::Context;
+use crate::context::{Context, shown_name};
+use crate::feed::{Feed, fill};
 
 /// All that a render needs besides the cluster.
 pub struct Inputs {
@@ -21,13 +22,7 @@ pub struct Inputs {
     pub post_renderer: Option<PostRenderer>,
 }
 
-pub(crate) fn spec(node: &Node) -> &Release {
-    let NodeKind::Release(release) = &node.kind;
-    release
-}
-
-pub fn chart_request(node: &Node) -> ChartRequest {
-    let release = spec(node);
+pub fn chart_request(release: &Release) -> ChartRequest {
     ChartRequest {
         reference: release.chart.reference.clone(),
         base: release.chart.base.clone(),
@@ -36,18 +31,26 @@ pub fn chart_request(node: &Node) -> ChartRequest {
 }
 
 impl Inputs {
-    pub(crate) async fn load(context: &Context, node: &Node) -> Result<Arc<Self>, Diagnostic> {
+    /// With no `feed`, the expressions of `inputs` stand in for their values, and the result is only for looking at.
+    pub(crate) async fn load(
+        context: &Context,
+        node: &Node,
+        feed: Option<&Feed>,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let release =
+            node.release().ok_or_else(|| Diagnostic::new(format!("`{}` is not a release", node.id)))?;
         let chart = async {
-            let loaded = context.sources.chart(&chart_request(node)).await;
-            loaded.map_err(|error| error.or_location(&spec(node).chart.place.location()))
+            let loaded = context.sources.chart(&chart_request(release)).await;
+            loaded.map_err(|error| error.or_location(&release.chart.place.location()))
         };
-        let (loaded, values) = tokio::try_join!(chart, load_values(context, node))?;
+        let (loaded, values) = tokio::try_join!(chart, load_values(context, node, feed))?;
         Ok(Arc::new(Self {
             name: node.name.clone(),
             namespace: node.namespace.clone(),
             chart: loaded.chart,
             values,
-            skip_schema_validation: node.apply.skip_schema_validation,
+            skip_schema_validation: node.apply.skip_schema_validation
+                || (feed.is_none() && !node.references.is_empty()),
             post_renderer: node.apply.post_renderer.clone(),
         }))
     }
@@ -61,8 +64,8 @@ impl Inputs {
 }
 
 /// The node's values with secrets filled in, which are masked from here on.
-async fn load_values(context: &Context, node: &Node) -> Result<Values, Diagnostic> {
-    let mut merged = layer(context, node, |_, _| {}).await?;
+async fn load_values(context: &Context, node: &Node, feed: Option<&Feed>) -> Result<Values, Diagnostic> {
+    let mut merged = layer(context, node, feed, |_, _| {}).await?;
     let resolved = context.secrets.resolve(&mut merged).await;
     let secrets = resolved.map_err(|error| error.or_location(&node.place.location()))?;
     secrets.values().for_each(|secret| context.events.conceal(secret.expose()));
@@ -70,8 +73,8 @@ async fn load_values(context: &Context, node: &Node) -> Result<Values, Diagnosti
 }
 
 /// Has the node's secrets masked by a command that does not need its values, and so goes on without them.
-pub(crate) async fn conceal_secrets(context: &Context, node: &Node) {
-    load_values(context, node).await.ok();
+pub(crate) async fn conceal_secrets(context: &Context, node: &Node, feed: Option<&Feed>) {
+    load_values(context, node, feed).await.ok();
 }
 
 /// Reads a values file, decrypting it if SOPS wrote it.
@@ -84,21 +87,16 @@ async fn read_values(context: &Context, reference: &str) -> Result<Values, Diagn
     values::read(decrypted.text.expose().as_bytes(), &shown, &context.limits)
 }
 
-fn shown_name(reference: &str) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    std::path::Path::new(reference)
-        .strip_prefix(here)
-        .map_or_else(|_| redact(reference), |path| path.display().to_string())
-}
-
-/// Merges the values files and then the `set` pairs, showing each layer to `witness` with its origin.
+/// Merges the values files, `inputs` and then the `set` pairs, showing each layer to `witness` with its origin.
 async fn layer(
     context: &Context,
     node: &Node,
+    feed: Option<&Feed>,
     mut witness: impl FnMut(&Values, &dyn Fn() -> String),
 ) -> Result<Values, Diagnostic> {
     let mut merged = Values::new();
-    for file in &spec(node).values {
+    let Some(release) = node.release() else { return Ok(merged) };
+    for file in &release.values {
         let reference = file.source.to_string();
         let layer = read_values(context, &reference)
             .await
@@ -106,7 +104,13 @@ async fn layer(
         witness(&layer, &|| shown_name(&reference));
         values::merge(&mut merged, layer);
     }
-    for (key, pair) in &spec(node).set {
+    for (key, value) in fill(context, &release.inputs, feed)?.values {
+        let origin = release.inputs.place_of([&key]);
+        let layer = Values::from_iter([(key, value)]);
+        witness(&layer, &|| origin.to_string());
+        values::merge(&mut merged, layer);
+    }
+    for (key, pair) in &release.set {
         let assignment = format!("{key}={}", pair.value);
         let mut alone = Values::new();
         let assigned =
@@ -123,7 +127,7 @@ pub async fn value_origins(context: &Context, node: &Node) -> Result<BTreeMap<St
     let witness = |layer: &Values, origin: &dyn Fn() -> String| {
         origins.extend(leaf_paths(layer).into_iter().map(|path| (path, origin())))
     };
-    let merged = layer(context, node, witness).await?;
+    let merged = layer(context, node, None, witness).await?;
     Ok(leaf_paths(&merged).into_iter().filter_map(|path| origins.remove_entry(&path)).collect())
 }
 

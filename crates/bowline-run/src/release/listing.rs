@@ -1,54 +1,37 @@
-//! A release's revisions, for people to read.
+//! Reading a release as it stands, and changing nothing.
 
 use bowline_core::Diagnostic;
-use bowline_stack::{Node, Plan};
 use futures::future::try_join_all;
-use jiff::Timestamp;
-use serde::Serialize;
 
-use super::inputs;
-use super::store::Store;
-use crate::connect::{Access, Clusters};
-use crate::context::Context;
-use crate::session::Session;
+use super::Release;
+use super::content::Content;
+use super::record::{Record, Status};
+use crate::inventory::Realised;
+use crate::items;
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Revision {
-    pub revision: u32,
-    pub updated: Option<Timestamp>,
-    pub status: String,
-    pub chart: String,
-    pub chart_version: String,
-    pub app_version: String,
-    pub description: String,
-}
+impl Release<'_> {
+    /// Oldest first.
+    pub(crate) async fn records(&self) -> Result<Vec<Record>, Diagnostic> {
+        let revisions = self.history(true).await?.revisions();
+        let found = try_join_all(revisions.into_iter().map(|revision| self.store.get(revision))).await?;
+        Ok(found.into_iter().flatten().map(|stored| stored.record).collect())
+    }
 
-/// Oldest first.
-pub async fn history(
-    context: &Context,
-    plan: &Plan,
-    node: &Node,
-    access: Access,
-) -> Result<Vec<Revision>, Diagnostic> {
-    let connection = Clusters::new(plan, access, context)?.of(node).await?;
-    let session = Session::new(context, node, connection, node.apply.timeout);
-    let store = Store::new(&session);
-    let revisions = store.read().await?.revisions();
-    let found = try_join_all(revisions.into_iter().map(|revision| store.get(revision))).await?;
-    // Helm describes a failure in the words of the error, which may quote a value.
-    inputs::conceal_secrets(context, node).await;
-    let listed = found.into_iter().flatten().map(|stored| {
-        let (chart, info) = (stored.record.chart_identity(), stored.record.info);
-        Revision {
-            revision: stored.record.version,
-            updated: info.last_deployed.parse().ok(),
-            status: info.status.to_string(),
-            chart: chart.name,
-            chart_version: chart.version,
-            app_version: chart.app_version,
-            description: context.events.mask(&info.description),
-        }
-    });
-    Ok(listed.collect())
+    /// The deployed revision's live objects of the wanted kinds. `None` if no revision is deployed.
+    pub(crate) async fn observe(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<Realised>, Diagnostic> {
+        let (session, history) = (self.session, self.history(true).await?);
+        let deployed =
+            history.standing().into_iter().find(|stored| stored.record.info.status == Status::Deployed);
+        let Some(deployed) = deployed else { return Ok(None) };
+        let content = Content::of_record(&deployed.record, &session.context.limits)?;
+        let mut objects =
+            items::resolve_stored(&session.cluster.catalog(), &content.objects, &session.node.namespace);
+        objects.retain(|object| is_wanted(&object.reference.kind));
+        let live =
+            try_join_all(objects.iter().map(|object| session.read(object)).collect::<Vec<_>>()).await?;
+        Ok(Some(Realised { objects: live.into_iter().flatten().collect(), status: None }))
+    }
 }

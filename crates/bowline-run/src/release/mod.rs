@@ -19,11 +19,9 @@ mod uninstall;
 use std::time::Duration;
 
 use bowline_core::{Diagnostic, ErrorClass, duration};
-use bowline_kube::Goal;
 use bowline_kube::change::{OnLoss, Owner, Policy};
 use jiff::Timestamp;
 
-pub use self::listing::{Revision, history};
 use self::record::Status;
 use self::store::{History, Store};
 use crate::session::Session;
@@ -33,33 +31,21 @@ pub(crate) const FIELD_MANAGER: &str = "helm";
 /// A pending revision that nobody has touched for this long, and for twice the timeout, was abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_mins(30);
 
-/// What the command allows, and what the node's place in the stack asks.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Orders {
-    pub allow_destroy: bool,
-    pub reapply: bool,
-    pub takeover: bool,
-    pub has_dependents: bool,
-    /// Names the stack, profile and cluster on each record, if the stack has a name.
-    pub stack_mark: Option<String>,
-}
-
 /// One release, with what it takes to change it.
 pub(crate) struct Release<'a> {
     session: &'a Session<'a>,
-    orders: Orders,
     owner: Owner,
     store: Store<'a>,
 }
 
 impl<'a> Release<'a> {
-    pub(crate) fn new(session: &'a Session<'a>, orders: Orders) -> Self {
+    pub(crate) fn new(session: &'a Session<'a>) -> Self {
         let node = session.node;
         let owner = Owner::release(&node.namespace, &node.name);
-        Self { session, orders, owner, store: Store::new(session) }
+        Self { session, owner, store: Store::new(session) }
     }
 
-    pub(crate) fn selector(&self) -> &str {
+    pub(crate) fn selector(&self) -> &'static str {
         self.owner.selector()
     }
 
@@ -68,20 +54,8 @@ impl<'a> Release<'a> {
         if fresh { self.store.read().await } else { self.store.surveyed().await }
     }
 
-    /// `otherwise` holds unless the user has allowed destruction.
     fn policy(&self, otherwise: OnLoss) -> Policy<'static> {
-        self.session
-            .policy(FIELD_MANAGER, if self.orders.allow_destroy { OnLoss::Destroy } else { otherwise })
-    }
-
-    /// `None` if the node does not wait.
-    fn goal(&self) -> Option<Goal> {
-        let apply = &self.session.node.apply;
-        (apply.wait || apply.atomic).then_some(if self.orders.has_dependents {
-            Goal::Settled
-        } else {
-            Goal::Running
-        })
+        self.session.policy(FIELD_MANAGER, otherwise)
     }
 
     /// Marks as failed a pending revision whose process has died, and refuses one that may be alive.
@@ -94,7 +68,7 @@ impl<'a> Release<'a> {
             Timestamp::now().as_second().saturating_sub(pending.touched_at()).max(0).unsigned_abs(),
         );
         let (revision, status) = (pending.record.version, pending.record.info.status);
-        if !self.orders.takeover && idle < ABANDONED_AFTER.max(self.session.timeout * 2) {
+        if !self.session.orders.takeover && idle < ABANDONED_AFTER.max(self.session.timeout * 2) {
             return Err(Diagnostic::new(format!(
                 "another operation is in progress: revision {revision} has been {status} for {}",
                 duration::format(idle)

@@ -1,22 +1,16 @@
 //! Helm's release record, and its encoding.
 
 use std::fmt;
-use std::io::{Read, Write};
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_chart::{Hook, Values};
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
-use flate2::Compression;
-use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use bowline_core::Limits;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-/// What the API server allows in one Secret or ConfigMap.
-const MAX_ENCODED_BYTES: usize = 1 << 20;
-const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
+use crate::packing::{self, PackError};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -121,59 +115,14 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum RecordError {
-    #[error("it is not base64")]
-    Base64,
-    #[error(transparent)]
-    Gzip(#[from] std::io::Error),
-    /// The parser's own message could quote a value.
-    #[error("it is not the JSON of a Helm release (at byte {0})")]
-    Json(usize),
-    #[error(transparent)]
-    Limit(#[from] LimitExceeded),
-    #[error("the release record would take {0} bytes, and the API server stores at most {MAX_ENCODED_BYTES}")]
-    TooLarge(usize),
-}
-
-impl Diagnose for RecordError {
-    fn hint(&self) -> Option<String> {
-        match self {
-            Self::Limit(limit) => limit.hint(),
-            Self::TooLarge(_) => Some(
-                "list files that the chart does not need in its .helmignore, or split the chart".to_owned(),
-            ),
-            _ => None,
-        }
-    }
-}
-
 impl Record {
-    pub(crate) fn decode(encoded: &[u8], limits: &Limits) -> Result<Self, RecordError> {
-        let mut json = BASE64_STANDARD.decode(encoded).map_err(|_| RecordError::Base64)?;
-        if json.starts_with(&GZIP_MAGIC) {
-            let compressed = std::mem::take(&mut json);
-            let most = (limits.get(Limit::RenderBytes) as u64).saturating_add(1);
-            MultiGzDecoder::new(&compressed[..]).take(most).read_to_end(&mut json)?;
-            limits.check(Limit::RenderBytes, json.len())?;
-        }
-        serde_json::from_slice(&json).map_err(|error| RecordError::Json(error.column()))
+    pub(crate) fn decode(encoded: &[u8], limits: &Limits) -> Result<Self, PackError> {
+        packing::unpack_base64(encoded, limits)
     }
 
-    pub(crate) fn encode(&self) -> Result<String, RecordError> {
-        let json = serde_json::to_vec(self).map_err(|error| RecordError::Json(error.column()))?;
-        let mut size = 0;
-        // Helm always takes the slowest level; that is only worth its time for a record near the limit.
-        for level in [Compression::new(3), Compression::best()] {
-            let mut encoder = GzEncoder::new(Vec::new(), level);
-            encoder.write_all(&json)?;
-            let encoded = BASE64_STANDARD.encode(encoder.finish()?);
-            size = encoded.len();
-            if size <= MAX_ENCODED_BYTES {
-                return Ok(encoded);
-            }
-        }
-        Err(RecordError::TooLarge(size))
+    /// Helm stores base64, so only three quarters of the room are left.
+    pub(crate) fn encode(&self) -> Result<String, PackError> {
+        Ok(BASE64_STANDARD.encode(packing::pack(self, packing::MAX_STORED_BYTES / 4 * 3)?))
     }
 
     pub(crate) fn is_server_side(&self) -> bool {
@@ -213,6 +162,7 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
+    use bowline_core::Limit;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -241,7 +191,7 @@ mod tests {
             record.encode().unwrap().as_bytes(),
             &Limits::default().with(Limit::RenderBytes, 50),
         );
-        assert!(matches!(result, Err(RecordError::Limit(_))));
+        assert!(matches!(result, Err(PackError::Limit(_))));
     }
 
     proptest! {

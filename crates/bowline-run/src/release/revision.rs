@@ -2,21 +2,18 @@
 
 use bowline_chart::HookEvent;
 use bowline_core::Diagnostic;
-use bowline_core::event::{ObjectChange, Phase};
+use bowline_core::event::Phase;
 use bowline_kube::change::{ChangeSet, Policy};
-use bowline_kube::kinds;
-use bowline_kube::object::{Kinds, Live, Object};
+use bowline_kube::object::{Live, Object};
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::Release;
-use super::content::{self, Content, Item};
+use super::content::Content;
 use super::record::{Info, Record, Status};
 use super::store::{History, Stored};
-
-/// The stack, profile and cluster that a release belongs to. A label, so that it outlives a `helm upgrade`.
-const STACK_LABEL: &str = "bowline.dev/stack";
+use crate::items;
+use crate::session::STACK_LABEL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -60,25 +57,6 @@ pub(super) struct Prepared {
 }
 
 impl Release<'_> {
-    /// `also_coming` may hold CRDs that are applied first. Asks the cluster again before giving up on a kind.
-    pub(super) async fn resolve(
-        &self,
-        items: &[Item],
-        also_coming: &[Item],
-    ) -> Result<Vec<Object>, Diagnostic> {
-        let (cluster, asked_at) = (&self.session.cluster, Instant::now());
-        let resolve = |catalog| {
-            let kinds = Kinds::new(catalog, content::bodies(items).chain(content::bodies(also_coming)));
-            content::resolve(&kinds, items, &self.session.node.namespace)
-        };
-        let known = cluster.catalog();
-        if let Ok(objects) = resolve(&known) {
-            return Ok(objects);
-        }
-        let fresh = cluster.catalog_since(asked_at).await?;
-        resolve(&fresh)
-    }
-
     /// What the release may have in the cluster now, in uninstall order.
     pub(super) fn standing_objects(&self, history: &History) -> Result<Vec<Object>, Diagnostic> {
         let parsed = history
@@ -87,7 +65,7 @@ impl Release<'_> {
             .map(|stored| Content::of_record(&stored.record, &self.session.context.limits));
         let contents = parsed.collect::<Result<Vec<_>, _>>()?;
         let items = contents.iter().flat_map(|content| &content.objects);
-        Ok(content::resolve_stored(&self.session.cluster.catalog(), items, &self.session.node.namespace))
+        Ok(items::resolve_stored(&self.session.cluster.catalog(), items, &self.session.node.namespace))
     }
 
     /// Fills in the record's number, times and status, and works out the changes.
@@ -116,7 +94,7 @@ impl Release<'_> {
         };
         let mut labels = predecessor.map(|stored| stored.labels.clone()).unwrap_or_default();
         labels.remove(STACK_LABEL);
-        labels.extend(self.orders.stack_mark.clone().map(|mark| (STACK_LABEL.to_owned(), mark)));
+        labels.extend(self.session.orders.stack_mark.clone().map(|mark| (STACK_LABEL.to_owned(), mark)));
 
         let previous = self.standing_objects(history)?;
         let changes = async {
@@ -136,12 +114,8 @@ impl Release<'_> {
         let Prepared { operation, mut stored, packed, changes, policy } = revision;
         let (session, context) = (self.session, self.session.context);
         session.enter(operation.steps().0);
-        let namespace = &session.node.namespace;
-        if operation == Operation::Install
-            && session.node.apply.create_namespace
-            && session.connection.ensure_namespace(session.cluster.client(), namespace).await?
-        {
-            session.changed(&kinds::namespaces().reference(None, namespace), ObjectChange::Created);
+        if operation == Operation::Install {
+            session.create_namespace().await?;
         }
         self.store.create(stored.record.version, &packed).await?;
         drop(packed);
@@ -173,18 +147,9 @@ impl Release<'_> {
         }
         session.report_spared(&changes);
         let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
-        self.await_ready(&objects).await?;
+        self.session.await_ready(&objects, self.selector()).await?;
         self.run_hooks(stored, after).await?;
         Ok(objects)
-    }
-
-    pub(super) async fn await_ready(&self, objects: &[Live]) -> Result<(), Diagnostic> {
-        let Some(goal) = self.goal() else { return Ok(()) };
-        self.session.enter(Phase::Wait);
-        self.session
-            .wait(goal, Some(self.selector()))
-            .until_ready(&self.session.cluster, objects.to_vec())
-            .await
     }
 
     /// The new revision is marked first, so that a kill in between never leaves the release with none deployed.

@@ -23,7 +23,7 @@ impl Release<'_> {
             Diagnostic::new("no earlier revision was deployed")
                 .with_hint("`bowline history` lists the revisions")
         })?;
-        inputs::conceal_secrets(self.session.context, self.session.node).await;
+        inputs::conceal_secrets(self.session.context, self.session.node, None).await;
         self.close_abandoned(&mut history).await?;
         let revision = self.restore(&mut history, target, OnLoss::Refuse).await?;
         Ok(Outcome::RolledBack { revision: revision.into(), to: target.into() })
@@ -45,7 +45,7 @@ impl Release<'_> {
             })?,
         };
         let content = Content::of_record(&stored.record, &self.session.context.limits)?;
-        let desired = self.resolve(&content.objects, &[]).await?;
+        let desired = self.session.resolve(&content.objects, &[]).await?;
         // The way that revision went in is the one that is known to take it.
         let policy = Policy { server_side: stored.record.is_server_side(), ..self.policy(on_loss) };
         let number = history.next_revision();

@@ -1,53 +1,46 @@
 //! Removing a release and its records.
 
 use bowline_chart::HookEvent;
+use bowline_core::Diagnostic;
 use bowline_core::event::{Outcome, Phase};
-use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, OnLoss};
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::content::{self, Content};
+use super::content::Content;
+use super::fingerprint::Fingerprint;
 use super::record::Status;
 use super::store::{History, Stored};
 use super::{Release, inputs};
-
-/// What deleting a release would come to.
-#[derive(Default)]
-pub(crate) struct Inventory {
-    /// All that it brought, `crds/` included, for inferring the order of deletion.
-    pub objects: Vec<Value>,
-    /// Each object whose deletion loses data, and what is lost.
-    pub losses: Vec<(ObjectRef, String)>,
-}
+use crate::items;
+use crate::session::Standing;
 
 impl Release<'_> {
     /// Reads only the cluster, so a release can be deleted when its chart is gone.
-    pub(crate) async fn inventory(&self) -> Result<Inventory, Diagnostic> {
+    pub(crate) async fn standing(&self) -> Result<Standing, Diagnostic> {
         let (history, limits) = (self.history(false).await?, &self.session.context.limits);
         let Some(latest) = history.standing().first().map(|stored| &stored.record) else {
-            return Ok(Inventory::default());
+            return Ok(Standing::default());
         };
         let mut items = Content::of_record(latest, limits)?.objects;
         items.extend(
-            latest
-                .crd_files()
-                .iter()
-                .flat_map(|file| content::parse_all("", file, limits).unwrap_or_default()),
+            latest.crd_files().iter().flat_map(|file| items::parse_all("", file, limits).unwrap_or_default()),
         );
         let changes = self.plan_removal(&history, OnLoss::Destroy).await?;
         let losses = changes.losses().map(|(object, loss)| (object.clone(), loss.to_string())).collect();
-        Ok(Inventory { objects: items.into_iter().map(|item| item.body).collect(), losses })
+        let fingerprints =
+            history.standing().into_iter().filter_map(|stored| Fingerprint::of(stored).ok()?);
+        let probes = fingerprints.flat_map(|fingerprint| fingerprint.answers.apis.into_keys()).collect();
+        Ok(Standing { objects: items.into_iter().map(|item| item.body).collect(), probes, losses })
     }
 
-    /// The user has agreed to the losses that [`Release::inventory`] listed.
+    /// The user has agreed to the losses that [`Release::standing`] listed.
     pub(crate) async fn delete(&self, reread: bool) -> Result<Outcome, Diagnostic> {
         let mut history = self.history(reread).await?;
         if history.revisions().is_empty() {
             return Ok(Outcome::Absent);
         }
         if history.latest().is_some_and(|latest| !latest.record.hooks.is_empty()) {
-            inputs::conceal_secrets(self.session.context, self.session.node).await;
+            inputs::conceal_secrets(self.session.context, self.session.node, None).await;
         }
         self.close_abandoned(&mut history).await?;
         self.remove(&mut history, OnLoss::Destroy).await.map(|()| Outcome::Deleted)

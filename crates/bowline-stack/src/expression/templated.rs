@@ -116,8 +116,17 @@ impl Templated {
     /// The paths in `values`, which [`Templated::evaluate`] gave, that were computed from a chosen reference.
     ///
     /// Where `omit()` has moved the items of a list, the whole list counts.
-    pub fn paths_reading(&self, values: &Map<String, Json>, is_chosen: impl Fn(&Reference) -> bool) -> Vec<Vec<String>> {
-        let reads = |expression: &Expression| expression.mentions().filter_map(|mention| self.resolved(mention)).any(|reference| is_chosen(&reference));
+    pub fn paths_reading(
+        &self,
+        values: &Map<String, Json>,
+        is_chosen: impl Fn(&Reference) -> bool,
+    ) -> Vec<Vec<String>> {
+        let reads = |expression: &Expression| {
+            expression
+                .mentions()
+                .filter_map(|mention| self.resolved(mention))
+                .any(|reference| is_chosen(&reference))
+        };
         let whole = Json::Object(values.clone());
         let settled = |mut path: Vec<String>| {
             let (mut entry, mut value) = (&self.root, &whole);
@@ -127,11 +136,15 @@ impl Templated {
                     break;
                 }
                 let step = &path[depth];
-                (entry, value) = (entry.child(step)?, value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))?);
+                (entry, value) =
+                    (entry.child(step)?, value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))?);
             }
             Some(path)
         };
-        self.expressions().filter(|(_, expression)| reads(expression)).filter_map(|(path, _)| settled(path)).collect()
+        self.expressions()
+            .filter(|(_, expression)| reads(expression))
+            .filter_map(|(path, _)| settled(path))
+            .collect()
     }
 
     pub fn sketch(&self) -> Sketch {

@@ -78,12 +78,15 @@ impl Footprint {
         };
         // The node's record is kept there, even if none of its objects is.
         footprint.add_use(Thing::namespace(namespace), Strength::Preferred);
+        let mut probed_groups = BTreeSet::new();
         for probe in probes {
             footprint.add_use(Thing::capability(probe.as_ref()), Strength::Probed);
+            probed_groups.extend(probe.as_ref().split('/').next().map(str::to_lowercase));
         }
         for object in objects.into_iter().flat_map(unwrap_list) {
             if let Some(id) = identify(object, namespace).filter(|_| !is_helm_hook(object)) {
                 footprint.add_object(&id, object);
+                footprint.add_kind(&id, object, probed_groups.contains(&id.group.to_lowercase()));
             }
         }
         footprint
@@ -96,9 +99,6 @@ impl Footprint {
                 self.add_use(Thing::object(kind, namespace, name), strength);
             }
         }
-        if !id.group.is_empty() {
-            self.add_use(Thing::custom_kind(&id.group, &id.kind), Strength::Required);
-        }
         let role = role(id);
         self.role = self.role.min(role);
         if role == Role::Workload && !NEVER_PRIMARY.contains(&id.kind.as_str()) {
@@ -110,6 +110,18 @@ impl Footprint {
                 let value = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
                 self.annotations.push(Annotation { object: id.clone(), key: key.to_owned(), value });
             }
+        }
+    }
+
+    /// A chart that tests for an API renders its kinds only once they are served. Were that to make the edge a
+    /// hard one, a stack that passed on an empty cluster could fail on the second run. The whole group counts,
+    /// since charts test for one kind and then use its siblings too.
+    fn add_kind(&mut self, id: &ObjectRef, object: &Value, is_probed: bool) {
+        if is_probed {
+            let api = format!("{}/{}", text(&object["apiVersion"]).unwrap_or_default(), id.kind);
+            self.add_use(Thing::capability(&api), Strength::Probed);
+        } else if !id.group.is_empty() {
+            self.add_use(Thing::custom_kind(&id.group, &id.kind), Strength::Required);
         }
     }
 

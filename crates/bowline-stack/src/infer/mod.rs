@@ -17,6 +17,13 @@ use crate::{InferredReason, Need, Node, Plan, Problems, ReasonKind};
 /// The reasons for each edge, by the node that needs and then by the node that is needed.
 type Edges = BTreeMap<usize, BTreeMap<usize, BTreeSet<InferredReason>>>;
 
+/// What becomes of a required edge that closes a cycle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnCycle {
+    Fail,
+    LeaveOut,
+}
+
 #[derive(Debug, thiserror::Error)]
 enum InferWarning {
     #[error(
@@ -52,6 +59,25 @@ impl Plan {
         footprints: &HashMap<NodeId, Footprint>,
         config_refs: bool,
     ) -> Result<Self, Problems> {
+        self.infer_with(footprints, config_refs, OnCycle::Fail)
+    }
+
+    /// As [`Plan::infer`], but any inferred edge gives way, since what is installed must always be removable.
+    pub fn infer_for_delete(&self, footprints: &HashMap<NodeId, Footprint>, config_refs: bool) -> Self {
+        self.infer_with(footprints, config_refs, OnCycle::LeaveOut).unwrap_or_else(|problems| {
+            let mut plan = self.clone();
+            let unordered = |error: Diagnostic| error.context("only the declared edges order this run");
+            plan.warnings.extend(problems.errors.into_iter().map(unordered));
+            plan
+        })
+    }
+
+    fn infer_with(
+        &self,
+        footprints: &HashMap<NodeId, Footprint>,
+        config_refs: bool,
+        on_cycle: OnCycle,
+    ) -> Result<Self, Problems> {
         let rendered = self.nodes.iter().enumerate();
         let rendered: Vec<_> =
             rendered.filter_map(|(index, node)| Some((index, footprints.get(&node.id)?))).collect();
@@ -73,6 +99,9 @@ impl Plan {
                     add_edge(&mut required, index, need, reason);
                 }
             }
+        }
+        if on_cycle == OnCycle::LeaveOut {
+            required = self.without_cycles(required, Strength::Required, &mut problems);
         }
         merge(required, &mut nodes, &names);
         let mut plan = Self::new(self.stack.clone(), nodes, Waves::Recompute, problems)?;

@@ -46,7 +46,9 @@ impl<'a> Ownership<'a> {
             let mut owned = vec![node.dir.as_path()];
             let sources = match &node.kind {
                 NodeKind::Manifests(Manifests { path, .. }) => vec![path],
-                NodeKind::Composition(Composition { definition, uses, .. }) => [definition].into_iter().chain(uses).collect(),
+                NodeKind::Composition(Composition { definition, uses, .. }) => {
+                    [definition].into_iter().chain(uses).collect()
+                }
                 NodeKind::Release(_) => Vec::new(),
             };
             for path in sources.into_iter().filter_map(|source| source.local.as_deref()) {

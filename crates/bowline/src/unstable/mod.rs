@@ -4,9 +4,12 @@ mod sandboxes;
 mod stack;
 
 pub use bowline_chart::{KubeVersion, Offline, Output as TemplateOutput, Rendered};
-pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, Secret, duration, event, text};
+pub use bowline_core::{Diagnostic, ErrorClass, Limits, Location, NodeId, Secret, duration, event, text};
 pub use bowline_kube::Target;
-pub use bowline_run::{Access, Context, Loss, Observer, Options as RunOptions, Revision, Run};
+pub use bowline_run::{
+    Access, Context, Loss, Observer, Options as RunOptions, Outputs, Revision, Run, has_outputs,
+    validate_definitions,
+};
 pub use bowline_sandbox as sandbox;
 pub use bowline_source::{Flags as SourceFlags, redact};
 pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings};

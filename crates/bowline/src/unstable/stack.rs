@@ -7,9 +7,9 @@ use std::sync::Arc;
 use bowline_chart::{Offline, Rendered};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
-use bowline_run::{Access, Context, Observer, Revision, Run};
+use bowline_run::{Access, Context, Library, Observer, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
-use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
+use bowline_stack::{Flags, Given, Node, Plan, Problems, Request, Selector, Settings};
 
 use super::disk::{Disk, find_root};
 
@@ -25,6 +25,7 @@ pub struct OpenOptions {
 
 pub struct Stack {
     files: bowline_stack::Stack,
+    options: OpenOptions,
     command: Command,
     context: Arc<Context>,
     source_options: bowline_source::Options,
@@ -66,9 +67,10 @@ impl Stack {
             limits,
             ..Default::default()
         });
-        let context =
-            Arc::new(Context::new(Sources::new(source_options.clone()), secrets, environment, limits));
-        Ok(Self { files, command, context, source_options })
+        let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
+        context.library = Library::of(&files.plan);
+        let context = Arc::new(context);
+        Ok(Self { files, options: options.clone(), command, context, source_options })
     }
 
     /// The observer first hears the warnings about the stack's files.
@@ -107,6 +109,19 @@ impl Stack {
         self.masked(bowline_run::plan(&self.context, &self.files).await)
     }
 
+    pub async fn validate(&self) -> Result<Plan, Problems> {
+        self.masked(bowline_run::validate(&self.context, &self.files).await)
+    }
+
+    /// The live outputs of each of the nodes, or `None` for one that is not deployed.
+    pub async fn outputs(
+        &self,
+        nodes: &[&Node],
+        access: Access,
+    ) -> Result<Vec<Option<Arc<Outputs>>>, Problems> {
+        self.masked(bowline_run::read_outputs(&self.context, self.declared(), nodes, access).await)
+    }
+
     pub async fn template(&self, cluster: &Offline) -> Result<Vec<(NodeId, Rendered)>, Problems> {
         self.masked(bowline_run::template(&self.context, &self.files, cluster).await)
     }
@@ -125,15 +140,20 @@ impl Stack {
         self.masked(bowline_run::value_origins(&self.context, node).await)
     }
 
-    /// Writes the lockfile for every node, selected or not.
+    /// Writes the lockfile for every node, selected or not, under every profile.
     pub async fn lock(&self, update: bool) -> Result<Vec<Change>, Problems> {
-        let nodes = self.declared().nodes();
+        let mut nodes = self.declared().nodes().to_vec();
+        for profile in &self.files.profiles {
+            let mut options = self.options.clone();
+            options.flags.profile = Some(profile.clone());
+            nodes.extend_from_slice(Self::open(&options, self.command)?.declared().nodes());
+        }
         let values_of = |node: &Node| {
-            let NodeKind::Release(release) = &node.kind;
-            release.values.iter().map(|values| values.source.to_string()).collect::<Vec<_>>()
+            let values = node.release().into_iter().flat_map(|release| &release.values);
+            values.map(|values| values.source.to_string()).collect::<Vec<_>>()
         };
         let request = LockRequest {
-            charts: nodes.iter().map(bowline_run::chart_request).collect(),
+            charts: nodes.iter().filter_map(Node::release).map(bowline_run::chart_request).collect(),
             values: nodes.iter().flat_map(values_of).collect(),
             update,
         };

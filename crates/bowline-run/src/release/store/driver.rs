@@ -8,7 +8,8 @@ use bowline_kube::{Resource, kinds};
 use serde_json::{Value, json};
 
 use super::Stored;
-use crate::release::record::{Record, RecordError};
+use crate::packing::PackError;
+use crate::release::record::Record;
 
 /// An annotation, since Helm copies labels to the next revision, where the digests would no longer be true.
 const FINGERPRINT: &str = "bowline.dev/fingerprint";
@@ -41,7 +42,7 @@ impl Driver {
         }
     }
 
-    pub(super) fn pack(self, stored: &Stored) -> Result<Value, RecordError> {
+    pub(super) fn pack(self, stored: &Stored) -> Result<Value, PackError> {
         let record = &stored.record;
         let mut labels = stored.labels.clone();
         let own = [
@@ -75,7 +76,7 @@ impl Driver {
             Self::ConfigMap => Record::decode(data.as_bytes(), limits),
             Self::Secret => BASE64_STANDARD
                 .decode(data)
-                .map_err(|_| RecordError::Base64)
+                .map_err(|_| PackError::Base64)
                 .and_then(|data| Record::decode(&data, limits)),
         };
         let mut record = record.map_err(|error| {

@@ -79,13 +79,8 @@ impl<'a> Store<'a> {
         let Err(error) = self.client().create(&self.driver.resource(), object, FIELD_MANAGER).await else {
             return Ok(());
         };
-        if error.is_not_found() {
-            return Err(Diagnostic::new(format!("the namespace `{}` does not exist", node.namespace))
-                .with_location(node.place.location())
-                .with_hint("create it, or set `apply.createNamespace: true`"));
-        }
         if !error.is_already_exists() {
-            return Err(error.into());
+            return Err(self.session.explain_record_error(error));
         }
         let name = driver::object_name(&node.name, revision);
         match self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await? {

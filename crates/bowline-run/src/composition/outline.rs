@@ -1,0 +1,134 @@
+//! What a composition comes to before any of its objects exists.
+
+use std::sync::Arc;
+
+use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
+use bowline_core::Diagnostic;
+use bowline_stack::{Node, NodeKind};
+
+use super::{Graphs, nested_instance, ranks_within, recipe, schemas};
+use crate::context::Context;
+use crate::faults::Errors;
+use crate::inventory::Tracked;
+use crate::inventory::model::Rank;
+use crate::inventory::payload::Payload;
+use crate::session::Session;
+
+#[derive(Default)]
+pub(crate) struct Sketch {
+    /// In the order of application, with nested instances expanded.
+    pub objects: Vec<Planned>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub(crate) struct Planned {
+    pub rendered: Rendered,
+    pub(super) rank: Rank,
+    /// Whether an object of this very name is sure to be applied.
+    pub(super) is_certain: bool,
+    /// The resource's id, after those of the instances around it.
+    pub source: String,
+    /// What is known only at apply, in words.
+    pub deferred: Vec<String>,
+}
+
+/// Checks a composition against `stack_crds`, then the cluster if there is a session, then the built-in kinds.
+pub(crate) async fn sketch(
+    context: &Context,
+    node: &Node,
+    stack_crds: &SchemaSet,
+    session: Option<&Session<'_>>,
+) -> Result<Sketch, Errors> {
+    let NodeKind::Composition(composition) = &node.kind else { return Ok(Sketch::default()) };
+    let deployed = match session {
+        Some(session) => Tracked::new(session).deployed_payload().await?,
+        None => None,
+    };
+    let (recipe, unknown) =
+        recipe(context, composition, None, deployed.as_ref().and_then(Payload::spec)).await?;
+    let definitions = recipe.parse(&context.limits)?;
+    let live = match session {
+        Some(session) => schemas::of_cluster(session, &definitions).await?,
+        None => Default::default(),
+    };
+    let (stack_crds, instance) = (stack_crds.clone(), Instance { unknown, ..recipe.instance(node) });
+    let work = move || {
+        let graphs = compile_all(&definitions, &(stack_crds, live));
+        Ok(graphs.and_then(|graphs| preview_all(&Graphs(graphs), &instance)))
+    };
+    Ok(context.compute(work).await??)
+}
+
+pub(super) fn preview_all(graphs: &Graphs, instance: &Instance) -> Result<Sketch, Vec<Diagnostic>> {
+    let mut sketch = Sketch {
+        objects: Vec::new(),
+        warnings: graphs.0.iter().flat_map(|graph| graph.warnings()).cloned().collect(),
+    };
+    sketch.add(
+        graphs,
+        graphs.root(),
+        instance,
+        &Frame { rank: Rank::new(), is_certain: true, path: String::new() },
+    )?;
+    Ok(sketch)
+}
+
+/// What an instance takes over from the resource that it is.
+struct Frame {
+    rank: Rank,
+    is_certain: bool,
+    path: String,
+}
+
+impl Sketch {
+    fn add(
+        &mut self,
+        graphs: &Graphs,
+        graph: &Arc<Graph>,
+        instance: &Instance,
+        outer: &Frame,
+    ) -> Result<(), Vec<Diagnostic>> {
+        let (seen, ranks) = (preview(graph, instance)?, ranks_within(graph, &outer.rank));
+        let in_doubt = seen
+            .deferred
+            .iter()
+            .filter(|deferred| !matches!(deferred.what, Deferral::Value(_)))
+            .map(|deferred| deferred.resource);
+        let in_doubt: Vec<usize> = in_doubt.clone().chain(graph.dag().all_dependents(in_doubt)).collect();
+        for rendered in seen.objects {
+            let resource = rendered.resource;
+            let frame = Frame {
+                rank: ranks[resource].clone(),
+                is_certain: outer.is_certain && !in_doubt.contains(&resource) && rendered.has_identity(),
+                path: format!("{}{}", outer.path, graph.definition().resources()[resource].id()),
+            };
+            if let Some(inner) = graphs.nested(graph, resource) {
+                self.add(
+                    graphs,
+                    inner,
+                    &nested_instance(inner, &rendered, instance)?,
+                    &Frame { path: format!("{}/", frame.path), ..frame },
+                )?;
+                continue;
+            }
+            let deferred =
+                seen.deferred.iter().filter(|deferred| deferred.resource == resource).map(in_words).collect();
+            self.objects.push(Planned {
+                rendered,
+                rank: frame.rank,
+                is_certain: frame.is_certain,
+                source: frame.path,
+                deferred,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn in_words(deferred: &Deferred) -> String {
+    match &deferred.what {
+        Deferral::Value(path) => path.to_string(),
+        Deferral::Inclusion => format!("whether it is included ({})", deferred.text),
+        Deferral::Members => format!("how many there are ({})", deferred.text),
+    }
+}

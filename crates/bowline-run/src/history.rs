@@ -1,0 +1,63 @@
+//! A node's revisions, for people to read.
+
+use bowline_core::Diagnostic;
+use bowline_stack::{Node, NodeKind, Plan};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::connect::{Access, Clusters};
+use crate::context::Context;
+use crate::inventory::Tracked;
+use crate::release::{Release, inputs};
+use crate::session::Session;
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub revision: u32,
+    pub updated: Option<Timestamp>,
+    pub status: String,
+    /// These three are empty for a node that is not a release.
+    pub chart: String,
+    pub chart_version: String,
+    pub app_version: String,
+    pub description: String,
+}
+
+/// Oldest first.
+pub async fn history(
+    context: &Context,
+    plan: &Plan,
+    node: &Node,
+    access: Access,
+) -> Result<Vec<Revision>, Diagnostic> {
+    let connection = Clusters::new(plan, access, context)?.of(node).await?;
+    let session = Session::new(context, node, connection, node.apply.timeout);
+    if !matches!(node.kind, NodeKind::Release(_)) {
+        let revisions =
+            Tracked::new(&session).inventory().await?.into_iter().flat_map(|inventory| inventory.revisions);
+        let listed = revisions.map(|revision| Revision {
+            revision: revision.number,
+            updated: Some(revision.updated),
+            status: revision.status.to_string(),
+            description: revision.description,
+            ..Revision::default()
+        });
+        return Ok(listed.collect());
+    }
+    // Helm describes a failure in the words of the error, which may quote a value.
+    inputs::conceal_secrets(context, node, None).await;
+    let listed = Release::new(&session).records().await?.into_iter().map(|record| {
+        let (chart, info) = (record.chart_identity(), record.info);
+        Revision {
+            revision: record.version,
+            updated: info.last_deployed.parse().ok(),
+            status: info.status.to_string(),
+            chart: chart.name,
+            chart_version: chart.version,
+            app_version: chart.app_version,
+            description: context.events.mask(&info.description),
+        }
+    });
+    Ok(listed.collect())
+}

@@ -1,0 +1,237 @@
+//! Applying and deleting objects while keeping the inventory true: an object is listed before it is written, and
+//! until it is gone.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
+use bowline_kube::change::{ChangeSet, Owner, Policy};
+use bowline_kube::object::{Live, Object};
+use bowline_stack::Strategy;
+use futures::future::try_join_all;
+
+use super::model::{Entry, Inventory, Rank};
+use super::store::{Held, Store};
+use crate::events::locked;
+use crate::items::{self, Item};
+use crate::session::Session;
+
+/// An object to apply, and its place in the order of deletion.
+#[derive(Clone, Debug)]
+pub(crate) struct Ranked {
+    pub object: Object,
+    pub rank: Rank,
+}
+
+pub(crate) struct Ledger<'a> {
+    session: &'a Session<'a>,
+    owner: Owner,
+    policy: Policy<'a>,
+    strategy: Strategy,
+    held: tokio::sync::Mutex<Held>,
+    /// The objects that this pass has applied or found as they should be.
+    wanted: Mutex<HashMap<ObjectRef, Entry>>,
+    writes: AtomicUsize,
+}
+
+impl<'a> Ledger<'a> {
+    pub(super) fn new(session: &'a Session<'a>, held: Held, policy: Policy<'a>, strategy: Strategy) -> Self {
+        let owner = Owner::inventory(&session.node.namespace, &session.node.name);
+        Self {
+            session,
+            owner,
+            policy,
+            strategy,
+            held: held.into(),
+            wanted: Mutex::default(),
+            writes: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) fn into_held(self) -> Held {
+        self.held.into_inner()
+    }
+
+    pub(crate) fn selector(&self) -> &'static str {
+        self.owner.selector()
+    }
+
+    /// How many objects have been written or deleted.
+    pub(super) fn writes(&self) -> usize {
+        self.writes.load(Ordering::Relaxed)
+    }
+
+    /// Makes the checks that applying `objects` would make, and those of pruning if they are all that is wanted.
+    pub(super) async fn check(&self, objects: Vec<Ranked>, are_all: bool) -> Result<(), Diagnostic> {
+        let objects = self.without_passed_over(objects).await?;
+        if are_all {
+            let wanted: HashSet<&ObjectRef> = objects.iter().map(|ranked| &ranked.object.reference).collect();
+            self.plan_removal(|object| !wanted.contains(object)).await?;
+        }
+        self.plan(&objects).await.map(drop)
+    }
+
+    /// Applies what differs, and gives the objects as the server has them. A Job that has expired is left out.
+    pub(crate) async fn put(&self, objects: Vec<Ranked>) -> Result<Vec<Live>, Diagnostic> {
+        let objects = self.without_passed_over(objects).await?;
+        let changes = self.plan(&objects).await?;
+        let to_write: HashSet<&ObjectRef> = changes.unsettled().collect();
+        self.writes.fetch_add(to_write.len(), Ordering::Relaxed);
+        self.list(objects.iter().filter(|ranked| to_write.contains(&ranked.object.reference))).await?;
+        self.session.report_spared(&changes);
+        let live = self.session.execute(changes, self.policy, Some(self.selector())).await?.objects;
+        let entries =
+            objects.iter().map(|ranked| (ranked.object.reference.clone(), self.entry(ranked, true)));
+        locked(&self.wanted).extend(entries);
+        Ok(live)
+    }
+
+    /// Creates the node's own Namespace, which has to come before the inventory that is kept in it.
+    pub(super) async fn put_unlisted(&self, namespace: &Ranked) -> Result<(), Diagnostic> {
+        let mut changes = self.plan(std::slice::from_ref(namespace)).await?;
+        changes.create_only();
+        self.session.execute(changes, self.policy, Some(self.selector())).await.map(drop)
+    }
+
+    /// Changes the inventory, and saves it with `objects` listed as about to be written.
+    pub(super) async fn open(
+        &self,
+        objects: &[Ranked],
+        change: impl FnOnce(&mut Inventory),
+    ) -> Result<(), Diagnostic> {
+        let objects = self.without_passed_over(objects.to_vec()).await?;
+        let mut held = self.held.lock().await;
+        change(&mut held.inventory);
+        for ranked in objects {
+            let entry = held
+                .inventory
+                .objects
+                .entry(ranked.object.reference.clone())
+                .or_insert_with(|| self.entry(&ranked, false));
+            entry.applied.take_if(|applied| *applied != self.digest(&ranked.object));
+        }
+        self.store().save(self.session.cluster.client(), &mut held).await
+    }
+
+    /// Deletes what this pass did not want, a rank at a time, and leaves the inventory with the rest, unsaved.
+    pub(super) async fn prune(&self) -> Result<(), Diagnostic> {
+        let wanted = locked(&self.wanted).clone();
+        for changes in self.plan_removal(|object| !wanted.contains_key(object)).await? {
+            self.writes.fetch_add(changes.removals().count(), Ordering::Relaxed);
+            self.session.report_spared(&changes);
+            let applied = self.session.execute(changes, self.policy, None).await?;
+            self.session.until_gone(applied.lingering).await?;
+        }
+        self.held.lock().await.inventory.objects = wanted.into_iter().collect();
+        Ok(())
+    }
+
+    /// One change set for each rank, in the order of deletion.
+    pub(super) async fn plan_removal(
+        &self,
+        is_dropped: impl Fn(&ObjectRef) -> bool,
+    ) -> Result<Vec<ChangeSet>, Diagnostic> {
+        let namespace = &self.session.node.namespace;
+        let mut ranks: BTreeMap<Rank, Vec<Item>> = BTreeMap::new();
+        for (object, entry) in
+            self.held.lock().await.inventory.objects.iter().filter(|(object, _)| is_dropped(object))
+        {
+            // The inventory goes with the Namespace that holds it, so that has to be last.
+            let is_home = object.is("", "Namespace") && object.name == *namespace;
+            let rank = if is_home { Rank::new() } else { entry.rank.clone() };
+            ranks.entry(rank).or_default().push(Item { source: String::new(), body: entry.stub(object) });
+        }
+        let (cluster, catalog) = (&self.session.cluster, self.session.cluster.catalog());
+        let plan = |stubs: &Vec<Item>| {
+            ChangeSet::plan(
+                cluster,
+                Vec::new(),
+                items::resolve_stored(&catalog, stubs, namespace),
+                Some(&self.owner),
+                self.policy,
+            )
+        };
+        Ok(try_join_all(ranks.values().rev().map(plan).collect::<Vec<_>>()).await?)
+    }
+
+    async fn plan(&self, objects: &[Ranked]) -> Result<ChangeSet, Diagnostic> {
+        let (mut previous, mut all_unchanged) = (Vec::new(), true);
+        {
+            let listed = &self.held.lock().await.inventory.objects;
+            for Ranked { object, .. } in objects {
+                let entry = listed.get(&object.reference);
+                let is_unchanged = entry.is_some_and(|entry| entry.applied == Some(self.digest(object)));
+                let body =
+                    entry.map(
+                        |entry| {
+                            if is_unchanged { object.body.clone() } else { entry.stub(&object.reference) }
+                        },
+                    );
+                previous.extend(body.map(|body| Object {
+                    body,
+                    resource: object.resource.clone(),
+                    reference: object.reference.clone(),
+                }));
+                all_unchanged &= is_unchanged;
+            }
+        }
+        let (cluster, desired) =
+            (&self.session.cluster, objects.iter().map(|ranked| ranked.object.clone()).collect());
+        let mut changes = ChangeSet::plan(cluster, desired, previous, Some(&self.owner), self.policy).await?;
+        if all_unchanged {
+            changes.settle(cluster, self.policy).await?;
+        }
+        match self.strategy {
+            Strategy::ServerSideApply => {}
+            Strategy::Replace => changes.replace_whole(),
+            Strategy::SkipIfExists => changes.create_only(),
+            Strategy::Fail => {
+                changes.settle(cluster, self.policy).await?;
+                if let Some(object) = changes.updates().next() {
+                    return Err(Diagnostic::new(format!(
+                        "{object} exists and differs, and the strategy `fail` only creates"
+                    ))
+                    .with_hint("delete the object, or choose another `strategy`"));
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Under `skipIfExists`, someone else's object is neither written nor listed.
+    async fn without_passed_over(&self, objects: Vec<Ranked>) -> Result<Vec<Ranked>, Diagnostic> {
+        if self.strategy != Strategy::SkipIfExists {
+            return Ok(objects);
+        }
+        let keep = |ranked: Ranked| async move {
+            let live = self.session.read(&ranked.object).await?;
+            Ok::<_, Diagnostic>(live.is_none_or(|live| self.owner.owns(&live.state)).then_some(ranked))
+        };
+        Ok(try_join_all(objects.into_iter().map(keep)).await?.into_iter().flatten().collect())
+    }
+
+    async fn list(&self, objects: impl Iterator<Item = &Ranked>) -> Result<(), Diagnostic> {
+        let entries: Vec<_> =
+            objects.map(|ranked| (ranked.object.reference.clone(), self.entry(ranked, false))).collect();
+        let mut held = self.held.lock().await;
+        held.inventory.objects.extend(entries);
+        self.store().save(self.session.cluster.client(), &mut held).await
+    }
+
+    fn entry(&self, Ranked { object, rank }: &Ranked, is_applied: bool) -> Entry {
+        Entry {
+            api_version: object.resource.api_version.clone(),
+            rank: rank.clone(),
+            applied: is_applied.then(|| self.digest(object)),
+        }
+    }
+
+    fn digest(&self, object: &Object) -> Digest {
+        Hasher::default().field(self.policy.manager).field(object.body.to_string()).finish()
+    }
+
+    fn store(&self) -> Store<'a> {
+        Store { session: self.session }
+    }
+}

@@ -1,0 +1,53 @@
+//! All that is needed to apply a revision again, or to read its outputs, without the stack's files.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::items::Item;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(crate) enum Payload {
+    Manifests { objects: Vec<Item> },
+    Composition(Recipe),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    /// The node's own definition, and then those whose kinds it uses.
+    pub definitions: Vec<DefinitionFile>,
+    /// With its defaults.
+    pub spec: Value,
+    /// The paths in `spec` that hold secrets, each a list of keys and indexes.
+    pub secret: Vec<Vec<Value>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DefinitionFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl Payload {
+    pub(crate) fn spec(&self) -> Option<&Value> {
+        match self {
+            Self::Composition(recipe) => Some(&recipe.spec),
+            Self::Manifests { .. } => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_reads_whole() {
+        for text in [
+            r#"{"kind":"manifests","objects":[{"source":"a.yaml","body":{"kind":"ConfigMap"}}]}"#,
+            r#"{"kind":"composition","definitions":[{"name":"a.yaml","text":"kind: x"}],"spec":{"keys":["k"]},"secret":[["keys",0]]}"#,
+        ] {
+            assert_eq!(serde_json::to_string(&serde_json::from_str::<Payload>(text).unwrap()).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What a node comes to, as far as can be told before anything is written.
+
+use std::sync::Arc;
+
+use bowline_compose::SchemaSet;
+use bowline_core::Diagnostic;
+use bowline_kube::Catalog;
+use bowline_kube::object::{Kinds, is_crd};
+use bowline_stack::{Footprint, Manifests, Node, NodeKind};
+use serde_json::Value;
+
+use crate::connect::Clusters;
+use crate::context::Context;
+use crate::faults::Errors;
+use crate::items::{self, Item};
+use crate::release::Release;
+use crate::release::draft::Draft;
+use crate::release::inputs::Inputs;
+use crate::release::store::History;
+use crate::select::for_each;
+use crate::session::Session;
+use crate::{composition, manifests};
+
+pub(crate) struct Outline {
+    pub footprint: Footprint,
+    /// A fault that is no error if something goes before the node, since that may put it right.
+    pub doubt: Option<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+    /// For a release that reads no outputs, and was drafted against its cluster.
+    pub draft: Option<Box<Draft>>,
+    crds: Vec<Value>,
+}
+
+pub(crate) struct Outliner<'a> {
+    pub context: &'a Arc<Context>,
+    /// `None` to work offline.
+    pub clusters: Option<&'a Clusters>,
+    pub reapply: bool,
+}
+
+impl Outliner<'_> {
+    /// Compositions come last, so that they are checked against the CRDs that the others bring.
+    pub(crate) async fn outline<'n>(
+        &self,
+        nodes: impl IntoIterator<Item = &'n Node>,
+    ) -> Vec<(&'n Node, Result<Outline, Errors>)> {
+        let (compositions, others): (Vec<&Node>, Vec<&Node>) =
+            nodes.into_iter().partition(|node| matches!(node.kind, NodeKind::Composition(_)));
+        let (keeps_crds, mut stack_crds) = (!compositions.is_empty(), SchemaSet::new());
+        let mut outlines = for_each(others, |node| self.outline_one(node, &stack_crds, keeps_crds)).await;
+        for outline in outlines.iter_mut().filter_map(|(_, outline)| outline.as_mut().ok()) {
+            outline.crds.drain(..).for_each(|crd| stack_crds.add_crd(&crd));
+        }
+        outlines.extend(for_each(compositions, |node| self.outline_one(node, &stack_crds, false)).await);
+        outlines
+    }
+
+    async fn outline_one(
+        &self,
+        node: &Node,
+        stack_crds: &SchemaSet,
+        keeps_crds: bool,
+    ) -> Result<Outline, Errors> {
+        match &node.kind {
+            NodeKind::Release(_) => self.release(node, keeps_crds).await,
+            NodeKind::Manifests(manifests) => self.manifests(node, manifests, keeps_crds).await,
+            NodeKind::Composition(_) => {
+                let sketch =
+                    composition::sketch(self.context, node, stack_crds, self.session(node).await?.as_ref())
+                        .await?;
+                let footprint = Footprint::new(
+                    &node.namespace,
+                    sketch.objects.iter().map(|planned| &planned.rendered.object),
+                    [""; 0],
+                );
+                Ok(Outline {
+                    footprint,
+                    doubt: None,
+                    warnings: sketch.warnings,
+                    draft: None,
+                    crds: Vec::new(),
+                })
+            }
+        }
+    }
+
+    async fn release(&self, node: &Node, keeps_crds: bool) -> Result<Outline, Errors> {
+        // Files first: a missing chart should not wait for a cluster to answer, or a sandbox to start.
+        let inputs = Inputs::load(self.context, node, None).await?;
+        let session = self.session(node).await?;
+        let history = match &session {
+            Some(session) => Release::new(session).history(false).await?,
+            None => History::default(),
+        };
+        let cluster = session.map(|session| session.cluster);
+        let catalog = cluster.as_ref().map(bowline_kube::Cluster::catalog);
+        let draft = Draft::new(self.context, inputs, cluster, history, self.reapply).await?;
+        let is_deferred = !node.references.is_empty();
+        let doubt = match &draft.desired {
+            Err(error) if is_deferred || draft.answers.may_improve() => Some(error.clone()),
+            Err(error) => return Err(error.clone().into()),
+            Ok(desired) => unserved(catalog.as_deref(), &desired.content.objects, &draft.crds)?,
+        };
+        let crds = crds_among(draft.objects().filter(|_| keeps_crds));
+        Ok(Outline {
+            footprint: draft.footprint(),
+            doubt,
+            warnings: Vec::new(),
+            crds,
+            draft: (catalog.is_some() && !is_deferred).then(|| Box::new(draft)),
+        })
+    }
+
+    async fn manifests(
+        &self,
+        node: &Node,
+        manifests: &Manifests,
+        keeps_crds: bool,
+    ) -> Result<Outline, Errors> {
+        let objects = manifests::load(self.context, manifests, &node.namespace).await?;
+        let catalog = self.session(node).await?.map(|session| session.cluster.catalog());
+        Ok(Outline {
+            footprint: Footprint::new(&node.namespace, items::bodies(&objects), [""; 0]),
+            doubt: unserved(catalog.as_deref(), &objects, &[])?,
+            warnings: Vec::new(),
+            draft: None,
+            crds: crds_among(items::bodies(&objects).filter(|_| keeps_crds)),
+        })
+    }
+
+    async fn session<'s>(&'s self, node: &'s Node) -> Result<Option<Session<'s>>, Diagnostic> {
+        let Some(clusters) = self.clusters else { return Ok(None) };
+        Ok(Some(Session::new(self.context, node, clusters.of(node).await?, node.apply.timeout)))
+    }
+}
+
+fn crds_among<'v>(objects: impl Iterator<Item = &'v Value>) -> Vec<Value> {
+    objects.filter(|object| is_crd(object)).cloned().collect()
+}
+
+/// The first object whose kind the cluster does not serve. One that no cluster could take is an error.
+fn unserved(
+    catalog: Option<&Catalog>,
+    objects: &[Item],
+    crds: &[Item],
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    let none = Catalog::default();
+    let kinds = Kinds::new(catalog.unwrap_or(&none), items::bodies(crds).chain(items::bodies(objects)));
+    let mut first = None;
+    for item in objects {
+        match kinds.resource_of(&item.body) {
+            Err(error) if !error.awaits_api() => return Err(item.blame(error)),
+            Err(error) if catalog.is_some() && first.is_none() => first = Some(item.blame(error)),
+            _ => {}
+        }
+    }
+    Ok(first)
+}
