@@ -8,7 +8,10 @@ use bowline_core::{Cycle, Dag, Diagnostic};
 use super::error::Error;
 use super::{Graph, compile};
 use crate::problems::cycle_path;
-use crate::{Definition, SchemaSet, Schemas};
+use crate::{Definition, Resource, SchemaSet, Schemas};
+
+/// The first definition of each `apiVersion` and kind.
+type Definers<'a> = HashMap<(&'a str, &'a str), usize>;
 
 /// Compiles each definition with the kinds of the others, ahead of `schemas`. The graphs are in the order of
 /// the definitions; equal definitions share one.
@@ -16,20 +19,21 @@ pub fn compile_all(
     definitions: &[Definition],
     schemas: &dyn Schemas,
 ) -> Result<Vec<Arc<Graph>>, Vec<Diagnostic>> {
-    let mut errors = Vec::new();
-    let mut definers: HashMap<(&str, &str), usize> = HashMap::new();
+    let mut definers = Definers::new();
     let mut firsts = Vec::new();
     for (position, definition) in definitions.iter().enumerate() {
         let first = *definers.entry((definition.api_version(), definition.kind())).or_insert(position);
         let is_same = definitions[first].document()["spec"] == definition.document()["spec"];
         firsts.push(if is_same { first } else { position });
     }
-    let used: Vec<Vec<usize>> = definitions.iter().map(|definition| uses(definition, &definers)).collect();
-    errors.extend(ambiguities(definitions, &definers, &firsts, &used));
-    let dag = Dag::new(used).map_err(|Cycle(cycle)| {
-        let path = cycle_path(cycle.iter().map(|&position| definitions[position].kind()));
-        vec![Diagnostic::from(Error::Recursion(path)).with_location(definitions[cycle[0]].location())]
-    })?;
+    let dag = order(definitions, &definers)?;
+    let rivals = definitions.iter().zip(&firsts).filter_map(|(definition, &own)| {
+        let first = definers[&(definition.api_version(), definition.kind())];
+        // Two definitions may share a kind, unless a third uses that kind and could mean either.
+        (own != first && !dag.dependents(first).is_empty())
+            .then(|| redefined(definition, &definitions[first]))
+    });
+    let mut errors: Vec<Diagnostic> = rivals.collect();
     let mut known = SchemaSet::new();
     let mut graphs = HashMap::new();
     for &position in dag.order().iter().filter(|&&position| firsts[position] == position) {
@@ -50,27 +54,24 @@ pub fn compile_all(
     }
 }
 
-fn uses(definition: &Definition, definers: &HashMap<(&str, &str), usize>) -> Vec<usize> {
-    let kinds = definition.resources().iter().map(|resource| (resource.api_version(), resource.kind()));
-    kinds.filter_map(|kind| definers.get(&kind).copied()).collect()
+/// Each definition after those whose kinds it uses. Kinds that are only read may form a cycle, and then go
+/// unchecked.
+fn order(definitions: &[Definition], definers: &Definers<'_>) -> Result<Dag, Vec<Diagnostic>> {
+    let dag = |counts: fn(&&Resource) -> bool| {
+        let uses = |definition: &Definition| {
+            let resources = definition.resources().iter().filter(counts);
+            resources.filter_map(|it| definers.get(&(it.api_version(), it.kind())).copied()).collect()
+        };
+        Dag::new(definitions.iter().map(uses).collect())
+    };
+    dag(|_| true).or_else(|_| dag(|resource| !resource.role().is_external())).map_err(|Cycle(cycle)| {
+        let path = cycle_path(cycle.iter().map(|&position| definitions[position].kind()));
+        vec![Diagnostic::from(Error::Recursion(path)).with_location(definitions[cycle[0]].location())]
+    })
 }
 
-/// Two definitions may share a kind, unless a third uses that kind and could mean either.
-fn ambiguities(
-    definitions: &[Definition],
-    definers: &HashMap<(&str, &str), usize>,
-    firsts: &[usize],
-    used: &[Vec<usize>],
-) -> Vec<Diagnostic> {
-    let ambiguity = |(definition, &own): (&Definition, &usize)| {
-        let (api_version, kind) = (definition.api_version(), definition.kind());
-        let first = definers[&(api_version, kind)];
-        (own != first && used.iter().any(|uses| uses.contains(&first))).then(|| {
-            let first = definitions[first].location().to_string();
-            let error =
-                Error::Redefined { api_version: api_version.to_owned(), kind: kind.to_owned(), first };
-            Diagnostic::from(error).with_location(definition.location())
-        })
-    };
-    definitions.iter().zip(firsts).filter_map(ambiguity).collect()
+fn redefined(definition: &Definition, first: &Definition) -> Diagnostic {
+    let (api_version, kind) = (definition.api_version().to_owned(), definition.kind().to_owned());
+    let error = Error::Redefined { api_version, kind, first: first.location().to_string() };
+    Diagnostic::from(error).with_location(definition.location())
 }

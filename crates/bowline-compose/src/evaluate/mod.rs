@@ -177,6 +177,7 @@ impl Evaluation {
         let mut renderer = Renderer::new(self, position);
         let objects = renderer.objects(&renderer.lists()?, &mut |_, _, _| false)?;
         self.claim(position, &objects)?;
+        self.note_secrets(position, &objects);
         Ok(Resolution::Apply(objects))
     }
 
@@ -261,7 +262,10 @@ impl Evaluation {
         }
         self.claims.extend(references.clone().map(|reference| (reference.clone(), position)));
         self.slots[position].claimed = references.cloned().collect();
-        self.mark_secret(position, objects.iter().flat_map(|object| object.secret.iter().cloned()));
         Ok(())
+    }
+
+    fn note_secrets(&mut self, position: usize, objects: &[Rendered]) {
+        self.mark_secret(position, objects.iter().flat_map(|object| object.secret.iter().cloned()));
     }
 }

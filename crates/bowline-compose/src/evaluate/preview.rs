@@ -3,7 +3,7 @@
 //! A rendered object stands in for its live one, but only for values that the server will hand back as they
 //! are. An expression that reads anything else is left as text, even if it has a fallback for absent data.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bowline_cel::{Reference, Type};
@@ -14,6 +14,7 @@ use super::render::Renderer;
 use super::scope::{Scope, Variable, path_of};
 use super::{Evaluation, Instance, Rendered, Skip};
 use crate::place::Place;
+use crate::problems::MAX_LISTED;
 use crate::template::Expression;
 use crate::{FieldPath, Graph, Role};
 
@@ -53,121 +54,124 @@ pub enum Deferral {
 
 /// Renders what is known before any object exists.
 pub fn preview(graph: &Arc<Graph>, instance: &Instance) -> Result<Preview, Vec<Diagnostic>> {
-    let mut evaluation = Evaluation::new(Arc::clone(graph), instance);
-    let mut knowledge =
-        Knowledge { instance: instance.unknown_paths(), resources: vec![Vec::new(); graph.dag().len()] };
-    let (mut preview, mut errors) = (Preview::default(), Vec::new());
-    for &resource in graph.dag().order() {
-        if let Err(halt) = preview.add(&mut evaluation, &mut knowledge, resource) {
-            errors.push(halt.into());
-        }
-    }
+    let mut previewer = Previewer {
+        evaluation: Evaluation::new(Arc::clone(graph), instance),
+        unknown: instance.unknown_paths(),
+        doubts: vec![Doubt::default(); graph.dag().len()],
+    };
+    let mut preview = Preview::default();
+    let failures =
+        graph.dag().order().iter().filter_map(|&resource| previewer.add(resource, &mut preview).err());
+    let errors: Vec<Diagnostic> = failures.take(MAX_LISTED).map(Diagnostic::from).collect();
     if errors.is_empty() { Ok(preview) } else { Err(errors) }
 }
 
 impl Preview {
-    fn add(
-        &mut self,
-        evaluation: &mut Evaluation,
-        knowledge: &mut Knowledge,
-        position: usize,
-    ) -> Result<(), Halt> {
-        if let Some(skip) = self.skip(evaluation, knowledge, position)? {
-            evaluation.skip(position);
-            self.skipped.push((position, skip));
-            return Ok(());
-        }
-        let role = evaluation.resource(position).role();
-        if role.is_external() {
-            return Ok(());
-        }
-        let objects = self.render(evaluation, knowledge, position)?;
-        evaluation.claim(position, &objects)?;
-        if let (Role::Object, [only]) = (role, &objects[..]) {
-            evaluation.observe(position, vec![only.object.clone()], true);
-            knowledge.resources[position].clone_from(&only.unknown);
-        }
-        self.objects.extend(objects);
-        Ok(())
-    }
-
-    fn skip(
-        &mut self,
-        evaluation: &Evaluation,
-        knowledge: &Knowledge,
-        position: usize,
-    ) -> Result<Option<Skip>, Halt> {
-        if let Some(skip) = evaluation.skipped_need(position) {
-            return Ok(Some(skip));
-        }
-        let scope = evaluation.scope(Some(position));
-        let conditions = evaluation.resource(position).include_when.iter();
-        let (known, unknown): (Vec<_>, Vec<_>) = conditions.partition(|it| knowledge.covers(&scope, it));
-        for condition in known {
-            match scope.holds(condition) {
-                Ok(true) => {}
-                Ok(false) => return Ok(Some(Skip::Excluded { expression: condition.text_at(0) })),
-                // It may be guarded by a condition that is not known yet.
-                Err(_) if !unknown.is_empty() => {}
-                Err(halt) => return Err(halt),
-            }
-        }
-        unknown.into_iter().for_each(|condition| self.defer(position, Deferral::Inclusion, condition));
-        Ok(None)
-    }
-
-    fn render(
-        &mut self,
-        evaluation: &Evaluation,
-        knowledge: &Knowledge,
-        position: usize,
-    ) -> Result<Vec<Rendered>, Halt> {
-        let scope = evaluation.scope(Some(position));
-        let mut renderer = Renderer::new(evaluation, position);
-        let mut lists = evaluation.resource(position).for_each.iter().map(|(_, list)| list);
-        let lists = match lists.find(|list| !knowledge.covers(&scope, list)) {
-            Some(unknown) => {
-                self.defer(position, Deferral::Members, unknown);
-                Vec::new()
-            }
-            None => renderer.lists()?,
-        };
-        let mut deferred = BTreeMap::new();
-        let objects = renderer.objects(&lists, &mut |scope, expression, path| {
-            let is_deferred = !knowledge.covers(scope, expression);
-            if is_deferred {
-                deferred.entry(path.clone()).or_insert_with(|| expression.clone());
-            }
-            is_deferred
-        })?;
-        deferred
-            .into_iter()
-            .for_each(|(path, expression)| self.defer(position, Deferral::Value(path), &expression));
-        Ok(objects)
-    }
-
     fn defer(&mut self, resource: usize, what: Deferral, expression: &Expression) {
         let (text, place) = (expression.program.source().to_owned(), expression.place.clone());
         self.deferred.push(Deferred { resource, what, text, place });
     }
 }
 
-/// The paths that hold stand-ins.
-struct Knowledge {
-    instance: Vec<FieldPath>,
-    resources: Vec<Vec<FieldPath>>,
+struct Previewer {
+    evaluation: Evaluation,
+    /// The stand-ins in the instance.
+    unknown: Vec<FieldPath>,
+    doubts: Vec<Doubt>,
 }
 
-impl Knowledge {
-    fn covers(&self, scope: &Scope<'_>, expression: &Expression) -> bool {
+/// What is not known of a resource.
+#[derive(Clone, Default)]
+struct Doubt {
+    /// The stand-ins in its object.
+    unknown: Vec<FieldPath>,
+    /// If it may be skipped, what would fail in it may never be evaluated, and its name may be another's too.
+    may_be_skipped: bool,
+}
+
+impl Previewer {
+    fn add(&mut self, position: usize, preview: &mut Preview) -> Result<(), Halt> {
+        if let Some(skip) = self.skip(position, preview)? {
+            self.evaluation.skip(position);
+            preview.skipped.push((position, skip));
+            return Ok(());
+        }
+        let resource = self.evaluation.resource(position);
+        let (role, scope) = (resource.role(), self.evaluation.scope(Some(position)));
+        if role.is_external() {
+            let is_known =
+                resource.body.expressions().all(|expression| self.can_evaluate(&scope, expression));
+            return if is_known { self.evaluation.external(position).map(drop) } else { Ok(()) };
+        }
+        let objects = self.render(position, preview)?;
+        if !self.doubts[position].may_be_skipped {
+            self.evaluation.claim(position, &objects)?;
+        }
+        self.evaluation.note_secrets(position, &objects);
+        if let (Role::Object, [only]) = (role, &objects[..]) {
+            self.evaluation.observe(position, vec![only.object.clone()], true);
+            self.doubts[position].unknown.clone_from(&only.unknown);
+        }
+        preview.objects.extend(objects);
+        Ok(())
+    }
+
+    fn skip(&mut self, position: usize, preview: &mut Preview) -> Result<Option<Skip>, Halt> {
+        if let Some(skip) = self.evaluation.skipped_need(position) {
+            return Ok(Some(skip));
+        }
+        let scope = self.evaluation.scope(Some(position));
+        let conditions = &self.evaluation.resource(position).include_when;
+        let needs = self.evaluation.graph.dag().needs(position);
+        self.doubts[position].may_be_skipped = needs.iter().any(|&need| self.doubts[need].may_be_skipped)
+            || !conditions.iter().all(|condition| self.knows(&scope, condition));
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            conditions.iter().partition(|it| self.can_evaluate(&scope, it));
+        for condition in known {
+            if !scope.holds(condition)? {
+                return Ok(Some(Skip::Excluded { expression: condition.text_at(0) }));
+            }
+        }
+        unknown.into_iter().for_each(|condition| preview.defer(position, Deferral::Inclusion, condition));
+        Ok(None)
+    }
+
+    fn render(&self, position: usize, preview: &mut Preview) -> Result<Vec<Rendered>, Halt> {
+        let scope = self.evaluation.scope(Some(position));
+        let mut renderer = Renderer::new(&self.evaluation, position);
+        let mut lists = self.evaluation.resource(position).for_each.iter().map(|(_, list)| list);
+        let lists = match lists.find(|list| !self.can_evaluate(&scope, list)) {
+            Some(unknown) => {
+                preview.defer(position, Deferral::Members, unknown);
+                Vec::new()
+            }
+            None => renderer.lists()?,
+        };
+        let mut listed = BTreeSet::new();
+        renderer.objects(&lists, &mut |scope, expression, path| {
+            let is_deferred = !self.can_evaluate(scope, expression);
+            if is_deferred && listed.insert(path.clone()) {
+                preview.defer(position, Deferral::Value(path.clone()), expression);
+            }
+            is_deferred
+        })
+    }
+
+    fn can_evaluate(&self, scope: &Scope<'_>, expression: &Expression) -> bool {
+        let may_be_skipped = scope.resource.is_some_and(|resource| self.doubts[resource].may_be_skipped);
+        self.knows(scope, expression) && !(may_be_skipped && scope.evaluate(expression).is_err())
+    }
+
+    /// Whether all that an expression reads is known.
+    fn knows(&self, scope: &Scope<'_>, expression: &Expression) -> bool {
         expression.references.iter().all(|reference| {
             let path = path_of(reference);
             let is_clear_of = |unknown: &[FieldPath]| !unknown.iter().any(|unknown| unknown.overlaps(&path));
             match scope.variable(&reference.variable) {
-                Some(Variable::Instance) => is_clear_of(&self.instance),
+                Some(Variable::Instance) => is_clear_of(&self.unknown),
                 Some(Variable::Iterator { position, .. }) => position < scope.items.len(),
                 Some(Variable::Resource(other)) => {
-                    is_clear_of(&self.resources[other]) && is_kept(scope, other, reference)
+                    is_clear_of(&self.doubts[other].unknown) && is_kept(scope, other, reference)
                 }
                 None => false,
             }

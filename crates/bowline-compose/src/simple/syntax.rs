@@ -105,3 +105,62 @@ fn unquote(value: &str) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn pairs(field: &str) -> Vec<(&str, String)> {
+        parse_markers(field).unwrap().into_iter().map(|marker| (marker.key, marker.value)).collect()
+    }
+
+    #[test]
+    fn quotes_and_brackets_hold_a_value_together() {
+        let field = r#"[]string | default=["a b", "]"] pattern="a|\d \"\\" description= required =true"#;
+        let expected = [
+            ("default", r#"["a b", "]"]"#),
+            ("pattern", r#"a|\d "\"#),
+            ("description", ""),
+            ("required", "true"),
+        ];
+        assert_eq!(pairs(field), expected.map(|(key, value)| (key, value.to_owned())));
+    }
+
+    #[test]
+    fn wrappers_nest_sixteen_deep() {
+        assert_eq!(parse_type(&("[]".repeat(16) + "string")).unwrap().wrappers.len(), 16);
+        assert!(matches!(parse_type(&("[]".repeat(17) + "string")), Err(Error::TooDeep(16))));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_written_type_reads_back(lists in prop::collection::vec(any::<bool>(), 0..=16), base in "[A-Za-z]{1,8}") {
+            let prefix: String = lists.iter().map(|&list| if list { "[]" } else { "map[string] " }).collect();
+            let wrappers = lists.iter().map(|&list| if list { Wrapper::List } else { Wrapper::Map }).collect();
+            let field = format!(" {prefix}{base} | a=|");
+            prop_assert_eq!(parse_type(&field).unwrap(), TypeName { wrappers, base: &base });
+        }
+
+        #[test]
+        fn quoted_values_read_back(markers in prop::collection::vec(("[a-z]{1,6}", r#"[aé =|"\\\[\]{}\n]{0,12}"#), 1..5)) {
+            let quote = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#);
+            let text: String = markers.iter().map(|(key, value)| format!(" {key}=\"{}\"", quote(value))).collect();
+            let field = format!("string |{text}");
+            let expected: Vec<_> = markers.iter().map(|(key, value)| (key.as_str(), value.clone())).collect();
+            prop_assert_eq!(pairs(&field), expected);
+        }
+
+        #[test]
+        fn every_offset_is_where_its_marker_starts(field in r#"[aé\u{a0} ==|"\\\[\]{}]{0,24}"#) {
+            match parse_markers(&field) {
+                Ok(markers) => prop_assert!(markers.iter().all(|it| field[it.offset..].starts_with(it.key))),
+                Err((offset, _)) => prop_assert!(offset < field.len() && field.is_char_boundary(offset)),
+            }
+        }
+    }
+}

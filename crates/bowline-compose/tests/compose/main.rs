@@ -1,1 +1,9 @@
+mod corpus;
+mod definitions;
+mod evaluation;
+mod preview;
+mod schemas;
 mod server;
+mod specs;
+mod status;
+mod support;

@@ -1,5 +1,6 @@
 //! A real API server, shared by the tests that compare with one.
 
+mod admission;
 mod builtin_table;
 
 use std::sync::LazyLock;
@@ -36,10 +37,12 @@ impl Server {
         self.send("GET", path, &Value::Null).unwrap()
     }
 
-    pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, kube::Error> {
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
         let request =
             http::Request::builder().method(method).uri(path).header("content-type", "application/json");
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        self.runtime.block_on(self.client.request(request.body(body).unwrap()))
+        self.runtime
+            .block_on(self.client.request(request.body(body).unwrap()))
+            .map_err(|error| error.to_string())
     }
 }
