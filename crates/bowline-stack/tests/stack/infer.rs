@@ -70,7 +70,7 @@ fn each_rule_gives_an_edge_with_its_evidence() {
     let config = [("ConfigMap", "ca"), ("ConfigMap", "env"), ("Secret", "token"), ("Secret", "pull")];
     let entries = ["account", "app, needs: [crds]", "binding", "config", "crds", "disk", "named"];
     let renders: [Render<'_>; 6] = [
-        ("app", vec![app, custom("widget")], &["example.com/v1"]),
+        ("app", vec![app, custom("widget")], &[]),
         ("account", vec![object("v1", "ServiceAccount", "runner")], &[]),
         ("binding", vec![binding("runner")], &[]),
         ("config", config.map(|(kind, name)| object("v1", kind, name)).into(), &[]),
@@ -85,7 +85,7 @@ fn each_rule_gives_an_edge_with_its_evidence() {
     app needs account: inferred (serviceAccount: sa/runner in ns/default)
     app needs binding: inferred (rbac: sa/runner in ns/default)
     app needs config: inferred (configMap: cm/ca in ns/default), inferred (configMap: cm/env in ns/default), inferred (secret: secret/pull in ns/default), inferred (secret: secret/token in ns/default)
-    app needs crds: declared at stack.yaml:3:35, inferred (capability: example.com/v1), inferred (crd: widget.example.com)
+    app needs crds: declared at stack.yaml:3:35, inferred (crd: widget.example.com)
     app needs disk: inferred (pvc: pvc/data in ns/default)
     app needs named: inferred (annotation:depends-on: Deployment default/app)
     ");
@@ -127,6 +127,31 @@ fn what_is_shared_foreign_or_a_hook_makes_no_edge() {
         ("odd", vec![object("other.io/v1", "Namespace", "default"), json!(null), json!({"kind": 1})], &[]),
     ];
     assert_eq!(outcome(&["a", "b", "far, cluster: {name: x}", "hooks", "odd", "unrendered"], &renders), "");
+}
+
+#[test]
+fn a_kind_that_a_chart_tests_for_stays_a_soft_need_once_it_is_rendered() {
+    let renders: [Render<'_>; 2] = [
+        ("monitoring", vec![crd("Monitor"), crd("Rule")], &[]),
+        ("certs", vec![custom("Monitor"), custom("Rule")], &["example.com/v1/Monitor"]),
+    ];
+    assert_snapshot!(outcome(&["certs", "monitoring"], &renders), @"certs needs monitoring: inferred (capability: example.com/v1/Monitor), inferred (capability: example.com/v1/Rule)");
+    let alone = Selector { releases: vec!["certs".into()], ..Selector::default() };
+    let plan = infer_with(&["certs", "monitoring"], &renders, false).unwrap();
+    assert_eq!(plan.select(&alone, &Changes::default()).unwrap().nodes().len(), 1);
+
+    let plan = infer_with(&["certs", "monitoring, needs: [certs]"], &renders, false).unwrap();
+    assert_eq!(names(&plan, plan.order(Command::Apply)), "certs monitoring");
+}
+
+#[test]
+fn no_inferred_cycle_keeps_a_stack_from_being_deleted() {
+    let plan = releases(&["a, needs: [b]", "b", "c"]).plan();
+    let named = annotated(custom("Widget"), json!({"torque.io/depends-on": "a"}));
+    let footprints = [("a", crd("Widget")), ("b", named), ("c", custom("Widget"))]
+        .map(|(name, object)| (node(&plan, name).id.clone(), Footprint::new("default", [&object], [""; 0])));
+    let plan = plan.infer_for_delete(&footprints.into(), false);
+    assert_eq!((names(&plan, plan.order(Command::Delete)).as_str(), plan.warnings().len()), ("c a b", 1));
 }
 
 #[test]
