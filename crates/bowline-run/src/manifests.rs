@@ -7,6 +7,7 @@ use bowline_core::{Diagnostic, Location};
 use bowline_kube::json::text;
 use bowline_kube::object::{Object, is_crd};
 use bowline_kube::served_by;
+use bowline_source::ManifestsRequest;
 use bowline_stack::Manifests;
 
 use crate::context::Context;
@@ -14,8 +15,14 @@ use crate::faults::Errors;
 use crate::inventory::ledger::Ranked;
 use crate::items::{self, Item};
 
-pub fn manifests_request(manifests: &Manifests) -> String {
-    manifests.path.base.join(&manifests.path.reference).display().to_string()
+pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
+    ManifestsRequest {
+        reference: manifests.path.reference.clone(),
+        base: manifests.path.base.clone(),
+        recursive: manifests.recursive,
+        include: manifests.include.clone(),
+        exclude: manifests.exclude.clone(),
+    }
 }
 
 /// The objects in the order of application: Namespaces and CRDs, then the rest in Helm's order of kinds.
@@ -25,8 +32,8 @@ pub(crate) async fn load(
     namespace: &str,
 ) -> Result<Vec<Item>, Errors> {
     let place = manifests.path.place.location();
-    let files =
-        [(manifests_request(manifests), context.sources.values(&manifests_request(manifests)).await?)];
+    let files = context.sources.manifests(&manifests_request(manifests)).await;
+    let files = files.map_err(|error| error.or_location(&place))?;
     let (limits, namespace) = (context.limits, namespace.to_owned());
     let read = move || {
         let mut reader = Reader { namespace, ..Reader::default() };

@@ -9,7 +9,7 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
 use bowline_run::{Access, Context, Library, Observer, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
-use bowline_stack::{Flags, Given, Node, Plan, Problems, Request, Selector, Settings};
+use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
 
 use super::disk::{Disk, find_root};
 
@@ -152,9 +152,15 @@ impl Stack {
             let values = node.release().into_iter().flat_map(|release| &release.values);
             values.map(|values| values.source.to_string()).collect::<Vec<_>>()
         };
+        let manifests_of = |node: &Node| match &node.kind {
+            NodeKind::Manifests(manifests) => Some(bowline_run::manifests_request(manifests)),
+            _ => None,
+        };
+        let definitions = self.context.library.references().map(str::to_owned);
         let request = LockRequest {
             charts: nodes.iter().filter_map(Node::release).map(bowline_run::chart_request).collect(),
-            values: nodes.iter().flat_map(values_of).collect(),
+            values: nodes.iter().flat_map(values_of).chain(definitions).collect(),
+            manifests: nodes.iter().filter_map(manifests_of).collect(),
             update,
         };
         let locked = bowline_source::lock(self.source_options.clone(), &request).await;
