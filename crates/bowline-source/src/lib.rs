@@ -1,4 +1,4 @@
-//! Where charts, values files and secrets come from: folders, repositories, registries, git and providers.
+//! Where charts, manifests, values and secrets come from: folders, repositories, registries, git and providers.
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
@@ -12,6 +12,7 @@ mod git;
 mod http;
 mod locate;
 mod lock;
+mod manifests;
 mod oci;
 mod options;
 pub mod program;
@@ -28,6 +29,7 @@ pub use git::changed_files;
 pub use http::redact;
 pub use locate::{ChartRequest, local_file};
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
+pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};
 pub use secrets::{Decrypted, SecretOptions, Secrets};
 pub use sources::{Loaded, Sources};

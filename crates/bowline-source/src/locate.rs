@@ -35,6 +35,7 @@ impl ChartRequest {
 /// The path, if a values reference is one rather than a remote URL.
 pub fn local_file(reference: &str) -> Option<&Path> {
     match reference.split_once("://") {
+        None if reference.starts_with(git::SHORT_PREFIX) => None,
         None => Some(Path::new(reference)),
         Some(("file", path)) => Some(Path::new(path)),
         Some(_) => None,
@@ -199,7 +200,7 @@ fn in_registry(reference: &str, version: &str, access: Access) -> Result<Remote>
 }
 
 fn url(reference: &str, access: Access) -> Result<Place> {
-    if reference.starts_with(git::PREFIX) {
+    if reference.starts_with(git::PREFIX) || reference.starts_with(git::SHORT_PREFIX) {
         let git::Reference { repository, path, revision } = git::Reference::parse(reference)?;
         let remote = Remote { origin: Origin::Git(repository), requested: revision, access };
         return Ok(Place::Checkout(Box::new(remote), path));

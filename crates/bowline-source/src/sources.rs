@@ -16,9 +16,10 @@ use crate::folder::Site;
 use crate::http::redact;
 use crate::locate::{Locator, Place};
 use crate::lock::Pins;
+use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
 use crate::task::{OnceMap, Result, blocking, locked};
-use crate::{ChartRequest, Options, dependencies, files, git, version};
+use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, version};
 
 const DEEPEST_DEPENDENCY: usize = 32;
 
@@ -42,6 +43,7 @@ pub struct Sources {
     archives: OnceMap<Digest, Arc<Chart>>,
     checkouts: OnceMap<Digest, Arc<TempDir>>,
     files: OnceMap<PathBuf, Bytes>,
+    manifests: OnceMap<ManifestsRequest, Files>,
 }
 
 impl Sources {
@@ -62,6 +64,7 @@ impl Sources {
             archives: OnceMap::default(),
             checkouts: OnceMap::default(),
             files: OnceMap::default(),
+            manifests: OnceMap::default(),
         }
     }
 
@@ -84,13 +87,32 @@ impl Sources {
         Ok(Loaded { version: chart.metadata().version.clone(), chart, path })
     }
 
-    /// The bytes of a values file: a path, an HTTP URL or a git source.
+    /// The bytes of a values file or a definition: a path, an HTTP URL or a git source.
     pub async fn values(&self, reference: &str) -> Result<Bytes> {
         match self.locator.file(reference)? {
             Place::Local(path) => self.read(path).await,
             Place::Checkout(remote, path) => self.read(self.checkout(&remote, &path).await?.path).await,
             Place::Download(remote) => Ok(self.fetcher.pinned(&remote).await?.blob.bytes()),
         }
+    }
+
+    /// The files of a manifests node in the order of their paths, each under the name that messages give it.
+    pub async fn manifests(&self, request: &ManifestsRequest) -> Result<Vec<(String, Bytes)>> {
+        let load = async {
+            let site = match self.locator.file(&request.reference)? {
+                Place::Local(path) => {
+                    Site::local(&request.base.join(path).components().collect::<PathBuf>())?
+                }
+                Place::Checkout(remote, path) => self.checkout(&remote, &path).await?,
+                Place::Download(remote) => {
+                    let shown = redact(&request.reference);
+                    request.refuse_choice(&shown, "a file")?;
+                    return Ok(vec![(shown, self.fetcher.pinned(&remote).await?.blob.bytes())]);
+                }
+            };
+            manifests::load(site, request, &self.options).await
+        };
+        self.manifests.get(request.clone(), load).await
     }
 
     /// The document that a values schema's `$ref` names. It is cached for offline runs, but not pinned.

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 pub use self::changes::changed_files;
-pub(crate) use self::reference::{PREFIX, Reference, is_commit};
+pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};
 use crate::files::FileError;
 use crate::http::Address;
 use crate::program::{self, Output};

@@ -1,4 +1,4 @@
-//! `git+SCHEME://HOST/REPOSITORY[//PATH][?ref=REF]`.
+//! `git+SCHEME://HOST/REPOSITORY[//PATH][?ref=REF]`, and `git:github.com/OWNER/REPOSITORY[/PATH][@REF]`.
 
 use bowline_core::Diagnostic;
 use percent_encoding::percent_decode_str;
@@ -7,6 +7,7 @@ use crate::http::{Address, redact};
 use crate::task::Result;
 
 pub(crate) const PREFIX: &str = "git+";
+pub(crate) const SHORT_PREFIX: &str = "git:";
 const SCHEMES: [&str; 5] = ["https", "ssh", "http", "git", "file"];
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,7 +26,13 @@ impl Reference {
                 "write git+https://HOST/REPOSITORY.git//PATH?ref=TAG, or the same with git+ssh://git@HOST/",
             )
         };
-        let url = text.strip_prefix(PREFIX).unwrap_or(text);
+        let long = match text.strip_prefix(SHORT_PREFIX) {
+            Some(short) => {
+                spell_out(short).ok_or_else(|| invalid("`git:` takes github.com/OWNER/REPOSITORY"))?
+            }
+            None => text.to_owned(),
+        };
+        let url = long.strip_prefix(PREFIX).unwrap_or(&long);
         let (url, query) = url.split_once('?').unwrap_or((url, "ref="));
         let revision = query.strip_prefix("ref=").filter(|revision| !revision.contains('&'));
         let revision = revision.ok_or_else(|| invalid("`ref` is the only parameter"))?;
@@ -54,6 +61,15 @@ impl Reference {
     }
 }
 
+/// Only on GitHub is it certain where the name of a repository ends.
+fn spell_out(short: &str) -> Option<String> {
+    let (place, revision) = short.rsplit_once('@').unwrap_or((short, "main"));
+    let mut parts = place.strip_prefix("github.com/")?.splitn(3, '/');
+    let mut name = || parts.next().filter(|name| !name.is_empty());
+    let (owner, repository, path) = (name()?, name()?, name().unwrap_or_default());
+    Some(format!("https://github.com/{owner}/{repository}//{path}?ref={revision}"))
+}
+
 pub(crate) fn is_commit(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
@@ -73,6 +89,8 @@ mod tests {
                 ["https://a.example/r.git", "charts/web", "v1+b"],
             ),
             ("git+ssh://git@a.example:22/r.git", ["ssh://git@a.example:22/r.git", "", ""]),
+            ("git:github.com/o/r/a/b.yaml@v1", ["https://github.com/o/r", "a/b.yaml", "v1"]),
+            ("git:github.com/o/r", ["https://github.com/o/r", "", "main"]),
             ("git+file:///srv/r//web/?ref=a%2Fb", ["file:///srv/r", "web", "a/b"]),
         ] {
             let read = Reference::parse(text).unwrap();
@@ -89,6 +107,8 @@ mod tests {
             "git+https://a.example/r//../x",
             "git+ssh://-v/r",
             "git+ssh://%2Dv@a.example/r",
+            "git:github.com/o",
+            "git:github.com/o/r/../x",
             "git+ext://a.example/r",
         ] {
             assert!(Reference::parse(text).is_err(), "{text}");

@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::{Diagnostic, Limits, Location};
-use futures::future::{join, join_all};
+use futures::future::{join_all, join3};
 
 use self::file::Lockfile;
 pub(crate) use self::file::{Key, Pin};
 use crate::files::{self, Keeping};
 use crate::task::{OnceMap, Result, blocking, locked};
-use crate::{ChartRequest, Options, Sources};
+use crate::{ChartRequest, ManifestsRequest, Options, Sources};
 
 /// The lockfile's name, beside the root `stack.yaml`.
 pub const LOCKFILE: &str = "bowline.lock";
@@ -97,11 +97,13 @@ impl fmt::Display for Change {
     }
 }
 
-/// Everything that a stack fetches. Local values files may be listed; they are not read.
+/// Everything that a stack fetches. Local files may be listed; they are not read.
 #[derive(Clone, Debug, Default)]
 pub struct LockRequest {
     pub charts: Vec<ChartRequest>,
+    /// Values files and the definitions of compositions.
     pub values: Vec<String>,
+    pub manifests: Vec<ManifestsRequest>,
     /// Resolve everything afresh instead of keeping the pins that still fit.
     pub update: bool,
 }
@@ -130,10 +132,17 @@ async fn resolve(sources: &Sources, request: &LockRequest) -> Result<(), Vec<Dia
     let charts = request.charts.iter().map(|chart| async { sources.chart(chart).await.err() });
     let remote_values = request.values.iter().filter(|values| crate::local_file(values).is_none());
     let values = remote_values.map(|values| async { sources.values(values).await.err() });
-    let (charts, values) = join(join_all(charts), join_all(values)).await;
+    let remote_manifests = request.manifests.iter().filter(|it| crate::local_file(&it.reference).is_none());
+    let manifests = remote_manifests.map(|manifests| async { sources.manifests(manifests).await.err() });
+    let (charts, values, manifests) = join3(join_all(charts), join_all(values), join_all(manifests)).await;
     let mut seen = BTreeSet::new();
-    let errors: Vec<_> =
-        charts.into_iter().chain(values).flatten().filter(|error| seen.insert(error.to_string())).collect();
+    let errors: Vec<_> = charts
+        .into_iter()
+        .chain(values)
+        .chain(manifests)
+        .flatten()
+        .filter(|error| seen.insert(error.to_string()))
+        .collect();
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 

@@ -1,0 +1,39 @@
+//! Building a kustomization with the user's own program.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bowline_core::Limits;
+use bytes::Bytes;
+
+use super::{ManifestsError, api_version};
+use crate::Options;
+use crate::program::{self, ProgramError};
+use crate::task::Result;
+
+pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const BUILDERS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
+
+/// Long enough to clone remote bases.
+const TIMEOUT: Duration = Duration::from_mins(10);
+
+/// Flux has a kind of the same name, whose objects are often saved under the same file name.
+pub(super) fn is_kustomization(file: &Path, limits: &Limits) -> bool {
+    FILE_NAMES.iter().any(|name| file.ends_with(name))
+        && file.is_file()
+        && !api_version(file, limits)
+            .is_some_and(|version| version.starts_with("kustomize.toolkit.fluxcd.io/"))
+}
+
+pub(super) async fn build(folder: &Path, shown: &str, options: &Options) -> Result<Bytes> {
+    for (name, verb) in BUILDERS {
+        let mut command = program::command(name, &options.environment);
+        match program::run(command.arg(verb).arg(folder), b"", TIMEOUT, &options.limits).await {
+            Err(ProgramError::NotFound(_)) => {}
+            Err(error) => return Err(error.into()),
+            Ok(output) if output.status.success() => return Ok(output.stdout.into()),
+            Ok(output) => return Err(output.failure(format!("`{name} {verb}` cannot build {shown}"))),
+        }
+    }
+    Err(ManifestsError::NoBuilder(shown.to_owned()).into())
+}

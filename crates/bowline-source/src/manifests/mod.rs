@@ -1,0 +1,125 @@
+//! The files of a manifests node: one file, the YAML files of a folder, or what a kustomization builds.
+
+mod choice;
+mod kustomize;
+
+use std::path::{Path, PathBuf};
+
+use bowline_core::{Diagnose, Limit, Limits};
+use bowline_template::yaml::{self, Numbers};
+use bytes::Bytes;
+
+use crate::folder::Site;
+use crate::task::{Result, blocking};
+use crate::{Options, files};
+
+/// Manifests as a stack file names them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ManifestsRequest {
+    /// A path, an HTTP URL or a git source.
+    pub reference: String,
+    /// What a relative path starts from.
+    pub base: PathBuf,
+    pub recursive: bool,
+    /// Patterns, relative to the folder. Empty stands for every YAML file.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+/// Each file under the name that messages give it.
+pub(crate) type Files = Vec<(String, Bytes)>;
+
+#[derive(Debug, thiserror::Error)]
+enum ManifestsError {
+    #[error("`{key}` chooses among the files of a folder, but {shown} is {what}")]
+    NotAFolder { key: &'static str, shown: String, what: &'static str },
+    #[error("`{pattern}` is not a valid pattern: {reason}")]
+    Pattern { pattern: String, reason: &'static str },
+    #[error("the pattern `{pattern}` of `{key}` matches no file in {folder}")]
+    UnusedPattern { key: &'static str, pattern: String, folder: String },
+    #[error("there are no manifests in {0}")]
+    Nothing(String),
+    #[error("{0} is a kustomization inside a folder of plain manifests")]
+    InnerKustomization(String),
+    #[error("{0} is not a regular file")]
+    Irregular(String),
+    #[error("the name of {0} is not UTF-8")]
+    Name(String),
+    #[error("{0} is a kustomization, and neither `kustomize` nor `kubectl` was found")]
+    NoBuilder(String),
+}
+
+impl Diagnose for ManifestsError {
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::NotAFolder { .. } => "remove the key",
+            Self::UnusedPattern { .. } => {
+                "a pattern starts at the folder; `*` stays within a name, and `**/` stands for any folders"
+            }
+            Self::Nothing(_) => "check `path`, `recursive`, `include` and `exclude`",
+            Self::InnerKustomization(_) => "give it a node of its own, or list its folder under `exclude`",
+            Self::NoBuilder(_) => "install either, or add its folder to PATH",
+            Self::Pattern { .. } | Self::Irregular(_) | Self::Name(_) => return None,
+        };
+        Some(hint.to_owned())
+    }
+}
+
+impl ManifestsRequest {
+    /// Fails if a key is set that only a plain folder has.
+    pub(crate) fn refuse_choice(&self, shown: &str, what: &'static str) -> Result<()> {
+        let keys = [
+            ("include", !self.include.is_empty()),
+            ("exclude", !self.exclude.is_empty()),
+            ("recursive", !self.recursive),
+        ];
+        match keys.into_iter().find(|&(_, is_set)| is_set) {
+            Some((key, _)) => Err(ManifestsError::NotAFolder { key, shown: shown.to_owned(), what }.into()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What lies at a path.
+enum Found {
+    Files(Files),
+    /// Its folder.
+    Kustomization(PathBuf),
+}
+
+pub(crate) async fn load(site: Site, request: &ManifestsRequest, options: &Options) -> Result<Files> {
+    let (shown, owned, limits) = (site.shown.clone(), request.clone(), options.limits);
+    match blocking(move || inspect(&site, &owned, &limits)).await? {
+        Found::Files(files) => Ok(files),
+        Found::Kustomization(folder) => {
+            request.refuse_choice(&shown, "a kustomization")?;
+            let built = kustomize::build(&folder, &shown, options).await?;
+            Ok(vec![(format!("{shown} (built)"), built)])
+        }
+    }
+}
+
+fn inspect(site: &Site, request: &ManifestsRequest, limits: &Limits) -> Result<Found> {
+    if site.path.is_dir() {
+        if kustomize::FILE_NAMES.iter().any(|name| kustomize::is_kustomization(&site.path.join(name), limits))
+        {
+            return Ok(Found::Kustomization(site.path.clone()));
+        }
+        return choice::read(site, request, limits).map(Found::Files);
+    }
+    if let Some(folder) = site.path.parent().filter(|_| kustomize::is_kustomization(&site.path, limits)) {
+        return Ok(Found::Kustomization(folder.to_owned()));
+    }
+    request.refuse_choice(&site.shown, "a file")?;
+    Ok(Found::Files(vec![(site.shown.clone(), read(&site.path, limits)?)]))
+}
+
+fn read(path: &Path, limits: &Limits) -> Result<Bytes> {
+    Ok(files::read(path, limits, Limit::YamlBytes)?.into())
+}
+
+/// The `apiVersion` of the first document, empty if it has none. None for a file that is empty or unreadable.
+fn api_version(path: &Path, limits: &Limits) -> Option<String> {
+    let documents = yaml::read_all::<serde_json::Value>(&read(path, limits).ok()?, Numbers::Integers, limits);
+    Some(documents.ok()?.first()?.value["apiVersion"].as_str().unwrap_or_default().to_owned())
+}
