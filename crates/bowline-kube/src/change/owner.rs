@@ -87,7 +87,7 @@ impl Owner {
         self.scheme.selector.split_once('=').unwrap_or_default()
     }
 
-    fn is_named_by(&self, live: &Value) -> bool {
+    pub(super) fn is_named_by(&self, live: &Value) -> bool {
         self.scheme
             .annotations
             .iter()

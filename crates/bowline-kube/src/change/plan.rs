@@ -86,7 +86,7 @@ impl ChangeSet {
         for (stored, live) in dropped.into_iter().zip(states) {
             // An object that another node has taken since is no longer this one's to delete.
             if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.retains(live))) {
-                set.add_removal(&stored, live, policy)?;
+                set.add_removal(&stored, live, owner, policy)?;
             }
         }
         Ok(set)
@@ -127,13 +127,22 @@ impl ChangeSet {
         Ok(())
     }
 
-    fn add_removal(&mut self, stored: &Object, live: Value, policy: Policy<'_>) -> Result<(), PlanError> {
+    fn add_removal(
+        &mut self,
+        stored: &Object,
+        live: Value,
+        owner: Option<&Owner>,
+        policy: Policy<'_>,
+    ) -> Result<(), PlanError> {
         let object = stored.reference.clone();
+        // A revision that failed early lists objects which it never wrote, and which may be anyone's.
+        let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live));
+        let loss = loss_on_deletion(&object, &live).or(is_unmarked.then_some(Loss::Adopted));
         let is_kept = |state| {
             annotation(state, RESOURCE_POLICY)
                 .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
         };
-        match (loss_on_deletion(&object, &live), policy.on_loss) {
+        match (loss, policy.on_loss) {
             _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
             (Some(loss), OnLoss::Refuse) => return Err(PlanError::Loses { verb: "deleting", object, loss }),
             (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
@@ -149,8 +158,10 @@ impl Step {
         let Some(owner) = owner else { return Ok(()) };
         if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live)) {
             let rival = owner.rival(live);
-            self.is_adoption = self.previous.is_none() || !owner.retains(live);
-            if self.is_adoption && !policy.take_ownership {
+            let is_foreign = self.previous.is_none() || !owner.retains(live);
+            // The revision that lists an unmarked object may have failed before it adopted it.
+            self.is_adoption = is_foreign || !owner.is_named_by(live);
+            if is_foreign && !policy.take_ownership {
                 return Err(PlanError::Foreign { object: self.desired.reference.clone(), owner: rival });
             }
         }
