@@ -143,6 +143,8 @@ pub(crate) struct Blindfold {
     pub own: Arc<[Object]>,
     /// The answers of that render, if they are known. Only what it did not find is hidden then.
     pub original: Option<Arc<Answers>>,
+    /// With no answers known, an upgrade is taken to have found the release's objects.
+    pub was_upgrade: bool,
 }
 
 impl Blindfold {
@@ -150,6 +152,14 @@ impl Blindfold {
         let reference = resource.reference(Some(&query.2), &query.3);
         self.original.as_ref().is_none_or(|answers| answers.was_absent(query))
             && self.own.iter().any(|object| object.reference == reference && object.is_held_by(found))
+    }
+
+    /// An object of the release that has been deleted since that render found it, as the release wrote it.
+    fn recalls(&self, query: &Query, resource: &Resource) -> Option<Value> {
+        let reference = resource.reference(Some(&query.2), &query.3);
+        let own = self.own.iter().find(|object| object.reference == reference)?;
+        let was_found = self.original.as_ref().map_or(self.was_upgrade, |answers| !answers.was_absent(query));
+        was_found.then(|| own.body.clone())
     }
 }
 
@@ -260,8 +270,10 @@ impl bowline_chart::Cluster for LiveCluster {
             self.conceal_secrets(secrets);
         }
         locked(&self.found).insert(query.clone(), found.clone());
-        Ok(found.filter(|found| {
-            !self.blindfold.as_ref().is_some_and(|blindfold| blindfold.hides(&query, resource, found))
-        }))
+        Ok(match (&self.blindfold, found) {
+            (Some(blindfold), Some(found)) if blindfold.hides(&query, resource, &found) => None,
+            (Some(blindfold), None) => blindfold.recalls(&query, resource),
+            (_, found) => found,
+        })
     }
 }

@@ -116,6 +116,7 @@ impl Drafter<'_> {
                 let blindfold = Blindfold {
                     own: own.into(),
                     original: fingerprint.as_ref().map(|known| Arc::new(known.answers.clone())),
+                    was_upgrade: !likely_occasion(current).is_install,
                 };
                 if let Some(answers) = self.confirm(current, fingerprint.as_ref(), &content, live, blindfold)
                 {
@@ -137,6 +138,17 @@ impl Drafter<'_> {
         let (stored, metadata) = (current.record.chart_identity(), self.inputs.chart.metadata());
         (&stored.name, &stored.version) == (&metadata.name, &metadata.version)
             && same_values(&current.record.config, &self.inputs.values)
+            && self.has_same_crds(current)
+    }
+
+    /// They are in no manifest, so no comparison of renders shows a change. A record has only the top chart's.
+    fn has_same_crds(&self, current: &Stored) -> bool {
+        let stored = current.record.crd_files();
+        let stored: Vec<_> = stored.iter().filter_map(|file| bowline_core::text::decode(file).ok()).collect();
+        self.inputs.chart.crds(&self.inputs.values).is_ok_and(|files| {
+            let mut own = files.iter().filter(|file| file.source.split('/').nth(1) == Some("crds"));
+            own.all(|file| stored.iter().any(|text| *text == file.text))
+        })
     }
 
     /// If the stored revision is still what the files give, the cluster's answers that this rests on.
