@@ -184,7 +184,7 @@ impl Diagnose for ApiError {
                 "leave the field to its manager, or set `apply.forceConflicts: true` to take it over"
             }
             Fault::Refused(status) if status.is_schema_refusal() => {
-                "correct the chart, or set `apply.serverSide: false` to send it as Helm 3 does"
+                "correct the object or, for a release, set `apply.serverSide: false` to send it as Helm 3 does"
             }
             Fault::Refused(_) | Fault::Malformed(_) => return None,
             Fault::Trust(_) => "check the certificate authority and the credentials in the kubeconfig",

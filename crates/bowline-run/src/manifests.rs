@@ -107,15 +107,14 @@ impl Reader {
     }
 }
 
-/// Custom resources are deleted while their controller still runs, and CRDs and Namespaces last.
+/// The custom resources of the node's own CRDs are deleted first, while their controller still runs.
 pub(crate) fn rank(objects: Vec<Object>) -> Vec<Ranked> {
     let crds = objects.iter().filter(|object| is_crd(&object.body));
     let own_kinds: HashSet<(String, String)> =
         crds.flat_map(|crd| served_by(&crd.body)).map(|kind| (kind.group().to_owned(), kind.kind)).collect();
-    let rank_of = |object: &Object| match &object.reference {
-        reference if is_crd(&object.body) || reference.is("", "Namespace") => 0,
-        reference if own_kinds.contains(&(reference.group.clone(), reference.kind.clone())) => 2,
-        _ => 1,
+    let ranked = |object: Object| {
+        let kind = (object.reference.group.clone(), object.reference.kind.clone());
+        Ranked { rank: vec![usize::from(own_kinds.contains(&kind))], object }
     };
-    objects.into_iter().map(|object| Ranked { rank: vec![rank_of(&object)], object }).collect()
+    objects.into_iter().map(ranked).collect()
 }

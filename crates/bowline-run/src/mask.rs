@@ -26,6 +26,23 @@ impl Masker {
         }
     }
 
+    /// Each value of a Secret as its author wrote it, which may be of the wrong type or not be base64.
+    pub(crate) fn add_contents(&mut self, secret: &serde_json::Value) {
+        let mut pending = vec![&secret["data"], &secret["stringData"]];
+        while let Some(value) = pending.pop() {
+            match value {
+                serde_json::Value::Object(fields) => pending.extend(fields.values()),
+                serde_json::Value::Array(items) => pending.extend(items),
+                serde_json::Value::Number(number) => self.add(&number.to_string()),
+                serde_json::Value::String(text) => {
+                    self.add(text);
+                    self.add(&String::from_utf8_lossy(&BASE64_STANDARD.decode(text).unwrap_or_default()));
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(crate) fn mask(&mut self, text: &str) -> String {
         if self.forms.is_empty() {
             return text.to_owned();

@@ -105,14 +105,24 @@ async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> 
         }
         NodeKind::Manifests(manifests) => {
             let items = manifests::load(context, manifests, &node.namespace).await?;
-            items.into_iter().map(|item| document(item.source, &item.body, &[], &context.limits)).collect()
+            let file_of =
+                |source: &str| source.rsplit_once(':').map_or(source, |(file, _line)| file).to_owned();
+            items
+                .iter()
+                .map(|item| document(file_of(&item.source), &item.body, &[], &context.limits))
+                .collect()
         }
         NodeKind::Composition(_) => {
             let objects =
                 composition::sketch(context, node, &SchemaSet::new(), None).await?.objects.into_iter();
             objects
                 .map(|planned| {
-                    document(planned.source, &planned.rendered.object, &planned.deferred, &context.limits)
+                    document(
+                        planned.source + ".yaml",
+                        &planned.rendered.object,
+                        &planned.deferred,
+                        &context.limits,
+                    )
                 })
                 .collect()
         }

@@ -65,9 +65,9 @@ impl Outliner<'_> {
             NodeKind::Release(_) => self.release(node, keeps_crds).await,
             NodeKind::Manifests(manifests) => self.manifests(node, manifests, keeps_crds).await,
             NodeKind::Composition(_) => {
-                let sketch =
-                    composition::sketch(self.context, node, stack_crds, self.session(node).await?.as_ref())
-                        .await?;
+                let session = self.session(node).await?;
+                let sketch = composition::sketch(self.context, node, stack_crds, session.as_ref()).await?;
+                let catalog = session.map(|session| session.cluster.catalog());
                 let footprint = Footprint::new(
                     &node.namespace,
                     sketch.objects.iter().map(|planned| &planned.rendered.object),
@@ -75,7 +75,7 @@ impl Outliner<'_> {
                 );
                 Ok(Outline {
                     footprint,
-                    doubt: None,
+                    doubt: unserved(catalog.as_deref(), &sketch.first_objects(), &[])?,
                     warnings: sketch.warnings,
                     draft: None,
                     crds: Vec::new(),

@@ -7,26 +7,62 @@ use serde_json::{Value, json};
 
 use crate::json::items;
 
+const STRING_DATA: &str = "f:stringData";
+
 fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
 }
 
 pub(super) fn needs_migration(live: &Value, manager: &str) -> bool {
-    items(&live["metadata"]["managedFields"]).iter().any(|entry| is_entry(entry, manager, "Update"))
+    items(&live["metadata"]["managedFields"]).iter().any(|entry| is_outdated(live, entry, manager))
 }
 
-/// The JSON patch that makes the move. It fails with a conflict if the object has changed since `live`.
-pub(super) fn migration(live: &Value, manager: &str) -> Option<Value> {
-    let (client_side, mut entries): (Vec<Value>, Vec<Value>) = items(&live["metadata"]["managedFields"])
+/// Helm 4 applies a Secret's `stringData` as it is, and so does not own the `data` that the server makes of it.
+fn is_outdated(live: &Value, entry: &Value, manager: &str) -> bool {
+    let owns_text = is_secret(live) && entry["fieldsV1"].get(STRING_DATA).is_some();
+    is_entry(entry, manager, "Update") || (owns_text && is_entry(entry, manager, "Apply"))
+}
+
+fn is_secret(live: &Value) -> bool {
+    live["apiVersion"] == "v1" && live["kind"] == "Secret"
+}
+
+/// The managers that set any of these annotations.
+pub(super) fn annotators<'v>(live: &'v Value, annotations: &Value) -> Vec<&'v str> {
+    let names = || annotations.as_object().into_iter().flatten().map(|(name, _)| format!("f:{name}"));
+    let sets_one = |entry: &&Value| {
+        names().any(|name| entry["fieldsV1"]["f:metadata"]["f:annotations"][name].is_object())
+    };
+    items(&live["metadata"]["managedFields"])
+        .iter()
+        .filter(sets_one)
+        .filter_map(|entry| entry["manager"].as_str())
+        .collect()
+}
+
+/// The JSON patch that makes the move, and hands over the fields of the `former` managers too. It fails with a
+/// conflict if the object has changed since `live`.
+pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<Value> {
+    let is_former = |entry: &Value| {
+        entry["subresource"].is_null()
+            && former.iter().any(|&name| name != manager && entry["manager"] == name)
+    };
+    let (outdated, mut entries): (Vec<Value>, Vec<Value>) = items(&live["metadata"]["managedFields"])
         .iter()
         .cloned()
-        .partition(|entry| is_entry(entry, manager, "Update"));
+        .partition(|entry| is_entry(entry, manager, "Update") || is_former(entry));
     let mut applied = match entries.iter().position(|entry| is_entry(entry, manager, "Apply")) {
-        Some(index) if !client_side.is_empty() => entries.remove(index),
-        _ => client_side.last()?.clone(),
+        Some(index) if !outdated.is_empty() => entries.remove(index),
+        _ => outdated.last()?.clone(),
     };
-    applied["operation"] = "Apply".into();
-    client_side.iter().for_each(|entry| unite(&mut applied["fieldsV1"], &entry["fieldsV1"]));
+    (applied["manager"], applied["operation"]) = (manager.into(), "Apply".into());
+    outdated.iter().for_each(|entry| unite(&mut applied["fieldsV1"], &entry["fieldsV1"]));
+    let fields = &mut applied["fieldsV1"];
+    if is_secret(live)
+        && let Some(keys) = fields.as_object_mut().and_then(|fields| fields.remove(STRING_DATA))
+    {
+        unite(fields, &json!({"f:data": keys}));
+    }
     entries.push(applied);
     Some(json!([
         {"op": "replace", "path": "/metadata/managedFields", "value": entries},
@@ -61,11 +97,11 @@ mod tests {
         let other = entry("kubectl", "Update", json!({"f:x": {}}));
         let live = json!({"metadata": {"resourceVersion": "7", "managedFields": [
             entry("helm", "Apply", json!({"f:data": {}})), other, entry("helm", "Update", json!({"f:data": {"f:a": {}}}))]}});
-        let patch = migration(&live, "helm").unwrap();
+        let patch = migration(&live, "helm", &[]).unwrap();
         assert_eq!(
             patch[0]["value"],
             json!([other, entry("helm", "Apply", json!({"f:data": {".": {}, "f:a": {}}}))])
         );
-        assert_eq!(migration(&json!({"metadata": {"managedFields": patch[0]["value"]}}), "helm"), None);
+        assert_eq!(migration(&json!({"metadata": {"managedFields": patch[0]["value"]}}), "helm", &[]), None);
     }
 }

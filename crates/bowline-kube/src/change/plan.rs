@@ -92,6 +92,13 @@ impl ChangeSet {
         Ok(set)
     }
 
+    /// For workloads that are applied apart from their autoscalers, which are among `peers`.
+    pub fn leave_replicas_to(&mut self, peers: &[Object]) {
+        let scaled = scaled_workloads(peers);
+        let steps = self.steps.iter_mut().filter(|step| scaled.contains(&step.desired.reference));
+        steps.for_each(Step::keep_live_replicas);
+    }
+
     /// Reads the desired objects again, after hooks that may have changed them.
     pub async fn refresh(&mut self, cluster: &Cluster, owner: Option<&Owner>) -> Result<(), ApiError> {
         let reads: Vec<_> = self.steps.iter().map(|step| read(cluster, &step.desired, owner)).collect();

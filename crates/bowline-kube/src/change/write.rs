@@ -48,7 +48,13 @@ impl Step {
         let Object { resource, reference, body } = &self.desired;
         let (namespace, name) = (reference.namespace.as_deref(), reference.name.as_str());
         if policy.server_side && !name.is_empty() {
-            if let Some(migration) = live.and_then(|live| managed_fields::migration(live, policy.manager)) {
+            // An object that is taken from another node comes with that node's fields.
+            let adopted = self.live.as_ref().filter(|_| self.is_adoption);
+            let former =
+                adopted.map_or_else(Vec::new, |live| managed_fields::annotators(live, &Owner::erasure()));
+            if let Some(migration) =
+                live.and_then(|live| managed_fields::migration(live, policy.manager, &former))
+            {
                 client.patch(resource, namespace, name, Patch::Json(&migration)).await?;
             }
             let apply = Patch::Apply {

@@ -1,12 +1,14 @@
 //! One pass over an instance: each resource starts as soon as its references are ready.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bowline_compose::{Awaited, Evaluation, FieldPath, Graph, Instance, Pending, Resolution, Status, Step};
 use bowline_core::{Diagnostic, ErrorClass, duration};
-use bowline_kube::object::Live;
-use futures::future::BoxFuture;
+use bowline_kube::object::{Live, Object};
+use futures::future::{BoxFuture, select};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
@@ -25,6 +27,8 @@ pub(super) struct Pass<'a> {
     pub graphs: &'a Graphs,
     /// `None` to read what is there, and neither write nor wait.
     pub ledger: Option<&'a Ledger<'a>>,
+    /// The objects that were known before any was applied.
+    pub foreseen: &'a [Object],
     /// When conditions are said to have last changed. It is the revision's time, so that a status is stable.
     pub since: String,
 }
@@ -69,23 +73,47 @@ impl Pass<'_> {
                 running: Running::new(),
                 rereading: Running::new(),
             };
-            let mut last_progress = Instant::now();
-            loop {
-                self.start_what_can(graph, &instance, &ranks, &mut state)?;
-                let lacks_value = self.ledger.is_some() && state.rereading.is_empty() && state.awaiting_values().next().is_some();
-                tokio::select! {
-                    Some((resource, observed)) = state.running.next() => {
-                        let id = graph.definition().resources()[resource].id();
-                        state.record(resource, observed.map_err(|error| error.with_note(format!("in the resource `{id}` of {} `{}`", graph.definition().kind(), instance.name)))?);
-                        last_progress = Instant::now();
-                    }
-                    Some((resource, observed)) = state.rereading.next() => state.record(resource, observed?),
-                    () = sleep_until(next_look(last_progress)), if lacks_value => self.look_again(&mut state, last_progress)?,
-                    else => return self.finish(state),
-                }
+            let Err(error) = self.advance(graph, &instance, &ranks, &mut state).await else {
+                return self.finish(state);
+            };
+            if let Some(ledger) = self.ledger {
+                let others = async { while state.running.next().await.is_some() {} };
+                select(pin!(ledger.halt()), pin!(others.then(|()| pending::<()>()))).await;
             }
+            Err(error)
         }
         .boxed()
+    }
+
+    /// Returns once no resource is running, and none can start.
+    async fn advance<'p>(
+        &'p self,
+        graph: &'p Arc<Graph>,
+        instance: &'p Instance,
+        ranks: &'p [Rank],
+        state: &mut State<'p>,
+    ) -> Result<(), Diagnostic> {
+        let within = |resource: usize, error: Diagnostic| {
+            let (definition, name) = (graph.definition(), &instance.name);
+            let resource = &definition.resources()[resource];
+            error.with_note(format!("in the resource `{}` of {} `{name}`", resource.id(), definition.kind()))
+        };
+        let mut last_progress = Instant::now();
+        loop {
+            self.start_what_can(graph, instance, ranks, state)?;
+            let lacks_value = self.ledger.is_some()
+                && state.rereading.is_empty()
+                && state.awaiting_values().next().is_some();
+            tokio::select! {
+                Some((resource, observed)) = state.running.next() => {
+                    state.record(resource, observed.map_err(|error| within(resource, error))?);
+                    last_progress = Instant::now();
+                }
+                Some((resource, observed)) = state.rereading.next() => state.record(resource, observed?),
+                () = sleep_until(next_look(last_progress)), if lacks_value => self.look_again(state, last_progress)?,
+                else => return Ok(()),
+            }
+        }
     }
 
     fn start_what_can<'p>(

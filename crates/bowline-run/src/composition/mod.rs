@@ -104,8 +104,10 @@ impl Composition {
         ledger: Option<&Ledger<'_>>,
         since: Timestamp,
     ) -> Result<Realised, Diagnostic> {
-        let pass =
-            Pass { session, graphs: &self.graphs, ledger, since: since.strftime("%FT%TZ").to_string() };
+        let foreseen = if ledger.is_some() { self.foresee(session).await?.0 } else { Vec::new() };
+        let foreseen: Vec<_> = foreseen.into_iter().map(|ranked| ranked.object).collect();
+        let since = since.strftime("%FT%TZ").to_string();
+        let pass = Pass { session, graphs: &self.graphs, ledger, foreseen: &foreseen, since };
         let result = pass.run(self.graphs.root(), self.instance.clone(), Rank::new()).await?;
         Ok(Realised { status: Some(result.outputs()), objects: result.objects })
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, Location};
+use bowline_kube::object::is_crd;
 use bowline_stack::{Node, NodeKind};
 
 use super::{Graphs, nested_instance, ranks_within, recipe, schemas};
@@ -12,6 +13,7 @@ use crate::faults::Errors;
 use crate::inventory::Tracked;
 use crate::inventory::model::Rank;
 use crate::inventory::payload::Payload;
+use crate::items::Item;
 use crate::session::Session;
 
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub(crate) struct Planned {
     pub(super) rank: Rank,
     /// Whether an object of this very name is sure to be applied.
     pub(super) is_certain: bool,
+    /// Where it is declared, if it refers to no other resource, and so none can be what brings its kind.
+    leading_at: Option<Location>,
     /// The resource's id, after those of the instances around it.
     pub source: String,
     /// What is known only at apply, in words.
@@ -68,7 +72,7 @@ pub(super) fn preview_all(graphs: &Graphs, instance: &Instance) -> Result<Sketch
         graphs,
         graphs.root(),
         instance,
-        &Frame { rank: Rank::new(), is_certain: true, path: String::new() },
+        &Frame { rank: Rank::new(), is_certain: true, is_leading: true, path: String::new() },
     )?;
     Ok(sketch)
 }
@@ -77,10 +81,22 @@ pub(super) fn preview_all(graphs: &Graphs, instance: &Instance) -> Result<Sketch
 struct Frame {
     rank: Rank,
     is_certain: bool,
+    is_leading: bool,
     path: String,
 }
 
 impl Sketch {
+    /// The objects whose kinds the cluster has to serve from the start, and the CRDs that may see to that.
+    pub(crate) fn first_objects(&self) -> Vec<Item> {
+        let first = self.objects.iter().filter_map(|planned| {
+            let body = &planned.rendered.object;
+            let place = planned.leading_at.as_ref().filter(|_| planned.is_certain);
+            let source = place.map(Location::to_string).or_else(|| is_crd(body).then(String::new))?;
+            Some(Item { source, body: body.clone() })
+        });
+        first.collect()
+    }
+
     fn add(
         &mut self,
         graphs: &Graphs,
@@ -100,6 +116,7 @@ impl Sketch {
             let frame = Frame {
                 rank: ranks[resource].clone(),
                 is_certain: outer.is_certain && !in_doubt.contains(&resource) && rendered.has_identity(),
+                is_leading: outer.is_leading && graph.dag().needs(resource).is_empty(),
                 path: format!("{}{}", outer.path, graph.definition().resources()[resource].id()),
             };
             if let Some(inner) = graphs.nested(graph, resource) {
@@ -117,6 +134,7 @@ impl Sketch {
                 rendered,
                 rank: frame.rank,
                 is_certain: frame.is_certain,
+                leading_at: frame.is_leading.then(|| graph.definition().resources()[resource].location()),
                 source: frame.path,
                 deferred,
             });

@@ -6,7 +6,7 @@ use bowline_compose::{External, FieldPath, Graph, Instance, Lookup, Rendered, St
 use bowline_core::{Diagnostic, ErrorClass, ObjectRef, duration};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::Wait;
-use bowline_kube::{Collection, Goal, Readiness, Resource, readiness};
+use bowline_kube::{Collection, Goal, Readiness, Resource, readiness, served_by};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -16,6 +16,7 @@ use super::nested_instance;
 use crate::faults::merged;
 use crate::inventory::ledger::Ranked;
 use crate::inventory::model::Rank;
+use crate::inventory::removal::is_container;
 use crate::items::Item;
 use crate::session::next_look;
 
@@ -70,6 +71,7 @@ impl Pass<'_> {
                 .await?;
             return self.until_conditions_hold(graph, resource, observed).await;
         }
+        self.await_containers(&rendered).await?;
         let source = graph.definition().resources()[resource].location().to_string();
         let items: Vec<Item> = rendered
             .into_iter()
@@ -85,9 +87,8 @@ impl Pass<'_> {
                     .collect();
             return Ok(self.own(graph, resource, &objects, live));
         };
-        let mut live = ledger
-            .put(objects.iter().map(|object| Ranked { object: object.clone(), rank: rank.clone() }).collect())
-            .await?;
+        let ranked = objects.iter().map(|object| Ranked { object: object.clone(), rank: rank.clone() });
+        let mut live = ledger.put(ranked.collect(), self.foreseen).await?;
         let goal = if graph.dag().dependents(resource).is_empty() && rank.len() == 1 {
             session.goal()
         } else {
@@ -97,6 +98,24 @@ impl Pass<'_> {
             live = self.until_ready(graph, resource, live, goal, Some(ledger.selector())).await?;
         }
         Ok(self.own(graph, resource, &objects, live))
+    }
+
+    /// An object comes after the composition's own Namespace and CRD for it, even with no reference to them.
+    async fn await_containers(&self, rendered: &[Rendered]) -> Result<(), Diagnostic> {
+        let Some(ledger) = self.ledger else { return Ok(()) };
+        let started = Instant::now();
+        for container in self.foreseen.iter().filter(|object| is_container(&object.reference)) {
+            let (name, kinds) = (&container.reference.name, served_by(&container.body));
+            let holds = |object: &&ObjectRef| {
+                (container.reference.is("", "Namespace") && object.namespace.as_ref() == Some(name))
+                    || kinds.iter().any(|kind| object.is(kind.group(), &kind.kind))
+            };
+            let Some(object) = rendered.iter().map(|object| &object.reference).find(holds) else { continue };
+            while !ledger.has_put(&container.reference) {
+                self.pause(started, Some(object), format!("{} comes first", container.reference)).await?;
+            }
+        }
+        Ok(())
     }
 
     fn own(&self, graph: &Graph, resource: usize, objects: &[Object], live: Vec<Live>) -> Observed {

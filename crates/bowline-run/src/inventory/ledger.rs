@@ -1,7 +1,7 @@
-//! Applying and deleting objects while keeping the inventory true: an object is listed before it is written, and
+//! Applying objects while keeping the inventory true: an object is listed before it is written, and
 //! until it is gone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,7 +14,7 @@ use futures::future::try_join_all;
 use super::model::{Entry, Inventory, Rank};
 use super::store::{Held, Store};
 use crate::events::locked;
-use crate::items::{self, Item};
+use crate::mask::Masker;
 use crate::session::Session;
 
 /// An object to apply, and its place in the order of deletion.
@@ -25,14 +25,20 @@ pub(crate) struct Ranked {
 }
 
 pub(crate) struct Ledger<'a> {
-    session: &'a Session<'a>,
-    owner: Owner,
-    policy: Policy<'a>,
+    pub(super) session: &'a Session<'a>,
+    pub(super) owner: Owner,
+    pub(super) policy: Policy<'a>,
     strategy: Strategy,
-    held: tokio::sync::Mutex<Held>,
+    pub(super) held: tokio::sync::Mutex<Held>,
     /// The objects that this pass has applied or found as they should be.
-    wanted: Mutex<HashMap<ObjectRef, Entry>>,
+    pub(super) wanted: Mutex<HashMap<ObjectRef, Entry>>,
+    /// Those, and the ones that it is at work on.
+    claimed: Mutex<HashSet<ObjectRef>>,
     writes: AtomicUsize,
+    /// Each write holds this for reading.
+    is_halted: tokio::sync::RwLock<bool>,
+    /// The values of the node's Secrets. Some are ordinary words, so they are masked in its own errors only.
+    secrets: Mutex<Masker>,
 }
 
 impl<'a> Ledger<'a> {
@@ -45,7 +51,10 @@ impl<'a> Ledger<'a> {
             strategy,
             held: held.into(),
             wanted: Mutex::default(),
+            claimed: Mutex::default(),
             writes: AtomicUsize::new(0),
+            is_halted: false.into(),
+            secrets: Mutex::default(),
         }
     }
 
@@ -62,6 +71,23 @@ impl<'a> Ledger<'a> {
         self.writes.load(Ordering::Relaxed)
     }
 
+    pub(super) fn count_writes(&self, count: usize) {
+        self.writes.fetch_add(count, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_put(&self, object: &ObjectRef) -> bool {
+        locked(&self.wanted).contains_key(object)
+    }
+
+    /// Lets the writes in flight finish and no other begin, so that none lands after a rollback has looked.
+    pub(crate) async fn halt(&self) {
+        *self.is_halted.write().await = true;
+    }
+
+    pub(super) fn masked(&self, error: Diagnostic) -> Diagnostic {
+        error.map_text(|text| locked(&self.secrets).mask(text))
+    }
+
     /// Makes the checks that applying `objects` would make, and those of pruning if they are all that is wanted.
     pub(super) async fn check(&self, objects: Vec<Ranked>, are_all: bool) -> Result<(), Diagnostic> {
         let objects = self.without_passed_over(objects).await?;
@@ -69,15 +95,20 @@ impl<'a> Ledger<'a> {
             let wanted: HashSet<&ObjectRef> = objects.iter().map(|ranked| &ranked.object.reference).collect();
             self.plan_removal(|object| !wanted.contains(object)).await?;
         }
-        self.plan(&objects).await.map(drop)
+        self.plan(&objects, &[]).await.map(drop)
     }
 
     /// Applies what differs, and gives the objects as the server has them. A Job that has expired is left out.
-    pub(crate) async fn put(&self, objects: Vec<Ranked>) -> Result<Vec<Live>, Diagnostic> {
+    /// `peers` are the node's objects that other calls apply.
+    pub(crate) async fn put(&self, objects: Vec<Ranked>, peers: &[Object]) -> Result<Vec<Live>, Diagnostic> {
+        let Some(_writing) = Some(self.is_halted.read().await).filter(|is_halted| !**is_halted) else {
+            return std::future::pending().await;
+        };
+        self.claim(&objects)?;
         let objects = self.without_passed_over(objects).await?;
-        let changes = self.plan(&objects).await?;
+        let changes = self.plan(&objects, peers).await?;
         let to_write: HashSet<&ObjectRef> = changes.unsettled().collect();
-        self.writes.fetch_add(to_write.len(), Ordering::Relaxed);
+        self.count_writes(to_write.len());
         self.list(objects.iter().filter(|ranked| to_write.contains(&ranked.object.reference))).await?;
         self.session.report_spared(&changes);
         let live = self.session.execute(changes, self.policy, Some(self.selector())).await?.objects;
@@ -89,7 +120,7 @@ impl<'a> Ledger<'a> {
 
     /// Creates the node's own Namespace, which has to come before the inventory that is kept in it.
     pub(super) async fn put_unlisted(&self, namespace: &Ranked) -> Result<(), Diagnostic> {
-        let mut changes = self.plan(std::slice::from_ref(namespace)).await?;
+        let mut changes = self.plan(std::slice::from_ref(namespace), &[]).await?;
         changes.create_only();
         self.session.execute(changes, self.policy, Some(self.selector())).await.map(drop)
     }
@@ -114,48 +145,20 @@ impl<'a> Ledger<'a> {
         self.store().save(self.session.cluster.client(), &mut held).await
     }
 
-    /// Deletes what this pass did not want, a rank at a time, and leaves the inventory with the rest, unsaved.
-    pub(super) async fn prune(&self) -> Result<(), Diagnostic> {
-        let wanted = locked(&self.wanted).clone();
-        for changes in self.plan_removal(|object| !wanted.contains_key(object)).await? {
-            self.writes.fetch_add(changes.removals().count(), Ordering::Relaxed);
-            self.session.report_spared(&changes);
-            let applied = self.session.execute(changes, self.policy, None).await?;
-            self.session.until_gone(applied.lingering).await?;
-        }
-        self.held.lock().await.inventory.objects = wanted.into_iter().collect();
-        Ok(())
+    /// Two nested instances can render the same object, and would then undo each other's writes in every run.
+    fn claim(&self, objects: &[Ranked]) -> Result<(), Diagnostic> {
+        let mut claimed = locked(&self.claimed);
+        let mut references = objects.iter().map(|ranked| &ranked.object.reference);
+        references.find(|&object| !claimed.insert(object.clone())).map_or(Ok(()), |object| {
+            Err(Diagnostic::new(format!("{object} is rendered twice"))
+                .with_hint("give one of them another name"))
+        })
     }
 
-    /// One change set for each rank, in the order of deletion.
-    pub(super) async fn plan_removal(
-        &self,
-        is_dropped: impl Fn(&ObjectRef) -> bool,
-    ) -> Result<Vec<ChangeSet>, Diagnostic> {
-        let namespace = &self.session.node.namespace;
-        let mut ranks: BTreeMap<Rank, Vec<Item>> = BTreeMap::new();
-        for (object, entry) in
-            self.held.lock().await.inventory.objects.iter().filter(|(object, _)| is_dropped(object))
-        {
-            // The inventory goes with the Namespace that holds it, so that has to be last.
-            let is_home = object.is("", "Namespace") && object.name == *namespace;
-            let rank = if is_home { Rank::new() } else { entry.rank.clone() };
-            ranks.entry(rank).or_default().push(Item { source: String::new(), body: entry.stub(object) });
+    async fn plan(&self, objects: &[Ranked], peers: &[Object]) -> Result<ChangeSet, Diagnostic> {
+        for secret in objects.iter().filter(|ranked| ranked.object.reference.is("", "Secret")) {
+            locked(&self.secrets).add_contents(&secret.object.body);
         }
-        let (cluster, catalog) = (&self.session.cluster, self.session.cluster.catalog());
-        let plan = |stubs: &Vec<Item>| {
-            ChangeSet::plan(
-                cluster,
-                Vec::new(),
-                items::resolve_stored(&catalog, stubs, namespace),
-                Some(&self.owner),
-                self.policy,
-            )
-        };
-        Ok(try_join_all(ranks.values().rev().map(plan).collect::<Vec<_>>()).await?)
-    }
-
-    async fn plan(&self, objects: &[Ranked]) -> Result<ChangeSet, Diagnostic> {
         let (mut previous, mut all_unchanged) = (Vec::new(), true);
         {
             let listed = &self.held.lock().await.inventory.objects;
@@ -179,6 +182,7 @@ impl<'a> Ledger<'a> {
         let (cluster, desired) =
             (&self.session.cluster, objects.iter().map(|ranked| ranked.object.clone()).collect());
         let mut changes = ChangeSet::plan(cluster, desired, previous, Some(&self.owner), self.policy).await?;
+        changes.leave_replicas_to(peers);
         if all_unchanged {
             changes.settle(cluster, self.policy).await?;
         }
@@ -224,6 +228,7 @@ impl<'a> Ledger<'a> {
             api_version: object.resource.api_version.clone(),
             rank: rank.clone(),
             applied: is_applied.then(|| self.digest(object)),
+            spared: false,
         }
     }
 

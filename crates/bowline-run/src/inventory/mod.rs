@@ -2,8 +2,11 @@
 
 pub(crate) mod ledger;
 pub(crate) mod model;
+mod occupants;
 pub(crate) mod payload;
+pub(crate) mod removal;
 mod store;
+mod uninstall;
 mod work;
 
 use bowline_core::event::{Outcome, Phase};
@@ -25,7 +28,7 @@ use crate::faults::{Errors, merged};
 use crate::feed::Feed;
 use crate::items::{self, Item};
 use crate::manifests;
-use crate::session::{Session, Standing};
+use crate::session::Session;
 
 const DEFAULT_MANAGER: &str = "bowline";
 
@@ -49,7 +52,7 @@ impl<'a> Tracked<'a> {
         else {
             return Ok(None);
         };
-        self.store.payload(revision).await.map(Some)
+        self.store.find_payload(revision).await
     }
 
     /// Reads the node's files. A composition's spec takes its values from `feed`.
@@ -80,16 +83,14 @@ impl<'a> Tracked<'a> {
         let payload =
             self.session.context.interruptible(async { self.load(feed).await.map_err(merged) }).await?;
         let (session, digest) = (self.session, payload.digest(self.session)?);
-        let mut held = match self.store.read().await? {
-            Some(held) => held,
-            None => Held { inventory: Inventory::new(&random_bytes::<32>()?, Timestamp::now()), saved: None },
-        };
+        let mut held =
+            session.context.interruptible(self.read_after_deletion()).await?.map_or_else(fresh, Ok)?;
         if held.inventory.current().is_some_and(|current| current.digest == digest) && !session.orders.reapply
         {
             return session.context.interruptible(self.keep(held, &payload)).await;
         }
         let (is_first, deployed) =
-            (held.saved.is_none(), held.inventory.deployed().map(|revision| revision.number));
+            (held.inventory.revisions.is_empty(), held.inventory.deployed().map(|revision| revision.number));
         let number = held.inventory.next_number();
         let (phase, description) =
             if deployed.is_some() { (Phase::Upgrade, "Upgrade") } else { (Phase::Install, "Install") };
@@ -130,7 +131,8 @@ impl<'a> Tracked<'a> {
             held.inventory.current().map(|current| (current.number, current.updated)).unwrap_or_default();
         let work = Work::new(self.session, payload, &held.inventory, number).await?;
         let ledger = self.ledger(held, OnLoss::Refuse);
-        let realised = work.realise(self.session, &ledger, since).await?;
+        let realised =
+            work.realise(self.session, &ledger, since).await.map_err(|error| ledger.masked(error))?;
         ledger.prune().await?;
         let (revision, objects) = (number.into(), ledger.writes());
         self.store.save(self.session.cluster.client(), &mut ledger.into_held()).await?;
@@ -162,7 +164,7 @@ impl<'a> Tracked<'a> {
             let (foreseen, are_all) = work.foresee(session).await?;
             ledger.check(foreseen.clone(), are_all).await.map(|()| (work, foreseen))
         };
-        let (work, foreseen) = context.interruptible(checks).await?;
+        let (work, foreseen) = context.interruptible(checks).await.map_err(|error| ledger.masked(error))?;
 
         let is_home = |ranked: &&ledger::Ranked| {
             ranked.object.reference.is("", "Namespace")
@@ -179,7 +181,7 @@ impl<'a> Tracked<'a> {
             let realised = work.realise(session, &ledger, now).await?;
             ledger.prune().await.map(|()| realised)
         };
-        let result = context.interruptible(rollout).await;
+        let result = context.interruptible(rollout).await.map_err(|error| ledger.masked(error));
         *held = ledger.into_held();
         self.close(held, result).await
     }
@@ -190,22 +192,26 @@ impl<'a> Tracked<'a> {
         result: Result<Realised, Diagnostic>,
     ) -> Result<Realised, Diagnostic> {
         let session = self.session;
-        let error = match result {
-            Ok(realised) => {
-                let surplus = held.inventory.succeed(session.node.apply.history_max);
-                self.store.save(session.cluster.client(), held).await?;
-                if let Err(error) = self.store.delete_payloads(surplus).await {
-                    session.warn(Diagnostic::from(error).context("old revisions were not removed"));
-                }
-                return Ok(realised);
+        match &result {
+            Ok(_) => held.inventory.succeed(),
+            Err(error) => {
+                held.inventory.fail(format!("Failed: {}", session.context.events.masked(error.clone())))
             }
-            Err(error) => error,
-        };
-        held.inventory.fail(format!("Failed: {}", session.context.events.masked(error.clone())));
-        match self.store.save(session.for_cleanup().client(), held).await {
-            Ok(()) => Err(error),
-            Err(also) => Err(error.with_note(format!("the revision could not be marked as failed: {also}"))),
         }
+        let surplus = held.inventory.trim(session.node.apply.history_max);
+        let cluster = if result.is_ok() { session.cluster.clone() } else { session.for_cleanup() };
+        if let Err(unsaved) = self.store.save(cluster.client(), held).await {
+            return Err(match result {
+                Ok(_) => unsaved,
+                Err(error) => {
+                    error.with_note(format!("the revision could not be marked as failed: {unsaved}"))
+                }
+            });
+        }
+        if let Err(error) = self.store.delete_payloads(surplus).await {
+            session.warn(Diagnostic::from(error).context("old revisions were not removed"));
+        }
+        result
     }
 
     /// With no `target`, goes back to the last revision that was deployed before the latest one.
@@ -234,31 +240,6 @@ impl<'a> Tracked<'a> {
         self.session.enter(Phase::Rollback);
         let (payload, number) = (self.store.payload(target).await?, held.inventory.next_number());
         self.deploy(held, &payload, format!("Rollback to {target}"), on_loss).await.map(|_| number)
-    }
-
-    /// Reads only the cluster, so a node can be deleted when its files are gone.
-    pub(crate) async fn standing(&self) -> Result<Standing, Diagnostic> {
-        let Some(held) = self.store.read().await? else { return Ok(Standing::default()) };
-        let removals = self.ledger(held, OnLoss::Destroy).plan_removal(|_| true).await?;
-        let losses = removals
-            .iter()
-            .flat_map(|changes| changes.losses())
-            .map(|(object, loss)| (object.clone(), loss.to_string()));
-        let objects = removals.iter().flat_map(|changes| changes.removals()).map(|live| live.state.clone());
-        Ok(Standing { objects: objects.collect(), probes: Vec::new(), losses: losses.collect() })
-    }
-
-    /// The user has agreed to the losses that [`Tracked::standing`] listed.
-    pub(crate) async fn delete(&self) -> Result<Outcome, Diagnostic> {
-        let Some(held) = self.store.read().await? else { return Ok(Outcome::Absent) };
-        self.remove(held, OnLoss::Destroy).await.map(|()| Outcome::Deleted)
-    }
-
-    async fn remove(&self, held: Held, on_loss: OnLoss) -> Result<(), Diagnostic> {
-        self.session.enter(Phase::Uninstall);
-        let inventory = held.inventory.clone();
-        self.session.context.interruptible(self.ledger(held, on_loss).prune()).await?;
-        Ok(self.store.delete_all(&inventory).await?)
     }
 
     /// The node's objects as they are now, with a composition's status. `None` if it was never deployed.
@@ -294,4 +275,8 @@ impl<'a> Tracked<'a> {
             Policy { server_side: strategy != Strategy::Replace, ..self.session.policy(manager, otherwise) };
         Ledger::new(self.session, held, policy, strategy)
     }
+}
+
+fn fresh() -> Result<Held, Diagnostic> {
+    Ok(Held::unsaved(Inventory::new(&random_bytes::<32>()?, Timestamp::now())))
 }

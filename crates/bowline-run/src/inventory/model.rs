@@ -30,6 +30,9 @@ pub(crate) struct Entry {
     pub rank: Rank,
     /// Of what was last applied. `None` while a write may be under way, or after one that may have failed.
     pub applied: Option<Digest>,
+    /// No revision wants it, and it was left so as not to lose data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub spared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +53,7 @@ pub(crate) enum Status {
     Deployed,
     Superseded,
     Failed,
+    Uninstalling,
 }
 
 impl std::fmt::Display for Status {
@@ -104,17 +108,31 @@ impl Inventory {
         });
     }
 
-    /// Marks the latest revision as deployed, and gives those that `most` leaves no room for; 0 keeps all.
-    pub(crate) fn succeed(&mut self, most: usize) -> Vec<u32> {
+    /// Marks the latest revision as deployed.
+    pub(crate) fn succeed(&mut self) {
         for revision in &mut self.revisions {
             revision.status = match revision.status {
                 Status::Pending => Status::Deployed,
-                Status::Deployed => Status::Superseded,
+                Status::Deployed | Status::Uninstalling => Status::Superseded,
                 other => other,
             };
         }
-        let surplus = if most == 0 { 0 } else { self.revisions.len().saturating_sub(most) };
-        self.revisions.drain(..surplus).map(|revision| revision.number).collect()
+    }
+
+    /// Drops and gives the oldest revisions beyond `most`, but never the deployed or the latest one. 0 keeps all.
+    pub(crate) fn trim(&mut self, most: usize) -> Vec<u32> {
+        let count = if most == 0 { 0 } else { self.revisions.len().saturating_sub(most) };
+        let earlier = self.revisions.iter().rev().skip(1).rev();
+        let spare = earlier.filter(|revision| revision.status != Status::Deployed);
+        let surplus: Vec<u32> = spare.map(|revision| revision.number).take(count).collect();
+        self.revisions.retain(|revision| !surplus.contains(&revision.number));
+        surplus
+    }
+
+    /// From here on no revision is deployed, so a run that follows a broken-off `delete` installs afresh.
+    pub(crate) fn retire(&mut self) {
+        let deployed = self.revisions.iter_mut().filter(|revision| revision.status == Status::Deployed);
+        deployed.for_each(|revision| revision.status = Status::Uninstalling);
     }
 
     pub(crate) fn fail(&mut self, description: String) {
@@ -184,7 +202,9 @@ mod tests {
             inventory.begin(Digest::of(""), String::new(), Timestamp::UNIX_EPOCH);
         }
         assert_eq!((inventory.current(), inventory.deployed().unwrap().number), (None, 4));
-        assert_eq!(inventory.succeed(2), [4]);
+        assert_eq!(inventory.clone().trim(1), [5]);
+        inventory.succeed();
+        assert_eq!(inventory.trim(2), [4]);
         let states: Vec<_> =
             inventory.revisions.iter().map(|revision| (revision.number, revision.status)).collect();
         assert_eq!(states, [(5, Status::Failed), (6, Status::Deployed)]);

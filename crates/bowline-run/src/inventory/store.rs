@@ -3,8 +3,9 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_core::{Diagnostic, ErrorClass, Limits};
-use bowline_kube::json::text;
-use bowline_kube::{ApiError, Client, kinds};
+use bowline_kube::json::{label, text};
+use bowline_kube::{ApiError, Client, Collection, kinds};
+use bowline_stack::Node;
 use futures::future::try_join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +18,8 @@ use crate::session::{STACK_LABEL, Session};
 
 const FORMAT: u32 = 1;
 const FORMAT_LABEL: &str = "bowline.dev/format";
+const RECORD_LABEL: &str = "bowline.dev/record";
+const NODE_LABEL: &str = "bowline.dev/node";
 const MANAGER: &str = "bowline";
 
 /// An inventory, and which state of its Secret it was read from.
@@ -25,6 +28,14 @@ pub(super) struct Held {
     pub inventory: Inventory,
     /// The inventory as the cluster has it, with the Secret's version. `None` before the first write.
     pub saved: Option<(Inventory, String)>,
+    /// The data of a write whose outcome is not known.
+    in_flight: Option<Value>,
+}
+
+impl Held {
+    pub(super) fn unsaved(inventory: Inventory) -> Self {
+        Self { inventory, saved: None, in_flight: None }
+    }
 }
 
 pub(super) struct Store<'a> {
@@ -35,7 +46,7 @@ impl Store<'_> {
     pub(super) async fn read(&self) -> Result<Option<Held>, Diagnostic> {
         let Some(secret) = self.get(&self.inventory_name()).await? else { return Ok(None) };
         let inventory: Inventory = unpack(&secret, &self.session.context.limits)?;
-        Ok(Some(Held { saved: Some((inventory.clone(), version_of(&secret))), inventory }))
+        Ok(Some(Held { saved: Some((inventory.clone(), version_of(&secret))), inventory, in_flight: None }))
     }
 
     /// Writes nothing if nothing has changed, and fails if someone else has written since.
@@ -44,31 +55,42 @@ impl Store<'_> {
             return Ok(());
         }
         let mut secret = self.pack(&self.inventory_name(), "inventory", &held.inventory)?;
-        let written = match &held.saved {
-            None => client.create(&kinds::secrets(), &secret, MANAGER).await,
-            Some((_, version)) => {
-                secret["metadata"]["resourceVersion"] = version.as_str().into();
-                client.replace(&kinds::secrets(), &secret, MANAGER).await
+        let mut version = held.saved.as_ref().map(|(_, version)| version.clone());
+        let mut broken_off = held.in_flight.replace(secret["data"].clone());
+        let written = loop {
+            let written = match version {
+                None => client.create(&kinds::secrets(), &secret, MANAGER).await,
+                Some(version) => {
+                    secret["metadata"]["resourceVersion"] = version.into();
+                    client.replace(&kinds::secrets(), &secret, MANAGER).await
+                }
+            };
+            if !written.as_ref().is_err_and(|error| error.is_stale() || error.is_already_exists()) {
+                break written.map_err(|error| self.session.explain_record_error(error))?;
             }
+            // A write of our own looks like someone else's, if its reply was lost or never awaited.
+            let live = self.get(&self.inventory_name()).await?.ok_or_else(overtaken)?;
+            if live["data"] == secret["data"] {
+                break live;
+            }
+            broken_off.take().filter(|data| live["data"] == *data).ok_or_else(overtaken)?;
+            version = Some(version_of(&live));
         };
-        let written = match written {
-            // Our own first try looks the same, if its reply was lost.
-            Err(error) if error.is_stale() || error.is_already_exists() => self
-                .get(&self.inventory_name())
-                .await?
-                .filter(|live| live["data"] == secret["data"])
-                .ok_or_else(overtaken)?,
-            written => written.map_err(|error| self.session.explain_record_error(error))?,
-        };
-        held.saved = Some((held.inventory.clone(), version_of(&written)));
+        (held.saved, held.in_flight) = (Some((held.inventory.clone(), version_of(&written))), None);
         Ok(())
     }
 
     pub(super) async fn payload(&self, revision: u32) -> Result<Payload, Diagnostic> {
-        let name = self.payload_name(revision);
-        let missing =
-            || Diagnostic::new(format!("the Secret {name}, which holds revision {revision}, is missing"));
-        unpack(&self.get(&name).await?.ok_or_else(missing)?, &self.session.context.limits)
+        self.find_payload(revision).await?.ok_or_else(|| {
+            let name = self.payload_name(revision);
+            Diagnostic::new(format!("the Secret {name}, which holds revision {revision}, is missing"))
+                .with_hint("`bowline apply --reapply` writes a new revision")
+        })
+    }
+
+    pub(super) async fn find_payload(&self, revision: u32) -> Result<Option<Payload>, Diagnostic> {
+        let secret = self.get(&self.payload_name(revision)).await?;
+        secret.map(|secret| unpack(&secret, &self.session.context.limits)).transpose()
     }
 
     /// Encodes first, so that a payload which is too large is refused before anything is written.
@@ -94,16 +116,24 @@ impl Store<'_> {
             .map(drop)
     }
 
-    /// The inventory goes last: while it stands, a run that was cut short can be repeated.
-    pub(super) async fn delete_all(&self, inventory: &Inventory) -> Result<(), ApiError> {
-        self.delete_payloads(inventory.revisions.iter().map(|revision| revision.number).collect::<Vec<_>>())
-            .await?;
+    /// Also those that a killed run dropped from the inventory and did not get to delete.
+    pub(super) async fn delete_all_payloads(&self) -> Result<(), ApiError> {
+        let node = self.session.node;
+        let payloads = Collection::new(&kinds::secrets(), Some(&node.namespace))
+            .with_labels(format!("{RECORD_LABEL}=revision,{NODE_LABEL}={}", node.name));
+        let listing = self.client().list_metadata(&payloads).await?;
+        let deletions: Vec<_> =
+            listing.items.iter().map(|item| self.delete(item.name().to_owned())).collect();
+        try_join_all(deletions).await.map(drop)
+    }
+
+    pub(super) async fn delete_inventory(&self) -> Result<(), ApiError> {
         self.delete(self.inventory_name()).await
     }
 
     fn pack(&self, name: &str, role: &str, content: &impl Serialize) -> Result<Value, Diagnostic> {
         let node = self.session.node;
-        let mut labels = json!({"bowline.dev/record": role, "bowline.dev/node": node.name, FORMAT_LABEL: FORMAT.to_string()});
+        let mut labels = json!({RECORD_LABEL: role, NODE_LABEL: node.name, FORMAT_LABEL: FORMAT.to_string()});
         if let Some(mark) = &self.session.orders.stack_mark {
             labels[STACK_LABEL] = mark.as_str().into();
         }
@@ -138,6 +168,12 @@ impl Store<'_> {
     fn client(&self) -> &Client {
         self.session.cluster.client()
     }
+}
+
+pub(super) fn is_record_of(node: &Node, object: &Value) -> bool {
+    object["metadata"]["namespace"] == node.namespace
+        && label(object, RECORD_LABEL).is_some()
+        && label(object, NODE_LABEL) == Some(&node.name)
 }
 
 fn version_of(secret: &Value) -> String {

@@ -60,7 +60,7 @@ impl Work {
     ) -> Result<Realised, Diagnostic> {
         match self {
             Self::Manifests(objects) => {
-                let objects = ledger.put(objects.clone()).await?;
+                let objects = ledger.put(objects.clone(), &[]).await?;
                 session.await_ready(&objects, ledger.selector()).await?;
                 Ok(Realised { objects, status: None })
             }

@@ -37,6 +37,9 @@ spec:
             tcpSocket: {port: 5432}
           volumeMounts:
             - {name: data, mountPath: /data}
+  # Without this the claim outlives `bowline delete`, and the Namespace is kept for its sake.
+  persistentVolumeClaimRetentionPolicy:
+    whenDeleted: Delete
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -1,0 +1,108 @@
+//! Deleting the objects that an inventory lists.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, OnLoss};
+use bowline_kube::kinds::crds;
+use futures::future::try_join_all;
+
+use super::ledger::Ledger;
+use super::model::Rank;
+use super::occupants::first_occupant;
+use crate::events::locked;
+use crate::items::{self, Item};
+
+/// A Namespace or a CRD: other objects need it first, and are lost with it.
+pub(crate) fn is_container(object: &ObjectRef) -> bool {
+    object.is("", "Namespace") || *object == crds().reference(None, &object.name)
+}
+
+/// The last is deleted first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// The Namespace that holds the inventory.
+    Home,
+    Container,
+    Ranked(Rank),
+}
+
+impl Ledger<'_> {
+    /// Deletes what this pass did not want, and leaves the inventory with the rest, unsaved.
+    pub(super) async fn prune(&self) -> Result<(), Diagnostic> {
+        let wanted = locked(&self.wanted).clone();
+        self.remove(|object| !wanted.contains_key(object)).await?;
+        self.held.lock().await.inventory.objects.extend(wanted);
+        Ok(())
+    }
+
+    /// Deletes everything, except a Namespace or a CRD that would take someone else's objects along.
+    pub(super) async fn clear(&self) -> Result<(), Diagnostic> {
+        self.remove(|object| !is_container(object)).await?;
+        let mut occupied = HashSet::new();
+        for container in self.plan_removal(is_container).await?.iter().flat_map(ChangeSet::removals) {
+            let Some(occupant) = first_occupant(self.session, container).await? else { continue };
+            let object = &container.reference;
+            self.session.warn(
+                Diagnostic::new(format!(
+                    "{object} was kept, so as not to lose {occupant}, which is not this node's"
+                ))
+                .with_hint("if nothing else needs it, remove what it holds and run `bowline delete` again"),
+            );
+            occupied.insert(object.clone());
+        }
+        self.spare(occupied.iter()).await;
+        self.remove(|object| is_container(object) && !occupied.contains(object)).await
+    }
+
+    /// One change set for each turn, in the order of deletion.
+    pub(super) async fn plan_removal(
+        &self,
+        is_dropped: impl Fn(&ObjectRef) -> bool,
+    ) -> Result<Vec<ChangeSet>, Diagnostic> {
+        let namespace = &self.session.node.namespace;
+        let mut turns: BTreeMap<Turn, Vec<Item>> = BTreeMap::new();
+        for (object, entry) in &self.held.lock().await.inventory.objects {
+            if !is_dropped(object) || (entry.spared && self.policy.on_loss != OnLoss::Destroy) {
+                continue;
+            }
+            let turn = match is_container(object) {
+                true if object.group.is_empty() && object.name == *namespace => Turn::Home,
+                true => Turn::Container,
+                false => Turn::Ranked(entry.rank.clone()),
+            };
+            turns.entry(turn).or_default().push(Item { source: String::new(), body: entry.stub(object) });
+        }
+        let (cluster, catalog) = (&self.session.cluster, self.session.cluster.catalog());
+        let plan = |stubs: &Vec<Item>| {
+            let listed = items::resolve_stored(&catalog, stubs, namespace);
+            ChangeSet::plan(cluster, Vec::new(), listed, Some(&self.owner), self.policy)
+        };
+        Ok(try_join_all(turns.values().rev().map(plan).collect::<Vec<_>>()).await?)
+    }
+
+    /// An object that is left so as not to lose data stays listed, so that `delete` still finds it.
+    async fn remove(&self, is_dropped: impl Fn(&ObjectRef) -> bool) -> Result<(), Diagnostic> {
+        let mut spared = HashSet::new();
+        for changes in self.plan_removal(&is_dropped).await? {
+            self.count_writes(changes.removals().count());
+            self.session.report_spared(&changes);
+            let protected = changes.spared().iter().filter(|spared| spared.loss.is_some());
+            spared.extend(protected.map(|spared| spared.object.clone()));
+            let applied = self.session.execute(changes, self.policy, None).await?;
+            self.session.until_gone(applied.lingering).await?;
+        }
+        self.spare(spared.iter()).await;
+        let destroys = self.policy.on_loss == OnLoss::Destroy;
+        let listed = &mut self.held.lock().await.inventory.objects;
+        listed.retain(|object, entry| !is_dropped(object) || (entry.spared && !destroys));
+        Ok(())
+    }
+
+    async fn spare(&self, objects: impl Iterator<Item = &ObjectRef>) {
+        let listed = &mut self.held.lock().await.inventory.objects;
+        for object in objects {
+            listed.entry(object.clone()).and_modify(|entry| entry.spared = true);
+        }
+    }
+}
