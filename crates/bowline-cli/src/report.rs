@@ -47,7 +47,7 @@ fn hanging(text: &str, indent: usize, width: usize) -> String {
 }
 
 /// Breaks at spaces only, so that a name or a path can still be copied.
-fn wrapped(line: &str, width: usize) -> Vec<String> {
+pub fn wrapped(line: &str, width: usize) -> Vec<String> {
     let (mut lines, mut current, mut used) = (Vec::new(), String::new(), 0);
     for word in line.split_inclusive(' ') {
         if used > 0 && used + measure_text_width(word.trim_end()) > width {

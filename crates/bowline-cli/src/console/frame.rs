@@ -1,15 +1,17 @@
 //! The live area: totals, and what each running node is waiting for. It never wraps or scrolls.
 
-use console::{Alignment, pad_str, truncate_str};
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use jiff::Timestamp;
 
 use super::state::{Node, State, Status};
 use super::words;
 use crate::output::printable;
-use crate::report::styled;
+use crate::report::{styled, wrapped};
 
 /// Leaves room above for the lines that stay.
 const MAX_NODE_ROWS: usize = 20;
+/// The cause of trouble comes after the names of the object, pod and container, and must not be cut off.
+const ROWS_FOR_TROUBLE: usize = 3;
 
 /// `size` is in columns and rows.
 pub fn render(
@@ -37,7 +39,8 @@ pub fn render(
             lines.push(styled(format!("  and {} more", nodes.len() - index)).dim().to_string());
             break;
         }
-        lines.push(row(node, now, label_width));
+        let room = last_row - lines.len();
+        lines.extend(rows_of(node, now, label_width, width).into_iter().take(room));
         let room = if with_details { last_row - lines.len() } else { 0 };
         lines.extend(
             node.details.iter().take(room).map(|detail| styled(format!("    {detail}")).dim().to_string()),
@@ -65,7 +68,7 @@ fn header(state: &State, now: Timestamp) -> String {
     parts.into_iter().flatten().map(|part| part.to_string()).collect::<Vec<_>>().join(" • ")
 }
 
-fn row(node: &Node, now: Timestamp, label_width: usize) -> String {
+fn rows_of(node: &Node, now: Timestamp, label_width: usize, width: usize) -> Vec<String> {
     let mark = match node.status {
         Status::Planned => styled("⧗").cyan(),
         Status::Retrying => styled("↻").yellow(),
@@ -75,5 +78,10 @@ fn row(node: &Node, now: Timestamp, label_width: usize) -> String {
     let time = node.began.map(|_| words::time(node.elapsed(now))).unwrap_or_default();
     let attempt = if node.attempt > 1 { format!("attempt {}: ", node.attempt) } else { String::new() };
     let label = pad_str(&node.label, label_width, Alignment::Left, Some("…"));
-    format!("{mark} {label} {}  {attempt}{}", styled(format!("{time:>6}")).dim(), node.activity)
+    let start = format!("{mark} {label} {}  ", styled(format!("{time:>6}")).dim());
+    let indent = " ".repeat(measure_text_width(&start));
+    let room = if node.is_stalled { width.saturating_sub(indent.len() + 1) } else { usize::MAX };
+    let starts = std::iter::once(&start).chain(std::iter::repeat(&indent));
+    let texts = wrapped(&format!("{attempt}{}", node.activity), room);
+    starts.zip(texts).take(ROWS_FOR_TROUBLE).map(|(start, text)| format!("{start}{text}")).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bowline::unstable::event::RunStatus;
 use bowline::unstable::text::count;
 use bowline::unstable::{Diagnostic, ErrorClass};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::state::{Node, State, Status};
 use super::words;
@@ -42,11 +42,7 @@ pub fn render(state: &State, level: LogLevel) -> Option<String> {
         closing.extend((!names.is_empty()).then(|| format!("{heading}: {}", shortened(&names, ", "))));
     }
     if status == RunStatus::Succeeded && elapsed >= SHORTEST_WITH_PATH && state.nodes.len() > 1 {
-        let steps: Vec<String> = critical_path(state)
-            .iter()
-            .map(|node| format!("{} {}", node.label, words::time(node.elapsed(ended))))
-            .collect();
-        closing.push(format!("Critical path: {}", shortened(&steps, " → ")));
+        closing.push(path_line(state, ended));
     }
     closing.extend(omissions(state));
     Some(
@@ -122,6 +118,20 @@ fn totals(state: &State) -> String {
         *counts.entry(word).or_default() += 1;
     }
     counts.iter().map(|((_, word), count)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+}
+
+fn path_line(state: &State, ended: Timestamp) -> String {
+    let path = critical_path(state);
+    let step = |node: &&Node| format!("{} {}", node.label, words::time(node.elapsed(ended)));
+    let steps = shortened(&path.iter().map(step).collect::<Vec<_>>(), " → ");
+    // The rest of the time went on waiting for a slot, a budget, a wave or the run's own hooks.
+    let held = path.iter().fold(ended.duration_since(state.began), |rest, node| rest - node.elapsed(ended));
+    let held = if held >= SHORTEST_WITH_PATH {
+        format!(", plus {} held back", words::time(held))
+    } else {
+        String::new()
+    };
+    format!("Critical path: {steps}{held}")
 }
 
 /// From the node that ended last, back through whichever of its needs ended last.

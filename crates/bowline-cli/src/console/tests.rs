@@ -57,7 +57,8 @@ fn the_frame_puts_trouble_first_and_says_what_each_node_waits_for() {
     let state = state(&[("api", &["db"]), ("cache", &[]), ("db", &[])], events);
     insta::assert_snapshot!(strip_ansi_codes(&frame::render(&state, at(65), (80, 24), false).join("\n")), @r"
     apply shop • 0/3 done • 2/32 running • 1m05s
-    ! cache  1m03s  Deployment cache: pod cache-1: container redis: ImagePullBackO…
+    ! cache  1m03s  Deployment cache: pod cache-1: container redis:
+                    ImagePullBackOff: Back-off pulling image
     ▶ db     1m05s  Deployment db: 0 of 1 pods ready
     ");
 }
@@ -83,14 +84,14 @@ fn the_critical_path_follows_the_needs_that_ended_last() {
         (0, started("cache")),
         (2, installed("cache")),
         (7, installed("db")),
-        (7, started("api")),
-        (9, installed("api")),
-        (9, EventKind::RunFinished { status: RunStatus::Succeeded, error: None }),
+        (10, started("api")),
+        (12, installed("api")),
+        (12, EventKind::RunFinished { status: RunStatus::Succeeded, error: None }),
     ];
     let state = state(&[("api", &["cache", "db"]), ("cache", &[]), ("db", &[])], events);
     insta::assert_snapshot!(strip_ansi_codes(summary::render(&state, LogLevel::Info).unwrap().trim()), @r"
-    apply shop succeeded in 9.0s: 3 installed
-    Critical path: db 7.0s → api 2.0s
+    apply shop succeeded in 12.0s: 3 installed
+    Critical path: db 7.0s → api 2.0s, plus 3.0s held back
     ");
 }
 
@@ -109,7 +110,8 @@ fn a_log_tells_of_trouble_at_once_and_of_plain_waiting_now_and_then() {
 
 #[test]
 fn a_log_passes_over_the_objects_that_only_serve_a_charts_hooks() {
-    let hook = |name: &str| EventKind::HookStarted { node: id("db"), hook: name.into(), stage: "s".into() };
+    let hook =
+        |name: &str| EventKind::HookStarted { node: Some(id("db")), hook: name.into(), stage: "s".into() };
     let deleted = |kind: &str| EventKind::ObjectChanged {
         node: id("db"),
         object: serde_json::from_value(json!({"group": "", "kind": kind, "name": "x"})).unwrap(),
