@@ -2,4 +2,23 @@
 
 mod support;
 
+mod access;
+mod api_faults;
+mod clusters;
+mod compositions;
+mod crds;
+mod example_definitions;
+mod example_stacks;
+mod failing_early;
 mod first_run;
+mod helm;
+mod manifests;
+mod offline;
+mod ordering;
+mod outputs;
+mod platform;
+mod protection;
+mod refusals;
+mod revisions;
+mod secrets;
+mod stack_hooks;

@@ -11,7 +11,7 @@ use bowline_core::Limits;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Helm, Run, Running, TestCluster, programs};
+use super::{Helm, Run, Running, TestCluster, at_rest, programs};
 
 /// What scripts in tests may call. Nothing else is on `PATH`, and so no `helm`.
 const TOOLS: [&str; 12] =
@@ -114,6 +114,21 @@ impl TestStack {
         self.file(&format!("{name}/templates/all.yaml"), documents.join("\n---\n") + "\n")
     }
 
+    /// Writes a gzipped tar file. The names are not checked.
+    pub fn archive(&self, path: &str, files: &[(&str, &[u8])]) -> &Self {
+        let mut archive =
+            tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (name, content) in files {
+            let mut header = tar::Header::new_gnu();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_size(content.len() as u64);
+            header.set_mode(0o644);
+            header.set_cksum();
+            archive.append(&header, *content).unwrap();
+        }
+        self.file(path, archive.into_inner().unwrap().finish().unwrap())
+    }
+
     /// Arguments are split at spaces, here and below.
     pub fn run(&self, arguments: &str) -> Run {
         self.start(&mut self.command(arguments)).finish()
@@ -208,5 +223,30 @@ impl TestStack {
         };
         let revisions: BTreeMap<u32, String> = self.list("Secret").iter().filter_map(revision).collect();
         revisions.into_values().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// For a stack whose one release, `app`, installs the chart `./app`.
+impl TestStack {
+    /// Gives the release these keys, such as `set: {colour: blue}`.
+    pub fn app(&self, keys: &str) -> &Self {
+        self.releases(&[&format!("name: app, chart: ./app, {keys}")])
+    }
+
+    /// Applies with these flags, and asserts success and the outcomes.
+    #[track_caller]
+    pub fn applies(&self, flags: &str, outcomes: &str) -> Run {
+        let run = self.run_json(&format!("apply {flags}")).succeeds();
+        assert_eq!(run.outcomes(), outcomes, "{run}");
+        run
+    }
+
+    /// Applies, and asserts that each node is unchanged and that nothing in the namespace was written.
+    #[track_caller]
+    pub fn is_left_alone(&self) {
+        let before = at_rest(|| self.versions());
+        let run = self.run_json("apply").succeeds();
+        assert!(run.outcomes().split(", ").all(|outcome| outcome.contains(" unchanged ")), "{run}");
+        assert_eq!(self.versions(), before);
     }
 }
