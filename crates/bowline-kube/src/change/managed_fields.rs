@@ -50,7 +50,7 @@ pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<
     let (outdated, mut entries): (Vec<Value>, Vec<Value>) = items(&live["metadata"]["managedFields"])
         .iter()
         .cloned()
-        .partition(|entry| is_entry(entry, manager, "Update") || is_former(entry));
+        .partition(|entry| is_outdated(live, entry, manager) || is_former(entry));
     let mut applied = match entries.iter().position(|entry| is_entry(entry, manager, "Apply")) {
         Some(index) if !outdated.is_empty() => entries.remove(index),
         _ => outdated.last()?.clone(),
