@@ -15,7 +15,7 @@ fn git(home: &Home, arguments: &str) -> String {
     home.run("git", &arguments.split(' ').collect::<Vec<_>>()).trim().to_owned()
 }
 
-fn commit(home: &Home) -> String {
+pub fn commit(home: &Home) -> String {
     git(home, "init -q -b main");
     git(home, "add -A");
     git(home, "commit -q -m change");

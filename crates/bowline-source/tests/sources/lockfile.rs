@@ -21,7 +21,8 @@ async fn the_file_is_sorted_and_holds_no_credentials() {
     let server = Server::files_behind_password(home.path("site"));
     let private = format!("http://me:HUSH@{}", server.host);
     let values = vec![format!("{private}/values.yaml?token=HUSH"), "local.yaml".to_owned()];
-    let request = LockRequest { charts: vec![home.request("shop/web", "^1")], values, update: false };
+    let request =
+        LockRequest { charts: vec![home.request("shop/web", "^1")], values, ..LockRequest::default() };
     assert_eq!(relock(&home.with_shop(&private), &request).await, ["added", "added"]);
 
     let (url, chart) = (&server.url, Digest::of(std::fs::read(home.path("site/web-1.0.0.tgz")).unwrap()));
@@ -92,7 +93,8 @@ async fn other_content_under_a_pin_is_an_error() {
     let server = Server::files(home.path("site"));
     let (options, values) = (home.with_shop(&server.url), format!("{}/values.yaml", server.url));
     let charts = vec![home.request("shop/web", "1.0.0")];
-    let request = LockRequest { charts, values: vec![values.clone()], update: true };
+    let request =
+        LockRequest { charts, values: vec![values.clone()], update: true, ..LockRequest::default() };
     relock(&options, &request).await;
     home.publish("web", &["1.0.0"], "second");
     home.write("site/values.yaml", "a: 2");

@@ -5,6 +5,7 @@ mod faults;
 mod git;
 mod local;
 mod lockfile;
+mod manifests;
 mod registry;
 mod repository;
 mod secrets;

@@ -44,20 +44,25 @@ impl Scalar {
         match program.check(declarations) {
             Ok(result) => Some(Self::Computed(Expression { program, place: field.place(), result })),
             Err(errors) => {
-                errors.into_iter().for_each(|error| field.error_within(error.offset, explained(error, text)));
+                report(field, text, errors);
                 None
             }
         }
     }
 }
 
-/// `outputs.cert-manager` reads as a subtraction, whose right side is then unknown.
-fn explained(error: Located<TypeError>, source: &str) -> Diagnostic {
-    let follows_dash = source.get(..error.offset).is_some_and(|before| before.ends_with('-'));
-    match error.error {
-        TypeError::UnknownVariable { .. } if follows_dash => Diagnostic::from(error)
-            .with_hint(r#"a name with `-` in it goes in brackets, as in `outputs["cert-manager"]`"#),
-        _ => error.into(),
+/// `outputs.cert-manager` reads as a subtraction whose right side is unknown, which explains any other error.
+fn report(field: Field<'_>, source: &str, mut errors: Vec<Located<TypeError>>) {
+    let splits_name = |error: &Located<TypeError>| {
+        matches!(error.error, TypeError::UnknownVariable { .. })
+            && source.get(..error.offset).is_some_and(|before| before.ends_with('-'))
+    };
+    match errors.iter().position(splits_name).map(|index| errors.swap_remove(index)) {
+        Some(error) => {
+            let hint = r#"a name with `-` in it goes in brackets, as in `outputs["cert-manager"]`"#;
+            field.error_within(error.offset, Diagnostic::from(error).with_hint(hint));
+        }
+        None => errors.into_iter().for_each(|error| field.error_within(error.offset, error)),
     }
 }
 

@@ -4,12 +4,12 @@ mod defaults;
 mod discover;
 mod error;
 mod field;
+mod findings;
 mod hooks;
 mod names;
 mod node;
 pub(crate) mod paths;
 mod stack_file;
-mod strangers;
 mod yaml;
 
 use std::io;
@@ -27,9 +27,9 @@ use self::discover::{Folder, RELEASE_FILE};
 pub(crate) use self::error::FileError;
 use self::field::File;
 pub(crate) use self::field::{Block, Field, FromField};
+use self::findings::{Finding, Look};
 pub use self::names::check_release_name;
 use self::stack_file::Contents;
-use self::strangers::Stranger;
 use crate::place::Source;
 use crate::problems::{did_you_mean, quoted_list};
 use crate::{Flags, Given, Origin, Plan, Problems, Settings, StackInfo, Variables, settings};
@@ -106,7 +106,7 @@ impl Diagnose for LoadError {
 pub fn load(tree: &dyn FileTree, request: &Request<'_>) -> Result<Stack, Problems> {
     let profile = settings::chosen_profile(request.flags, request.variables);
     let contents = Contents::new(request.command, request.limits, profile);
-    let mut loader = Loader { tree, request, contents, strangers: Vec::new(), problems: Problems::default() };
+    let mut loader = Loader { tree, request, contents, findings: Vec::new(), problems: Problems::default() };
     loader.walk();
     loader.finish()
 }
@@ -123,7 +123,7 @@ struct Loader<'a> {
     tree: &'a dyn FileTree,
     request: &'a Request<'a>,
     contents: Contents,
-    strangers: Vec<Stranger>,
+    findings: Vec<Finding>,
     problems: Problems,
 }
 
@@ -154,7 +154,7 @@ impl Loader<'_> {
             if let Some(name) = folder.near_miss(expected) {
                 let mut problems = Problems::default();
                 problems.warn(LoadError::Misnamed { file: self.shown(&path.join(name)), expected });
-                self.hold_back(&path.join(name), false, problems);
+                self.hold_back(&path.join(name), Look::Unknown, problems);
             }
         }
         if folder.has_file(STACK_FILE) {
@@ -162,7 +162,7 @@ impl Loader<'_> {
                 let inherited = Rc::make_mut(inherited);
                 self.contents.read_stack(&file, is_root, &mut inherited.defaults);
                 inherited.lenient = file.lenient.get();
-                self.close(&path.join(STACK_FILE), &file);
+                self.hold_back(&path.join(STACK_FILE), Look::of(&file), file.problems.take());
             }
         } else if is_root {
             self.problems.error(LoadError::NoStackFile(self.shown(path)));
@@ -176,14 +176,15 @@ impl Loader<'_> {
                 Some(top) => self.contents.read_release(&file, top, &inherited.defaults),
                 None => file.problems.borrow_mut().error(LoadError::EmptyRelease { file: self.shown(&path) }),
             }
-            self.close(&path, &file);
+            self.hold_back(&path, Look::of(&file), file.problems.take());
         }
         true
     }
 
     fn open(&mut self, folder: &Path, name: &str, lenient: bool) -> Option<File> {
         let parsed = self.parse(folder, name);
-        let file = parsed.map_err(|error| self.hold_back(&folder.join(name), false, error.into())).ok()?;
+        let file =
+            parsed.map_err(|error| self.hold_back(&folder.join(name), Look::Unknown, error.into())).ok()?;
         file.lenient.set(lenient);
         if let Some(position) = file.document.surplus {
             file.problems.borrow_mut().warn(file.source.place(position).blame(FileError::SurplusDocument));
@@ -191,22 +192,11 @@ impl Loader<'_> {
         Some(file)
     }
 
-    fn close(&mut self, path: &Path, file: &File) {
-        let is_kubernetes_object = strangers::is_kubernetes_object(file);
-        if is_kubernetes_object || file.top().is_none() {
-            self.hold_back(path, is_kubernetes_object, file.problems.take());
-        } else {
-            self.problems.add_file(file.problems.take());
+    fn hold_back(&mut self, path: &Path, look: Look, problems: Problems) {
+        if problems != Problems::default() {
+            let look = if path == Path::new(STACK_FILE) { Look::StackFile } else { look };
+            self.findings.push(Finding { path: paths::join(self.request.root, path), look, problems });
         }
-    }
-
-    /// Keeps the problems of a file that may turn out to be a manifest, which the root file never does.
-    fn hold_back(&mut self, path: &Path, is_kubernetes_object: bool, problems: Problems) {
-        if path == Path::new(STACK_FILE) {
-            return self.problems.add_file(problems);
-        }
-        let path = paths::join(self.request.root, path);
-        self.strangers.push(Stranger { path, is_kubernetes_object, problems });
     }
 
     fn parse(&self, folder: &Path, name: &str) -> Result<File, Diagnostic> {
@@ -240,9 +230,9 @@ impl Loader<'_> {
     }
 
     fn finish(mut self) -> Result<Stack, Problems> {
-        for stranger in std::mem::take(&mut self.strangers) {
-            if !stranger.is_manifest(&self.contents.declarations) {
-                self.problems.add_file(stranger.problems);
+        for finding in std::mem::take(&mut self.findings) {
+            if !finding.is_manifest(&self.contents.declarations) {
+                self.problems.add_file(finding.problems);
             }
         }
         let profile = self.active_profile();

@@ -18,7 +18,7 @@ pub(super) enum SelectError {
     #[error("no node is declared in or below `{0}`")]
     UnusedPath(String),
     #[error("`{node}` needs `{}`, which is not selected", need.id)]
-    MissingNeed { node: NodeId, need: Need, in_selected_cluster: bool },
+    MissingNeed { node: NodeId, need: Box<Need>, in_selected_cluster: bool },
     #[error("the stack has no nodes")]
     EmptyStack,
     #[error("the selection is empty")]

@@ -207,7 +207,7 @@ impl<'a> Selection<'a> {
             for need in node.needs.iter().filter(|need| !need.only_orders()) {
                 if let Some(missing) = self.left_out(need) {
                     let in_selected_cluster = self.selector.covers_cluster_of(&self.plan.nodes[missing]);
-                    let (node, need) = (node.id.clone(), need.clone());
+                    let (node, need) = (node.id.clone(), Box::new(need.clone()));
                     self.problems.error(SelectError::MissingNeed { node, need, in_selected_cluster });
                 }
             }

@@ -48,7 +48,7 @@ repositories: {bitnami: charts.example.com}
     error: stack.yaml:11:5: an entry of `releases` has no `name`
     error: stack.yaml:11:12: `chart` is empty
     error: stack.yaml:12:5: unknown key `colour` in an entry of `releases`
-      hint: the keys here are `name`, `chart`, `chartVersion`, `needs`, `wave`, `critical`, `parallelismGroup`, `cluster`, `namespace`, `values`, `set`, `tags`, `apply`, `delete`, `verify`, `hooks`
+      hint: the keys here are `name`, `cluster`, `namespace`, `values`, `set`, `tags`, `apply`, `delete`, `verify`, `chart`, `chartVersion`, `inputs`, `outputs`, `needs`, `wave`, `critical`, `parallelismGroup`, `hooks`
     error: stack.yaml:15:5: unknown key `releases` in `unused`
       hint: the keys here are `defaults`, `hooks`, `runner`, `cli`
     error: stack.yaml:16:34: `timeout` must be longer than zero, but is `0s`
@@ -133,24 +133,6 @@ fn what_has_no_effect_only_warns_in_a_stack_for_torque() {
       hint: every stack.yaml below the root is part of the same stack
     warning: a/stack.yaml:1:1: `name` counts only in the stack's root file
       hint: every stack.yaml below the root is part of the same stack
-    ");
-}
-
-#[test]
-fn later_features_are_refused_under_any_version() {
-    let root = "\
-apiVersion: torque.dev/v1
-manifests: []
-compositions: []
-releases:
-  - {name: a, chart: c, inputs: {}, outputs: {}, apply: {readyWhen: []}}
-";
-    assert_snapshot!(stack(root).messages(), @r"
-    error: stack.yaml:2:1: `manifests` is not supported by this version of bowline
-    error: stack.yaml:3:1: `compositions` is not supported by this version of bowline
-    error: stack.yaml:5:25: `inputs` is not supported by this version of bowline
-    error: stack.yaml:5:37: `outputs` is not supported by this version of bowline
-    error: stack.yaml:5:58: `readyWhen` is not supported by this version of bowline
     ");
 }
 

@@ -2,8 +2,10 @@
 
 mod corpus;
 mod errors;
+mod expressions;
 mod fuzz;
 mod infer;
+mod kinds;
 mod merging;
 mod plan;
 mod schedule;

@@ -111,10 +111,11 @@ fn a_selection_that_cannot_run_says_why() {
       hint: the path is relative to the stack's root
     error: the selection is empty
       note: no file that changed in `main...HEAD` belongs to a node
+      hint: there is nothing to do for this range; without --git-range every node is checked, and only those that differ are written
     error: `db` names several nodes
       hint: write one of `default/a/db`, `default/b/db`
-    error: the stack has no releases
-      hint: list them under `releases`, or give each a release.yaml
+    error: the stack has no nodes
+      hint: list them under `releases`, `manifests` or `compositions`
     ");
     assert_eq!(select(&twins, |selector| selector.releases = list(&["b/db"])), "db: explicit:release:b/db\n");
 }

@@ -1,0 +1,52 @@
+//! The problems of each file, held back until every node is known. Only then does it show whether a file with
+//! the name of a stack file is really a manifest, as in Flux repositories it often is.
+
+use std::path::PathBuf;
+
+use super::field::File;
+use super::stack_file::is_own_api;
+use crate::plan::Declaration;
+use crate::{NodeKind, Problems};
+
+pub(super) struct Finding {
+    /// Absolute.
+    pub path: PathBuf,
+    pub look: Look,
+    /// What is wrong with it as a stack file.
+    pub problems: Problems,
+}
+
+/// What a file seems to be.
+#[derive(Clone, Copy)]
+pub(super) enum Look {
+    StackFile,
+    KubernetesObject,
+    /// It is empty, or was not read.
+    Unknown,
+}
+
+impl Look {
+    pub fn of(file: &File) -> Self {
+        let Some(top) = file.top() else { return Self::Unknown };
+        match top.peek("apiVersion").and_then(|field| field.scalar()) {
+            Some(version) if !is_own_api(version) && top.peek("kind").is_some() => Self::KubernetesObject,
+            _ => Self::StackFile,
+        }
+    }
+}
+
+impl Finding {
+    pub fn is_manifest(&self, declarations: &[Declaration]) -> bool {
+        let mut sources = declarations.iter().filter_map(|Declaration { node, .. }| match &node.kind {
+            NodeKind::Manifests(manifests) => Some((&node.dir, manifests.path.local.as_ref()?)),
+            _ => None,
+        });
+        match self.look {
+            Look::StackFile => false,
+            // A kustomization may take objects from any folder.
+            Look::KubernetesObject => sources.next().is_some(),
+            // It could be a broken stack file, so it passes only in a folder that is given over to manifests.
+            Look::Unknown => sources.any(|(dir, path)| self.path.starts_with(path) && !dir.starts_with(path)),
+        }
+    }
+}
