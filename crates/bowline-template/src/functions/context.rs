@@ -21,11 +21,6 @@ pub trait Host {
         TimeZone::UTC
     }
 
-    /// An address of the host with this name. `None` unless the user has allowed charts to query DNS.
-    fn resolve(&self, _name: &str) -> Result<Option<std::net::IpAddr>, Diagnostic> {
-        Ok(None)
-    }
-
     /// The object, or for an empty name the list object. `None` if there is no such object or no cluster.
     fn lookup(&self, _query: Lookup<'_>) -> Result<Option<serde_json::Value>, Diagnostic> {
         Ok(None)
@@ -120,10 +115,6 @@ impl<'a> Context<'a> {
 
     pub fn time_zone(&self) -> TimeZone {
         self.host.time_zone()
-    }
-
-    pub fn resolve(&self, name: &str) -> Result<Option<std::net::IpAddr>, Diagnostic> {
-        self.host.resolve(name)
     }
 
     pub fn lookup(&self, query: Lookup<'_>) -> Result<Option<serde_json::Value>, Diagnostic> {

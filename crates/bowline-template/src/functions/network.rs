@@ -11,10 +11,8 @@ use crate::value::{Map, Str, Value};
 pub static FUNCTIONS: &[Function] = &[
     Function::new("urlParse", &[Text], parse),
     Function::new("urlJoin", &[Dict], join),
-    Function::new("getHostByName", &[Text], |cx, args| {
-        let address = cx.resolve(&args.str(0).to_text())?;
-        Ok(address.map(|address| address.to_string()).unwrap_or_default().into())
-    }),
+    // As in Helm without `--enable-dns`: a chart could send values out in the names that it asks for.
+    Function::new("getHostByName", &[Text], |_, _| Ok("".into())),
 ];
 
 /// The punctuation that each part of a URL holds without escaping, besides `-._~`.
