@@ -22,7 +22,7 @@ pub enum PlanError {
     #[error("{object} exists and belongs to {}", .owner.as_deref().unwrap_or("no node"))]
     Foreign { object: ObjectRef, owner: Option<String> },
     #[error("{verb} {object} would lose {loss}")]
-    Loses { verb: &'static str, object: ObjectRef, loss: Loss },
+    Loses { verb: &'static str, object: Box<ObjectRef>, loss: Loss },
 }
 
 impl Diagnose for PlanError {
@@ -117,7 +117,7 @@ impl ChangeSet {
         if let Some(live) = &step.live {
             match (loss_on_update(object, live, desired), policy.on_loss) {
                 (Some(loss), OnLoss::Refuse) => {
-                    return Err(PlanError::Loses { verb: "updating", object: object.clone(), loss });
+                    return Err(PlanError::Loses { verb: "updating", object: object.clone().into(), loss });
                 }
                 (Some(loss), OnLoss::Spare) => {
                     self.spared.push(Spared { object: object.clone(), loss: Some(loss) });
@@ -151,7 +151,9 @@ impl ChangeSet {
         };
         match (loss, policy.on_loss) {
             _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
-            (Some(loss), OnLoss::Refuse) => return Err(PlanError::Loses { verb: "deleting", object, loss }),
+            (Some(loss), OnLoss::Refuse) => {
+                return Err(PlanError::Loses { verb: "deleting", object: object.into(), loss });
+            }
             (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
             (loss, _) => self.removals.push(Removal { object: stored.live(live), loss }),
         }

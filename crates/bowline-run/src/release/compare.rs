@@ -70,24 +70,29 @@ fn decoded(text: &str) -> Option<String> {
 
 /// A file with one generated password in it can still change elsewhere.
 fn same_text(stored: &str, fresh: &str, other: &str) -> bool {
-    let [stored, fresh, other]: [Vec<&str>; 3] = [stored, fresh, other].map(|text| text.lines().collect());
-    if stored.len() == fresh.len() && fresh.len() == other.len() {
-        return stored
+    let [stored, fresh, other] = [stored, fresh, other].map(lines_with_whole_pem_bodies);
+    stored.len() == fresh.len()
+        && fresh.len() == other.len()
+        && stored
             .iter()
             .zip(&fresh)
             .zip(&other)
-            .all(|((stored, fresh), other)| same_line(stored, fresh, other));
-    }
-    // Generated keys and certificates vary in their number of lines; the rest must be there, and no more.
-    let is_pem_body =
+            .all(|((stored, fresh), other)| same_line(stored, fresh, other))
+}
+
+/// A key or certificate is generated as a whole. It varies in length, and the lines that two of bowline's have in
+/// common need not be in one of Helm's.
+fn lines_with_whole_pem_bodies(text: &str) -> Vec<String> {
+    let is_base64 =
         |line: &str| line.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
-    let rest = |lines: &[&str]| {
-        lines.iter().filter(|line| !is_pem_body(line)).copied().collect::<Vec<_>>().join("\n")
-    };
-    let [stored, fresh, other] = [rest(&stored), rest(&fresh), rest(&other)];
-    stored.lines().count() == fresh.lines().count()
-        && fresh.lines().count() == other.lines().count()
-        && same_text(&stored, &fresh, &other)
+    let (mut lines, mut rest) = (Vec::new(), text.lines().peekable());
+    while let Some(line) = rest.next() {
+        lines.push(line.to_owned());
+        if line.contains("-----BEGIN ") {
+            lines.push(std::iter::from_fn(|| rest.next_if(|line| is_base64(line))).map(str::trim).collect());
+        }
+    }
+    lines
 }
 
 /// Checks what comes before and after the generated part. Two random words often share a character at
@@ -134,6 +139,10 @@ mod tests {
     fn a_key_may_vary_in_length_but_not_gain_neighbours() {
         let pem = |body: &str| format!("-----BEGIN KEY-----\n{body}\n-----END KEY-----\n");
         assert!(same_text(&pem("AAAA\nBB=="), &pem("CCCC"), &pem("DDDD\nEEEE\nFF==")));
+        assert!(same_text(&pem("AAAA\nBBBB"), &pem("CCCC\nDDDD"), &pem("CCCC\nEEEE")));
+        let [old, fresh, other] =
+            [("AAAA", "x"), ("BBBB", "y"), ("BBBB", "z")].map(|(body, password)| pem(body) + password);
+        assert!(!same_text(&old, &fresh, &other));
         assert!(!same_text(&pem("AAAA\nmode: old"), &pem("CCCC"), &pem("DDDD")));
     }
 }

@@ -27,6 +27,18 @@ impl Content {
             })
     }
 
+    /// Only for comparing. Helm 3 drops the blank lines at the end of a document and Helm 4 keeps them, which
+    /// shows in a last value written with `|+`.
+    pub(super) fn trimmed<'h>(
+        manifest: &str,
+        hooks: impl Iterator<Item = &'h Hook>,
+        limits: &Limits,
+    ) -> Result<Self, Diagnostic> {
+        let mut documents = split_manifest(manifest, limits)?;
+        documents.iter_mut().for_each(|document| document.text.truncate(document.text.trim_end().len()));
+        Self::parse(&documents, hooks, limits)
+    }
+
     fn parse<'h>(
         documents: &[Document],
         hooks: impl Iterator<Item = &'h Hook>,

@@ -118,8 +118,7 @@ impl Drafter<'_> {
                     original: fingerprint.as_ref().map(|known| Arc::new(known.answers.clone())),
                     was_upgrade: !likely_occasion(current).is_install,
                 };
-                if let Some(answers) = self.confirm(current, fingerprint.as_ref(), &content, live, blindfold)
-                {
+                if let Some(answers) = self.confirm(current, fingerprint.as_ref(), live, blindfold) {
                     return Ok((answers, Ok(Desired { content, revision: None })));
                 }
             }
@@ -156,30 +155,33 @@ impl Drafter<'_> {
         &self,
         current: &Stored,
         fingerprint: Option<&Fingerprint>,
-        stored: &Content,
         live: &LiveCluster,
         blindfold: Blindfold,
     ) -> Option<Answers> {
         let as_then = live.wearing(blindfold);
         let Some(fingerprint) = fingerprint else {
             let occasion = likely_occasion(current);
-            return self
-                .reproduce(stored, live, occasion)
-                .or_else(|| self.reproduce(stored, &as_then, occasion));
+            // The likelier view first, since a mismatch costs several renders.
+            let views = if occasion.is_install { [&as_then, live] } else { [live, &as_then] };
+            return views.into_iter().find_map(|view| self.reproduce(current, view, occasion));
         };
         // A post-renderer reads files of its own, which no digest covers.
         if self.inputs.post_renderer.is_none() && fingerprint.answers.hold_in(&as_then) {
             return Some(fingerprint.answers.clone());
         }
-        self.reproduce(stored, &as_then, fingerprint.rendered_as)
+        self.reproduce(current, &as_then, fingerprint.rendered_as)
     }
 
-    fn reproduce(&self, stored: &Content, live: &LiveCluster, occasion: Occasion) -> Option<Answers> {
+    fn reproduce(&self, current: &Stored, live: &LiveCluster, occasion: Occasion) -> Option<Answers> {
+        let (record, limits) = (&current.record, &self.context.limits);
+        let hooks = record.hooks.iter().map(|recorded| &recorded.hook);
+        let stored = &Content::trimmed(&record.manifest, hooks, limits).ok()?;
         let recorder = Recorder::new(live.clone());
         let attempt = |shift| {
             let rendered =
                 render_shifted(self.context, self.inputs, occasion, recorder.clone(), shift).ok()?;
-            Some((Content::of_render(&rendered, &self.context.limits).ok()?, rendered.generated))
+            let content = Content::trimmed(&rendered.manifest(), rendered.hooks.iter(), limits).ok()?;
+            Some((content, rendered.generated))
         };
         let (fresh, generated) = attempt(SignedDuration::ZERO)?;
         // Two renders can agree by chance in part of a generated value, so a mismatch gets a few more.
