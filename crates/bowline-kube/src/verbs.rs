@@ -209,6 +209,20 @@ impl Client {
         self.fetch(format!("{verb} {}", resource.reference(namespace, name)), request).await
     }
 
+    /// A merge patch whose fields belong to `manager`, and not to the one that the user agent implies.
+    pub(crate) async fn merge_as(
+        &self,
+        manager: &str,
+        resource: &Resource,
+        object: &bowline_core::ObjectRef,
+        patch: &Value,
+    ) -> Result<(), ApiError> {
+        let path = resource.object_path(object.namespace.as_deref(), &object.name);
+        let (verb, request) =
+            patch_request(format!("{path}?fieldManager={}", escaped(manager)), Patch::Merge(patch));
+        self.send(format!("{verb} {object}"), request).await.map(drop)
+    }
+
     pub async fn patch_status(
         &self,
         resource: &Resource,

@@ -11,6 +11,8 @@ use crate::verbs::{Effect, Patch};
 
 /// A controller may update an object's status between each read and write.
 const MAX_STALE_READS: usize = 8;
+/// No node's manager, since that one's next apply would drop the mark of adoption.
+const ADOPTION_MANAGER: &str = "bowline-adoption";
 
 impl Step {
     /// Gives the object as the server has it afterwards.
@@ -21,7 +23,7 @@ impl Step {
             // Before the write, so that the object is never the node's without being protected.
             let mut mark = json!({"metadata": {"annotations": Owner::erasure()}});
             mark["metadata"]["annotations"][ADOPTED] = "true".into();
-            cluster.client().patch(resource, namespace, name, Patch::Merge(&mark)).await?;
+            cluster.client().merge_as(ADOPTION_MANAGER, resource, reference, &mark).await?;
         }
         let mut reread = None;
         let mut stale_reads = 0;
