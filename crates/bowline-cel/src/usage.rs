@@ -12,6 +12,8 @@ pub struct Reference {
     pub variable: String,
     /// The fields and literal string keys that follow, up to the first step of another sort.
     pub path: Vec<String>,
+    /// How many steps of `path` come before the first that allows for absence, by `?` or `has`.
+    pub required: usize,
     pub offset: usize,
 }
 
@@ -42,10 +44,11 @@ pub(crate) fn references(root: &Expr) -> Vec<Reference> {
 }
 
 fn collect_references<'a>(expr: &'a Expr, bound: &mut Vec<&'a str>, found: &mut Vec<Reference>) {
-    let mut path = Vec::new();
+    let (mut path, mut required) = (Vec::new(), 0);
     let mut base = expr;
-    while let Some((operand, step)) = static_step(base) {
+    while let Some((operand, step, is_optional)) = static_step(base) {
         path.push(step.to_owned());
+        required = if is_optional { 0 } else { required + 1 };
         base = operand;
     }
     if let Kind::Variable { name, global } = &base.kind
@@ -53,7 +56,7 @@ fn collect_references<'a>(expr: &'a Expr, bound: &mut Vec<&'a str>, found: &mut 
         && type_named(name).is_none()
     {
         path.reverse();
-        found.push(Reference { variable: name.clone(), path, offset: base.offset });
+        found.push(Reference { variable: name.clone(), path, required, offset: base.offset });
     }
     base.for_each_child(|child, names| {
         bound.extend(names.iter().map(String::as_str));
@@ -62,10 +65,11 @@ fn collect_references<'a>(expr: &'a Expr, bound: &mut Vec<&'a str>, found: &mut 
     });
 }
 
-fn static_step(expr: &Expr) -> Option<(&Expr, &str)> {
+fn static_step(expr: &Expr) -> Option<(&Expr, &str, bool)> {
     match &expr.kind {
-        Kind::Select { operand, field, .. } | Kind::Has { operand, field } => Some((operand, field)),
-        Kind::Index { operand, key, .. } => Some((operand, key.as_text()?)),
+        Kind::Select { operand, field, optional } => Some((operand, field, *optional)),
+        Kind::Has { operand, field } => Some((operand, field, true)),
+        Kind::Index { operand, key, optional } => Some((operand, key.as_text()?, *optional)),
         _ => None,
     }
 }

@@ -61,6 +61,7 @@ impl Outliner<'_> {
         stack_crds: &SchemaSet,
         keeps_crds: bool,
     ) -> Result<Outline, Errors> {
+        self.context.library.check_references(self.context, node).await?;
         match &node.kind {
             NodeKind::Release(_) => self.release(node, keeps_crds).await,
             NodeKind::Manifests(manifests) => self.manifests(node, manifests, keeps_crds).await,

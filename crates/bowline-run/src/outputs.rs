@@ -132,7 +132,7 @@ impl Wiring<'_> {
             .nodes()
             .iter()
             .flat_map(|other| &other.references)
-            .filter(|reference| reference.producer == node.id);
+            .filter(|reference| reference.producer == node.id && !reference.is_optional);
         let awaited: BTreeSet<&String> =
             node.outputs.keys().chain(readers.filter_map(|reference| reference.output.as_ref())).collect();
         loop {

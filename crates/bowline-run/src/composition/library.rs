@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_compose::{BuiltinSchemas, Definition, Schemas};
-use bowline_core::{Diagnostic, Location, text};
-use bowline_stack::{Composition, NodeKind, Plan, SourcePath};
+use bowline_core::{Diagnostic, Location, NodeId, text};
+use bowline_stack::{Composition, Node, NodeKind, Plan, SourcePath};
 use futures::future::{join_all, try_join_all};
 use tokio::sync::OnceCell;
 
@@ -20,6 +20,8 @@ type Loaded = (DefinitionFile, Definition);
 pub struct Library {
     /// The paths and addresses of all definitions in the stack.
     references: BTreeSet<String>,
+    /// That of each composition's own definition.
+    by_node: HashMap<NodeId, String>,
     loaded: Mutex<HashMap<String, Arc<OnceCell<Result<Loaded, Errors>>>>>,
 }
 
@@ -35,11 +37,52 @@ impl Library {
             }
             _ => Vec::new(),
         });
-        Self { references: sources.map(reference_of).collect(), loaded: Mutex::default() }
+        let by_node = plan.nodes().iter().filter_map(|node| match &node.kind {
+            NodeKind::Composition(composition) => {
+                Some((node.id.clone(), reference_of(&composition.definition)))
+            }
+            _ => None,
+        });
+        Self {
+            references: sources.map(reference_of).collect(),
+            by_node: by_node.collect(),
+            loaded: Mutex::default(),
+        }
     }
 
     pub fn references(&self) -> impl Iterator<Item = &str> {
         self.references.iter().map(String::as_str)
+    }
+
+    /// Checks that each output which the node reads of a composition is a field of that one's status.
+    pub(crate) async fn check_references(&self, context: &Context, node: &Node) -> Result<(), Errors> {
+        let mut errors = Vec::new();
+        for reference in &node.references {
+            let (Some(output), Some(source)) = (&reference.output, self.by_node.get(&reference.producer))
+            else {
+                continue;
+            };
+            // A definition's errors are for its own node to report.
+            let Ok((_, definition)) = self.load(context, source).await else { continue };
+            let declared =
+                definition.document()["spec"]["schema"]["status"].as_object().into_iter().flatten();
+            let fields: BTreeSet<&str> =
+                declared.map(|(name, _)| name.as_str()).chain(["conditions", "state"]).collect();
+            if !fields.contains(output.as_str()) {
+                let hint = text::closest(output, fields.iter().copied()).map_or_else(
+                    || {
+                        format!(
+                            "its outputs are the fields of its status: {}",
+                            Vec::from_iter(fields.clone()).join(", ")
+                        )
+                    },
+                    |field| format!("did you mean `{field}`?"),
+                );
+                let error = Diagnostic::new(format!("`{}` has no output `{output}`", reference.producer));
+                errors.push(error.with_location(reference.place.location()).with_hint(hint));
+            }
+        }
+        if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
     }
 
     /// The composition's definition, those under its `uses`, and those of other nodes whose kinds they lack.

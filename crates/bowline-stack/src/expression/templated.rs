@@ -33,6 +33,9 @@ pub struct Reference {
     /// None where the name is computed, or all outputs are read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Whether the expression allows for the output's absence, by `?` or `has`.
+    #[serde(skip)]
+    pub is_optional: bool,
     #[serde(skip)]
     pub place: Place,
 }
@@ -41,6 +44,7 @@ pub struct Reference {
 pub(crate) struct Mention {
     pub node: String,
     pub output: Option<String>,
+    pub is_optional: bool,
     pub place: Place,
 }
 
@@ -87,8 +91,8 @@ impl Templated {
         self.mentions().into_iter().filter_map(|mention| self.resolved(mention)).collect()
     }
 
-    fn resolved(&self, Mention { node, output, place }: Mention) -> Option<Reference> {
-        Some(Reference { producer: self.producers.get(&node)?.clone(), output, place })
+    fn resolved(&self, Mention { node, output, is_optional, place }: Mention) -> Option<Reference> {
+        Some(Reference { producer: self.producers.get(&node)?.clone(), output, is_optional, place })
     }
 
     pub(crate) fn mentions(&self) -> Vec<Mention> {
@@ -173,9 +177,18 @@ impl Templated {
 
 impl Expression {
     fn mentions(&self) -> impl Iterator<Item = Mention> {
-        self.program.references().into_iter().filter_map(|reference| {
+        let references = self.program.references();
+        let guards = references.iter().filter(|reference| reference.required < 2);
+        let guarded: Vec<Vec<String>> = guards.filter_map(|it| Some(it.path.get(..2)?.to_vec())).collect();
+        references.into_iter().filter_map(move |reference| {
+            let is_optional = guarded.iter().any(|output| reference.path.starts_with(output));
             let mut path = reference.path.into_iter();
-            Some(Mention { node: path.next()?, output: path.next(), place: self.place_at(reference.offset) })
+            Some(Mention {
+                node: path.next()?,
+                output: path.next(),
+                is_optional,
+                place: self.place_at(reference.offset),
+            })
         })
     }
 }

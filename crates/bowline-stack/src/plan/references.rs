@@ -57,6 +57,7 @@ pub(super) fn resolve(
         need.references.push(Reference {
             producer: producer.id.clone(),
             output: mention.output,
+            is_optional: mention.is_optional,
             place: mention.place,
         });
     }
