@@ -74,7 +74,7 @@ pub(crate) fn bug(error: tokio::task::JoinError) -> Diagnostic {
 
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Diagnostic> {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
+    getrandom::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
     Ok(bytes)
 }
 
