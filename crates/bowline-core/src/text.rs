@@ -45,6 +45,23 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, candidate)| candidate)
 }
 
+/// A note on what pasted text brings along and YAML trips over, if it is on or just before the line of an error.
+///
+/// `text_of` gives a line by its number. A broken line often shows as an error on the next.
+pub fn paste_damage<'a>(line: usize, text_of: impl Fn(usize) -> Option<&'a str>) -> Option<String> {
+    const FALSE_SPACES: [char; 6] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{3000}', '\u{feff}'];
+    const COLUMNS_SEARCHED: usize = 500;
+    [line, line.saturating_sub(1)].into_iter().find_map(|line| {
+        let text = text_of(line)?;
+        if text.starts_with("```") {
+            return Some(format!("line {line} is a Markdown code fence, which is not YAML"));
+        }
+        let (found, column) = text.chars().zip(1..=COLUMNS_SEARCHED).find(|(c, _)| FALSE_SPACES.contains(c))?;
+        let code = u32::from(found);
+        Some(format!("line {line} has the invisible character U+{code:04X} in column {column}, which is not a space to YAML"))
+    })
+}
+
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -61,6 +78,18 @@ mod tests {
         assert_eq!(decode(b"\xfe\xff\0a\0\xe9").unwrap(), "aé");
         assert_eq!(decode(b"a\nb\xe9\n"), Err(NotText { line: 2 }));
         assert_eq!(decode(b"\xff\xfea\0b"), Err(NotText { line: 1 }));
+    }
+
+    #[test]
+    fn paste_damage_is_found_on_the_line_or_the_one_before() {
+        let note = |line| {
+            paste_damage(line, |number| {
+                ["```yaml", "a:\u{a0}1", "b: 2", "c: 3"].get(number.checked_sub(1)?).copied()
+            })
+        };
+        assert_eq!(note(1).unwrap(), "line 1 is a Markdown code fence, which is not YAML");
+        assert!(note(3).unwrap().starts_with("line 2 has the invisible character U+00A0 in column 3"));
+        assert_eq!(note(4), None);
     }
 
     #[test]

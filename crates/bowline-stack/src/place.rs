@@ -3,13 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, Location, text};
 
 /// A longer line is generated text, and quoting it would bury the message.
 const MAX_EXCERPT_BYTES: usize = 500;
-
-/// Text that is pasted from a web page or a chat brings these along, and YAML takes them for letters.
-const FALSE_SPACES: [char; 6] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{3000}', '\u{feff}'];
 
 /// The text of one file, under the name that messages give it.
 pub(crate) struct Source {
@@ -80,20 +77,8 @@ impl Place {
     /// Points a problem at this place, with a note on any character nearby that cannot be seen.
     pub(crate) fn blame(&self, problem: impl Into<Diagnostic>) -> Diagnostic {
         let problem = problem.into().with_location(self.location());
-        // A broken line often shows as an error on the next.
-        let found = [self.position.line, self.position.line.saturating_sub(1)].into_iter().find_map(|line| {
-            let text = self.source.line(line)?.chars().take(MAX_EXCERPT_BYTES);
-            text.zip(1..)
-                .find(|(c, _)| FALSE_SPACES.contains(c))
-                .map(|(c, column)| (line, column, u32::from(c)))
-        });
-        match found {
-            Some((line, column, code)) => problem.with_note(format!(
-                "line {line} has the invisible character U+{code:04X} in column {column}, \
-                 which is not a space to YAML"
-            )),
-            None => problem,
-        }
+        let damage = text::paste_damage(self.position.line, |line| self.source.line(line));
+        damage.into_iter().fold(problem, Diagnostic::with_note)
     }
 }
 

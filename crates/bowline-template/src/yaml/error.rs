@@ -1,5 +1,6 @@
 //! What can be wrong with a YAML text, and where.
 
+use bowline_core::text::paste_damage;
 use bowline_core::{Diagnose, Diagnostic, LimitExceeded, Location};
 
 use super::source::is_break;
@@ -62,9 +63,12 @@ impl Fault {
         let before = &text[..text.floor_char_boundary(offset)];
         let line_start = before.rfind(ends_line).map_or(0, |at| at + 1);
         let line = text[line_start..].split(ends_line).next().unwrap_or_default();
+        let number = 1 + before.matches(ends_line).count();
         Error {
             problem,
-            line: 1 + before.matches(ends_line).count(),
+            line: number,
+            note: paste_damage(number, |number| text.split(ends_line).nth(number.checked_sub(1)?))
+                .map(Into::into),
             column: 1 + before[line_start..].chars().count(),
             excerpt: excerpt(line),
         }
@@ -85,11 +89,12 @@ pub struct Error {
     line: usize,
     column: usize,
     excerpt: Option<String>,
+    note: Option<Box<str>>,
 }
 
 impl Error {
     pub(super) fn on_line(problem: Problem, line: usize) -> Self {
-        Self { problem, line, column: 1, excerpt: None }
+        Self { problem, line, column: 1, excerpt: None, note: None }
     }
 
     /// Counted from 1.
@@ -136,6 +141,10 @@ impl Error {
 }
 
 impl Diagnose for Error {
+    fn notes(&self) -> Vec<String> {
+        self.note.iter().map(ToString::to_string).collect()
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match &self.problem {
             Problem::Limit(limit) => return limit.hint(),
