@@ -45,6 +45,8 @@ pub(crate) struct Standing {
     pub losses: Vec<(ObjectRef, String)>,
 }
 
+type ReadyRule<'a> = Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>;
+
 pub(crate) struct Session<'a> {
     pub context: &'a Context,
     pub node: &'a Node,
@@ -54,7 +56,7 @@ pub(crate) struct Session<'a> {
     /// For each wait.
     pub timeout: Duration,
     pub orders: Orders,
-    ready_rule: Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>,
+    ready_rule: ReadyRule<'a>,
     on_holdup: Box<dyn Fn(Holdup) + Send + Sync + 'a>,
 }
 

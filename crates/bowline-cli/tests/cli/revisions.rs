@@ -144,6 +144,37 @@ fn an_interrupt_closes_the_record_and_a_kill_needs_a_takeover() {
 }
 
 #[test]
+fn a_pending_record_that_nobody_has_touched_for_long_is_taken_over() {
+    let stack = TestStack::new("abandoned");
+    stack.chart("app", &[SETTINGS]).app("");
+    stack.put(&format!(
+        "{{apiVersion: v1, kind: Secret, type: helm.sh/release.v1, stringData: {{release: {}}}, metadata: {{
+            name: sh.helm.release.v1.app.v1,
+            labels: {{owner: helm, name: app, status: pending-install, version: '1', createdAt: '1000'}}}}}}",
+        // {"name":"app","version":1,"info":{"status":"pending-install"}}
+        "eyJuYW1lIjoiYXBwIiwidmVyc2lvbiI6MSwiaW5mbyI6eyJzdGF0dXMiOiJwZW5kaW5nLWluc3RhbGwifX0="
+    ));
+    stack.applies("", "app installed 2");
+    assert_eq!(stack.revisions("app"), "1 failed, 2 deployed");
+}
+
+#[test]
+fn the_replicas_that_an_autoscaler_chose_are_neither_drift_nor_undone() {
+    let stack = TestStack::new("autoscaled");
+    let autoscaler = "
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}";
+    let web = WEB.replacen("spec:", "spec:\n  replicas: 1", 1);
+    stack.chart("app", &[&web, autoscaler]).app("").applies("", "app installed 1");
+    stack.patch("Deployment", "web", json!({"spec": {"replicas": 3}}));
+    stack.applies("", "app unchanged 1");
+    stack.app("set: {delay: 1ms}").applies("", "app upgraded 2");
+    assert_eq!(stack.get("Deployment", "web")["spec"]["replicas"], 3);
+}
+
+#[test]
 fn a_post_renderer_counts_as_an_input() {
     let stack = TestStack::new("post-render");
     stack.chart("app", &[SETTINGS]).app("apply: {postRenderer: {command: [./paint]}}");

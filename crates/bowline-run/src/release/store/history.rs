@@ -63,7 +63,8 @@ impl History {
     /// The latest revision, if it is deployed. Any other state is work to do.
     pub(crate) fn current(&self) -> Option<&Stored> {
         self.latest().filter(|latest| {
-            latest.record.info.status == Status::Deployed && latest.record.version + 1 == self.next_revision()
+            latest.record.info.status == Status::Deployed
+                && Some(&latest.record.version) == self.revisions().last()
         })
     }
 
