@@ -356,3 +356,56 @@ fn an_autoscaler_decides_the_replicas_of_its_workload() {
     stack.edit("App.yaml", "web:1", "web:2").applies("", "app upgraded 2");
     assert_eq!(stack.get("Deployment", "web")["spec"]["replicas"], 2);
 }
+
+#[test]
+fn an_interrupted_run_fails_its_revision_and_an_overtaken_one_undoes_nothing() {
+    let stack = TestStack::new("direct-overlap");
+    stack.definition("App", "spec: {gate: string}", &[
+        "id: gate, externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${schema.spec.gate}'}}",
+        &resource("own", &settings("after-${gate.data.id}", "")),
+    ]);
+    let with =
+        |gate: &str| stack.nodes(&[&format!("name: app, definition: App.yaml, spec: {{gate: {gate}}}")]);
+    let held_up = || {
+        let mut running = stack.start(&mut with("shut").command("apply --log-level debug"));
+        running.wait_for("does not exist");
+        running
+    };
+    let interrupted = held_up();
+    interrupted.signal(Signal::INT);
+    assert_eq!((interrupted.finish().code, stack.history("app").as_str()), (Some(130), "1 failed"));
+
+    let overtaken = held_up();
+    stack.put(&settings("open", "id: open"));
+    with("open").applies("", "app installed 3");
+    stack.put(&settings("shut", "id: shut"));
+    overtaken.finish().fails_with(&["another run has written this node's inventory"]);
+    assert_eq!(stack.names("ConfigMap"), "after-open open shut");
+
+    stack.patch(
+        "Secret",
+        "bowline.inventory.app",
+        json!({"metadata": {"labels": {"bowline.dev/format": "2"}}}),
+    );
+    for command in ["apply", "delete"] {
+        stack.run(command).fails_with(&["a newer bowline wrote the Secret bowline.inventory.app"]);
+    }
+}
+
+#[test]
+fn nested_collections_cannot_multiply_without_bound() {
+    let stack = TestStack::offline("direct-bounded");
+    for (kind, member) in [("Outer", "Middle"), ("Middle", "Inner")] {
+        let instance = format!(
+            "{{apiVersion: kro.run/v1alpha1, kind: {member}, metadata: {{name: 'i${{string(i)}}'}}}}"
+        );
+        stack.definition(
+            kind,
+            "",
+            &[&format!("forEach: [{{i: '${{lists.range(1000)}}'}}], {}", resource("all", &instance))],
+        );
+    }
+    stack.definition("Inner", "", &[&resource("own", &settings("own", ""))]);
+    stack.nodes(&["name: app, definition: Outer.yaml, uses: [Middle.yaml, Inner.yaml]"]);
+    stack.run("validate").fails_with(&["objects in a composition", "BOWLINE_LIMIT_COMPOSITION_SIZE"]);
+}

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::definitions::{crd, deployment, namespace, settings};
+use crate::support::definitions::{crd, deployment, namespace, resource, settings};
 use crate::support::documents::CLAIM;
 use crate::support::{Proxy, TestStack, Verdict, eventually, find_program};
 
@@ -285,8 +285,29 @@ fn a_secrets_value_reaches_no_message() {
     ]);
     let failure = stack.run_json("apply --continue-on-error").fails_with(&["stringData.pin"]);
     assert_eq!(failure.outcomes(), "all failed, app failed");
+    stack.file("all.yaml", secret("plain", &format!("{VALUE}: [")));
+    assert!(!stack.run("validate").fails_with(&["all.yaml:1:"]).stderr.contains(VALUE));
+    stack.file("all.yaml", secret("plain", VALUE));
     let commands = ["history all", "history app", "plan", "explain all", "explain app"];
     for run in commands.map(|command| stack.run_json(command)).into_iter().chain([failure]) {
         assert!(!run.to_string().contains(VALUE), "{run}");
+    }
+}
+
+#[test]
+fn rights_to_one_namespace_are_enough_for_manifests_and_compositions() {
+    let stack = TestStack::new("few-rights");
+    stack.put(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: few-rights},
+          roleRef: {kind: ClusterRole, name: admin}, subjects: [{kind: User, name: few-rights}]}",
+    );
+    let mut config: Value =
+        serde_json::from_slice(&std::fs::read(stack.cluster().kubeconfig()).unwrap()).unwrap();
+    config["users"][0]["user"]["as"] = "few-rights".into();
+    stack.file("user.yaml", config.to_string()).file("all.yaml", deployment("plain", "web", "0s"));
+    stack.definition("App", "", &[&resource("web", &deployment("composed", "web", "0s"))]);
+    stack.nodes(&["name: all, path: all.yaml", "name: app, definition: App.yaml"]);
+    for (command, summary) in [("apply", "2 installed"), ("apply", "2 unchanged"), ("delete", "2 deleted")] {
+        stack.run(&format!("{command} -k user.yaml")).succeeds().prints(summary);
     }
 }

@@ -64,7 +64,8 @@ pub fn validate_definitions(
         };
         instances += 1;
         let found =
-            check_instance(&Graphs([graph].into_iter().chain(&graphs).cloned().collect()), &object).err();
+            check_instance(&Graphs([graph].into_iter().chain(&graphs).cloned().collect()), &object, limits)
+                .err();
         errors.extend(found.into_iter().flatten().map(|error| error.or_location(&place)));
     }
     if errors.is_empty() {
@@ -74,7 +75,7 @@ pub fn validate_definitions(
     }
 }
 
-fn check_instance(graphs: &Graphs, object: &Value) -> Result<(), Vec<Diagnostic>> {
+fn check_instance(graphs: &Graphs, object: &Value, limits: &Limits) -> Result<(), Vec<Diagnostic>> {
     let admitted = graphs.root().definition().spec().admit(&object["spec"], None, &[]);
     let metadata = &object["metadata"];
     let instance = Instance {
@@ -86,5 +87,5 @@ fn check_instance(graphs: &Graphs, object: &Value) -> Result<(), Vec<Diagnostic>
         metadata: metadata.as_object().cloned().unwrap_or_default(),
         ..Instance::default()
     };
-    preview_all(graphs, &instance).map(drop)
+    preview_all(graphs, &instance, *limits).map(drop)
 }

@@ -51,6 +51,9 @@ enum Progress {
 type Running<'a> = FuturesUnordered<BoxFuture<'a, (usize, Result<Observed, Diagnostic>)>>;
 
 struct State<'a> {
+    graph: &'a Arc<Graph>,
+    instance: &'a Instance,
+    ranks: &'a [Rank],
     evaluation: Evaluation,
     progress: Vec<Progress>,
     running: Running<'a>,
@@ -68,12 +71,15 @@ impl Pass<'_> {
         async move {
             let ranks = ranks_within(graph, &rank);
             let mut state = State {
+                graph,
+                instance: &instance,
+                ranks: &ranks,
                 evaluation: Evaluation::new(graph.clone(), &instance),
                 progress: ranks.iter().map(|_| Progress::NotStarted(None)).collect(),
                 running: Running::new(),
                 rereading: Running::new(),
             };
-            let Err(error) = self.advance(graph, &instance, &ranks, &mut state).await else {
+            let Err(error) = self.advance(&mut state).await else {
                 return self.finish(state);
             };
             if let Some(ledger) = self.ledger {
@@ -86,13 +92,8 @@ impl Pass<'_> {
     }
 
     /// Returns once no resource is running, and none can start.
-    async fn advance<'p>(
-        &'p self,
-        graph: &'p Arc<Graph>,
-        instance: &'p Instance,
-        ranks: &'p [Rank],
-        state: &mut State<'p>,
-    ) -> Result<(), Diagnostic> {
+    async fn advance<'p>(&'p self, state: &mut State<'p>) -> Result<(), Diagnostic> {
+        let State { graph, instance, .. } = *state;
         let within = |resource: usize, error: Diagnostic| {
             let (definition, name) = (graph.definition(), &instance.name);
             let resource = &definition.resources()[resource];
@@ -100,7 +101,7 @@ impl Pass<'_> {
         };
         let mut last_progress = Instant::now();
         loop {
-            self.start_what_can(graph, instance, ranks, state)?;
+            self.start_what_can(state)?;
             let lacks_value = self.ledger.is_some()
                 && state.rereading.is_empty()
                 && state.awaiting_values().next().is_some();
@@ -116,13 +117,8 @@ impl Pass<'_> {
         }
     }
 
-    fn start_what_can<'p>(
-        &'p self,
-        graph: &'p Arc<Graph>,
-        instance: &'p Instance,
-        ranks: &'p [Rank],
-        state: &mut State<'p>,
-    ) -> Result<(), Diagnostic> {
+    fn start_what_can<'p>(&'p self, state: &mut State<'p>) -> Result<(), Diagnostic> {
+        let State { graph, instance, ranks, .. } = *state;
         for &resource in graph.dag().order() {
             if !matches!(state.progress[resource], Progress::NotStarted(_)) {
                 continue;

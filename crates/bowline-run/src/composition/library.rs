@@ -15,6 +15,7 @@ use crate::faults::Errors;
 use crate::inventory::payload::DefinitionFile;
 
 type Loaded = (DefinitionFile, Definition);
+type LoadedOnce = OnceCell<Result<Loaded, Errors>>;
 
 #[derive(Default)]
 pub struct Library {
@@ -22,7 +23,7 @@ pub struct Library {
     references: BTreeSet<String>,
     /// That of each composition's own definition.
     by_node: HashMap<NodeId, String>,
-    loaded: Mutex<HashMap<String, Arc<OnceCell<Result<Loaded, Errors>>>>>,
+    loaded: Mutex<HashMap<String, Arc<LoadedOnce>>>,
 }
 
 fn reference_of(source: &SourcePath) -> String {

@@ -80,7 +80,8 @@ impl Composition {
 
     /// The objects that are sure to be applied and are named already, and whether there can be no others.
     pub(crate) async fn foresee(&self, session: &Session<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
-        let sketch = outline::preview_all(&self.graphs, &self.instance).map_err(merged)?;
+        let sketch =
+            outline::preview_all(&self.graphs, &self.instance, session.context.limits).map_err(merged)?;
         let (catalog, namespace) = (session.cluster.catalog(), &session.node.namespace);
         let kinds = Kinds::new(&catalog, sketch.objects.iter().map(|planned| &planned.rendered.object));
         let certain = sketch.objects.iter().filter(|planned| planned.is_certain);

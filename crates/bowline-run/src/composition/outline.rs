@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, Limit, Limits, Location};
 use bowline_kube::object::is_crd;
 use bowline_stack::{Node, NodeKind};
 
@@ -21,6 +21,9 @@ pub(crate) struct Sketch {
     /// In the order of application, with nested instances expanded.
     pub objects: Vec<Planned>,
     pub warnings: Vec<Diagnostic>,
+    /// Of objects and nested instances.
+    size: usize,
+    limits: Limits,
 }
 
 pub(crate) struct Planned {
@@ -56,17 +59,23 @@ pub(crate) async fn sketch(
         None => Default::default(),
     };
     let (stack_crds, instance) = (stack_crds.clone(), Instance { unknown, ..recipe.instance(node) });
+    let limits = context.limits;
     let work = move || {
         let graphs = compile_all(&definitions, &(stack_crds, live));
-        Ok(graphs.and_then(|graphs| preview_all(&Graphs(graphs), &instance)))
+        Ok(graphs.and_then(|graphs| preview_all(&Graphs(graphs), &instance, limits)))
     };
     Ok(context.compute(work).await??)
 }
 
-pub(super) fn preview_all(graphs: &Graphs, instance: &Instance) -> Result<Sketch, Vec<Diagnostic>> {
+pub(super) fn preview_all(
+    graphs: &Graphs,
+    instance: &Instance,
+    limits: Limits,
+) -> Result<Sketch, Vec<Diagnostic>> {
     let mut sketch = Sketch {
-        objects: Vec::new(),
         warnings: graphs.0.iter().flat_map(|graph| graph.warnings()).cloned().collect(),
+        limits,
+        ..Sketch::default()
     };
     sketch.add(
         graphs,
@@ -105,6 +114,10 @@ impl Sketch {
         outer: &Frame,
     ) -> Result<(), Vec<Diagnostic>> {
         let (seen, ranks) = (preview(graph, instance)?, ranks_within(graph, &outer.rank));
+        self.size += seen.objects.len();
+        let too_large =
+            |error| vec![Diagnostic::from(error).with_location(graphs.root().definition().location())];
+        self.limits.check(Limit::CompositionSize, self.size).map_err(too_large)?;
         let in_doubt = seen
             .deferred
             .iter()

@@ -27,7 +27,10 @@ pub(super) async fn first_occupant(
     let (resources, namespace) = if container.reference.is("", "Namespace") {
         (namespaced_kinds(session).await?, Some(container.reference.name.as_str()))
     } else {
-        (served_by(&container.state).into_iter().take(1).collect(), None)
+        // The catalog has a kind's preferred version first, which spares a warning about an old one.
+        let (catalog, versions) = (session.cluster.catalog(), served_by(&container.state));
+        let known = versions.iter().flat_map(|version| catalog.of_kind(&version.kind));
+        (known.filter(|known| versions.contains(known)).chain(&versions).take(1).cloned().collect(), None)
     };
     let lists: Vec<_> = resources.iter().map(|resource| list(session, resource, namespace)).collect();
     let mut owners = Owners { session, read: HashMap::new() };
