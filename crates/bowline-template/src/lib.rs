@@ -11,10 +11,10 @@ pub mod functions;
 pub mod json;
 mod pki;
 pub mod regexp;
-mod time;
-mod toml;
 mod set;
 mod syntax;
+mod time;
+mod toml;
 pub mod value;
 pub mod yaml;
 

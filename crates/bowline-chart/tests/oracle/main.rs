@@ -1,9 +1,9 @@
 //! Compares bowline's rendering with that of the pinned Helm 4.2.0.
 
-mod corpus;
 mod codecs;
-mod functions;
 mod collections;
+mod corpus;
+mod functions;
 mod harness;
 mod language;
 mod manifest;

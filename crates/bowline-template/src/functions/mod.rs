@@ -1,33 +1,33 @@
 //! The functions that templates call. Each family has a module with a table, listed in `FAMILIES`.
 
+mod builtins;
 mod casing;
 mod cast;
 mod certificates;
 mod codecs;
-mod context;
-mod builtins;
 mod comparison;
+mod context;
+mod crypto;
+mod dates;
+mod decimal;
 mod dicts;
 mod flow;
 mod lists;
 mod lookup;
-mod merge;
-mod reflection;
-pub(crate) mod values_methods;
-mod crypto;
-mod dates;
-mod decimal;
 mod math;
+mod merge;
 mod network;
 mod paths;
 mod patterns;
 mod prose;
 mod radix;
 mod random;
+mod reflection;
 mod runes;
 mod signature;
 mod strings;
 mod time_objects;
+pub(crate) mod values_methods;
 mod versions;
 
 use std::sync::LazyLock;
