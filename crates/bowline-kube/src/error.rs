@@ -27,6 +27,7 @@ struct Details {
 #[serde(default)]
 struct Cause {
     reason: String,
+    field: String,
 }
 
 impl Status {
@@ -45,6 +46,12 @@ impl Status {
 
     fn has_cause(&self, reason: &str) -> bool {
         self.details.causes.iter().any(|cause| cause.reason == reason)
+    }
+
+    /// The paths of the fields whose value has the wrong type.
+    pub(crate) fn mistyped_fields(&self) -> Vec<&str> {
+        let mistyped = self.details.causes.iter().filter(|cause| cause.reason == "FieldValueTypeInvalid");
+        mistyped.map(|cause| cause.field.as_str()).collect()
     }
 
     /// Whether server-side apply would take a field that another manager set.

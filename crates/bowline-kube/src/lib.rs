@@ -10,6 +10,7 @@ mod discovery;
 mod error;
 pub mod json;
 pub mod kinds;
+mod nulls;
 pub mod object;
 mod readiness;
 mod resource;

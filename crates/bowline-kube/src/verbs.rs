@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, Request};
 use crate::error::{ApiError, Fault};
+use crate::nulls::without_nulls_at;
 use crate::resource::{Collection, Resource, escaped};
 use crate::snapshot::Snapshot;
 
@@ -199,6 +200,25 @@ impl Client {
     }
 
     pub async fn patch(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        name: &str,
+        patch: Patch<'_>,
+    ) -> Result<Value, ApiError> {
+        let result = self.patch_once(resource, namespace, name, patch).await;
+        if let Patch::Apply { object, manager, force, dry_run } = patch
+            && let Some(status) = result.as_ref().err().and_then(ApiError::status)
+            && let Some(object) = &without_nulls_at(object, &status.mistyped_fields())
+        {
+            return self
+                .patch_once(resource, namespace, name, Patch::Apply { object, manager, force, dry_run })
+                .await;
+        }
+        result
+    }
+
+    async fn patch_once(
         &self,
         resource: &Resource,
         namespace: Option<&str>,

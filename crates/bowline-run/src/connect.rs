@@ -8,7 +8,7 @@ use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
 use bowline_stack::{Node, Plan};
 use futures::future::BoxFuture;
 use serde_json::json;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 use tokio::time::Instant;
 
 use crate::composition::SchemaCache;
@@ -54,6 +54,7 @@ pub(crate) struct Connection {
     pub schemas: SchemaCache,
     last_change: Mutex<Option<Instant>>,
     namespaces: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
+    shared_objects: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Clusters {
@@ -130,6 +131,7 @@ impl Clusters {
             schemas: SchemaCache::default(),
             last_change: Mutex::default(),
             namespaces: Mutex::default(),
+            shared_objects: Mutex::default(),
         }))
     }
 }
@@ -157,6 +159,17 @@ impl Connection {
 
     pub(crate) fn last_change(&self) -> Option<Instant> {
         *locked(&self.last_change)
+    }
+
+    /// Waits until no other node is at work on the shared objects of these names. They are taken in order, so two
+    /// nodes cannot wait for each other.
+    pub(crate) async fn take_turn(&self, names: BTreeSet<&str>) -> Vec<OwnedMutexGuard<()>> {
+        let mut held = Vec::new();
+        for name in names {
+            let turn = locked(&self.shared_objects).entry(name.to_owned()).or_default().clone();
+            held.push(turn.lock_owned().await);
+        }
+        held
     }
 
     /// Creates the namespace unless it exists. Says whether this call made it.

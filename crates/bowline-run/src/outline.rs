@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use bowline_compose::SchemaSet;
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::Catalog;
 use bowline_kube::object::{Kinds, is_crd};
-use bowline_stack::{Footprint, Manifests, Node, NodeKind};
+use bowline_stack::{Footprint, Manifests, Node, NodeKind, Strategy};
 use serde_json::Value;
 
+use crate::claims::claimed;
 use crate::connect::Clusters;
 use crate::context::Context;
 use crate::faults::Errors;
@@ -26,6 +27,10 @@ pub(crate) struct Outline {
     /// A fault that is no error if something goes before the node, since that may put it right.
     pub doubt: Option<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
+    /// The objects that it would own. Empty offline.
+    pub claims: Vec<ObjectRef>,
+    /// Whether it may render differently once the nodes before it have run.
+    pub is_tentative: bool,
     /// For a release that reads no outputs, and was drafted against its cluster.
     pub draft: Option<Box<Draft>>,
     crds: Vec<Value>,
@@ -74,8 +79,15 @@ impl Outliner<'_> {
                     sketch.objects.iter().map(|planned| &planned.rendered.object),
                     [""; 0],
                 );
+                let certain = sketch.objects.iter().filter(|planned| planned.is_certain);
                 Ok(Outline {
                     footprint,
+                    claims: claims_of(
+                        node,
+                        catalog.as_deref(),
+                        certain.map(|planned| &planned.rendered.object),
+                    ),
+                    is_tentative: false,
                     doubt: unserved(catalog.as_deref(), &sketch.first_objects(), &[])?,
                     warnings: sketch.warnings,
                     draft: None,
@@ -103,8 +115,11 @@ impl Outliner<'_> {
             Ok(desired) => unserved(catalog.as_deref(), &desired.content.objects, &draft.crds)?,
         };
         let crds = crds_among(draft.objects().filter(|_| keeps_crds));
+        let manifest = draft.desired.iter().flat_map(|desired| items::bodies(&desired.content.objects));
         Ok(Outline {
             footprint: draft.footprint(),
+            claims: claims_of(node, catalog.as_deref(), manifest),
+            is_tentative: is_deferred || draft.answers.may_improve(),
             doubt,
             warnings: Vec::new(),
             crds,
@@ -122,6 +137,12 @@ impl Outliner<'_> {
         let catalog = self.session(node).await?.map(|session| session.cluster.catalog());
         Ok(Outline {
             footprint: Footprint::new(&node.namespace, items::bodies(&objects), [""; 0]),
+            claims: claims_of(
+                node,
+                catalog.as_deref().filter(|_| manifests.strategy != Strategy::SkipIfExists),
+                items::bodies(&objects),
+            ),
+            is_tentative: false,
             doubt: unserved(catalog.as_deref(), &objects, &[])?,
             warnings: Vec::new(),
             draft: None,
@@ -133,6 +154,16 @@ impl Outliner<'_> {
         let Some(clusters) = self.clusters else { return Ok(None) };
         Ok(Some(Session::new(self.context, node, clusters.of(node).await?, node.apply.timeout)))
     }
+}
+
+/// A node that may take others' objects is expected to share some with their present owner.
+fn claims_of<'v>(
+    node: &Node,
+    catalog: Option<&Catalog>,
+    objects: impl Iterator<Item = &'v Value> + Clone,
+) -> Vec<ObjectRef> {
+    let catalog = catalog.filter(|_| !node.apply.take_ownership);
+    catalog.map(|catalog| claimed(catalog, objects, &node.namespace)).unwrap_or_default()
 }
 
 fn crds_among<'v>(objects: impl Iterator<Item = &'v Value>) -> Vec<Value> {

@@ -6,12 +6,12 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_stack::{Footprint, Node, NodeKind, Plan, Problems, Stack};
 
+use crate::claims::Claims;
 use crate::faults::Faults;
 use crate::inventory::Tracked;
-use crate::outline::Outliner;
+use crate::outline::{Outline, Outliner};
 use crate::outputs::Wiring;
 use crate::release::Release;
-use crate::release::draft::Draft;
 use crate::run::Loss;
 use crate::select::{Selection, for_each};
 use crate::session::Session;
@@ -19,8 +19,8 @@ use crate::session::Session;
 /// What the checks found out about one node.
 pub(crate) struct Finding {
     footprint: Footprint,
-    doubt: Option<Diagnostic>,
-    pub draft: Option<Box<Draft>>,
+    /// For `apply`.
+    pub outline: Option<Outline>,
     /// What deleting it would destroy.
     pub losses: Vec<Loss>,
 }
@@ -55,9 +55,8 @@ impl Checks<'_> {
             for (node, outline) in self.outliner.outline(new).await {
                 let Some(outline) = faults.keep(&node.id, outline) else { continue };
                 let finding = Finding {
-                    footprint: outline.footprint,
-                    doubt: outline.doubt,
-                    draft: outline.draft,
+                    footprint: outline.footprint.clone(),
+                    outline: Some(outline),
                     losses: Vec::new(),
                 };
                 findings.insert(node.id.clone(), finding);
@@ -84,13 +83,13 @@ impl Checks<'_> {
         let losses =
             standing.losses.into_iter().map(|(object, what)| Loss { node: node.id.clone(), object, what });
         let footprint = Footprint::new(&node.namespace, &standing.objects, &standing.probes);
-        Ok(Finding { footprint, doubt: None, draft: None, losses: losses.collect() })
+        Ok(Finding { footprint, outline: None, losses: losses.collect() })
     }
 
     /// Only now that the edges are known can it be told whether anything goes before a node.
     async fn judge(&self, plan: &Plan, findings: &HashMap<NodeId, Finding>) -> Result<(), Problems> {
         let first_wave = plan.nodes().iter().map(|node| node.effective_wave).min().unwrap_or_default();
-        let mut faults = Faults::default();
+        let (mut faults, mut claims) = (Faults::default(), Claims::default());
         for node in plan.nodes() {
             let has_hooks =
                 [&node.hooks, &plan.stack().hooks].iter().any(|hooks| !hooks.pre_apply.is_empty());
@@ -98,10 +97,14 @@ impl Checks<'_> {
                 || !node.references.is_empty()
                 || node.effective_wave > first_wave
                 || has_hooks;
-            if let Some(doubt) =
-                findings.get(&node.id).and_then(|finding| finding.doubt.clone()).filter(|_| !may_wait)
-            {
+            let Some(outline) = findings.get(&node.id).and_then(|finding| finding.outline.as_ref()) else {
+                continue;
+            };
+            if let Some(doubt) = outline.doubt.clone().filter(|_| !may_wait) {
                 faults.add(&node.id, doubt);
+            }
+            if !(may_wait && outline.is_tentative) {
+                faults.keep(&node.id, claims.add(node, &outline.claims));
             }
             for reference in
                 node.references.iter().filter(|reference| plan.position(&reference.producer).is_none())

@@ -199,7 +199,7 @@ impl Run {
             (Command::Delete, false) => tracked.delete().await,
             (Command::Rollback, true) => release.rollback(self.options.revision).await,
             (Command::Rollback, false) => tracked.rollback(self.options.revision).await,
-            _ => self.apply(session, finding.and_then(|finding| finding.draft)).await,
+            _ => self.apply(session, finding.and_then(|finding| finding.outline?.draft)).await,
         }
     }
 

@@ -57,3 +57,23 @@ fn a_changed_crd_alone_upgrades_a_release_of_helm() {
     stack.file("app/crds/widget.yaml", crd("helm-crd", &["v1"], &["a", "b"])).applies("", "app upgraded 2");
     assert_eq!(fields(&stack), ["a", "b"]);
 }
+
+#[test]
+fn an_older_copy_of_a_crd_cannot_drop_what_another_release_of_the_run_brought() {
+    let stack = TestStack::new("rival-crd");
+    stack.chart("new", &[]).file("new/crds/widget.yaml", crd("rival-crd", &["v1"], &["a", "b"]));
+    stack.chart("old", &[]).file("old/crds/widget.yaml", crd("rival-crd", &["v1"], &["a"]));
+    // Whichever goes first, the field survives; the older one fails only if it comes second.
+    stack.releases(&["name: new, chart: ./new", "name: old, chart: ./old"]).run("apply");
+    assert_eq!(fields(&stack), ["a", "b"]);
+}
+
+#[test]
+fn a_key_left_empty_in_a_custom_resource_is_dropped_as_helm_3_has_it() {
+    let stack = TestStack::new("empty-key");
+    stack.chart("app", &["apiVersion: empty-key.test/v1\nkind: Widget\nmetadata: {name: w}\na:\nb: set"]);
+    stack.file("app/crds/widget.yaml", crd("empty-key", &["v1"], &["a", "b"])).app("");
+    stack.helm(Helm::V4, "install probe ./app --create-namespace --wait").fails_with(&["Invalid value"]);
+    stack.applies("", "app installed 1");
+    stack.is_left_alone();
+}

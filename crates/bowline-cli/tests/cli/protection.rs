@@ -120,3 +120,15 @@ fn delete_goes_in_reverse_and_asks_above_the_threshold() {
     assert!(stack.has("ConfigMap", "a-kept"));
     stack.applies("", "a installed 1, b installed 1");
 }
+
+#[test]
+fn two_releases_with_one_object_are_refused_before_either_is_written() {
+    let stack = TestStack::new("double-claim");
+    stack.chart("app", &[SETTINGS]).releases(&["name: a, chart: ./app", "name: b, chart: ./app"]);
+    stack.run("apply").fails_with(&[
+        "ConfigMap double-claim/settings is in both",
+        "double-claim/a",
+        "double-claim/b",
+    ]);
+    assert!(!stack.has("Namespace", "double-claim"));
+}

@@ -30,7 +30,7 @@ pub(crate) struct Planned {
     pub rendered: Rendered,
     pub(super) rank: Rank,
     /// Whether an object of this very name is sure to be applied.
-    pub(super) is_certain: bool,
+    pub is_certain: bool,
     /// Where it is declared, if it refers to no other resource, and so none can be what brings its kind.
     leading_at: Option<Location>,
     /// The resource's id, after those of the instances around it.

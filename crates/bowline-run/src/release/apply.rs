@@ -6,6 +6,7 @@ use bowline_chart::Rendered;
 use bowline_core::event::{Outcome, Phase};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::change::{ChangeSet, OnLoss, Policy};
+use bowline_kube::json::text;
 use bowline_kube::object::Live;
 use bowline_kube::served_by;
 use bowline_stack::CrdPolicy;
@@ -21,7 +22,7 @@ use super::revision::Operation;
 use super::store::History;
 use crate::context::Context;
 use crate::feed::Feed;
-use crate::items::Item;
+use crate::items::{self, Item};
 
 impl Release<'_> {
     /// `draft` is what the checks before the run came to, if this is the first attempt. Gives the live objects.
@@ -134,19 +135,13 @@ impl Release<'_> {
         let is_first = history.standing().is_empty();
         self.close_abandoned(&mut history).await?;
 
-        let checks = async {
+        let up_to_record = async {
             let desired =
                 self.session.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await?;
-            tokio::try_join!(
-                self.plan_crds(crds, false),
-                self.prepare(&history, operation, record, desired, policy)
-            )
+            let revision = self.prepare(&history, operation, record, desired, policy).await?;
+            self.apply_crds(crds).await.map(|()| revision)
         };
-        let (crd_changes, revision) = session.context.interruptible(checks).await?;
-        if crd_changes.unsettled().next().is_some() {
-            session.enter(Phase::Crds);
-        }
-        session.context.interruptible(session.execute(crd_changes, policy, None)).await?;
+        let revision = session.context.interruptible(up_to_record).await?;
 
         let number = u64::from(occasion.revision);
         match self.deploy(&mut history, revision).await {
@@ -177,6 +172,19 @@ impl Release<'_> {
 
     fn skips_crds(&self) -> bool {
         self.session.node.apply.crds == CrdPolicy::Skip
+    }
+
+    /// Two charts may carry different versions of one CRD. Taking turns lets each see what the other wrote, so
+    /// that the older cannot drop fields unnoticed.
+    async fn apply_crds(&self, crds: &[Item]) -> Result<(), Diagnostic> {
+        let session = self.session;
+        let names = items::bodies(crds).map(|crd| text(&crd["metadata"]["name"])).collect();
+        let _turn = session.connection.take_turn(names).await;
+        let changes = self.plan_crds(crds, false).await?;
+        if changes.unsettled().next().is_some() {
+            session.enter(Phase::Crds);
+        }
+        session.execute(changes, self.policy(OnLoss::Refuse), None).await.map(drop)
     }
 
     /// The files of `crds/` belong to no release: several may share one, and none deletes it.
