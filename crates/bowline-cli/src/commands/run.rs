@@ -68,7 +68,7 @@ impl Job {
         let result = self.carry_out(&stack, &reach, &console).await;
         console.close(result.as_ref().err().map_or(&[], Failure::errors));
         if reach.close()? && result.is_ok() && self.console.log_level >= LogLevel::Info {
-            output::note("The sandbox has been removed. To look inside one, run `bowline sandbox up` first.");
+            output::note("The sandbox has been removed. To keep one, run `bowline sandbox up` first.");
         }
         result
     }
