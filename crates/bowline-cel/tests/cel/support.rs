@@ -1,21 +1,12 @@
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_cel::{Program, Type};
 use bowline_core::Limits;
 use serde_json::json;
 
-/// A folder of `shared/corpus` beside the checkout.
-#[expect(clippy::print_stderr, reason = "a skipped test says so")]
 pub fn corpus(name: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus").join(name);
-    if !folder.is_dir() {
-        assert!(env::var_os("CI").is_none(), "no corpus at {}", folder.display());
-        eprintln!("skipped: no corpus at {}", folder.display());
-        return None;
-    }
-    Some(folder)
+    Some(bowline_testing::corpus()?.join(name))
 }
 
 #[track_caller]

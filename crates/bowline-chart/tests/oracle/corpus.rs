@@ -3,7 +3,7 @@
 //! They are read from `shared/corpus/charts` beside the checkout, or from the folder that `BOWLINE_CORPUS` names.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
@@ -24,12 +24,8 @@ struct Case<'a> {
 
 #[test]
 fn public_charts_render_as_in_helm() {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/charts");
-    let folder = env::var_os("BOWLINE_CORPUS").map_or_else(beside, PathBuf::from);
-    let Ok(table) = fs::read_to_string(folder.join("cases.tsv")) else {
-        assert!(env::var_os("CI").is_none(), "no corpus at {}", folder.display());
-        return eprintln!("skipped: no corpus at {}", folder.display());
-    };
+    let Some(folder) = bowline_testing::corpus().map(|corpus| corpus.join("charts")) else { return };
+    let table = fs::read_to_string(folder.join("cases.tsv")).unwrap();
     let cases: Vec<Case> = table.lines().skip(1).map(|row| Case::read(&folder, row)).collect();
     assert!(!cases.is_empty());
     let pending = Mutex::new(cases.chunk_by(|a, b| a.archive == b.archive));

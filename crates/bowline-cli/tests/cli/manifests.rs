@@ -20,6 +20,9 @@ fn data(stack: &TestStack, name: &str) -> Value {
 
 #[test]
 fn every_source_is_applied_and_the_remote_ones_stay_as_they_were_pinned() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let Some(kubectl) = find_program("kubectl") else { return };
     let stack = TestStack::new("sources");
     symlink(kubectl, stack.path("../bin/kubectl")).unwrap();

@@ -19,6 +19,9 @@ fn timeline(run: &Run) -> String {
 
 #[test]
 fn each_selector_and_expansion_picks_its_nodes_and_explain_says_why() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let stack = TestStack::offline("chosen").with_workloads();
     stack.releases(&[
         "name: db, chart: ./settings, tags: [data]",

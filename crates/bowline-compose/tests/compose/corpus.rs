@@ -1,32 +1,22 @@
 //! kro's own examples and fixtures, read from `shared/corpus` beside the checkout.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs};
 
 use bowline_compose::{
     BuiltinSchemas, Definition, Graph, Instance, SchemaSet, compile, compile_all, preview,
 };
 use bowline_core::Limits;
 use bowline_template::yaml::{self, Numbers};
+pub use bowline_testing::corpus;
 use serde_json::Value;
 
 use crate::support::{assert_all_say, check, listed, parse, refusal, rgd};
 
 const REFUSED: [&str; 4] =
     ["aws-ecr-controller", "aws-iam-controller", "aws-sqs-controller", "gcp-gemma-tpu"];
-
-#[expect(clippy::print_stderr)]
-pub fn corpus() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    if !folder.join("rgds").is_dir() {
-        assert!(env::var_os("CI").is_none(), "no corpus at {}", folder.display());
-        eprintln!("skipped: no corpus at {}", folder.display());
-        return None;
-    }
-    Some(folder)
-}
 
 /// Nothing for a file that does not exist.
 pub fn documents(file: &Path) -> Vec<Value> {

@@ -24,6 +24,9 @@ pub fn commit(home: &Home) -> String {
 
 #[tokio::test]
 async fn fetches_tags_branches_and_commits() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let home = Home::new();
     let release =
         |version| home.chart("repo/web", "web", version, &depending_on(&[("lib", "*", "file://../lib")]));
@@ -72,6 +75,9 @@ async fn fetches_tags_branches_and_commits() {
 
 #[tokio::test]
 async fn a_fetched_chart_cannot_read_local_files() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let home = Home::new();
     home.chart("outside", "outside", "1.0.0", "");
     let outside = home.path("outside");
@@ -92,6 +98,9 @@ async fn a_fetched_chart_cannot_read_local_files() {
 
 #[tokio::test]
 async fn a_token_in_the_url_is_not_shown() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let (home, server) =
         (Home::new(), Server::new(|_| Reply::new(401, &[("www-authenticate", "Basic")], "")));
     for user in ["HUSH", "me:HUSH"] {
@@ -103,6 +112,9 @@ async fn a_token_in_the_url_is_not_shown() {
 
 #[tokio::test]
 async fn changed_files_cover_the_repository_and_both_sides_of_a_rename() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let home = Home::new();
     for name in ["stack/old", "stack/same", "outer é"] {
         home.write(&format!("repo/{name}"), name);

@@ -96,6 +96,9 @@ async fn builds_a_kustomization() {
 
 #[tokio::test]
 async fn remote_manifests_are_pinned() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let home = Home::new();
     let publish = |text: &str| {
         home.write("site/all.yaml", text);
@@ -127,6 +130,9 @@ async fn remote_manifests_are_pinned() {
 
 #[tokio::test]
 async fn a_link_cannot_lead_out_of_a_repository() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
     let home = Home::new();
     home.write("repo/a.yaml", CONFIG_MAP);
     symlink(home.write("outside.yaml", CONFIG_MAP), home.path("repo/b.yaml")).unwrap();

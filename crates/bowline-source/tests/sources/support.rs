@@ -14,6 +14,7 @@ use bowline_programs::{Program, Store};
 use bowline_source::{
     ChartRequest, Environment, LOCKFILE, Loaded, Options, Patience, SecretOptions, Sources,
 };
+pub use bowline_testing::installed;
 use tempfile::TempDir;
 
 static HELM: LazyLock<PathBuf> =
@@ -166,19 +167,6 @@ pub fn keeps_quiet<T>(result: &Result<T, Diagnostic>) {
 fn everything<T>(result: &Result<T, Diagnostic>) -> String {
     let Err(error) = result else { panic!("it succeeded") };
     format!("{error}\n{}", serde_json::to_string(error).unwrap())
-}
-
-/// Whether the programs are on the PATH. Without them a test is skipped, except in CI.
-#[expect(clippy::print_stderr, reason = "a skipped test must say so")]
-pub fn installed(programs: &[&str]) -> bool {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let missing =
-        programs.iter().find(|program| !env::split_paths(&path).any(|folder| folder.join(program).is_file()));
-    if let Some(program) = missing {
-        assert!(env::var_os("CI").is_none(), "`{program}` is not on the PATH");
-        eprintln!("skipped: `{program}` is not on the PATH");
-    }
-    missing.is_none()
 }
 
 /// A server program, which ends with the value.

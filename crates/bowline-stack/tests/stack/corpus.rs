@@ -1,22 +1,13 @@
 //! Stacks that others wrote, read from `shared/corpus` beside the checkout.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
 
 use bowline_stack::{Changes, Selector, When};
 
-use crate::support::{TestStack, groups, node, release};
+use bowline_testing::corpus;
 
-#[expect(clippy::print_stderr, reason = "a skipped test says so")]
-fn corpus() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    if !folder.is_dir() {
-        assert!(env::var_os("CI").is_none(), "no corpus at {}", folder.display());
-        eprintln!("skipped: no corpus at {}", folder.display());
-        return None;
-    }
-    Some(folder)
-}
+use crate::support::{TestStack, groups, node, release};
 
 fn read(root: &Path) -> TestStack {
     let (mut stack, mut pending) = (TestStack::empty(), vec![root.to_owned()]);

@@ -40,11 +40,11 @@ impl TestStack {
         for folder in ["stack", "home", "bin"] {
             fs::create_dir(root.path().join(folder)).unwrap();
         }
-        let path = std::env::var_os("PATH").unwrap();
-        for tool in TOOLS {
-            let found =
-                std::env::split_paths(&path).map(|folder| folder.join(tool)).find(|file| file.is_file());
-            std::os::unix::fs::symlink(found.expect(tool), root.path().join("bin").join(tool)).unwrap();
+        // A test that needs one which may be missing, such as git, asks for it itself.
+        for (tool, found) in
+            TOOLS.into_iter().filter_map(|tool| Some((tool, bowline_testing::on_path(tool)?)))
+        {
+            std::os::unix::fs::symlink(found, root.path().join("bin").join(tool)).unwrap();
         }
         programs::link_control_plane(&root.path().join("programs"));
         Self { name: name.to_owned(), root, cluster: None }

@@ -1,0 +1,34 @@
+//! What tests need from the machine that runs them. A test that lacks it is skipped, or fails if `CI` is set.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, io, thread};
+
+/// The folder of public charts, stacks and definitions: `BOWLINE_CORPUS`, or `shared/corpus` beside the checkout.
+pub fn corpus() -> Option<PathBuf> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
+    let folder = env::var_os("BOWLINE_CORPUS").map_or_else(beside, PathBuf::from);
+    if folder.is_dir() { Some(folder) } else { skip(&format!("there is no corpus at {}", folder.display())) }
+}
+
+/// A program that the test cannot do without.
+pub fn program(name: &str) -> Option<PathBuf> {
+    on_path(name).or_else(|| skip(&format!("`{name}` is not on the PATH")))
+}
+
+pub fn installed(programs: &[&str]) -> bool {
+    programs.iter().all(|name| program(name).is_some())
+}
+
+/// Looks a program up, and skips nothing.
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+fn skip<T>(reason: &str) -> Option<T> {
+    assert!(env::var_os("CI").is_none(), "{reason}");
+    // The test harness would swallow `eprintln!` from a test that passes.
+    let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap_or("a test"));
+    io::stderr().write_all(line.as_bytes()).ok();
+    None
+}
