@@ -5,12 +5,14 @@
 pub mod dag;
 pub mod diagnostic;
 pub mod digest;
+pub mod dns;
 pub mod duration;
 pub mod event;
 pub mod id;
 pub mod limit;
 pub mod object;
 pub mod secret;
+pub mod sync;
 pub mod text;
 
 pub use dag::{Cycle, Dag};

@@ -1,9 +1,10 @@
 //! One connected cluster: its client, what it serves, and the watches that all nodes share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -133,7 +134,7 @@ impl Cluster {
     fn view_of(&self, resource: &Resource, namespace: Option<&str>, labels: Option<&str>) -> View {
         let collection =
             labels.into_iter().fold(Collection::new(resource, namespace), Collection::with_labels);
-        let mut views = self.shared.views.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut views = locked(&self.shared.views);
         let start = |collection: &Collection| View::start(&self.shared.client, collection.clone());
         views.entry(collection).or_insert_with_key(start).clone()
     }

@@ -1,9 +1,9 @@
 //! Finding a cluster's address and credentials the way kubectl does.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bowline_core::dns::is_loopback;
 use bowline_core::{Diagnose, Location, text};
 use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
@@ -88,7 +88,7 @@ impl Target {
         };
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.disable_compression |= is_loopback(&config.cluster_url);
+        config.disable_compression |= config.cluster_url.host().is_some_and(is_loopback);
         Ok(config)
     }
 
@@ -116,7 +116,7 @@ impl Target {
             .await
             .map_err(|source| ConfigError::Context { name, source })?;
         // kubectl never sends loopback traffic to HTTPS_PROXY; kube would.
-        if is_loopback(&config.cluster_url) && !has_own_proxy {
+        if config.cluster_url.host().is_some_and(is_loopback) && !has_own_proxy {
             config.proxy_url = None;
         }
         Ok(config)
@@ -151,9 +151,4 @@ fn names_a_proxy(kubeconfig: &Kubeconfig, context: &str) -> bool {
         .iter()
         .filter(|named| Some(&named.name) == cluster)
         .any(|named| named.cluster.as_ref().is_some_and(|cluster| cluster.proxy_url.is_some()))
-}
-
-fn is_loopback(url: &http::Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

@@ -1,8 +1,9 @@
 //! A limit on the rate of requests to one cluster.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use bowline_core::sync::locked;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +29,7 @@ impl Throttle {
 
     /// Takes a token, and says how long to wait before using it.
     pub(crate) fn reserve(&self, now: Instant) -> Duration {
-        let mut full_at = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut full_at = locked(&self.full_at);
         let backlog = full_at.saturating_duration_since(now);
         *full_at = now + backlog + self.interval;
         backlog.saturating_sub(self.allowance)

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::IpAddr;
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use bowline_core::dns::is_loopback;
 use bowline_core::{Diagnose, Hasher};
 use reqwest::Url;
 use reqwest::blocking::Client;
@@ -41,7 +41,7 @@ pub(crate) fn download(
 ) -> Result<(), Error> {
     // The blocking client applies its timeout to each read, not to the whole body.
     let builder = Client::builder().user_agent("bowline").timeout(patience.stall);
-    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+    let builder = if url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder };
     let client = builder.build().map_err(|error| transfer_error(url, error))?;
     for retry in 0..patience.retries {
         match attempt(&client, url, sha256, target, progress) {
@@ -87,9 +87,4 @@ fn transfer_error(url: &Url, source: impl std::error::Error + Send + Sync + 'sta
 
 fn without_credentials(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

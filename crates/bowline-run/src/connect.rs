@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::Diagnostic;
+use bowline_core::sync::locked;
 use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
 use bowline_stack::{Node, Plan};
 use futures::future::BoxFuture;
@@ -13,7 +14,6 @@ use tokio::time::Instant;
 
 use crate::composition::SchemaCache;
 use crate::context::Context;
-use crate::events::locked;
 use crate::release::store::{Driver, Survey};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.

@@ -1,10 +1,11 @@
 //! The source of a run's event stream. Nothing leaves it unmasked.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_core::event::{Event, EventKind};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, NodeId};
 use jiff::Timestamp;
 
@@ -76,9 +77,4 @@ impl Events {
         let event = Event::new(stream.last_seq, Timestamp::now(), kind);
         stream.observers.iter_mut().for_each(|observer| observer(&event));
     }
-}
-
-/// No critical section here leaves its data half changed, so a poisoned lock is as good as any.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

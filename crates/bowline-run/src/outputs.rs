@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::event::EventKind;
 use bowline_core::secret::MASK;
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, NodeId, duration};
 use bowline_kube::object::Live;
 use bowline_stack::{Node, NodeKind, OutputError, Plan};
@@ -15,7 +16,6 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::connect::{Access, Clusters};
 use crate::context::Context;
-use crate::events::locked;
 use crate::feed::{Feed, strings_in};
 use crate::inventory::{Realised, Tracked};
 use crate::release::{Release, inputs};

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::event::{Command, EventKind, Outcome, PlannedNode, RunStatus};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, Hasher, NodeId, ObjectRef};
 use bowline_kube::Target;
 use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
@@ -12,7 +13,6 @@ use jiff::Timestamp;
 use crate::connect::{Access, Clusters};
 use crate::context::{Context, random_bytes};
 use crate::driver::drive;
-use crate::events::locked;
 use crate::hooks::{self, Mode, Setting};
 use crate::inventory::{Realised, Tracked};
 use crate::outline::Outliner;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bowline_chart::{Chart, Dependency};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Limit, Location};
 use bytes::Bytes;
 use futures::FutureExt;
@@ -18,7 +19,7 @@ use crate::locate::{Locator, Place};
 use crate::lock::Pins;
 use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
-use crate::task::{OnceMap, Result, blocking, locked};
+use crate::task::{OnceMap, Result, blocking};
 use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, version};
 
 const DEEPEST_DEPENDENCY: usize = 32;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass};
 use tokio::sync::OnceCell;
 
@@ -37,10 +38,6 @@ impl<K: Hash + Eq + Clone, V: Clone> OnceMap<K, V> {
         }
         result
     }
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -5,8 +5,9 @@ mod dialect;
 mod formats;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnose, Diagnostic, ErrorClass, Location, text};
 
 use jsonschema::error::ValidationErrorKind;
@@ -86,7 +87,7 @@ impl Schema {
         path: &str,
         loader: Option<&Arc<dyn SchemaLoader>>,
     ) -> Result<Arc<Compiled>, SchemaError> {
-        let mut compiled = self.validator.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = locked(&self.validator);
         if let Some(validator) = &*compiled {
             return Ok(validator.clone());
         }

@@ -62,11 +62,6 @@ impl Graph {
         &self.warnings
     }
 
-    /// The type of an instance's status, for checking expressions that read it. Messages call it `name`.
-    pub fn status_type(&self, name: &str) -> Type {
-        Type::from_schema(name, &self.status_schema)
-    }
-
     /// The schema of an instance, as in a CRD.
     pub fn to_openapi(&self) -> Json {
         let mut schema = json!({

@@ -1,5 +1,7 @@
 //! The syntax of the names in a definition.
 
+use bowline_core::dns::is_label;
+
 use super::reader::Naming;
 
 const MAX_LABEL: usize = 63;
@@ -59,13 +61,6 @@ pub(super) fn is_reserved(word: &str) -> bool {
 
 fn is_word(text: &str, starts: fn(&char) -> bool) -> bool {
     text.starts_with(|first| starts(&first)) && text.chars().all(|letter| letter.is_ascii_alphanumeric())
-}
-
-fn is_label(text: &str) -> bool {
-    let is_end = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
-    text.starts_with(is_end)
-        && text.ends_with(is_end)
-        && text.chars().all(|letter| is_end(letter) || letter == '-')
 }
 
 pub(crate) fn is_subdomain(text: &str) -> bool {

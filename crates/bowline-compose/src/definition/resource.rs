@@ -72,11 +72,6 @@ impl Resource {
         self.role
     }
 
-    /// Without any, the caller's built-in rules say when it is ready.
-    pub fn has_ready_when(&self) -> bool {
-        !self.ready_when.is_empty()
-    }
-
     pub fn location(&self) -> Location {
         self.place.location()
     }

@@ -2,9 +2,10 @@
 
 mod catalog;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use bowline_core::sync::locked;
 use futures::future::{join_all, try_join};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -66,7 +67,7 @@ impl Discovery {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_compose::{BuiltinSchemas, Definition, Schemas};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Location, NodeId, text};
 use bowline_stack::{Composition, Node, NodeKind, Plan, SourcePath};
 use futures::future::{join_all, try_join_all};
 use tokio::sync::OnceCell;
 
 use crate::context::{Context, shown_name};
-use crate::events::locked;
 use crate::faults::Errors;
 use crate::inventory::payload::DefinitionFile;
 

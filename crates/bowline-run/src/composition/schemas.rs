@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_compose::{BuiltinSchemas, Definition, KindSchema, SchemaSet, Schemas};
+use bowline_core::sync::locked;
 use bowline_kube::{ApiError, Resource, kinds};
 use futures::future::try_join_all;
 use tokio::sync::OnceCell;
 
-use crate::events::locked;
 use crate::session::Session;
 
 /// A cluster's OpenAPI documents, by API version. Each is megabytes, and is fetched once.

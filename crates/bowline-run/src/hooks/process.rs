@@ -7,12 +7,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bowline_core::Diagnostic;
+use bowline_core::sync::locked;
 use bowline_source::{Environment, program};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
-
-use crate::events::locked;
 
 const MAX_LINES: usize = 1000;
 const MAX_LINE_CHARS: usize = 2000;

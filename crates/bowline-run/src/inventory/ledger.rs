@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
 use bowline_kube::change::{ChangeSet, Owner, Policy};
 use bowline_kube::object::{Live, Object};
@@ -13,7 +14,6 @@ use futures::future::try_join_all;
 
 use super::model::{Entry, Inventory, Rank};
 use super::store::{Held, Store};
-use crate::events::locked;
 use crate::mask::Masker;
 use crate::session::Session;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, OnLoss};
 use bowline_kube::kinds::crds;
@@ -10,7 +11,6 @@ use futures::future::try_join_all;
 use super::ledger::Ledger;
 use super::model::Rank;
 use super::occupants::first_occupant;
-use crate::events::locked;
 use crate::items::{self, Item};
 
 /// A Namespace or a CRD: other objects need it first, and are lost with it.

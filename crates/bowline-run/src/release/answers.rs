@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_chart::KubeVersion;
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Hasher};
 use bowline_kube::json::{items, text};
 use bowline_kube::object::Object;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use crate::events::{Events, locked};
+use crate::events::Events;
 
 /// A Secret also holds plain words such as user names; masking those would only garble messages.
 const SHORTEST_LOOKED_UP_SECRET: usize = 10;

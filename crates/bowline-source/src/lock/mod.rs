@@ -7,13 +7,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Limits, Location};
 use futures::future::{join_all, join3};
 
 use self::file::Lockfile;
 pub(crate) use self::file::{Key, Pin};
 use crate::files::{self, Keeping};
-use crate::task::{OnceMap, Result, blocking, locked};
+use crate::task::{OnceMap, Result, blocking};
 use crate::{ChartRequest, ManifestsRequest, Options, Sources};
 
 /// The lockfile's name, beside the root `stack.yaml`.

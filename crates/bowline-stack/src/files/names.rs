@@ -1,6 +1,7 @@
 //! The names that Helm and Kubernetes accept.
 
 use bowline_core::Diagnostic;
+use bowline_core::dns::is_label;
 
 use super::error::FileError;
 use super::field::Field;
@@ -52,11 +53,6 @@ pub(super) fn repository(field: Field<'_>) -> Option<String> {
     let name = field.word()?;
     let valid = !name.contains('/') && !name.starts_with('.');
     checked(field, name, valid, "repository name", "it cannot hold `/` or start with `.`")
-}
-
-fn is_label(text: &str) -> bool {
-    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-    !text.is_empty() && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
 }
 
 fn checked(

@@ -8,8 +8,9 @@ mod pipeline;
 mod scope;
 pub(crate) mod tree;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Limits, Location};
 use foldhash::HashMap;
 
@@ -48,7 +49,7 @@ pub struct ParseCache(Mutex<HashMap<Str, Arc<Template>>>);
 impl ParseCache {
     /// `name` is only for the location of an error.
     pub fn parse(&self, name: &str, source: &[u8], limits: &Limits) -> Result<Arc<Template>, Diagnostic> {
-        let parsed = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let parsed = || locked(&self.0);
         if let Some(template) = parsed().get(source) {
             return Ok(Arc::clone(template));
         }

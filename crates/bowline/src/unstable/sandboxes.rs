@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bowline_core::Diagnostic;
+use bowline_core::sync::locked;
 use bowline_run::Access;
 use bowline_sandbox::named::{self, State};
 use bowline_sandbox::{Options, Progress, Sandbox};
@@ -48,7 +49,7 @@ impl Sandboxes {
 
     /// Ends the throwaway sandboxes, and says whether there were any.
     pub fn stop(&self) -> Result<bool, Diagnostic> {
-        let slots = std::mem::take(&mut *self.throwaways.lock().unwrap_or_else(PoisonError::into_inner));
+        let slots = std::mem::take(&mut *locked(&self.throwaways));
         let started: Vec<Sandbox> =
             slots.into_values().filter_map(|slot| Arc::into_inner(slot)?.into_inner()).collect();
         let any = !started.is_empty();
@@ -65,13 +66,7 @@ impl Sandboxes {
                 return Ok(running.kubeconfig);
             }
         }
-        let slot = self
-            .throwaways
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(cluster)
-            .or_default()
-            .clone();
+        let slot = locked(&self.throwaways).entry(cluster).or_default().clone();
         let on_progress = self.on_progress.clone();
         let sandbox = slot
             .get_or_try_init(|| Sandbox::start(&self.options, move |progress| on_progress(progress)))

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use bowline_core::sync::locked;
 use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Snapshot};
 use futures::future::try_join;
 use tokio::sync::OnceCell;
 
 use super::Driver;
-use crate::events::locked;
 
 /// Proxies limit the length of a URL. Past this, the records of other stacks are listed too.
 const MAX_NAME_LIST_BYTES: usize = 2500;
