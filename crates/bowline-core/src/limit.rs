@@ -23,10 +23,11 @@ pub enum Limit {
     ExpressionSteps,
     CollectionSize,
     CompositionSize,
+    BundleBytes,
 }
 
 /// Each limit with its variable, its default and what it counts, in the order of the enum.
-const TABLE: [(Limit, &str, usize, &str); 17] = [
+const TABLE: [(Limit, &str, usize, &str); 18] = [
     (Limit::Nodes, "BOWLINE_LIMIT_NODES", 20_000, "nodes in a stack"),
     (Limit::YamlBytes, "BOWLINE_LIMIT_YAML_BYTES", 64 * MIB, "bytes in a YAML file"),
     (Limit::YamlDepth, "BOWLINE_LIMIT_YAML_DEPTH", 256, "levels of nesting"),
@@ -44,6 +45,7 @@ const TABLE: [(Limit, &str, usize, &str); 17] = [
     (Limit::ExpressionSteps, "BOWLINE_LIMIT_EXPRESSION_STEPS", 5_000_000, "steps of an expression"),
     (Limit::CollectionSize, "BOWLINE_LIMIT_COLLECTION_SIZE", 1_000, "objects from one forEach"),
     (Limit::CompositionSize, "BOWLINE_LIMIT_COMPOSITION_SIZE", 20_000, "objects in a composition"),
+    (Limit::BundleBytes, "BOWLINE_LIMIT_BUNDLE_BYTES", 1024 * MIB, "bytes in an unpacked bundle"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
