@@ -11,8 +11,10 @@ use crate::inventory::Tracked;
 use crate::release::{Release, inputs};
 use crate::session::Session;
 
+/// One revision of a node, as its cluster keeps it.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Revision {
     pub revision: u32,
     pub updated: Option<Timestamp>,

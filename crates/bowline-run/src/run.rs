@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use crate::connect::{Access, Clusters};
 use crate::context::{Context, random_bytes};
 use crate::driver::drive;
+use crate::executor::Executor;
 use crate::hooks::{self, Mode, Setting};
 use crate::inventory::{Realised, Tracked};
 use crate::outline::Outliner;
@@ -34,6 +35,7 @@ pub struct Options {
     pub run_id: Option<String>,
     /// For a rollback; by default, the one deployed before the latest.
     pub revision: Option<u32>,
+    pub executor: Executor,
 }
 
 /// Data that a `delete` would destroy.
@@ -129,7 +131,13 @@ impl Run {
         let mut error = setting.run_before(before).await.err();
         let mut status = match &error {
             Some(error) => status_after(error),
-            None => drive(context, plan, run.scheduler(), |node| run.clone().attempt(node)).await,
+            None => {
+                let start = |node: usize| {
+                    let id = &plan.nodes()[node].id;
+                    run.options.executor.start(id, run.command, run.clone().attempt(node))
+                };
+                drive(context, plan, run.scheduler(), start).await
+            }
         };
         if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
             if status == RunStatus::Succeeded {

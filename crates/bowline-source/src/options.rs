@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bowline_core::{Limits, Secret};
+use bytes::Bytes;
 
 use crate::Environment;
 
@@ -22,6 +23,8 @@ pub struct Options {
     pub limits: Limits,
     pub flags: Flags,
     pub patience: Patience,
+    /// The definitions and manifests of a stack that was built in code, under the paths that it names them by.
+    pub in_memory: BTreeMap<PathBuf, Bytes>,
 }
 
 /// The source flags of `helm template`.

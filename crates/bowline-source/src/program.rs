@@ -46,10 +46,11 @@ pub struct Output {
 }
 
 impl Output {
-    /// An error with what the program complained of as its notes.
+    /// An error with the program's last complaints as its notes. The first are often only its progress.
     pub fn failure(&self, message: String) -> Diagnostic {
-        let lines = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty());
-        lines.take(20).fold(Diagnostic::new(message), Diagnostic::with_note)
+        let lines: Vec<&str> = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let last = lines[lines.len().saturating_sub(20)..].iter().copied();
+        last.fold(Diagnostic::new(message), Diagnostic::with_note)
     }
 }
 
@@ -98,9 +99,15 @@ async fn converse(
         within.map(|()| bytes).map_err(|limit| ProgramError::TooMuch(name.to_owned(), limit))
     };
     let complaints = async {
-        let kept = read_up_to(&mut stderr, STDERR_KEPT).await.map_err(broken)?;
-        while !read_up_to(&mut stderr, STDERR_KEPT).await.map_err(broken)?.is_empty() {}
-        Ok(String::from_utf8_lossy(&kept).into_owned())
+        let mut kept = Vec::new();
+        loop {
+            let more = read_up_to(&mut stderr, STDERR_KEPT).await.map_err(broken)?;
+            if more.is_empty() {
+                break Ok(String::from_utf8_lossy(&kept).into_owned());
+            }
+            kept.drain(..kept.len().saturating_sub(STDERR_KEPT as usize));
+            kept.extend(more);
+        }
     };
     let ((), stdout, stderr) = tokio::try_join!(feed, output, complaints)?;
     Ok(Output { status: child.wait().await.map_err(broken)?, stdout, stderr })

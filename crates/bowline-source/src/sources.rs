@@ -1,8 +1,9 @@
 //! The charts and files of one run.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bowline_chart::{Chart, Dependency};
 use bowline_core::sync::locked;
@@ -20,9 +21,11 @@ use crate::lock::Pins;
 use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
 use crate::task::{OnceMap, Result, blocking};
-use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, version};
+use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, program, version};
 
 const DEEPEST_DEPENDENCY: usize = 32;
+/// Long enough for a program that is compiled first.
+const PRINT_TIMEOUT: Duration = Duration::from_mins(30);
 
 #[derive(Clone, Debug)]
 pub struct Loaded {
@@ -102,7 +105,11 @@ impl Sources {
         let load = async {
             let site = match self.locator.file(&request.reference)? {
                 Place::Local(path) => {
-                    Site::local(&request.base.join(path).components().collect::<PathBuf>())?
+                    let path: PathBuf = request.base.join(path).components().collect();
+                    if let Some(bytes) = self.options.in_memory.get(&path) {
+                        return Ok(vec![(request.reference.clone(), bytes.clone())]);
+                    }
+                    Site::local(&path)?
                 }
                 Place::Checkout(remote, path) => self.checkout(&remote, &path).await?,
                 Place::Download(remote) => {
@@ -127,7 +134,22 @@ impl Sources {
         }
     }
 
+    /// What a program prints, when run in `folder`.
+    pub async fn printed(&self, words: &[String], folder: &Path) -> Result<Bytes> {
+        let Some((name, arguments)) = words.split_first() else { return Ok(Bytes::new()) };
+        let mut command = program::command(name, &self.options.environment);
+        command.args(arguments).current_dir(folder);
+        let output = program::run(&mut command, &[], PRINT_TIMEOUT, &self.options.limits).await?;
+        if !output.status.success() {
+            return Err(output.failure(format!("`{name}` failed ({})", output.status)));
+        }
+        Ok(output.stdout.into())
+    }
+
     async fn read(&self, path: PathBuf) -> Result<Bytes> {
+        if let Some(bytes) = self.options.in_memory.get(&path) {
+            return Ok(bytes.clone());
+        }
         let limits = self.options.limits;
         self.files
             .get(path.clone(), blocking(move || Ok(files::read(&path, &limits, Limit::YamlBytes)?.into())))

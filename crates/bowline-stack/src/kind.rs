@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{Place, Templated};
 
@@ -40,17 +40,25 @@ pub struct Composition {
     pub spec: Templated,
 }
 
-/// A path or an address as written.
-#[derive(Clone, Debug, Serialize)]
-#[serde(transparent)]
+/// A path, an address or a command as written.
+#[derive(Clone, Debug)]
 pub struct SourcePath {
     pub reference: String,
-    /// The absolute folder that a relative path starts from.
-    #[serde(skip)]
+    /// The absolute folder that a relative path starts from, and that a command runs in.
     pub base: PathBuf,
-    /// The absolute path, unless the source is remote.
-    #[serde(skip)]
+    /// The absolute path, if the source is a local file or folder.
     pub local: Option<PathBuf>,
-    #[serde(skip)]
+    /// The program that prints the source, and its arguments. Empty for any other source.
+    pub command: Vec<String>,
     pub place: Place,
+}
+
+impl Serialize for SourcePath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.command.is_empty() {
+            serializer.serialize_str(&self.reference)
+        } else {
+            serializer.collect_map([("command", &self.command)])
+        }
+    }
 }

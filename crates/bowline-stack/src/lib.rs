@@ -40,5 +40,5 @@ pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Polic
 pub use select::{Changes, LocalChart};
 pub use settings::{
     Adaptive, AdaptiveMode, Flags, Given, Lock, Origin, Output, Resume, Runner, RunnerLimits, Selector,
-    Settings, Variables, variable,
+    Settings, Variables, is_variable, variable,
 };

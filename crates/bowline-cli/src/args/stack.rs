@@ -123,6 +123,7 @@ impl SourceArgs {
             offline: self.offline,
             secret_config: self.secret_config,
             secret_provider: self.secret_provider,
+            ..OpenOptions::default()
         }
     }
 }

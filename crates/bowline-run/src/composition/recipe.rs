@@ -39,7 +39,7 @@ pub(crate) async fn recipe(
         });
         error.with_location(composition.spec.place_of(steps).location())
     };
-    let admitted = definitions[0].spec().admit(&filled.values.into(), deployed, &unknown);
+    let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
     let spec = admitted.map_err(|violations| violations.into_iter().map(refused).collect::<Vec<_>>())?;
     Ok((Recipe { definitions: files, spec, secret: secret.iter().map(stored_path).collect() }, unknown))
 }
@@ -50,10 +50,8 @@ impl Recipe {
         if self.definitions.is_empty() {
             return Err(Diagnostic::new("the stored revision holds no definition"));
         }
-        self.definitions
-            .iter()
-            .map(|file| Definition::parse(&file.name, file.text.as_bytes(), limits).map_err(merged))
-            .collect()
+        let files = self.definitions.iter().map(|file| file.parse(limits).map_err(merged));
+        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     pub(super) fn instance(&self, node: &Node) -> Instance {

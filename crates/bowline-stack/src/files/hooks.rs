@@ -150,7 +150,7 @@ fn resolve_word(field: Field<'_>, word: &str) -> String {
     if paths::is_url(word) { word.to_owned() } else { field.resolve(word).to_string_lossy().into_owned() }
 }
 
-fn non_empty(field: Field<'_>, words: Vec<String>) -> Option<Vec<String>> {
+pub(super) fn non_empty(field: Field<'_>, words: Vec<String>) -> Option<Vec<String>> {
     if field.is_empty_list() {
         field.error(FileError::Empty(field.subject()));
     }

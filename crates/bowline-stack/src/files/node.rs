@@ -122,7 +122,7 @@ fn read_manifests(block: &mut Block<'_>) -> Option<Manifests> {
 }
 
 fn read_composition(block: &mut Block<'_>) -> Option<Composition> {
-    let definition = block.required("definition").and_then(read_source);
+    let definition = block.required("definition").and_then(read_definition);
     if let Some(mode) = block.field("mode")
         && mode.choice(&[("direct", true), ("kro", false)]) == Some(false)
     {
@@ -131,14 +131,25 @@ fn read_composition(block: &mut Block<'_>) -> Option<Composition> {
     let spec = Templated::read(block.field("spec"), block.whole());
     Kind::Composition.refuse(block, "inputs", "write its values under `spec`");
     Kind::Composition.refuse(block, "outputs", "its outputs are the `status` fields of its definition");
-    let uses = block.items("uses").filter_map(read_source).collect();
+    let uses = block.items("uses").filter_map(read_definition).collect();
     Some(Composition { definition: definition?, uses, spec })
 }
 
 fn read_source(field: Field<'_>) -> Option<SourcePath> {
     let reference = field.word()?;
     let local = (!paths::is_remote(reference)).then(|| field.resolve(reference));
-    Some(SourcePath { reference: reference.to_owned(), base: field.dir(), local, place: field.place() })
+    let (base, place) = (field.dir(), field.place());
+    Some(SourcePath { reference: reference.to_owned(), base, local, command: Vec::new(), place })
+}
+
+fn read_definition(field: Field<'_>) -> Option<SourcePath> {
+    if !field.is_mapping() {
+        return read_source(field);
+    }
+    let words = field.block(|block| block.required("command"))??;
+    let command = hooks::non_empty(words, hooks::read_command(words))?;
+    let reference = words.items().filter_map(Field::scalar).collect::<Vec<_>>().join(" ");
+    Some(SourcePath { reference, base: field.dir(), local: None, command, place: field.place() })
 }
 
 fn read_wave(field: Field<'_>) -> Option<u32> {

@@ -17,6 +17,8 @@ pub(crate) use self::layer::Layer;
 pub use self::runner::{Adaptive, AdaptiveMode, Runner, RunnerLimits};
 use crate::{Place, Problems, Request};
 
+const VARIABLE_PREFIXES: [&str; 2] = ["BOWLINE_STACK_", "TORQUE_STACK_"];
+
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -150,11 +152,16 @@ impl Diagnose for SettingError {
 ///
 /// [`load`](crate::load) reads all of these itself except `ROOT`, which says where to load from.
 pub fn variable(variables: Variables<'_>, suffix: &str) -> Option<Given<String>> {
-    ["BOWLINE", "TORQUE"].into_iter().find_map(|prefix| {
-        let name = format!("{prefix}_STACK_{suffix}");
+    VARIABLE_PREFIXES.into_iter().find_map(|prefix| {
+        let name = format!("{prefix}{suffix}");
         let value = variables(&name)?.trim().to_owned();
         (!value.is_empty()).then_some(Given { value, origin: Origin::Variable(name) })
     })
+}
+
+/// Whether [`variable`] may read the variable of this name.
+pub fn is_variable(name: &str) -> bool {
+    VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub(crate) fn chosen_profile(flags: &Flags, variables: Variables<'_>) -> Option<Given<String>> {

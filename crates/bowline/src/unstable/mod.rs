@@ -1,5 +1,7 @@
 mod chart;
 mod disk;
+pub(crate) mod in_memory;
+#[cfg(feature = "sandbox")]
 mod sandboxes;
 mod stack;
 
@@ -10,10 +12,13 @@ pub use bowline_run::{
     Access, Context, Loss, Observer, Options as RunOptions, Outputs, Revision, Run, has_outputs,
     validate_definitions,
 };
+#[cfg(feature = "sandbox")]
 pub use bowline_sandbox as sandbox;
 pub use bowline_source::{Flags as SourceFlags, redact};
 pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings};
 
 pub use self::chart::{ChartRender, SetFlags};
+pub use self::in_memory::InMemory;
+#[cfg(feature = "sandbox")]
 pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};
 pub use self::stack::{OpenOptions, Stack};

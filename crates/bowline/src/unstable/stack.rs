@@ -12,6 +12,7 @@ use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, 
 use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
 
 use super::disk::{Disk, find_root};
+use super::in_memory::{self, InMemory};
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
@@ -21,6 +22,10 @@ pub struct OpenOptions {
     pub offline: bool,
     pub secret_config: Option<PathBuf>,
     pub secret_provider: Option<String>,
+    /// Takes no setting from a `BOWLINE_STACK_` variable, since a program has chosen its own.
+    pub ignores_variables: bool,
+    /// Stands in for the stack files; the folder is then only where relative paths start.
+    pub in_memory: Option<Arc<InMemory>>,
 }
 
 pub struct Stack {
@@ -35,26 +40,31 @@ impl Stack {
     /// Reads the stack files, and nothing else yet. `command` chooses between their settings.
     pub fn open(options: &OpenOptions, command: Command) -> Result<Self, Problems> {
         let environment = Environment::from_process();
-        let variables = |name: &str| environment.text(name).map(str::to_owned);
+        let is_ignored = |name: &str| options.ignores_variables && bowline_stack::is_variable(name);
+        let variables = |name: &str| environment.text(name).filter(|_| !is_ignored(name)).map(str::to_owned);
         let limits = Limits::from_variables(variables)?;
         let from_variable = || bowline_stack::variable(&variables, "ROOT").map(|root| root.value.into());
         let (shown_root, root) =
             find_root(&options.config.clone().or_else(from_variable).unwrap_or_default())?;
         let request = Request {
             root: &root,
-            shown_root: &shown_root,
+            shown_root: if options.in_memory.is_some() { in_memory::FOLDER.as_ref() } else { &shown_root },
             command,
             flags: &options.flags,
             variables: &variables,
             limits,
         };
-        let files = bowline_stack::load(&Disk, &request)?;
+        let files = match &options.in_memory {
+            Some(tree) => bowline_stack::load(&**tree, &request)?,
+            None => bowline_stack::load(&Disk, &request)?,
+        };
 
         let source_options = bowline_source::Options {
             environment: environment.clone(),
             offline: options.offline,
             repositories: files.plan.stack().repositories.clone(),
             lockfile: Some(root.join(LOCKFILE)),
+            in_memory: options.in_memory.iter().flat_map(|tree| tree.sources(&root)).collect(),
             limits,
             ..Default::default()
         };

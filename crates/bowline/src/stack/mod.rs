@@ -1,0 +1,211 @@
+//! Stacks as a library: all that the `bowline` command does, for a stack on disk or one built in code.
+//!
+//! ```no_run
+//! use bowline::stack::{Apply, Node, Stack};
+//!
+//! # async fn deploy() -> bowline::Result<()> {
+//! let stack = Stack::builder("shop")
+//!     .namespace("shop")
+//!     .node(Node::release("db", "oci://registry.example.com/charts/postgresql").version("^17"))
+//!     .node(Node::release("api", "./charts/api").needs("db").set("image.tag", "1.4"))
+//!     .build()?
+//!     .observe(|event| println!("{:?}", event.kind));
+//! let report = stack.apply(Apply::new()).await?;
+//! println!("{} nodes are ready", report.nodes().len());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The methods that are `async` need a Tokio runtime. No `BOWLINE_STACK_` variable is read.
+
+mod builder;
+mod cancel;
+mod keys;
+mod node;
+mod options;
+mod plan;
+mod read;
+mod report;
+mod run;
+mod selection;
+mod task;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_core::event::{Command, Event};
+use bowline_kube::Target;
+use bowline_run::{Access, Executor};
+
+pub use self::builder::StackBuilder;
+pub use self::cancel::Cancel;
+pub use self::node::{Definition, Node};
+pub use self::options::{Apply, Delete, Rollback};
+pub use self::plan::{NodeKind, Plan, Step};
+pub use self::read::{Outputs, Revision};
+pub use self::report::{NodeReport, NodeState, Report};
+pub use self::selection::Selection;
+pub use self::task::Task;
+use crate::unstable::{self, OpenOptions};
+use crate::{Diagnostic, Error, Result};
+
+type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// A stack, with the choice of its nodes and the way to its clusters. Each call reads its files anew.
+///
+/// ```
+/// use bowline::stack::{Selection, Stack};
+///
+/// # #[tokio::main]
+/// # async fn main() -> bowline::Result<()> {
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+/// let stack = Stack::open("examples/shop")?.select(Selection::new().node("storefront").with_needs());
+/// let plan = stack.plan().await?;
+/// assert_eq!(plan.steps().last().map(|step| step.id.name()), Some("storefront"));
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Stack {
+    options: OpenOptions,
+    target: Target,
+    observers: Vec<Observer>,
+    executor: Executor,
+    cancel: Cancel,
+    #[cfg(feature = "sandbox")]
+    sandboxes: Option<unstable::Sandboxes>,
+}
+
+impl Stack {
+    /// Reads the stack in a folder, under its default profile.
+    ///
+    /// # Errors
+    ///
+    /// Lists all that is wrong in its files.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::open_profile(folder, "")
+    }
+
+    /// As [`Stack::open`], under one of the stack's profiles.
+    pub fn open_profile(folder: impl AsRef<Path>, profile: &str) -> Result<Self> {
+        let mut options = OpenOptions { config: Some(folder.as_ref().to_owned()), ..OpenOptions::default() };
+        options.flags.profile = Some(profile.to_owned());
+        Self::checked(options)
+    }
+
+    /// Begins a stack in code. Its name marks all that it deploys as its own.
+    pub fn builder(name: impl Into<String>) -> StackBuilder {
+        StackBuilder::new(name.into())
+    }
+
+    fn checked(options: OpenOptions) -> Result<Self> {
+        let stack = Self {
+            options: OpenOptions { ignores_variables: true, ..options },
+            target: Target::default(),
+            observers: Vec::new(),
+            executor: Executor::default(),
+            cancel: Cancel::new(),
+            #[cfg(feature = "sandbox")]
+            sandboxes: None,
+        };
+        unstable::Stack::open(&stack.options, Command::Apply).map_err(Error::of)?;
+        Ok(stack)
+    }
+
+    /// Narrows all later calls to some of the nodes.
+    pub fn select(mut self, selection: Selection) -> Self {
+        selection.write_to(&mut self.options.flags);
+        self
+    }
+
+    /// For clusters that name none of their own. By default `KUBECONFIG`, `~/.kube/config` or the pod's account.
+    pub fn kubeconfig(mut self, path: impl Into<PathBuf>) -> Self {
+        self.target.kubeconfig = Some(path.into());
+        self
+    }
+
+    /// For clusters that name none of their own. By default the kubeconfig's current one.
+    pub fn context(mut self, name: impl Into<String>) -> Self {
+        self.target.context = Some(name.into());
+        self
+    }
+
+    /// Puts a local control plane in the place of each cluster, until the stack and its clones are dropped.
+    #[cfg(feature = "sandbox")]
+    pub fn in_sandbox(mut self) -> Result<Self> {
+        let opened = unstable::Stack::open(&self.options, Command::Apply).map_err(Error::of)?;
+        self.sandboxes = Some(unstable::Sandboxes::new(opened.declared(), |_| {})?);
+        Ok(self)
+    }
+
+    /// Takes charts and other remote sources from the cache alone.
+    pub fn offline(mut self) -> Self {
+        self.options.offline = true;
+        self
+    }
+
+    /// How many nodes may run at once.
+    pub fn concurrency(mut self, nodes: usize) -> Self {
+        self.options.flags.concurrency = Some(nodes);
+        self
+    }
+
+    /// How often a node is tried in all, where its failure may pass.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.options.flags.retry = Some(attempts);
+        self
+    }
+
+    /// After a failure, goes on with the nodes that do not need the failed one.
+    pub fn continue_on_error(mut self) -> Self {
+        self.options.flags.fail_fast = Some(false);
+        self
+    }
+
+    /// Adds an observer, which hears each event in order, with secrets masked. It must not block for long.
+    pub fn observe(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Lets `cancel` stop this stack's runs cleanly. So does dropping a run's future, while the runtime lasts.
+    pub fn cancelled_by(mut self, cancel: &Cancel) -> Self {
+        self.cancel = cancel.clone();
+        self
+    }
+
+    /// Reads the files and does `work`, on a thread of its own. Reading blocks, the compiler cannot prove the
+    /// engine's futures `Send`, and a run whose caller has gone must still close its records.
+    pub(crate) async fn call<T: Send + 'static>(
+        &self,
+        command: Command,
+        work: impl AsyncFnOnce(&Self, unstable::Stack) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (this, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let (cancel, _cancels_when_dropped) = self.cancel.for_one_call();
+        let thread = tokio::task::spawn_blocking(move || {
+            let stack = unstable::Stack::open(&this.options, command).map_err(Error::of)?;
+            let (observers, interrupt) = (this.observers.clone(), stack.context().interrupt.clone());
+            stack.observe(Box::new(move |event| observers.iter().for_each(|observer| observer(event))));
+            runtime.block_on(cancel.relay(&interrupt, Box::pin(work(&this, stack))))
+        });
+        thread.await.map_err(|cause| Diagnostic::new("the call ended unexpectedly").with_cause(cause))?
+    }
+
+    fn access(&self) -> Access {
+        #[cfg(feature = "sandbox")]
+        if let Some(sandboxes) = &self.sandboxes {
+            return sandboxes.access();
+        }
+        Access::Kubeconfig(self.target.clone())
+    }
+}
+
+/// Without the nodes, whose values may be secret.
+impl fmt::Debug for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stack").field("folder", &self.options.config).finish_non_exhaustive()
+    }
+}

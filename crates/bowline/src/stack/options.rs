@@ -1,0 +1,81 @@
+//! What each kind of run may do.
+
+/// The choices of [`Stack::apply`](super::Stack::apply).
+///
+/// ```
+/// let options = bowline::stack::Apply::new().allow_destroy();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Apply(pub(super) bowline_run::Options);
+
+impl Apply {
+    /// Changes what differs, and destroys no data.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets the run delete claims, CRDs, Namespaces and adopted objects that their nodes no longer have.
+    pub fn allow_destroy(mut self) -> Self {
+        self.0.allow_destroy = true;
+        self
+    }
+
+    /// Writes a new revision even where nothing has changed.
+    pub fn reapply(mut self) -> Self {
+        self.0.reapply = true;
+        self
+    }
+}
+
+/// The choices of [`Stack::delete`](super::Stack::delete).
+///
+/// ```
+/// let options = bowline::stack::Delete::new().allow_destroy();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Delete {
+    pub(super) allows_destroy: bool,
+}
+
+impl Delete {
+    /// Refuses, before any write, if a claim, a CRD, a Namespace or an adopted object would go.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Deletes those too.
+    pub fn allow_destroy(mut self) -> Self {
+        self.allows_destroy = true;
+        self
+    }
+}
+
+/// The choices of [`Stack::rollback`](super::Stack::rollback).
+///
+/// ```
+/// let options = bowline::stack::Rollback::new().to_revision(3);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Rollback(pub(super) bowline_run::Options);
+
+impl Rollback {
+    /// Goes back to the revision that was deployed before the latest, and destroys no data.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Goes back to this revision instead.
+    pub fn to_revision(mut self, revision: u32) -> Self {
+        self.0.revision = Some(revision);
+        self
+    }
+
+    /// As [`Apply::allow_destroy`].
+    pub fn allow_destroy(mut self) -> Self {
+        self.0.allow_destroy = true;
+        self
+    }
+}

@@ -1,0 +1,92 @@
+//! The calls that write nothing.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bowline_chart::{Offline, Output};
+use bowline_core::event::Command;
+use bowline_core::{Diagnostic, NodeId};
+pub use bowline_run::Revision;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Plan, Stack};
+use crate::{Error, Result};
+
+impl Stack {
+    /// The selected nodes and their order. It needs no cluster.
+    pub async fn plan(&self) -> Result<Plan> {
+        self.call(Command::Apply, async |_, stack| stack.plan().await.map(Plan::new).map_err(Error::of)).await
+    }
+
+    /// Checks files, charts, values schemas and compositions with no cluster, and lists every error.
+    pub async fn validate(&self) -> Result<()> {
+        self.call(Command::Apply, async |_, stack| stack.validate().await.map(drop).map_err(Error::of)).await
+    }
+
+    /// Each selected node's objects as YAML, as a first install would have them. Secrets are not masked.
+    pub async fn template(&self) -> Result<Vec<(NodeId, String)>> {
+        self.call(Command::Apply, async |_, stack| {
+            let nodes = stack.template(&Offline::default()).await.map_err(Error::of)?;
+            let form = Output { include_crds: true, ..Output::default() };
+            let printed = nodes
+                .into_iter()
+                .map(|(id, rendered)| Ok((id, rendered.template_output(&form).map_err(Diagnostic::from)?)));
+            printed.collect()
+        })
+        .await
+    }
+
+    /// The live outputs of a node, named by its name, `namespace/name` or id. `None` if it is not deployed.
+    pub async fn outputs(&self, node: &str) -> Result<Option<Outputs>> {
+        let node = node.to_owned();
+        self.call(Command::Apply, async move |this, stack| {
+            let mut read = stack.outputs(&[stack.node(&node)?], this.access()).await.map_err(Error::of)?;
+            Ok(read.pop().flatten().map(Outputs))
+        })
+        .await
+    }
+
+    /// The revisions of a node that its cluster keeps, oldest first.
+    pub async fn history(&self, node: &str) -> Result<Vec<Revision>> {
+        let node = node.to_owned();
+        self.call(Command::Apply, async move |this, stack| {
+            stack.history(stack.node(&node)?, this.access()).await.map_err(Error::of)
+        })
+        .await
+    }
+}
+
+/// The `outputs` of a node, or the status of a composition. Only `Debug` masks those that are secret.
+#[derive(Clone)]
+pub struct Outputs(Arc<bowline_run::Outputs>);
+
+impl Outputs {
+    /// All that have a value.
+    pub fn values(&self) -> &Map<String, Value> {
+        &self.0.values
+    }
+
+    /// Whether the output holds a value from a Secret or a secret provider.
+    pub fn is_secret(&self, name: &str) -> bool {
+        self.0.secret.contains(name)
+    }
+
+    /// Reads them into a type that has a field for each.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(self.values()).map_err(|cause| {
+            let error = Diagnostic::new(format!("the outputs do not fit `{}`", std::any::type_name::<T>()));
+            // The cause may quote a value.
+            let error = if self.0.secret.is_empty() { error.with_cause(cause) } else { error };
+            let missing =
+                self.0.missing.iter().map(|(name, why)| format!("`{name}` has no value yet: {why}"));
+            missing.fold(error, Diagnostic::with_note).into()
+        })
+    }
+}
+
+impl fmt::Debug for Outputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.0.masked()).finish()
+    }
+}
