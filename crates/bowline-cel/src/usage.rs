@@ -23,6 +23,8 @@ pub struct Call {
     pub function: String,
     /// A method's receiver comes first. Empty for a macro.
     pub arguments: Vec<Argument>,
+    /// How many a macro binds.
+    pub variables: usize,
     pub offset: usize,
 }
 
@@ -86,7 +88,13 @@ pub(crate) fn calls(root: &Expr) -> Vec<Call> {
             Kind::Has { .. } => (Some("has"), Vec::new()),
             _ => (None, Vec::new()),
         };
-        found.extend(function.map(|name| Call { function: name.to_owned(), arguments, offset: expr.offset }));
+        let variables = if let Kind::Scoped(scoped) = &expr.kind { scoped.variables.len() } else { 0 };
+        found.extend(function.map(|name| Call {
+            function: name.to_owned(),
+            arguments,
+            variables,
+            offset: expr.offset,
+        }));
         expr.for_each_child(|child, _| pending.push(child));
     }
     found.sort_by_key(|call| call.offset);

@@ -12,6 +12,7 @@
 mod compile;
 mod definition;
 mod evaluate;
+pub mod kro;
 mod path;
 mod place;
 mod problems;
@@ -23,7 +24,7 @@ pub use compile::{Graph, compile, compile_all};
 pub use definition::{Definition, Resource, Role};
 pub use evaluate::{
     Awaited, Deferral, Deferred, Evaluation, External, Instance, Lookup, Pending, Preview, Readiness,
-    Rendered, Resolution, Skip, State, Status, preview,
+    Rendered, Resolution, Skip, State, Status, preview, secret_status,
 };
 pub use path::{FieldPath, Step};
 pub use schemas::{BuiltinSchemas, KindSchema, SchemaSet, Schemas};

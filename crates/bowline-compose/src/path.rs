@@ -43,6 +43,13 @@ impl FieldPath {
         })
     }
 
+    pub(crate) fn find_mut<'a>(&self, root: &'a mut Json) -> Option<&'a mut Json> {
+        self.0.iter().try_fold(root, |value, step| match step {
+            Step::Key(key) => value.get_mut(&**key),
+            Step::Index(index) => value.get_mut(index),
+        })
+    }
+
     /// Whether the value at this path is the one at `other`, or holds it.
     pub fn contains(&self, other: &Self) -> bool {
         other.0.starts_with(&self.0)

@@ -14,6 +14,8 @@ pub(crate) struct File {
     pub name: String,
     pub bytes: Vec<u8>,
     pub limits: Limits,
+    /// The templates of Secrets, each with the line of its document. Their lines are never quoted.
+    pub secrets: Vec<(usize, FieldPath)>,
 }
 
 #[derive(Clone)]
@@ -69,9 +71,17 @@ impl Place {
             Step::Key(key) => key.to_string(),
             Step::Index(index) => index.to_string(),
         });
-        let File { name, bytes, limits } = &*self.file;
-        locate(name, bytes, self.document, &steps.collect::<Vec<_>>(), self.part, limits)
-            .unwrap_or_else(|| Location::at(name, self.document, 1))
+        let File { name, bytes, limits, secrets } = &*self.file;
+        let mut location = locate(name, bytes, self.document, &steps.collect::<Vec<_>>(), self.part, limits)
+            .unwrap_or_else(|| Location::at(name, self.document, 1));
+        let is_in_secret =
+            secrets.iter().any(|(line, path)| *line == self.document && path.contains(&self.path));
+        // In flow style, a line can hold a Secret beside the value that is at fault.
+        let may_hold_one = |line: &str| {
+            !secrets.is_empty() && line.contains("Secret") && line.to_lowercase().contains("data")
+        };
+        location.excerpt.take_if(|line| is_in_secret || may_hold_one(line));
+        location
     }
 }
 

@@ -133,6 +133,15 @@ impl Diagnostic {
         self
     }
 
+    /// For an error in a file that cannot be read. There is no telling which of its lines belong to a Secret, so if it
+    /// may hold one, none is quoted.
+    pub fn discreet_about(mut self, file: &[u8]) -> Self {
+        if let Some(location) = &mut self.0.location {
+            location.excerpt.take_if(|_| crate::text::decode(file).is_ok_and(|text| text.contains("Secret")));
+        }
+        self
+    }
+
     /// Sets the location unless a more precise one is already known.
     pub fn or_location(mut self, location: &Location) -> Self {
         self.0.location.get_or_insert_with(|| location.clone());

@@ -10,6 +10,7 @@ mod discovery;
 mod error;
 pub mod json;
 pub mod kinds;
+pub mod kro;
 mod nulls;
 pub mod object;
 mod readiness;

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::Catalog;
+use bowline_core::{Diagnostic, Digest, ObjectRef};
 use bowline_kube::json::text;
 use bowline_kube::object::Kinds;
+use bowline_kube::{Catalog, kro};
 use bowline_stack::{Cluster, Node};
 use serde_json::Value;
+
+use crate::items::{self, Item};
 
 /// The identity of each object whose kind is known by now.
 pub(crate) fn claimed<'v>(
@@ -24,18 +26,51 @@ pub(crate) fn claimed<'v>(
     objects.filter_map(reference).collect()
 }
 
+/// Each of kro's definitions with a digest of its content.
+pub(crate) fn shared_claims(definitions: &[Item]) -> Vec<(ObjectRef, Digest)> {
+    let claim = |body: &Value| {
+        (kro::definitions().reference(None, text(&body["metadata"]["name"])), Digest::of(body.to_string()))
+    };
+    items::bodies(definitions).map(claim).collect()
+}
+
 #[derive(Default)]
-pub(crate) struct Claims<'a>(HashMap<(&'a Cluster, &'a ObjectRef), &'a Node>);
+pub(crate) struct Claims<'a> {
+    owned: HashMap<(&'a Cluster, &'a ObjectRef), &'a Node>,
+    shared: HashMap<(&'a Cluster, &'a ObjectRef), (&'a Node, &'a Digest)>,
+}
 
 impl<'a> Claims<'a> {
     /// Fails on the first of the objects that another node has claimed.
     pub(crate) fn add(&mut self, node: &'a Node, objects: &'a [ObjectRef]) -> Result<(), Diagnostic> {
         for object in objects {
-            let first = *self.0.entry((&node.cluster, object)).or_insert(node);
+            let first = *self.owned.entry((&node.cluster, object)).or_insert(node);
             if first.id != node.id {
                 return Err(Diagnostic::new(format!("{object} is in both `{}` and `{}`", first.id, node.id))
                     .with_location(node.place.location())
                     .with_hint("leave it to one of them, or give one another name"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails on the first of the objects of which another node has another version.
+    pub(crate) fn share(
+        &mut self,
+        node: &'a Node,
+        objects: &'a [(ObjectRef, Digest)],
+    ) -> Result<(), Diagnostic> {
+        for (object, digest) in objects {
+            let (first, agreed) = *self.shared.entry((&node.cluster, object)).or_insert((node, digest));
+            if agreed != digest {
+                return Err(Diagnostic::new(format!(
+                    "`{}` and `{}` have different versions of {object}",
+                    first.id, node.id
+                ))
+                .with_location(node.place.location())
+                .with_hint(
+                    "a cluster has one definition of each name: use one file, or another name and kind",
+                ));
             }
         }
         Ok(())

@@ -42,7 +42,7 @@ pub(crate) async fn load(
                 Ok(documents) => {
                     documents.into_iter().for_each(|(line, document)| reader.add(&name, line, document))
                 }
-                Err(error) => reader.errors.push(without_secrets(error, &bytes)),
+                Err(error) => reader.errors.push(error.discreet_about(&bytes)),
             }
         }
         Ok(reader)
@@ -61,18 +61,6 @@ pub(crate) async fn load(
         !(is_crd(&item.body) || (item.body["kind"] == "Namespace" && item.body["apiVersion"] == "v1"))
     });
     if errors.is_empty() { Ok(items) } else { Err(errors.into()) }
-}
-
-/// In a file that cannot be read there is no telling which lines belong to a Secret, so none is quoted.
-fn without_secrets(error: Diagnostic, file: &[u8]) -> Diagnostic {
-    let may_hold_one = bowline_core::text::decode(file).is_ok_and(|text| text.contains("Secret"));
-    match error.location.clone().filter(|_| may_hold_one) {
-        Some(mut location) => {
-            location.excerpt = None;
-            error.with_location(location)
-        }
-        None => error,
-    }
 }
 
 #[derive(Default)]

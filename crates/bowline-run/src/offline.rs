@@ -7,7 +7,7 @@ use bowline_compose::SchemaSet;
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
 use bowline_kube::json::text;
-use bowline_stack::{Node, NodeKind, Plan, Problems, Stack};
+use bowline_stack::{Mode, Node, NodeKind, Plan, Problems, Stack};
 use bowline_template::yaml::{self, Dialect};
 
 use crate::context::Context;
@@ -111,6 +111,10 @@ async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> 
                 .iter()
                 .map(|item| document(file_of(&item.source), &item.body, &[], &context.limits))
                 .collect()
+        }
+        NodeKind::Composition(composition) if composition.mode == Mode::Kro => {
+            let items = composition::sketch(context, node, &SchemaSet::new(), None).await?.for_kro;
+            items.into_iter().map(|item| document(item.source, &item.body, &[], &context.limits)).collect()
         }
         NodeKind::Composition(_) => {
             let objects =

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bowline_compose::SchemaSet;
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ObjectRef};
 use bowline_kube::Catalog;
 use bowline_kube::object::{Kinds, is_crd};
 use bowline_stack::{Footprint, Manifests, Node, NodeKind, Strategy};
 use serde_json::Value;
 
-use crate::claims::claimed;
+use crate::claims::{claimed, shared_claims};
 use crate::connect::Clusters;
 use crate::context::Context;
 use crate::faults::Errors;
@@ -29,6 +29,8 @@ pub(crate) struct Outline {
     pub warnings: Vec<Diagnostic>,
     /// The objects that it would own. Empty offline.
     pub claims: Vec<ObjectRef>,
+    /// Those that other nodes may have too, provided that they agree on the content.
+    pub shared: Vec<(ObjectRef, Digest)>,
     /// Whether it may render differently once the nodes before it have run.
     pub is_tentative: bool,
     /// For a release that reads no outputs, and was drafted against its cluster.
@@ -76,7 +78,11 @@ impl Outliner<'_> {
                 let catalog = session.map(|session| session.cluster.catalog());
                 let footprint = Footprint::new(
                     &node.namespace,
-                    sketch.objects.iter().map(|planned| &planned.rendered.object),
+                    sketch
+                        .objects
+                        .iter()
+                        .map(|planned| &planned.rendered.object)
+                        .chain(items::bodies(&sketch.for_kro)),
                     [""; 0],
                 );
                 let certain = sketch.objects.iter().filter(|planned| planned.is_certain);
@@ -88,7 +94,14 @@ impl Outliner<'_> {
                         certain.map(|planned| &planned.rendered.object),
                     ),
                     is_tentative: false,
-                    doubt: unserved(catalog.as_deref(), &sketch.first_objects(), &[])?,
+                    doubt: sketch.doubt.clone().or(unserved(
+                        catalog.as_deref(),
+                        &sketch.first_objects(),
+                        &[],
+                    )?),
+                    shared: shared_claims(
+                        sketch.for_kro.split_last().map_or(&[], |(_, definitions)| definitions),
+                    ),
                     warnings: sketch.warnings,
                     draft: None,
                     crds: Vec::new(),
@@ -119,6 +132,7 @@ impl Outliner<'_> {
         Ok(Outline {
             footprint: draft.footprint(),
             claims: claims_of(node, catalog.as_deref(), manifest),
+            shared: Vec::new(),
             is_tentative: is_deferred || draft.answers.may_improve(),
             doubt,
             warnings: Vec::new(),
@@ -142,6 +156,7 @@ impl Outliner<'_> {
                 catalog.as_deref().filter(|_| manifests.strategy != Strategy::SkipIfExists),
                 items::bodies(&objects),
             ),
+            shared: Vec::new(),
             is_tentative: false,
             doubt: unserved(catalog.as_deref(), &objects, &[])?,
             warnings: Vec::new(),

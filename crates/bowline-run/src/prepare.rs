@@ -103,6 +103,7 @@ impl Checks<'_> {
             if let Some(doubt) = outline.doubt.clone().filter(|_| !may_wait) {
                 faults.add(&node.id, doubt);
             }
+            faults.keep(&node.id, claims.share(node, &outline.shared));
             if !(may_wait && outline.is_tentative) {
                 faults.keep(&node.id, claims.add(node, &outline.claims));
             }

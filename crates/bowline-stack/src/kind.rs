@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Place, Templated};
 
@@ -30,7 +30,7 @@ pub enum Strategy {
     Fail,
 }
 
-/// An instance of a ResourceGraphDefinition, which bowline runs itself.
+/// An instance of a ResourceGraphDefinition.
 #[derive(Clone, Debug, Serialize)]
 pub struct Composition {
     pub definition: SourcePath,
@@ -38,6 +38,25 @@ pub struct Composition {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<SourcePath>,
     pub spec: Templated,
+    #[serde(skip_serializing_if = "Mode::is_direct")]
+    pub mode: Mode,
+}
+
+/// What runs a composition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    /// bowline itself.
+    #[default]
+    Direct,
+    /// kro's controller.
+    Kro,
+}
+
+impl Mode {
+    pub fn is_direct(&self) -> bool {
+        *self == Self::Direct
+    }
 }
 
 /// A path, an address or a command as written.

@@ -27,7 +27,7 @@ pub use expression::{
 pub use files::{Entry, FileTree, Request, Stack, check_release_name, load};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
-pub use kind::{Composition, Manifests, SourcePath, Strategy};
+pub use kind::{Composition, Manifests, Mode, SourcePath, Strategy};
 pub use node::{
     Chart, Cluster, InferredReason, Need, Node, NodeKind, ReasonKind, Release, Role, SetValue, Values,
     ValuesSource,

@@ -16,6 +16,11 @@ pub fn program(name: &str) -> Option<PathBuf> {
     on_path(name).or_else(|| skip(&format!("`{name}` is not on the PATH")))
 }
 
+/// A program that nothing can fetch, by the variable that holds its path. Even CI skips a test that lacks it.
+pub fn program_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).or_else(|| say_skipped(&format!("{variable} is not set")))
+}
+
 pub fn installed(programs: &[&str]) -> bool {
     programs.iter().all(|name| program(name).is_some())
 }
@@ -27,6 +32,10 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
 
 fn skip<T>(reason: &str) -> Option<T> {
     assert!(env::var_os("CI").is_none(), "{reason}");
+    say_skipped(reason)
+}
+
+fn say_skipped<T>(reason: &str) -> Option<T> {
     // The test harness would swallow `eprintln!` from a test that passes.
     let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap_or("a test"));
     io::stderr().write_all(line.as_bytes()).ok();

@@ -1,13 +1,10 @@
 //! kro's own examples and fixtures, unedited, with the results that the corpus's SOURCES.md gives.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::Path;
 
-use bowline_core::Limits;
-use bowline_template::yaml::{self, Numbers};
 use serde_json::{Value, json};
 
+use crate::support::examples::{Example, documents, index};
 use crate::support::{TestStack, at_rest, corpus, eventually};
 
 const BARE_WORD: &str = "is not a marker of the form `key=value`";
@@ -22,32 +19,6 @@ const MISFITS: [(&str, &str); 2] = [
     ("aws-service-ingress", "not defined for (string, null)"),
     ("lattice-webservice", "no field `gatewayClassName`"),
 ];
-
-/// A row of the index.
-struct Example {
-    name: String,
-    is_built_in: bool,
-    uses: Vec<String>,
-}
-
-fn index(folder: &Path) -> Vec<Example> {
-    let read = |line: &str| {
-        let cells: Vec<&str> = line.split('|').map(str::trim).collect();
-        let uses = cells.get(3)?.split("RGD `").skip(1).filter_map(|rest| rest.split('`').next());
-        (cells.len() == 7 && cells[1].starts_with('`')).then(|| Example {
-            name: cells[1].trim_matches('`').to_owned(),
-            is_built_in: cells[2] == "yes",
-            uses: uses.map(str::to_owned).collect(),
-        })
-    };
-    fs::read_to_string(folder.join("SOURCES.md")).unwrap().lines().filter_map(read).collect()
-}
-
-fn documents(file: &Path) -> Vec<Value> {
-    let documents =
-        yaml::read_all(&fs::read(file).unwrap_or_default(), Numbers::Integers, &Limits::default());
-    documents.unwrap().into_iter().map(|document| document.value).collect()
-}
 
 fn node_for(example: &str, instance: &Value) -> Value {
     json!({"name": instance["metadata"]["name"], "definition": format!("rgds/{example}/rgd.yaml"), "spec": instance["spec"]})

@@ -20,9 +20,9 @@ pub(crate) use self::names::is_subdomain;
 use self::reader::Reader;
 pub use self::resource::{Resource, Role};
 pub(crate) use self::status::{BUILT_IN_CONDITIONS, StatusTemplate};
-use crate::SpecSchema;
 use crate::place::{Entry, File, Place};
 use crate::problems::MAX_LISTED;
+use crate::{FieldPath, SpecSchema};
 
 const KIND: &str = "ResourceGraphDefinition";
 
@@ -61,14 +61,24 @@ impl Definition {
 
     /// Reads all the definitions in a file, which must have at least one.
     pub fn parse_all(file: &str, bytes: &[u8], limits: &Limits) -> Result<Vec<Self>, Vec<Diagnostic>> {
-        let documents: Vec<Document<Json>> =
-            yaml::read_all(bytes, Numbers::Integers, limits).map_err(|error| vec![error.in_file(file)])?;
+        let documents: Vec<Document<Json>> = yaml::read_all(bytes, Numbers::Integers, limits)
+            .map_err(|error| vec![error.in_file(file).discreet_about(bytes)])?;
         let (wanted, others): (Vec<_>, Vec<_>) =
             documents.into_iter().partition(|document| document.value["kind"] == KIND);
         if wanted.is_empty() {
             return Err(vec![Diagnostic::from(Error::NoDefinition).with_location(Location::file(file))]);
         }
-        let file = Arc::new(File { name: file.to_owned(), bytes: bytes.to_vec(), limits: *limits });
+        let secrets = wanted
+            .iter()
+            .flat_map(secret_templates)
+            .chain(
+                others
+                    .iter()
+                    .filter(|other| other.value["kind"] == "Secret")
+                    .map(|other| (other.line, FieldPath::default())),
+            )
+            .collect();
+        let file = Arc::new(File { name: file.to_owned(), bytes: bytes.to_vec(), limits: *limits, secrets });
         let mut reader = Reader::default();
         for other in others {
             reader.problems.warn(&Place::document(&file, other.line), Error::OtherDocument);
@@ -144,6 +154,10 @@ impl Definition {
         self.0.place.location()
     }
 
+    pub(crate) fn schema_place(&self) -> Place {
+        self.0.place.field("spec").field("schema")
+    }
+
     pub(crate) fn status(&self) -> &StatusTemplate {
         &self.0.status
     }
@@ -151,4 +165,10 @@ impl Definition {
     pub(crate) fn warnings(&self) -> &[Diagnostic] {
         &self.0.warnings
     }
+}
+
+fn secret_templates(document: &Document<Json>) -> impl Iterator<Item = (usize, FieldPath)> {
+    let resources = document.value["spec"]["resources"].as_array().into_iter().flatten();
+    let secrets = resources.enumerate().filter(|(_, resource)| resource["template"]["kind"] == "Secret");
+    secrets.map(|(position, _)| (document.line, FieldPath::from_keys(["spec", "resources"]).index(position)))
 }

@@ -76,6 +76,10 @@ impl Resource {
         self.place.location()
     }
 
+    pub fn has_ready_when(&self) -> bool {
+        !self.ready_when.is_empty()
+    }
+
     pub(crate) fn is_secret(&self) -> bool {
         self.api_version == "v1" && self.kind == "Secret"
     }

@@ -6,6 +6,7 @@ mod preview;
 mod readiness;
 mod render;
 mod scope;
+mod secrecy;
 mod selector;
 mod status;
 
@@ -23,6 +24,7 @@ pub use self::readiness::Readiness;
 pub use self::render::Rendered;
 use self::render::Renderer;
 use self::scope::Scope;
+pub use self::secrecy::secret_status;
 pub use self::status::{State, Status};
 use crate::compile::referred;
 use crate::template::Expression;

@@ -168,6 +168,15 @@ impl Rendered {
     pub fn has_identity(&self) -> bool {
         self.knows("name") && self.knows("namespace")
     }
+
+    /// The object with null for each value that is not known.
+    pub fn known_part(&self) -> Json {
+        let mut object = self.object.clone();
+        for path in &self.unknown {
+            path.find_mut(&mut object).map(Json::take);
+        }
+        object
+    }
 }
 
 fn combination(lists: &[Vec<Json>], mut member: usize) -> Vec<&Json> {

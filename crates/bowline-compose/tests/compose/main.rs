@@ -1,6 +1,7 @@
 mod corpus;
 mod definitions;
 mod evaluation;
+mod kro;
 mod preview;
 mod schemas;
 mod server;

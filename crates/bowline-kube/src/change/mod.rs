@@ -6,6 +6,7 @@ mod managed_fields;
 mod owner;
 mod plan;
 mod protect;
+mod shared;
 mod three_way;
 mod write;
 
@@ -16,6 +17,7 @@ pub use self::execute::{Applied, Observer, remove};
 pub use self::owner::Owner;
 pub use self::plan::PlanError;
 pub use self::protect::{Loss, loss_on_deletion};
+pub use self::shared::{is_shared, share};
 use crate::object::{Live, Object};
 
 /// How objects are written, and what may be taken or destroyed on the way.

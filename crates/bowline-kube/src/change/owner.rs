@@ -49,11 +49,16 @@ impl Owner {
     }
 
     pub(super) fn stamp(&self, object: &mut Value) {
-        let (metadata, (name, value)) = (map_at(object, "metadata"), self.label());
-        map_at(metadata, "labels")[name] = value.into();
+        self.put_label(object);
+        let metadata = map_at(object, "metadata");
         for (name, value) in self.scheme.annotations.iter().zip(&self.identity) {
             map_at(metadata, "annotations")[name] = value.as_str().into();
         }
+    }
+
+    pub(super) fn put_label(&self, object: &mut Value) {
+        let (name, value) = self.label();
+        map_at(map_at(object, "metadata"), "labels")[name] = value.into();
     }
 
     /// Whether an object that the owner has on record is still its own.
@@ -83,7 +88,7 @@ impl Owner {
             .collect()
     }
 
-    fn label(&self) -> (&'static str, &'static str) {
+    pub(super) fn label(&self) -> (&'static str, &'static str) {
         self.scheme.selector.split_once('=').unwrap_or_default()
     }
 

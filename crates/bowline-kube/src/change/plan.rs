@@ -6,7 +6,7 @@ use bowline_core::{Diagnose, ErrorClass, ObjectRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::protect::{Loss, loss_on_deletion, loss_on_update};
+use super::protect::{Loss, loss_of_members, loss_on_deletion, loss_on_update};
 use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Spared, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -86,7 +86,8 @@ impl ChangeSet {
         for (stored, live) in dropped.into_iter().zip(states) {
             // An object that another node has taken since is no longer this one's to delete.
             if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.retains(live))) {
-                set.add_removal(&stored, live, owner, policy)?;
+                let indirect = loss_of_members(cluster, &live).await?;
+                set.add_removal(&stored, live, indirect, owner, policy)?;
             }
         }
         Ok(set)
@@ -138,13 +139,14 @@ impl ChangeSet {
         &mut self,
         stored: &Object,
         live: Value,
+        indirect: Option<Loss>,
         owner: Option<&Owner>,
         policy: Policy<'_>,
     ) -> Result<(), PlanError> {
         let object = stored.reference.clone();
         // A revision that failed early lists objects which it never wrote, and which may be anyone's.
         let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live));
-        let loss = loss_on_deletion(&object, &live).or(is_unmarked.then_some(Loss::Adopted));
+        let loss = loss_on_deletion(&object, &live).or(indirect).or(is_unmarked.then_some(Loss::Adopted));
         let is_kept = |state| {
             annotation(state, RESOURCE_POLICY)
                 .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
@@ -165,6 +167,9 @@ impl Step {
     /// Marks the object as the owner's, unless it is someone else's.
     fn claim(&mut self, owner: Option<&Owner>, policy: Policy<'_>) -> Result<(), PlanError> {
         let Some(owner) = owner else { return Ok(()) };
+        if super::is_shared(&self.desired.body) {
+            return self.join(owner, policy);
+        }
         if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live)) {
             let rival = owner.rival(live);
             let is_foreign = self.previous.is_none() || !owner.retains(live);

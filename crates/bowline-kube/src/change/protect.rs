@@ -5,8 +5,11 @@ use std::fmt;
 use bowline_core::ObjectRef;
 use serde_json::Value;
 
+use crate::cluster::Cluster;
+use crate::error::ApiError;
 use crate::json::{annotation, items, text};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
+use crate::kro;
 
 /// Marks an object that existed before its node did. Another field manager sets it, so no apply removes it.
 pub(super) const ADOPTED: &str = "bowline.dev/adopted";
@@ -17,6 +20,8 @@ pub enum Loss {
     CustomResources,
     NamespaceContents,
     Adopted,
+    /// An object that kro deletes with its instance, and whose own deletion is a loss.
+    Member(Box<ObjectRef>),
     /// Versions and fields of a CRD, such as `v1 .spec.size`.
     Schema(Vec<String>),
 }
@@ -30,6 +35,7 @@ impl fmt::Display for Loss {
             Self::CustomResources => f.write_str("every object of its kind"),
             Self::NamespaceContents => f.write_str("everything in it"),
             Self::Adopted => f.write_str("an object that was adopted, not created"),
+            Self::Member(object) => write!(f, "{object}, which kro deletes with it"),
             Self::Schema(parts) if parts.len() > SHOWN => {
                 write!(f, "{} and {} more", parts[..SHOWN].join(", "), parts.len() - SHOWN)
             }
@@ -50,6 +56,13 @@ pub fn loss_on_deletion(object: &ObjectRef, live: &Value) -> Option<Loss> {
         (CRD_GROUP, CRD_KIND) => Some(Loss::CustomResources),
         _ => annotation(live, ADOPTED).map(|_| Loss::Adopted),
     }
+}
+
+/// What is lost with the objects that kro has made, if this one is an instance.
+pub(super) async fn loss_of_members(cluster: &Cluster, live: &Value) -> Result<Option<Loss>, ApiError> {
+    let mut members = kro::members(cluster, live).await?.into_iter();
+    let protected = members.find(|member| loss_on_deletion(&member.reference, &member.state).is_some());
+    Ok(protected.map(|member| Loss::Member(member.reference.into())))
 }
 
 pub(super) fn loss_on_update(object: &ObjectRef, live: &Value, desired: &Value) -> Option<Loss> {

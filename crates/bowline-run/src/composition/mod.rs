@@ -1,7 +1,8 @@
-//! The executor for compositions in direct mode: no controller, and no custom resource.
+//! The executor for compositions. Direct mode needs no controller and no custom resource.
 
 mod files;
 mod instance;
+mod kro;
 mod library;
 mod outline;
 mod recipe;
@@ -18,6 +19,7 @@ use serde_json::{Map, Value};
 
 pub use self::files::validate_definitions;
 use self::instance::Pass;
+pub(crate) use self::kro::{Delegation, retire};
 pub use self::library::Library;
 pub(crate) use self::outline::sketch;
 pub(crate) use self::recipe::recipe;
@@ -51,6 +53,8 @@ impl Graphs {
 pub(crate) struct Composition {
     graphs: Graphs,
     instance: Instance,
+    /// Whether the inventory lists an instance from kro mode.
+    was_delegated: bool,
 }
 
 impl Composition {
@@ -75,11 +79,15 @@ impl Composition {
             .iter()
             .filter_map(|path| path.find(&instance.spec))
             .for_each(|value| session.context.events.conceal_all(value));
-        Ok(Self { graphs: Graphs(graphs), instance })
+        let composition = Self { graphs: Graphs(graphs), instance, was_delegated: false };
+        Ok(Self { was_delegated: inventory.objects.contains_key(&composition.reference()), ..composition })
     }
 
     /// The objects that are sure to be applied and are named already, and whether there can be no others.
     pub(crate) async fn foresee(&self, session: &Session<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+        if self.was_delegated {
+            self.refuse_taking_back(session).await?;
+        }
         let sketch =
             outline::preview_all(&self.graphs, &self.instance, session.context.limits).map_err(merged)?;
         let (catalog, namespace) = (session.cluster.catalog(), &session.node.namespace);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use bowline_compose::kro::deletion_hazards;
 use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
 use bowline_core::{Diagnostic, Limit, Limits, Location};
 use bowline_kube::object::is_crd;
-use bowline_stack::{Node, NodeKind};
+use bowline_stack::{Mode, Node, NodeKind};
 
-use super::{Graphs, nested_instance, ranks_within, recipe, schemas};
+use super::{Graphs, kro, nested_instance, ranks_within, recipe, schemas};
 use crate::context::Context;
 use crate::faults::Errors;
 use crate::inventory::Tracked;
@@ -21,6 +22,10 @@ pub(crate) struct Sketch {
     /// In the order of application, with nested instances expanded.
     pub objects: Vec<Planned>,
     pub warnings: Vec<Diagnostic>,
+    /// In kro mode, what bowline applies in the place of the objects: the definitions, and then the instance.
+    pub for_kro: Vec<Item>,
+    /// What kro lacks now, and an earlier node may bring.
+    pub doubt: Option<Diagnostic>,
     /// Of objects and nested instances.
     size: usize,
     limits: Limits,
@@ -61,10 +66,23 @@ pub(crate) async fn sketch(
     let (stack_crds, instance) = (stack_crds.clone(), Instance { unknown, ..recipe.instance(node) });
     let limits = context.limits;
     let work = move || {
-        let graphs = compile_all(&definitions, &(stack_crds, live));
-        Ok(graphs.and_then(|graphs| preview_all(&Graphs(graphs), &instance, limits)))
+        let graphs = compile_all(&definitions, &(stack_crds, live)).map(Graphs);
+        Ok(graphs.and_then(|graphs| Ok((preview_all(&graphs, &instance, limits)?, graphs, instance))))
     };
-    Ok(context.compute(work).await??)
+    let (mut sketch, graphs, instance) = context.compute(work).await??;
+    if recipe.mode == Mode::Kro {
+        kro::checks::home(&graphs, &sketch, &node.namespace)?;
+        sketch.for_kro = kro::documents(&graphs, &instance);
+        sketch.warnings.extend(kro::checks::exposure(node, &instance));
+        sketch.warnings.extend(graphs.0.iter().flat_map(|graph| deletion_hazards(graph.definition())));
+        let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (recipe.mode, &recipe.definitions));
+        if let Some(session) = session.filter(|_| !is_known) {
+            // Whether data may be lost is for the node to check, once it has its orders.
+            kro::checks::succession(session, &graphs, true).await?;
+            sketch.doubt = kro::checks::support(session, &graphs).await.err();
+        }
+    }
+    Ok(sketch)
 }
 
 pub(super) fn preview_all(

@@ -41,7 +41,15 @@ pub(crate) async fn recipe(
     };
     let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
     let spec = admitted.map_err(|violations| violations.into_iter().map(refused).collect::<Vec<_>>())?;
-    Ok((Recipe { definitions: files, spec, secret: secret.iter().map(stored_path).collect() }, unknown))
+    Ok((
+        Recipe {
+            definitions: files,
+            spec,
+            secret: secret.iter().map(stored_path).collect(),
+            mode: composition.mode,
+        },
+        unknown,
+    ))
 }
 
 impl Recipe {

@@ -70,7 +70,7 @@ async fn schemas_of(session: &Session<'_>, resource: &Resource) -> Result<Schema
 }
 
 /// Without a schema less is checked beforehand, but the server still checks what it is sent.
-fn unless_withheld<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub(super) fn unless_withheld<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.is_forbidden() || error.is_not_found() => Ok(None),
         result => result.map(Some),

@@ -247,12 +247,15 @@ impl<'a> Tracked<'a> {
         let session = self.session;
         let Some(inventory) = self.inventory().await? else { return Ok(None) };
         let Some(revision) = inventory.deployed() else { return Ok(None) };
-        if matches!(session.node.kind, NodeKind::Composition(_))
-            && let Work::Composition(composition) =
-                Work::new(session, &self.store.payload(revision.number).await?, &inventory, revision.number)
-                    .await?
-        {
-            return composition.realise(session, None, revision.updated).await.map(Some);
+        if matches!(session.node.kind, NodeKind::Composition(_)) {
+            let payload = self.store.payload(revision.number).await?;
+            match Work::new(session, &payload, &inventory, revision.number).await? {
+                Work::Composition(direct) => {
+                    return direct.realise(session, None, revision.updated).await.map(Some);
+                }
+                Work::Kro(delegation) => return delegation.observe(session).await.map(Some),
+                Work::Manifests(_) => {}
+            }
         }
         let stubs: Vec<Item> = inventory
             .objects

@@ -1,5 +1,6 @@
 //! All that is needed to apply a revision again, or to read its outputs, without the stack's files.
 
+use bowline_stack::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,6 +21,8 @@ pub(crate) struct Recipe {
     pub spec: Value,
     /// The paths in `spec` that hold secrets, each a list of keys and indexes.
     pub secret: Vec<Vec<Value>>,
+    #[serde(default, skip_serializing_if = "Mode::is_direct")]
+    pub mode: Mode,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,7 @@ mod tests {
         for text in [
             r#"{"kind":"manifests","objects":[{"source":"a.yaml","body":{"kind":"ConfigMap"}}]}"#,
             r#"{"kind":"composition","definitions":[{"name":"a.yaml","text":"kind: x"}],"spec":{"keys":["k"]},"secret":[["keys",0]]}"#,
+            r#"{"kind":"composition","definitions":[],"spec":{},"secret":[],"mode":"kro"}"#,
         ] {
             assert_eq!(serde_json::to_string(&serde_json::from_str::<Payload>(text).unwrap()).unwrap(), text);
         }

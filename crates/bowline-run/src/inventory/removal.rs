@@ -6,11 +6,13 @@ use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, OnLoss};
 use bowline_kube::kinds::crds;
+use bowline_kube::object::Live;
 use futures::future::try_join_all;
 
 use super::ledger::Ledger;
 use super::model::Rank;
 use super::occupants::first_occupant;
+use crate::composition::retire;
 use crate::items::{self, Item};
 
 /// A Namespace or a CRD: other objects need it first, and are lost with it.
@@ -55,6 +57,16 @@ impl Ledger<'_> {
         self.remove(|object| is_container(object) && !occupied.contains(object)).await
     }
 
+    /// Gives up those of the objects that are the node's, so that pruning leaves them to their new owner.
+    pub(crate) async fn hand_over(&self, objects: &[Live]) -> Result<(), Diagnostic> {
+        let own = objects.iter().filter(|object| self.owner.owns(&object.state));
+        let writes = own.map(|object| self.owner.let_go(&self.session.cluster, object, self.policy.manager));
+        try_join_all(writes.collect::<Vec<_>>()).await?;
+        let listed = &mut self.held.lock().await.inventory.objects;
+        listed.retain(|listed, _| objects.iter().all(|object| object.reference != *listed));
+        Ok(())
+    }
+
     /// One change set for each turn, in the order of deletion.
     pub(super) async fn plan_removal(
         &self,
@@ -93,6 +105,17 @@ impl Ledger<'_> {
             self.session.until_gone(applied.lingering).await?;
         }
         self.spare(spared.iter()).await;
+        let dropped: Vec<ObjectRef> = self
+            .held
+            .lock()
+            .await
+            .inventory
+            .objects
+            .keys()
+            .filter(|object| is_dropped(object))
+            .cloned()
+            .collect();
+        retire(self.session, &dropped).await?;
         let destroys = self.policy.on_loss == OnLoss::Destroy;
         let listed = &mut self.held.lock().await.inventory.objects;
         listed.retain(|object, entry| !is_dropped(object) || (entry.spared && !destroys));

@@ -2,12 +2,13 @@
 
 use bowline_core::{Diagnostic, Digest, Hasher};
 use bowline_kube::object::Live;
+use bowline_stack::Mode;
 use jiff::Timestamp;
 
 use super::ledger::{Ledger, Ranked};
 use super::model::Inventory;
 use super::payload::Payload;
-use crate::composition::Composition;
+use crate::composition::{Composition, Delegation};
 use crate::manifests;
 use crate::outputs::Outputs;
 use crate::session::Session;
@@ -15,6 +16,7 @@ use crate::session::Session;
 pub(super) enum Work {
     Manifests(Vec<Ranked>),
     Composition(Box<Composition>),
+    Kro(Box<Delegation>),
 }
 
 /// What a node has in the cluster.
@@ -38,7 +40,11 @@ impl Work {
                 Self::Manifests(manifests::rank(session.resolve(objects, &[]).await?))
             }
             Payload::Composition(recipe) => {
-                Self::Composition(Box::new(Composition::new(session, recipe, inventory, revision).await?))
+                let composition = Composition::new(session, recipe, inventory, revision).await?;
+                match recipe.mode {
+                    Mode::Direct => Self::Composition(composition.into()),
+                    Mode::Kro => Self::Kro(Delegation::new(composition, inventory, revision).into()),
+                }
             }
         })
     }
@@ -48,6 +54,7 @@ impl Work {
         match self {
             Self::Manifests(objects) => Ok((objects.clone(), true)),
             Self::Composition(composition) => composition.foresee(session).await,
+            Self::Kro(delegation) => delegation.foresee(session).await,
         }
     }
 
@@ -65,6 +72,7 @@ impl Work {
                 Ok(Realised { objects, status: None })
             }
             Self::Composition(composition) => composition.realise(session, Some(ledger), since).await,
+            Self::Kro(delegation) => delegation.realise(session, ledger).await,
         }
     }
 }
@@ -80,6 +88,9 @@ impl Payload {
             Self::Composition(recipe) => {
                 for definition in recipe.parse(&session.context.limits)? {
                     hasher.field(definition.document()["spec"].to_string());
+                    if recipe.mode == Mode::Kro {
+                        hasher.field(definition.document()["metadata"].to_string());
+                    }
                 }
                 hasher
                     .field(recipe.spec.to_string())

@@ -19,8 +19,6 @@ pub(crate) enum FileError {
     Empty(String),
     #[error("`{name}` is not a valid {what}")]
     InvalidName { name: String, what: &'static str, rule: &'static str },
-    #[error("`mode: kro` is not supported by this version of bowline")]
-    KroMode,
     #[error("`{key}` has no meaning for a {noun}")]
     NotForKind { key: &'static str, noun: &'static str, hint: &'static str },
     #[error("{0} cannot be inherited")]
@@ -63,7 +61,6 @@ impl Diagnose for FileError {
             Self::InvalidName { rule, .. } => (*rule).to_owned(),
             Self::RootOnly(_) => "every stack.yaml below the root is part of the same stack".to_owned(),
             Self::MisplacedRunOnce => "move it there, or remove `runOnce` to run it for each node".to_owned(),
-            Self::KroMode => "remove it: bowline runs the definition itself, with no controller".to_owned(),
             Self::NotForKind { hint, .. } => (*hint).to_owned(),
             Self::NodeOnly(_) => "write it on each node; a YAML anchor saves repeating it".to_owned(),
             Self::ComputedKey => "compute the whole mapping in one expression".to_owned(),

@@ -8,7 +8,8 @@ use super::field::{Block, Field};
 use super::{hooks, names, paths};
 use crate::plan::Declaration;
 use crate::{
-    Chart, Composition, DeclaredOutput, Manifests, Node, NodeKind, Release, SourcePath, Strategy, Templated,
+    Chart, Composition, DeclaredOutput, Manifests, Mode, Node, NodeKind, Release, SourcePath, Strategy,
+    Templated,
 };
 
 /// The kind of node that a block declares.
@@ -123,16 +124,13 @@ fn read_manifests(block: &mut Block<'_>) -> Option<Manifests> {
 
 fn read_composition(block: &mut Block<'_>) -> Option<Composition> {
     let definition = block.required("definition").and_then(read_definition);
-    if let Some(mode) = block.field("mode")
-        && mode.choice(&[("direct", true), ("kro", false)]) == Some(false)
-    {
-        mode.error(FileError::KroMode);
-    }
+    let mode =
+        block.field("mode").and_then(|mode| mode.choice(&[("direct", Mode::Direct), ("kro", Mode::Kro)]));
     let spec = Templated::read(block.field("spec"), block.whole());
     Kind::Composition.refuse(block, "inputs", "write its values under `spec`");
     Kind::Composition.refuse(block, "outputs", "its outputs are the `status` fields of its definition");
     let uses = block.items("uses").filter_map(read_definition).collect();
-    Some(Composition { definition: definition?, uses, spec })
+    Some(Composition { definition: definition?, uses, spec, mode: mode.unwrap_or_default() })
 }
 
 fn read_source(field: Field<'_>) -> Option<SourcePath> {

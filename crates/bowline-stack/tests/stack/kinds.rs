@@ -56,8 +56,6 @@ compositions:
     error: stack.yaml:4:5: an entry of `manifests` has no `path`
     error: stack.yaml:4:12: `M` is not a valid node name
       hint: use at most 53 lower-case letters, digits, `-` and `.`, with a letter or digit at each end
-    error: stack.yaml:6:36: `mode: kro` is not supported by this version of bowline
-      hint: remove it: bowline runs the definition itself, with no controller
     error: stack.yaml:6:41: `outputs` has no meaning for a composition
       hint: its outputs are the `status` fields of its definition
     ");

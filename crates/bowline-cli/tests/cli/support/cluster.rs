@@ -55,6 +55,10 @@ impl TestCluster {
         find(self.cluster.catalog()).or_else(|| find(self.catalog())).expect(kind)
     }
 
+    pub fn serves(&self, kind: &str) -> bool {
+        !self.catalog().of_kind(kind).is_empty()
+    }
+
     /// The namespace is ignored for a kind that has none, here and below.
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<Value> {
         let resource = self.resource(kind);

@@ -3,6 +3,8 @@
 mod cluster;
 pub mod definitions;
 pub mod documents;
+pub mod examples;
+pub mod kro;
 mod programs;
 mod proxy;
 mod run;

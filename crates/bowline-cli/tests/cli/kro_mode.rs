@@ -1,0 +1,138 @@
+//! kro mode against kro's real controller.
+
+use serde_json::json;
+
+use crate::support::definitions::{deployment, resource, settings};
+use crate::support::kro::Kro;
+use crate::support::{TestStack, eventually};
+
+const DEFINITION: &str = "ResourceGraphDefinition";
+const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, \
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+
+#[test]
+fn nodes_share_a_definition_which_goes_with_its_last_instance() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "kro-life");
+    let inner = |data: &str| {
+        let main = resource("main", &settings("${schema.metadata.name}", data));
+        stack.definition("Part", "spec: {text: string}, status: {text: '${main.data.text}'}", &[&main])
+    };
+    inner("text: '${schema.spec.text}'");
+    let part = "{apiVersion: kro.run/v1alpha1, kind: Part, metadata: {name: inner}, spec: {text: '${schema.spec.text}'}}";
+    stack.definition(
+        "Whole",
+        "spec: {text: string}, status: {text: '${part.status.text}'}",
+        &[&resource("part", part)],
+    );
+    stack.nodes(&[
+        "name: one, definition: Whole.yaml, mode: kro, spec: {text: hello}",
+        "name: two, definition: Part.yaml, mode: kro, spec: {text: '${outputs.one.text} again'}",
+    ]);
+    let changes = stack.applies("", "one installed 1, two installed 1").changes();
+    assert_eq!(
+        changes[1..],
+        [
+            format!("created {DEFINITION} part"),
+            format!("created {DEFINITION} whole"),
+            "created Whole one".into(),
+            "created Part two".into()
+        ]
+    );
+    assert_eq!(stack.get("ConfigMap", "two")["data"]["text"], "hello again");
+    stack.is_left_alone();
+    assert_eq!(
+        stack.run_json("outputs two").succeeds().json()["default/kro-life/two"]["state"]["value"],
+        "ACTIVE"
+    );
+
+    // No instance changes, so only the objects can show that kro has caught up.
+    inner("text: '${schema.spec.text}', added: 'yes'").applies("", "one upgraded 2, two upgraded 2");
+    assert_eq!(stack.get("ConfigMap", "inner")["data"]["added"], "yes");
+    stack.delete("Part", "two");
+    stack.applies("", "one unchanged 2, two repaired 2");
+
+    stack.put("{apiVersion: kro.run/v1alpha1, kind: Part, metadata: {name: stranger}, spec: {text: a}}");
+    stack.run("delete --yes").succeeds();
+    assert_eq!([stack.has(DEFINITION, "whole"), stack.has(DEFINITION, "part")], [false, true]);
+    eventually("only the stranger's object is left", || stack.names("ConfigMap") == "stranger");
+    stack.delete("Part", "stranger");
+    stack.applies("", "one installed 1, two installed 1").prints("ACTIVE");
+    stack.run("delete --yes").succeeds();
+    assert_eq!([stack.has(DEFINITION, "whole"), stack.has(DEFINITION, "part")], [false, false]);
+}
+
+#[test]
+fn kro_takes_over_from_direct_mode_and_deletes_no_claim_unasked() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "kro-takeover");
+    let claim = format!("includeWhen: ['${{schema.spec.stores}}'], {}", resource("claim", CLAIM));
+    let resources = [&*claim, &resource("web", &deployment("web", "web", "0s"))];
+    stack.definition("Store", "spec: {stores: 'boolean | default=true'}", &resources);
+    let with = |keys: &str| stack.nodes(&[&format!("name: app, definition: Store.yaml, {keys}")]);
+    let uids = || {
+        [("PersistentVolumeClaim", "data"), ("Deployment", "web")]
+            .map(|(kind, name)| stack.get(kind, name)["metadata"]["uid"].clone())
+    };
+
+    with("").applies("", "app installed 1");
+    let before = uids();
+    with("mode: kro").applies("", "app upgraded 2");
+    let metadata = stack.get("Deployment", "web")["metadata"].clone();
+    assert_eq!((uids(), &metadata["labels"]["kro.run/owned"]), (before.clone(), &json!("true")));
+    assert!(!metadata.to_string().contains("\"bowline"), "{metadata}");
+    stack.is_left_alone();
+
+    with("").run("apply").fails_with(&["kro runs Store", "keep `mode: kro`"]);
+    with("mode: kro, spec: {stores: false}")
+        .run("apply")
+        .fails_with(&["kro would delete", "--allow-destroy"]);
+    stack.run("delete").fails_with(&["PersistentVolumeClaim", "which kro deletes with it"]);
+    assert_eq!((uids(), stack.history("app")), (before, "1 superseded, 2 deployed".to_owned()));
+    stack.applies("--allow-destroy", "app upgraded 3");
+    assert!(!stack.has("PersistentVolumeClaim", "data"));
+}
+
+#[test]
+fn failures_say_what_kro_or_the_pod_says() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "kro-failures");
+    let with = |resource: &str, timeout: &str| {
+        let node = format!(
+            "name: app, definition: Broken.yaml, mode: kro, apply: {{timeout: {timeout}, failureGrace: 1s}}"
+        );
+        stack.definition("Broken", "", &[resource]).nodes(&[&node]).run("apply")
+    };
+    let costly = "'string | validation=\"self.split(self).all(a, self.split(a).all(b, a.contains(b)))\"'";
+    stack.definition(
+        "Costly",
+        &format!("spec: {{a: {costly}}}"),
+        &[&resource("main", &settings("main", ""))],
+    );
+    stack.nodes(&["name: app, definition: Costly.yaml, mode: kro, apply: {atomic: true}"]);
+    stack.run("apply").fails_with(&["kro refuses ResourceGraphDefinition", "cost"]);
+    assert!(!stack.has(DEFINITION, "costly"));
+
+    with(&resource("web", &deployment("web", "web.invalid/web", "0s")), "2m")
+        .fails_with(&["web.invalid/web"]);
+    let invalid = resource("main", &settings("main", "'not a key': a"));
+    stack.run("delete --yes").succeeds();
+    with(&invalid, "8s").fails_with(&["Broken", "it is ERROR", "not a key"]);
+}
+
+#[test]
+fn a_definition_that_is_someone_elses_is_used_and_left_alone() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "kro-foreign");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {key: '${random.seededString(12, schema.metadata.uid)}'}}";
+    stack.definition("Lent", "status: {key: '${string(keys.data.key)}'}", &[&resource("keys", secret)]);
+    stack.put(&stack.read("Lent.yaml"));
+    let run = stack.nodes(&["name: app, definition: Lent.yaml, mode: kro"]).applies("", "app installed 1");
+    assert_eq!(run.changes(), ["created Lent app"]);
+    assert!(!run.stdout.contains(stack.get("Lent", "app")["status"]["key"].as_str().unwrap()), "{run}");
+    stack.is_left_alone();
+
+    stack.edit("Lent.yaml", "name: keys", "name: others").run("apply").fails_with(&["belongs to no node"]);
+    stack.run("delete --yes").succeeds();
+    assert!(stack.has(DEFINITION, "lent"));
+}

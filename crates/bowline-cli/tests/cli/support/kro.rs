@@ -1,0 +1,56 @@
+//! A sandbox with kro's real CRDs, and its real controller.
+
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use super::examples::documents;
+use super::{TestCluster, corpus, eventually};
+
+const CONTROLLER: &str = "BOWLINE_KRO_CONTROLLER";
+/// No ports, and short delays.
+const FLAGS: &str = "--metrics-bind-address=0 --health-probe-bind-address=0 --feature-gates=CELOmitFunction=true \
+    --rgd-progress-requeue-delay=200ms --instance-requeue-interval=300ms --dynamic-controller-concurrent-reconciles=4 \
+    --resource-graph-definition-concurrent-reconciles=4";
+
+/// The controller ends when this is dropped, or with the process.
+pub struct Kro {
+    pub cluster: Arc<TestCluster>,
+    _keeper: Child,
+}
+
+impl Kro {
+    /// The cluster that tests share, each with kinds of its own.
+    pub fn shared() -> Option<Arc<TestCluster>> {
+        static SHARED: LazyLock<Option<Kro>> = LazyLock::new(Kro::start);
+        bowline_testing::program_in(CONTROLLER)?;
+        SHARED.as_ref().map(|kro| kro.cluster.clone())
+    }
+
+    pub fn start() -> Option<Self> {
+        let controller = bowline_testing::program_in(CONTROLLER)?;
+        let cluster = TestCluster::start();
+        install_crds(&cluster)?;
+        let mut keeper = Command::new("sh");
+        keeper.args(["-c", r#""$0" "$@" & read _; kill $!"#]).arg(controller).args(FLAGS.split_whitespace());
+        keeper.env("KUBECONFIG", cluster.kubeconfig());
+        let keeper =
+            keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        Some(Self { cluster, _keeper: keeper })
+    }
+}
+
+pub fn install_crds(cluster: &TestCluster) -> Option<()> {
+    let folder = corpus()?.join("crds/kro");
+    for file in ["kro.run_resourcegraphdefinitions.yaml", "internal.kro.run_graphrevisions.yaml"] {
+        establish(cluster, &documents(&folder.join(file))[0]);
+    }
+    Some(())
+}
+
+/// Applies a CRD, and returns once discovery lists its kind.
+pub fn establish(cluster: &TestCluster, crd: &Value) {
+    cluster.apply("", crd);
+    eventually("the kind is served", || cluster.serves(crd["spec"]["names"]["kind"].as_str().unwrap()));
+}
