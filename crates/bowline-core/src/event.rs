@@ -37,6 +37,13 @@ pub enum EventKind {
         concurrency: usize,
         nodes: Vec<PlannedNode>,
     },
+    /// Another run holds the lock. Its Lease frees itself unless it is renewed within `ttl_seconds`.
+    LockWaiting {
+        cluster: String,
+        holder: String,
+        holder_run_id: String,
+        ttl_seconds: u64,
+    },
     /// Attempts count from 1.
     NodeStarted {
         node: NodeId,
@@ -150,6 +157,7 @@ impl EventKind {
             | Self::Warning { node, .. } => node.as_ref(),
             Self::RunStarted { .. }
             | Self::ConcurrencyChanged { .. }
+            | Self::LockWaiting { .. }
             | Self::RunInterrupted
             | Self::RunFinished { .. } => None,
         }
@@ -180,6 +188,7 @@ impl EventKind {
             | Self::HookSkipped { .. }
             | Self::NodeSucceeded { .. }
             | Self::NodeBlocked { .. }
+            | Self::LockWaiting { .. }
             | Self::RunInterrupted
             | Self::RunFinished { error: None, .. } => {}
         }
@@ -248,6 +257,8 @@ pub enum SkipReason {
     OnlyAfterSuccess,
     OnlyAfterFailure,
     Sandbox,
+    /// It succeeded in a run that was cut short.
+    FinishedEarlier,
 }
 
 /// What a node's success came to.

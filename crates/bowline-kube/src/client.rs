@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::config::{ConfigError, Target};
 use crate::error::{ApiError, Fault, Status};
+use crate::fence::Fence;
 use crate::throttle::{RateLimit, Throttle};
 
 /// Each request in flight holds a connection of its own.
@@ -43,6 +44,7 @@ pub struct Client {
     patience: Duration,
     reply_timeout: Duration,
     listener: Option<Listener>,
+    is_for_lock: bool,
 }
 
 struct Shared {
@@ -50,6 +52,7 @@ struct Shared {
     transport: Mutex<kube::Client>,
     in_flight: Semaphore,
     throttle: Option<Throttle>,
+    fence: Fence,
 }
 
 pub(crate) struct Request {
@@ -88,12 +91,14 @@ impl Client {
             config,
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             throttle: rate.map(|rate| Throttle::new(rate, Instant::now())),
+            fence: Fence::default(),
         };
         Ok(Self {
             shared: Arc::new(shared),
             patience: DEFAULT_PATIENCE,
             reply_timeout: REPLY_TIMEOUT,
             listener: None,
+            is_for_lock: false,
         })
     }
 
@@ -112,6 +117,16 @@ impl Client {
 
     pub fn with_listener(&self, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self.clone() }
+    }
+
+    /// What the writes of all handles on this server have to pass.
+    pub fn fence(&self) -> &Fence {
+        &self.shared.fence
+    }
+
+    /// A handle for keeping the lock. It passes the fence, and does not queue behind a busy run's requests.
+    pub fn for_lock(&self) -> Self {
+        Self { is_for_lock: true, ..self.clone() }
     }
 
     pub(crate) async fn send(&self, action: impl fmt::Display, request: Request) -> Result<Bytes, ApiError> {
@@ -146,8 +161,12 @@ impl Client {
     }
 
     async fn try_once(&self, request: &Request) -> Result<Bytes, Setback> {
-        self.wait_for_turn().await;
-        let _place = self.shared.in_flight.acquire().await;
+        let _place = if self.is_for_lock {
+            None
+        } else {
+            self.wait_for_turn().await;
+            Some(self.shared.in_flight.acquire().await)
+        };
         let reply = async { Ok(read_all(self.start(request).await?).await?) };
         timeout(self.reply_timeout, reply).await.map_err(|_| Fault::Silent(self.reply_timeout))?
     }
@@ -167,8 +186,11 @@ impl Client {
             .header(USER_AGENT, concat!("bowline/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(request.body.clone()))
             .map_err(|error| Fault::Malformed(error.to_string()))?;
-        let reply =
-            self.transport().await?.send(message).await.map_err(|error| Fault::from_transport(&error))?;
+        let transport = self.transport().await?;
+        if request.method != Method::GET && !self.is_for_lock {
+            self.shared.fence.check()?;
+        }
+        let reply = transport.send(message).await.map_err(|error| Fault::from_transport(&error))?;
         let (head, body) = reply.into_parts();
         for warning in head.headers.get_all(WARNING) {
             self.notify(Notice::Warning(&warning_text(&String::from_utf8_lossy(warning.as_bytes()))));

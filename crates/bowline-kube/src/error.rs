@@ -92,6 +92,10 @@ pub enum Fault {
     Silent(Duration),
     #[error("{0}")]
     Malformed(String),
+    #[error("the lock has not been renewed in time, so another run may hold it")]
+    LockInDoubt,
+    #[error("this run has lost its lock")]
+    LockLost,
 }
 
 impl Fault {
@@ -111,6 +115,8 @@ impl Fault {
             Self::Refused(status) => status.class(),
             Self::Transport(_) => ErrorClass::Transport,
             Self::Silent(_) => ErrorClass::Timeout,
+            Self::LockInDoubt => ErrorClass::Unavailable,
+            Self::LockLost => ErrorClass::Interrupted,
             Self::Trust(_) | Self::Malformed(_) => ErrorClass::Other,
         }
     }
@@ -193,7 +199,8 @@ impl Diagnose for ApiError {
             Fault::Refused(status) if status.is_schema_refusal() => {
                 "correct the object or, for a release, set `apply.serverSide: false` to send it as Helm 3 does"
             }
-            Fault::Refused(_) | Fault::Malformed(_) => return None,
+            Fault::Refused(_) | Fault::Malformed(_) | Fault::LockLost => return None,
+            Fault::LockInDoubt => "check the connection to the cluster; on a slow one, raise --lock-ttl",
             Fault::Trust(_) => "check the certificate authority and the credentials in the kubeconfig",
             Fault::Transport(_) | Fault::Silent(_) => {
                 "check that the cluster is running and that the kubeconfig and context point at it"

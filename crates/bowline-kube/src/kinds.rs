@@ -29,6 +29,10 @@ pub fn events() -> Resource {
     Resource::namespaced("v1", "Event", "events")
 }
 
+pub fn leases() -> Resource {
+    Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
+}
+
 pub fn replica_sets() -> Resource {
     Resource::namespaced("apps/v1", "ReplicaSet", "replicasets")
 }

@@ -1,7 +1,7 @@
 //! Reaching the clusters of a plan, each once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bowline_core::Diagnostic;
 use bowline_core::sync::locked;
@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use crate::composition::SchemaCache;
 use crate::context::Context;
+use crate::lock::{Keeper, Lock};
 use crate::release::store::{Driver, Survey};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
@@ -37,6 +38,8 @@ pub(crate) struct Clusters {
     rate: Option<RateLimit>,
     driver: Driver,
     sites: BTreeMap<bowline_stack::Cluster, Site>,
+    /// For a run that writes.
+    pub lock: Option<Lock>,
 }
 
 /// The nodes of one cluster, and the connection once any of them has asked for it.
@@ -52,6 +55,8 @@ pub(crate) struct Connection {
     pub target: Target,
     pub releases: Survey,
     pub schemas: SchemaCache,
+    /// Once the run has locked the cluster.
+    pub keeper: OnceLock<Keeper>,
     last_change: Mutex<Option<Instant>>,
     namespaces: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
     shared_objects: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
@@ -71,7 +76,16 @@ impl Clusters {
             per_second: runner.kube_qps,
             burst: if runner.kube_burst > 0 { runner.kube_burst } else { runner.kube_qps.ceil() as u32 },
         });
-        Ok(Self { access, rate, driver, sites })
+        Ok(Self { access, rate, driver, sites, lock: None })
+    }
+
+    /// From now on, the lock covers the plan's clusters too.
+    pub(crate) fn aim_at(&self, plan: &Plan) {
+        self.lock.iter().for_each(|lock| lock.aim_at(plan));
+    }
+
+    pub(crate) fn namespaces_in(&self, named: &bowline_stack::Cluster) -> BTreeSet<String> {
+        self.sites.get(named).map(|site| site.namespaces.clone()).unwrap_or_default()
     }
 
     pub(crate) fn is_sandbox(&self) -> bool {
@@ -90,13 +104,21 @@ impl Clusters {
         }
     }
 
-    /// A failure is remembered too, so that a hundred nodes do not each wait for it.
+    /// Takes the lock first, so that no other run can outdate anything that this one reads.
     pub(crate) async fn of(&self, node: &Node) -> Result<Arc<Connection>, Diagnostic> {
-        let named = &node.cluster;
+        let connection = self.reach(&node.cluster).await?;
+        if let Some(lock) = &self.lock {
+            lock.take(self).await?;
+        }
+        Ok(connection)
+    }
+
+    /// A failure is remembered too, so that a hundred nodes do not each wait for it.
+    pub(crate) async fn reach(&self, named: &bowline_stack::Cluster) -> Result<Arc<Connection>, Diagnostic> {
         let site = self
             .sites
             .get(named)
-            .ok_or_else(|| Diagnostic::new(format!("`{}` is not in the stack", node.id)))?;
+            .ok_or_else(|| Diagnostic::new(format!("the cluster `{}` is not in the stack", named.name)))?;
         let connect = || async {
             let connection = self.connect(named, site).await;
             connection.map_err(|error| error.context(format!("cannot use the cluster `{}`", named.name)))
@@ -129,6 +151,7 @@ impl Clusters {
             target,
             releases,
             schemas: SchemaCache::default(),
+            keeper: OnceLock::new(),
             last_change: Mutex::default(),
             namespaces: Mutex::default(),
             shared_objects: Mutex::default(),

@@ -1,7 +1,8 @@
 //! What all the nodes of a command share, with or without a cluster.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, Limits};
 use bowline_source::{Environment, Secrets, Sources, redact};
 use tokio::sync::Semaphore;
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::composition::Library;
 use crate::events::Events;
 use crate::hooks::Groups;
+use crate::lock::{Keeper, release_all};
 
 pub struct Context {
     pub sources: Sources,
@@ -21,6 +23,8 @@ pub struct Context {
     pub interrupt: CancellationToken,
     pub(crate) hook_groups: Groups,
     processors: Arc<Semaphore>,
+    keepers: Mutex<Vec<Keeper>>,
+    aborted: OnceLock<Diagnostic>,
 }
 
 impl Context {
@@ -38,6 +42,8 @@ impl Context {
             interrupt,
             hook_groups: Groups::default(),
             processors: Arc::new(Semaphore::new(threads)),
+            keepers: Mutex::default(),
+            aborted: OnceLock::new(),
         }
     }
 
@@ -55,15 +61,38 @@ impl Context {
         self.hook_groups.kill_all();
     }
 
+    /// Interrupts the run, which then fails with this error.
+    pub(crate) fn abort(&self, error: Diagnostic) {
+        self.aborted.get_or_init(|| error);
+        self.interrupt.cancel();
+    }
+
+    pub(crate) fn abort_reason(&self) -> Option<Diagnostic> {
+        self.aborted.get().cloned()
+    }
+
+    pub(crate) fn adopt(&self, keeper: Keeper) {
+        locked(&self.keepers).push(keeper);
+    }
+
+    /// A run that is refused or dropped gives up its lock in the background. A process that is about to exit waits
+    /// for that here.
+    pub async fn release_locks(&self) {
+        let keepers = std::mem::take(&mut *locked(&self.keepers));
+        release_all(keepers).await;
+    }
+
     /// Abandons `work` when the run is interrupted.
     pub async fn interruptible<T>(
         &self,
         work: impl Future<Output = Result<T, Diagnostic>>,
     ) -> Result<T, Diagnostic> {
-        let interrupted =
-            || Err(Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted));
-        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(interrupted)
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(interruption()))
     }
+}
+
+pub(crate) fn interruption() -> Diagnostic {
+    Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted)
 }
 
 pub(crate) fn bug(error: tokio::task::JoinError) -> Diagnostic {

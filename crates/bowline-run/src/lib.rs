@@ -15,6 +15,7 @@ mod history;
 mod hooks;
 mod inventory;
 mod items;
+mod lock;
 mod manifests;
 mod mask;
 mod offline;

@@ -36,10 +36,12 @@ impl Checks<'_> {
     pub(crate) async fn run(&self, stack: &Stack) -> Result<(Plan, HashMap<NodeId, Finding>), Problems> {
         let selection = Selection::begin(self.outliner.context, stack).await?;
         let mut findings = HashMap::new();
+        self.wiring.clusters.aim_at(&selection.first);
         self.examine(&selection.first, &mut findings).await?;
         let footprints =
             findings.iter().map(|(id, finding)| (id.clone(), finding.footprint.clone())).collect();
         let plan = selection.finish(footprints, self.command).await?;
+        self.wiring.clusters.aim_at(&plan);
         self.examine(&plan, &mut findings).await?;
         if self.command == Command::Apply {
             self.judge(&plan, &findings).await?;

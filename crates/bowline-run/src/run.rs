@@ -11,11 +11,12 @@ use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
 use jiff::Timestamp;
 
 use crate::connect::{Access, Clusters};
-use crate::context::{Context, random_bytes};
+use crate::context::{Context, interruption, random_bytes};
 use crate::driver::drive;
 use crate::executor::Executor;
 use crate::hooks::{self, Mode, Setting};
 use crate::inventory::{Realised, Tracked};
+use crate::lock::Lock;
 use crate::outline::Outliner;
 use crate::outputs::{Known, Wiring};
 use crate::prepare::{Checks, Finding};
@@ -36,6 +37,8 @@ pub struct Options {
     /// For a rollback; by default, the one deployed before the latest.
     pub revision: Option<u32>,
     pub executor: Executor,
+    /// The run is only looked at and never executed, so it takes no lock.
+    pub preview: bool,
 }
 
 /// Data that a `delete` would destroy.
@@ -47,7 +50,7 @@ pub struct Loss {
     pub what: String,
 }
 
-/// A run that has passed its checks, and has written nothing yet.
+/// A run that has passed its checks. It holds the lock, and has written nothing else yet.
 pub struct Run {
     context: Arc<Context>,
     command: Command,
@@ -73,23 +76,30 @@ impl Run {
         access: Access,
         options: Options,
     ) -> Result<Self, Problems> {
-        let clusters = Clusters::new(&stack.plan, access, &context)?;
+        let id = options
+            .run_id
+            .clone()
+            .unwrap_or_else(|| Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string());
+        let mut clusters = Clusters::new(&stack.plan, access, &context)?;
+        if !options.preview {
+            clusters.lock = Lock::new(&context, stack, command, &id)?;
+        }
         let known = Known::default();
         let checks = Checks {
             outliner: Outliner { context: &context, clusters: Some(&clusters), reapply: options.reapply },
             wiring: Wiring { context: &context, clusters: &clusters, whole: &stack.plan, known: &known },
             command,
         };
-        let interrupted =
-            || Err(Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted).into());
-        let (plan, findings) =
-            context.interrupt.run_until_cancelled(checks.run(stack)).await.unwrap_or_else(interrupted)?;
+        let interrupted = || Err(context.abort_reason().unwrap_or_else(interruption).into());
+        let checked =
+            context.interrupt.run_until_cancelled(checks.run(stack)).await.unwrap_or_else(interrupted);
+        if checked.is_err() {
+            context.release_locks().await;
+        }
+        let (plan, findings) = checked?;
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
         Ok(Self {
-            id: options
-                .run_id
-                .clone()
-                .unwrap_or_else(|| Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string()),
+            id,
             needed: needs.map(|need| need.id.clone()).collect(),
             settings: stack.settings.clone(),
             findings: Mutex::new(findings),
@@ -122,6 +132,9 @@ impl Run {
         let run = Arc::new(self);
         let (context, plan) = (&run.context, &run.plan);
         context.events.emit(run.opening());
+        if let Some(lock) = &run.clusters.lock {
+            lock.avoid(&run.losses()).await;
+        }
 
         let namespace = plan.nodes().first().map(|node| node.namespace.as_str());
         let namespace = namespace.filter(|only| plan.nodes().iter().all(|node| node.namespace == *only));
@@ -144,6 +157,10 @@ impl Run {
                 status = status_after(&failure);
             }
             error.get_or_insert(failure);
+        }
+        context.release_locks().await;
+        if let Some(reason) = context.abort_reason() {
+            (status, error) = (RunStatus::Failed, Some(reason));
         }
         context.events.emit(EventKind::RunFinished { status, error });
         status

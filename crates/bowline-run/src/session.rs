@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use crate::connect::Connection;
 use crate::context::Context;
 use crate::items::{self, Item};
+use crate::lock::Address;
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(20);
@@ -108,6 +109,11 @@ impl<'a> Session<'a> {
 
     pub(crate) fn for_cleanup(&self) -> Cluster {
         self.cluster.through(self.cluster.client().with_patience(CLEANUP_PATIENCE))
+    }
+
+    /// The run's Lease in this cluster. The node's namespace must exist, since the Lease may move into it.
+    pub(crate) async fn lease(&self) -> Option<Address> {
+        self.connection.keeper.get()?.address(&self.node.namespace).await
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

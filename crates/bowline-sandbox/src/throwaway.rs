@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bowline_programs::Progress;
 
@@ -19,7 +20,7 @@ pub struct Sandbox {
     // Fields drop in this order: the processes go before their folder.
     control_plane: ControlPlane,
     kubeconfig: PathBuf,
-    _folder: Temporary,
+    folder: Temporary,
 }
 
 struct Temporary(Folder);
@@ -33,7 +34,7 @@ impl Sandbox {
         let options = options.clone();
         let (folder, lock) = unblocked(move || prepare(&options, &progress)).await?;
         let control_plane = ControlPlane::start(&folder.0, lock, Remains::Removed).await?;
-        Ok(Self { control_plane, kubeconfig: folder.0.kubeconfig(), _folder: folder })
+        Ok(Self { control_plane, kubeconfig: folder.0.kubeconfig(), folder })
     }
 
     /// Holds the credentials of an administrator.
@@ -49,6 +50,11 @@ impl Sandbox {
     /// Such as `v1.34.3`.
     pub fn version(&self) -> &str {
         &self.control_plane.version
+    }
+
+    /// Kills the API server, starts another after `downtime`, and returns once that serves. All objects stay.
+    pub async fn restart_api_server(&mut self, downtime: Duration) -> Result<(), Error> {
+        self.control_plane.restart_api_server(&self.folder.0, downtime).await
     }
 
     /// As dropping it, but fails if one of its programs had already ended, with the end of that one's log.

@@ -1,8 +1,9 @@
 //! Flags of the commands that reach clusters.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use bowline::unstable::{Flags, Target};
+use bowline::unstable::{Flags, Target, duration};
 use clap::{Args, ValueEnum};
 
 use super::stack::Switch;
@@ -47,11 +48,10 @@ pub struct RollbackArgs {
     /// Let the rollback delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
-    /// Close a pending revision whose process has died
-    #[arg(long, switch = ())]
-    pub takeover: Option<bool>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub lock: LockArgs,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
@@ -76,6 +76,8 @@ pub struct RunArgs {
     #[command(flatten)]
     pub runner: RunnerArgs,
     #[command(flatten)]
+    pub lock: LockArgs,
+    #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
     pub console: ConsoleArgs,
@@ -98,6 +100,37 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     pub fn target(&self) -> Target {
         Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Locking")]
+pub struct LockArgs {
+    /// Keep other runs of the stack out, with a Lease in each cluster [default: true]
+    #[arg(long, switch = ())]
+    lock: Option<bool>,
+    /// Wait this long for a live holder to finish; a dead one is always waited out [default: 0s]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    lock_wait: Option<Duration>,
+    /// How long the lock outlasts this run, if it is killed [default: 15s]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    lock_ttl: Option<Duration>,
+    /// What other runs are told holds the lock [default: user@host:pid]
+    #[arg(long, value_name = "NAME")]
+    lock_owner: Option<String>,
+    /// Take the lock even from a live holder, and close a pending revision even if its writer may be alive
+    #[arg(long, switch = ())]
+    takeover: Option<bool>,
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    duration::parse(text).map_err(|_| "write a number with a unit, such as 90s, 5m or 1h30m")
+}
+
+impl LockArgs {
+    pub fn add_to(self, flags: Flags) -> Flags {
+        let Self { lock, lock_wait, lock_ttl, lock_owner, takeover } = self;
+        Flags { lock, lock_wait, lock_ttl, lock_owner, takeover, ..flags }
     }
 }
 
@@ -138,9 +171,6 @@ pub struct RunnerArgs {
     /// Attempts per node, in all [default: 1]
     #[arg(long, value_name = "N")]
     retry: Option<u32>,
-    /// Close a pending revision whose process has died
-    #[arg(long, switch = ())]
-    takeover: Option<bool>,
     /// Requests per second to each cluster [default: no limit]
     #[arg(long, value_name = "N")]
     kube_qps: Option<f64>,
@@ -189,7 +219,6 @@ impl RunnerArgs {
             concurrency: self.concurrency,
             fail_fast: self.fail_fast.or(self.continue_on_error.map(|go_on| !go_on)),
             retry: self.retry,
-            takeover: self.takeover,
             kube_qps: self.kube_qps,
             kube_burst: self.kube_burst,
             max_parallel_per_namespace: self.max_parallel_per_namespace,

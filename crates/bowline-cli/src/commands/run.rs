@@ -11,7 +11,7 @@ use super::{confirm, plan};
 use crate::args::{
     ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs,
 };
-use crate::console::{self, Console};
+use crate::console::{self, Console, Screen};
 use crate::exit::{Exit, Failure};
 use crate::output;
 
@@ -34,8 +34,9 @@ impl Job {
             args.runner.add_to(Flags { output: args.console.output.map(Into::into), ..args.select.flags() });
         Self {
             command,
-            open: args.source.open_options(global, flags),
+            open: args.source.open_options(global, args.lock.add_to(flags)),
             options: RunOptions {
+                preview: args.plan_only,
                 sandbox_hooks: args.sandbox_hooks,
                 run_id: args.run_id,
                 ..RunOptions::default()
@@ -62,10 +63,11 @@ impl Job {
         let is_json = stack.settings().output == Output::Json;
         let console = Console::open(&self.console, is_json && !self.plan_only);
         stack.observe(console.observer());
-        handle_signals(stack.context().clone())?;
+        handle_signals(stack.context().clone(), console.screen().clone())?;
 
         let reach = Reach::new(&stack, &self.cluster, console.screen().download_reporter())?;
         let result = self.carry_out(&stack, &reach, &console).await;
+        stack.context().release_locks().await;
         console.close(result.as_ref().err().map_or(&[], Failure::errors));
         if reach.close()? && result.is_ok() && self.console.log_level >= LogLevel::Info {
             output::note("The sandbox has been removed. To keep one, run `bowline sandbox up` first.");
@@ -112,8 +114,7 @@ pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Failu
 }
 
 pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Failure> {
-    let flags =
-        Flags { output: args.console.output.map(Into::into), takeover: args.takeover, ..Flags::default() };
+    let flags = args.lock.add_to(Flags { output: args.console.output.map(Into::into), ..Flags::default() });
     let job = Job {
         command: Command::Rollback,
         open: args.source.open_options(global, flags),
@@ -132,23 +133,24 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, F
 }
 
 /// The first SIGINT or SIGTERM lets running nodes close their records; a second ends the process.
-fn handle_signals(context: Arc<Context>) -> Result<(), Diagnostic> {
+fn handle_signals(context: Arc<Context>, screen: Screen) -> Result<(), Diagnostic> {
     let listen =
         |kind| signal(kind).map_err(|error| Diagnostic::new("cannot listen for signals").with_cause(error));
     let (mut interrupts, mut terminations) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     tokio::spawn(async move {
-        loop {
+        let mut next = async || {
             tokio::select! {
                 _ = interrupts.recv() => {}
                 _ = terminations.recv() => {}
             }
-            if context.interrupt.is_cancelled() {
-                context.kill_hooks();
-                std::process::exit(Exit::Interrupted as i32);
-            }
-            context.interrupt.cancel();
-        }
+        };
+        next().await;
+        context.interrupt.cancel();
+        next().await;
+        context.kill_hooks();
+        screen.close();
+        std::process::exit(Exit::Interrupted as i32);
     });
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The lines that an event leaves behind, in a log or above the live area of a terminal.
 
-use bowline::unstable::event::{Event, EventKind, ObjectChange, Outcome, Phase};
+use bowline::unstable::event::{Event, EventKind, ObjectChange, Outcome, Phase, SkipReason};
 use console::{Alignment, pad_str, truncate_str};
 use jiff::Timestamp;
 
@@ -19,6 +19,7 @@ fn level_of(event: &EventKind) -> LogLevel {
         EventKind::Warning { .. }
         | EventKind::RequestRetried { .. }
         | EventKind::NodeWaiting { stalled: true, .. } => LogLevel::Warn,
+        EventKind::HookSkipped { reason: SkipReason::FinishedEarlier, .. } => LogLevel::Info,
         EventKind::NodeStarted { attempt: 1, .. }
         | EventKind::PhaseStarted { phase: Phase::Render | Phase::Wait, .. }
         | EventKind::HookFinished { error: None, .. }
@@ -75,6 +76,7 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
             (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
         }
         EventKind::HookOutput { .. } | EventKind::RunInterrupted => styled("·").dim(),
+        EventKind::LockWaiting { .. } => styled("⧗").cyan(),
         EventKind::RunFinished { .. } => return None,
         _ => is_debug.then(|| styled("·").dim())?,
     };
@@ -87,7 +89,7 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         }
         None => format!("{mark} {message}"),
     };
-    // A failure is told in full at the end; a hook's output is not told again.
-    let is_whole = matches!(event.kind, EventKind::HookOutput { .. });
+    // A failure is told in full at the end; a hook's output and a lock's holder are not told again.
+    let is_whole = matches!(event.kind, EventKind::HookOutput { .. } | EventKind::LockWaiting { .. });
     Some(if is_whole { line } else { truncate_str(&line, width, "…").into_owned() })
 }

@@ -1,5 +1,6 @@
 //! Showing a run. All of it follows from the events, so that a recorded run would read like a live one.
 
+mod echo;
 mod frame;
 mod lines;
 mod screen;

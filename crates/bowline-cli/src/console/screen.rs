@@ -6,6 +6,7 @@ use bowline::unstable::sandbox::Progress;
 use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::echo;
 use crate::output;
 
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
@@ -16,6 +17,9 @@ pub struct Screen(Option<ProgressBar>);
 impl Screen {
     pub fn open() -> Self {
         let target = ProgressDrawTarget::stderr();
+        if !target.is_hidden() {
+            echo::hide_control_keys();
+        }
         Self(
             (!target.is_hidden())
                 .then(|| ProgressBar::with_draw_target(None, target).with_style(layout("{msg}"))),
@@ -68,6 +72,7 @@ impl Screen {
 
     pub fn close(&self) {
         self.0.iter().for_each(ProgressBar::finish_and_clear);
+        echo::restore();
     }
 
     /// Shows the download of the sandbox's programs.

@@ -14,6 +14,9 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::RunStarted { run_id, nodes, .. } => {
             format!("{}: {}, run {run_id}", state.heading, count(nodes.len(), "node"))
         }
+        EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds } => format!(
+            "{holder} (run {holder_run_id}) holds the lock in `{cluster}`; if it has died, that ends in {ttl_seconds}s"
+        ),
         EventKind::NodeStarted { .. } => "starting".to_owned(),
         EventKind::PhaseStarted { phase, .. } => activity(*phase).to_owned(),
         EventKind::ObjectChanged { object, change, .. } => format!("{} {object}", past_tense(*change)),
@@ -63,6 +66,7 @@ fn gist(error: &Diagnostic) -> String {
 fn why_skipped(reason: SkipReason) -> &'static str {
     match reason {
         SkipReason::OnlyAfterSuccess => "it runs only after a success",
+        SkipReason::FinishedEarlier => "it finished in an earlier run",
         SkipReason::OnlyAfterFailure => "it runs only after a failure",
         _ => "in a sandbox, hooks run only with --sandbox-hooks",
     }

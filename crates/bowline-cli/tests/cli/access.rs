@@ -8,7 +8,7 @@ use crate::support::documents::SETTINGS;
 use crate::support::{TestCluster, TestStack, eventually};
 
 /// That of an account which may do anything, but only in the stack's namespace.
-fn token(stack: &TestStack) -> String {
+pub fn token(stack: &TestStack) -> String {
     stack.put("{apiVersion: v1, kind: ServiceAccount, metadata: {name: ci}}");
     stack.put(
         "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: ci}, \

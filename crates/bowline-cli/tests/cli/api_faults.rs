@@ -101,5 +101,6 @@ fn requests_keep_to_the_rate_limit() {
     stack.releases(&["name: a, chart: ./settings", "name: b, chart: ./settings"]);
     let (proxy, started) = (Proxy::start(&stack, |_| Verdict::Forward), Instant::now());
     stack.run("apply -k proxy.yaml --kube-qps 4 --kube-burst 1").succeeds();
-    assert!(started.elapsed() >= Duration::from_millis(250) * (proxy.seen().len() as u32 - 1));
+    let limited = proxy.seen().iter().filter(|request| !request.is_for_lock()).count();
+    assert!(started.elapsed() >= Duration::from_millis(250) * (limited as u32 - 1));
 }

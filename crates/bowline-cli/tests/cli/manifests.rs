@@ -231,7 +231,7 @@ fn a_namespace_that_was_created_just_before_a_crash_is_no_orphan() {
     });
     stack.file("all.yaml", namespace("lone-home")).nodes(&["name: all, path: all.yaml"]);
     stack.run("apply --kubeconfig proxy.yaml").fails_with(&["no inventory today"]);
-    let running = stack.start(&mut stack.command("delete --yes"));
+    let running = stack.start(&mut stack.command("delete --yes --lock-ttl 1s"));
     eventually("the namespace is on its way out", || !stack.has("Namespace", "lone-home"));
     drop(running);
     stack.applies("", "all installed 1");

@@ -124,11 +124,11 @@ fn hooks_run_by_weight_and_go_by_policy() {
 }
 
 #[test]
-fn an_interrupt_closes_the_record_and_a_kill_needs_a_takeover() {
+fn an_interrupt_closes_the_record_and_the_next_run_closes_that_of_a_kill() {
     let stack = TestStack::new("signals");
     stack.chart("app", &[WEB]).app("set: {delay: 1h}");
     let stopped_by = |signal| {
-        let mut running = stack.start(&mut stack.command("apply -o json"));
+        let mut running = stack.start(&mut stack.command("apply -o json --lock-ttl 1s"));
         running.wait_for(r#""phase":"wait""#);
         running.signal(signal);
         running.finish().code
@@ -138,8 +138,7 @@ fn an_interrupt_closes_the_record_and_a_kill_needs_a_takeover() {
         (stopped_by(Signal::KILL), stack.revisions("app")),
         (None, "1 failed, 2 pending-install".to_owned())
     );
-    stack.app("").run("apply").fails_with(&["revision 2", "--takeover"]);
-    stack.applies("--takeover", "app installed 3");
+    stack.app("").applies("", "app installed 3").prints("revision 2 was left pending-install");
     stack.helm(Helm::V4, "upgrade app ./app").succeeds();
 }
 

@@ -224,7 +224,9 @@ impl<'a> Tracked<'a> {
             .rev()
             .skip(1)
             .find(|revision| matches!(revision.status, Status::Deployed | Status::Superseded));
+        let cut_short = revisions.last().filter(|latest| latest.status == Status::Pending);
         let target = target
+            .or_else(|| cut_short?.description.strip_prefix("Rollback to ")?.parse().ok())
             .or(last_success.map(|revision| revision.number))
             .filter(|&target| revisions.iter().any(|revision| revision.number == target));
         let target = target.ok_or_else(|| {

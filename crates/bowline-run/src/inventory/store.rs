@@ -54,6 +54,10 @@ impl Store<'_> {
         if held.saved.as_ref().is_some_and(|(saved, _)| *saved == held.inventory) {
             return Ok(());
         }
+        if held.saved.is_none() {
+            // The namespace exists by now, and is a better place for the lock than a borrowed one.
+            self.session.lease().await;
+        }
         let mut secret = self.pack(&self.inventory_name(), "inventory", &held.inventory)?;
         let mut version = held.saved.as_ref().map(|(_, version)| version.clone());
         let mut broken_off = held.in_flight.replace(secret["data"].clone());

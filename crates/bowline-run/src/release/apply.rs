@@ -24,6 +24,10 @@ use crate::context::Context;
 use crate::feed::Feed;
 use crate::items::{self, Item};
 
+fn operation_of(occasion: Occasion) -> Operation {
+    if occasion.is_install { Operation::Install } else { Operation::Upgrade }
+}
+
 impl Release<'_> {
     /// `draft` is what the checks before the run came to, if this is the first attempt. Gives the live objects.
     pub(crate) async fn apply(
@@ -33,13 +37,22 @@ impl Release<'_> {
         feed: &Feed,
     ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
         self.session.enter(Phase::Render);
-        let Draft { inputs, history, crds, answers, desired, .. } =
+        let Draft { inputs, mut history, crds, answers, desired, .. } =
             context.interruptible(self.up_to_date(context, draft, feed)).await?;
         let Desired { content, revision } = desired?;
         let Some((rendered, occasion)) = revision else {
+            self.tidy(&mut history).await?;
             return context.interruptible(self.keep(&history, &crds, &content)).await;
         };
         rendered.warnings.iter().for_each(|warning| self.session.warn(Diagnostic::new(warning)));
+        // Its hooks may have put what it generated to use, so a revision that was cut short is not rendered twice.
+        if let Some(open) = history.latest().filter(|latest| latest.is_unfinished(operation_of(occasion)))
+            && !self.session.orders.reapply
+            && let Some(content) = Draft::reuse(context, &inputs, &self.session.cluster, &crds, open).await?
+        {
+            let record = (open.record.clone(), open.fingerprint.clone());
+            return self.write(history, &crds, &content, record, occasion).await;
+        }
         let inputs_digest = inputs.digest();
         let record = self.new_record(inputs, rendered).await?;
         let fingerprint = Fingerprint::new(inputs_digest, &record.manifest, occasion, answers).to_text();
@@ -74,7 +87,7 @@ impl Release<'_> {
     }
 
     /// The current revision stands. Only objects that no longer match it are written.
-    async fn keep(
+    pub(super) async fn keep(
         &self,
         history: &History,
         crds: &[Item],
@@ -131,9 +144,9 @@ impl Release<'_> {
         occasion: Occasion,
     ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
         let (session, policy) = (self.session, self.policy(OnLoss::Refuse));
-        let operation = if occasion.is_install { Operation::Install } else { Operation::Upgrade };
+        let operation = operation_of(occasion);
         let is_first = history.standing().is_empty();
-        self.close_abandoned(&mut history).await?;
+        self.close_unfinished(&mut history, operation, &record.0).await?;
 
         let up_to_record = async {
             let desired =

@@ -75,6 +75,20 @@ impl Draft {
         context.compute(move || Ok(answers.hold_in(&live))).await
     }
 
+    /// The content of a revision that never got to be deployed, if it is still what the files give.
+    pub(super) async fn reuse(
+        context: &Arc<Context>,
+        inputs: &Arc<Inputs>,
+        cluster: &Cluster,
+        crds: &[Item],
+        stored: &Stored,
+    ) -> Result<Option<Content>, Diagnostic> {
+        let (shared, inputs, live) = (context.clone(), inputs.clone(), live_view(context, cluster, crds));
+        let (cluster, stored) = (cluster.clone(), stored.clone());
+        let check = move || Drafter { context: &shared, inputs: &inputs }.uphold(&stored, &live, &cluster);
+        Ok(context.compute(check).await?.map(|(_, content)| content))
+    }
+
     pub(crate) fn footprint(&self) -> Footprint {
         Footprint::new(&self.inputs.namespace, self.objects(), self.answers.apis.keys())
     }
@@ -104,29 +118,40 @@ impl Drafter<'_> {
         history: &History,
         reapply: bool,
     ) -> Result<(Answers, Result<Desired, Diagnostic>), Diagnostic> {
-        if let Some(current) = history.current().filter(|_| !reapply) {
-            let fingerprint = Fingerprint::of(current)?;
-            if self.has_same_files(current, fingerprint.as_ref()) {
-                let content = Content::of_record(&current.record, &self.context.limits)?;
-                let own = items::resolve_stored(
-                    &cluster.catalog(),
-                    content.objects.iter().chain(&content.hooks),
-                    &self.inputs.namespace,
-                );
-                let blindfold = Blindfold {
-                    own: own.into(),
-                    original: fingerprint.as_ref().map(|known| Arc::new(known.answers.clone())),
-                    was_upgrade: !likely_occasion(current).is_install,
-                };
-                if let Some(answers) = self.confirm(current, fingerprint.as_ref(), live, blindfold) {
-                    return Ok((answers, Ok(Desired { content, revision: None })));
-                }
-            }
+        if let Some(current) = history.current().filter(|_| !reapply)
+            && let Some((answers, content)) = self.uphold(current, live, cluster)?
+        {
+            return Ok((answers, Ok(Desired { content, revision: None })));
         }
         Ok(self.render_anew(
             live.clone(),
             Occasion { revision: history.next_revision(), is_install: history.needs_install() },
         ))
+    }
+
+    /// If the stored revision is still what the files give: the answers that this rests on, and its content.
+    fn uphold(
+        &self,
+        stored: &Stored,
+        live: &LiveCluster,
+        cluster: &Cluster,
+    ) -> Result<Option<(Answers, Content)>, Diagnostic> {
+        let fingerprint = Fingerprint::of(stored)?;
+        if !self.has_same_files(stored, fingerprint.as_ref()) {
+            return Ok(None);
+        }
+        let content = Content::of_record(&stored.record, &self.context.limits)?;
+        let own = items::resolve_stored(
+            &cluster.catalog(),
+            content.objects.iter().chain(&content.hooks),
+            &self.inputs.namespace,
+        );
+        let blindfold = Blindfold {
+            own: own.into(),
+            original: fingerprint.as_ref().map(|known| Arc::new(known.answers.clone())),
+            was_upgrade: !likely_occasion(stored).is_install,
+        };
+        Ok(self.confirm(stored, fingerprint.as_ref(), live, blindfold).map(|answers| (answers, content)))
     }
 
     /// Without a fingerprint, the record can only show that the files are not the same.

@@ -65,11 +65,7 @@ mod tests {
             r#"{{"name":"a","version":1,"info":{{}},"manifest":"{manifest}"}}"#
         ))
         .unwrap();
-        Fingerprint::of(&Stored {
-            record,
-            labels: Default::default(),
-            fingerprint: Some(fingerprint.to_owned()),
-        })
+        Fingerprint::of(&Stored { fingerprint: Some(fingerprint.to_owned()), ..Stored::new(record) })
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A chart's own hooks.
 
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::event::EventKind;
+use bowline_core::event::{EventKind, SkipReason};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Loss, OnLoss, loss_on_deletion, remove};
 use bowline_kube::object::{Live, Object};
@@ -10,37 +10,59 @@ use bowline_kube::{Goal, Readiness, readiness};
 use jiff::Timestamp;
 
 use super::Release;
+use super::progress::HookProgress;
 use super::record::LastRun;
 use super::store::Stored;
 use crate::items;
 
 const BEFORE_CREATION: &str = "before-hook-creation";
-const SUCCEEDED: &str = "hook-succeeded";
-const FAILED: &str = "hook-failed";
+pub(super) const SUCCEEDED: &str = "hook-succeeded";
+pub(super) const FAILED: &str = "hook-failed";
+pub(super) const RUNNING: &str = "Running";
 const MAX_LOG_LINES: usize = 200;
 
-fn is_deleted_at(hook: &Hook, moment: &str) -> bool {
+pub(super) fn is_deleted_at(hook: &Hook, moment: &str) -> bool {
     hook.delete_policies.iter().any(|policy| policy == moment)
         || (hook.delete_policies.is_empty() && moment == BEFORE_CREATION)
 }
 
-impl Release<'_> {
-    /// Runs the hooks of one event, one at a time. Says whether there were any.
-    pub(super) async fn run_hooks(&self, stored: &mut Stored, event: HookEvent) -> Result<bool, Diagnostic> {
-        let hooks = &stored.record.hooks;
-        let mut due: Vec<usize> =
-            (0..hooks.len()).filter(|&index| hooks[index].hook.events.contains(&event)).collect();
-        due.sort_by_key(|&index| (hooks[index].hook.weight, &hooks[index].hook.name));
+/// Only these take time and have effects of their own, so only they are worth a write of the record.
+pub(super) fn runs_pods(hook: &Hook) -> bool {
+    matches!(hook.kind.as_str(), "Job" | "Pod")
+}
 
-        let mut result = Ok(!due.is_empty());
+/// What events call the hook and its stage.
+fn names(hook: &Hook, event: HookEvent) -> (String, String) {
+    let stage = serde_json::to_value(event).ok().and_then(|stage| stage.as_str().map(str::to_owned));
+    (format!("{}/{}", hook.kind, hook.name), stage.unwrap_or_default())
+}
+
+impl Release<'_> {
+    /// Runs the hooks of one event, one at a time, from where the record's progress stands. Says whether there
+    /// were any.
+    pub(super) async fn run_hooks(&self, stored: &mut Stored, event: HookEvent) -> Result<bool, Diagnostic> {
+        let due = stored.record.hooks_due(event);
+        let mut turn = HookProgress { event, finished: 0, started: None };
+        match stored.progress.as_ref().and_then(|own| Some((own.hooks.clone()?, own.operation.hook_events())))
+        {
+            Some((reached, _)) if reached.event == event => turn = reached,
+            Some((_, [before, _])) if event == before => return Ok(false),
+            _ => {}
+        }
+
+        let (mut result, mut is_unrecorded) = (Ok(!due.is_empty()), false);
         let mut spent = Vec::new();
-        for index in due {
-            let mut created = Vec::new();
-            let outcome = self.run_hook(stored, index, event, &mut created).await;
-            if is_deleted_at(
-                &stored.record.hooks[index].hook,
-                if outcome.is_ok() { SUCCEEDED } else { FAILED },
-            ) {
+        for (position, &index) in due.iter().enumerate() {
+            let (hook, mut created) = (stored.record.hooks[index].hook.clone(), Vec::new());
+            let outcome = if position < turn.finished {
+                self.recall(stored, &hook, event, turn.finished < due.len(), &mut created).await
+            } else {
+                is_unrecorded |= runs_pods(&hook);
+                let outcome = self.run_hook(stored, index, turn.clone(), &mut created).await;
+                (turn.finished, turn.started) = (position + 1, None);
+                outcome
+            };
+            if is_deleted_at(&hook, if outcome.is_ok() { SUCCEEDED } else { FAILED }) {
                 spent.append(&mut created);
             }
             if let Err(error) = outcome {
@@ -48,37 +70,59 @@ impl Release<'_> {
                 break;
             }
         }
+        // Before the policies remove the only other sign that they ran.
+        if is_unrecorded && result.is_ok() {
+            self.record_progress(stored, turn).await?;
+        }
         spent.reverse();
         let cleanup = self.delete_hook_objects(spent).await;
         result.and_then(|any| cleanup.map(|()| any))
+    }
+
+    /// Finds the objects of a hook that an earlier run finished. If `others_follow`, they may need it to be there.
+    async fn recall(
+        &self,
+        stored: &Stored,
+        hook: &Hook,
+        event: HookEvent,
+        others_follow: bool,
+        found: &mut Vec<Live>,
+    ) -> Result<(), Diagnostic> {
+        let (session, objects) = (self.session, self.objects_of(hook).await?);
+        *found = self.instances(&objects).await?;
+        if runs_pods(hook) {
+            found.retain(|live| readiness(&live.reference, &live.state, Goal::Finished) == Readiness::Ready);
+            let ((hook, stage), node) = (names(hook, event), Some(session.node.id.clone()));
+            session.context.events.emit(EventKind::HookSkipped {
+                node,
+                hook,
+                stage,
+                reason: SkipReason::FinishedEarlier,
+            });
+        } else if others_follow && found.len() < objects.len() {
+            *found = self.create_hook(objects, stored.record.is_server_side()).await?;
+        }
+        Ok(())
     }
 
     async fn run_hook(
         &self,
         stored: &mut Stored,
         index: usize,
-        event: HookEvent,
+        turn: HookProgress,
         created: &mut Vec<Live>,
     ) -> Result<(), Diagnostic> {
         let (events, node) = (&self.session.context.events, Some(self.session.node.id.clone()));
         let hook = stored.record.hooks[index].hook.clone();
-        let name = format!("{}/{}", hook.kind, hook.name);
-        let stage = serde_json::to_value(event)
-            .ok()
-            .and_then(|stage| stage.as_str().map(str::to_owned))
-            .unwrap_or_default();
+        let (name, stage) = names(&hook, turn.event);
 
         stored.record.hooks[index].last_run = LastRun {
             started_at: Timestamp::now().to_string(),
             completed_at: String::new(),
-            phase: "Running".to_owned(),
+            phase: RUNNING.to_owned(),
         };
-        // Only these take time and have effects of their own, so only they are worth a write of the record.
-        if matches!(hook.kind.as_str(), "Job" | "Pod") {
-            self.store.update(stored, stored.record.info.status, None).await?;
-        }
         events.emit(EventKind::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
-        let result = self.create_and_await(&hook, stored.record.is_server_side(), created).await;
+        let result = self.start_and_await(stored, &hook, turn, created).await;
 
         let (phase, log_policy) = if result.is_ok() { ("Succeeded", SUCCEEDED) } else { ("Failed", FAILED) };
         let last_run = &mut stored.record.hooks[index].last_run;
@@ -99,20 +143,49 @@ impl Release<'_> {
         result.map_err(|error| error.context(format!("the {stage} hook {name} failed")))
     }
 
-    async fn create_and_await(
+    async fn start_and_await(
         &self,
+        stored: &mut Stored,
         hook: &Hook,
-        server_side: bool,
+        mut turn: HookProgress,
         created: &mut Vec<Live>,
     ) -> Result<(), Diagnostic> {
-        let session = self.session;
-        let items = items::parse_all(&hook.path, hook.manifest.as_bytes(), &session.context.limits)?;
-        let objects = self.session.resolve(&items, &[]).await?;
-        self.clear_the_way(hook, &objects).await?;
-        let policy = bowline_kube::change::Policy { server_side, ..self.policy(OnLoss::Refuse) };
-        let changes = ChangeSet::plan(&session.cluster, objects, Vec::new(), None, policy).await?;
-        *created = session.execute(changes, policy, None).await?.objects;
+        let (session, objects) = (self.session, self.objects_of(hook).await?);
+        let started = match &turn.started {
+            Some(lookalikes) => self.find_started(&objects, lookalikes).await?,
+            None => None,
+        };
+        *created = match started {
+            Some(rejoined) => rejoined,
+            None => {
+                // In this order, whatever a later run finds under the hook's name is this revision's.
+                self.clear_the_way(hook, &objects).await?;
+                if runs_pods(hook) {
+                    turn.started = Some(self.lookalikes(&objects).await?);
+                    self.record_progress(stored, turn).await?;
+                }
+                self.create_hook(objects, stored.record.is_server_side()).await?
+            }
+        };
         session.wait(Goal::Finished, None).until_ready(&session.cluster, created.clone()).await
+    }
+
+    async fn record_progress(&self, stored: &mut Stored, hooks: HookProgress) -> Result<(), Diagnostic> {
+        if let Some(progress) = &mut stored.progress {
+            progress.hooks = Some(hooks);
+        }
+        self.store.update(stored, stored.record.info.status, None).await
+    }
+
+    async fn objects_of(&self, hook: &Hook) -> Result<Vec<Object>, Diagnostic> {
+        let items = items::parse_all(&hook.path, hook.manifest.as_bytes(), &self.session.context.limits)?;
+        self.session.resolve(&items, &[]).await
+    }
+
+    async fn create_hook(&self, objects: Vec<Object>, server_side: bool) -> Result<Vec<Live>, Diagnostic> {
+        let policy = bowline_kube::change::Policy { server_side, ..self.policy(OnLoss::Refuse) };
+        let changes = ChangeSet::plan(&self.session.cluster, objects, Vec::new(), None, policy).await?;
+        Ok(self.session.execute(changes, policy, None).await?.objects)
     }
 
     /// Deletes what an earlier run left, if the policy says so. A failed Job would fail every later run too,
@@ -138,7 +211,7 @@ impl Release<'_> {
         self.delete_hook_objects(leftovers).await
     }
 
-    async fn delete_hook_objects(&self, mut objects: Vec<Live>) -> Result<(), Diagnostic> {
+    pub(super) async fn delete_hook_objects(&self, mut objects: Vec<Live>) -> Result<(), Diagnostic> {
         let session = self.session;
         objects.retain(|object| match loss_on_deletion(&object.reference, &object.state) {
             // Helm never deletes these either.

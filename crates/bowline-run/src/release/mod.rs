@@ -9,27 +9,24 @@ mod fingerprint;
 mod hooks;
 pub(crate) mod inputs;
 mod listing;
+mod progress;
 pub(crate) mod record;
+mod recover;
+mod rejoin;
 pub(crate) mod render;
 mod revision;
 mod rollback;
 pub(crate) mod store;
 mod uninstall;
 
-use std::time::Duration;
-
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::Diagnostic;
 use bowline_kube::change::{OnLoss, Owner, Policy};
-use jiff::Timestamp;
 
-use self::record::Status;
 use self::store::{History, Store};
 use crate::session::Session;
 
 /// Under any other name, bowline's fields would conflict with those of a later `helm upgrade`.
 pub(crate) const FIELD_MANAGER: &str = "helm";
-/// A pending revision that nobody has touched for this long, and for twice the timeout, was abandoned.
-const ABANDONED_AFTER: Duration = Duration::from_mins(30);
 
 /// One release, with what it takes to change it.
 pub(crate) struct Release<'a> {
@@ -56,30 +53,5 @@ impl<'a> Release<'a> {
 
     fn policy(&self, otherwise: OnLoss) -> Policy<'static> {
         self.session.policy(FIELD_MANAGER, otherwise)
-    }
-
-    /// Marks as failed a pending revision whose process has died, and refuses one that may be alive.
-    async fn close_abandoned(&self, history: &mut History) -> Result<(), Diagnostic> {
-        let Some(pending) = history.latest_mut().filter(|latest| latest.record.info.status.is_pending())
-        else {
-            return Ok(());
-        };
-        let idle = Duration::from_secs(
-            Timestamp::now().as_second().saturating_sub(pending.touched_at()).max(0).unsigned_abs(),
-        );
-        let (revision, status) = (pending.record.version, pending.record.info.status);
-        if !self.session.orders.takeover && idle < ABANDONED_AFTER.max(self.session.timeout * 2) {
-            return Err(Diagnostic::new(format!(
-                "another operation is in progress: revision {revision} has been {status} for {}",
-                duration::format(idle)
-            ))
-            .with_class(ErrorClass::HelmBusy)
-            .with_hint("let it finish, or pass --takeover if its process has died"));
-        }
-        self.store.update(pending, Status::Failed, Some(format!("Abandoned while {status}"))).await?;
-        self.session.warn(Diagnostic::new(format!(
-            "revision {revision} was left {status}, and is now marked as failed"
-        )));
-        Ok(())
     }
 }

@@ -1,25 +1,29 @@
 //! Bringing in a new revision: the steps that install, upgrade and rollback share.
 
 use bowline_chart::HookEvent;
-use bowline_core::Diagnostic;
 use bowline_core::event::Phase;
+use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::change::{ChangeSet, Policy};
 use bowline_kube::object::{Live, Object};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Release;
 use super::content::Content;
+use super::progress::Progress;
 use super::record::{Info, Record, Status};
 use super::store::{History, Stored};
 use crate::items;
 use crate::session::STACK_LABEL;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "kebab-case")]
 pub(super) enum Operation {
     Install,
     Upgrade,
     Rollback { to: u32 },
+    Uninstall,
 }
 
 impl Operation {
@@ -34,17 +38,31 @@ impl Operation {
             Self::Rollback { .. } => {
                 (Phase::Rollback, Status::PendingRollback, [HookEvent::PreRollback, HookEvent::PostRollback])
             }
+            Self::Uninstall => {
+                (Phase::Uninstall, Status::Uninstalling, [HookEvent::PreDelete, HookEvent::PostDelete])
+            }
         }
     }
 
+    /// Those before and after it.
+    pub(super) fn hook_events(self) -> [HookEvent; 2] {
+        self.steps().2
+    }
+
     /// The record's description while it is pending, and once it is deployed, in Helm's words.
-    fn descriptions(self) -> [String; 2] {
+    pub(super) fn descriptions(self) -> [String; 2] {
         match self {
             Self::Install => ["Initial install underway", "Install complete"].map(str::to_owned),
             Self::Upgrade => ["Preparing upgrade", "Upgrade complete"].map(str::to_owned),
             Self::Rollback { to } => [format!("Rollback to {to}"), format!("Rollback to {to}")],
+            Self::Uninstall => ["Deletion in progress", "Uninstallation complete"].map(str::to_owned),
         }
     }
+}
+
+/// Whether the operation was stopped from outside, rather than failed. The next run then carries on with it.
+pub(super) fn is_cut_short(error: &Diagnostic) -> bool {
+    matches!(error.class, ErrorClass::Interrupted | ErrorClass::Transport | ErrorClass::Unavailable)
 }
 
 /// A revision that has passed every check, and of which nothing is written yet.
@@ -82,7 +100,13 @@ impl Release<'_> {
         let [description, _] = operation.descriptions();
         record.version = history.next_revision();
         record.apply_method = if policy.server_side { "ssa" } else { "csa" }.to_owned();
-        record.hooks.iter_mut().for_each(|hook| hook.last_run = Default::default());
+        let inherited =
+            history.latest().and_then(|latest| Some((latest.bequest(operation, &record)?, latest)));
+        let earlier_runs = inherited.as_ref().map_or(&[][..], |(_, latest)| &latest.record.hooks);
+        for own in &mut record.hooks {
+            let earlier = earlier_runs.iter().find(|earlier| earlier.hook == own.hook);
+            own.last_run = earlier.map(|earlier| earlier.last_run.clone()).unwrap_or_default();
+        }
         record.info = Info {
             first_deployed: predecessor
                 .map_or_else(|| now.clone(), |stored| stored.record.info.first_deployed.clone()),
@@ -100,8 +124,9 @@ impl Release<'_> {
         let changes = async {
             Ok(ChangeSet::plan(&self.session.cluster, desired, previous, Some(&self.owner), policy).await?)
         };
-        let (changes, (stored, packed)) =
+        let (changes, (mut stored, packed)) =
             tokio::try_join!(changes, self.store.prepare(record, labels, fingerprint))?;
+        stored.progress = Some(Progress::new(operation, inherited.map(|(hooks, _)| hooks)));
         Ok(Prepared { operation, stored, packed, changes, policy })
     }
 
@@ -117,8 +142,10 @@ impl Release<'_> {
         if operation == Operation::Install {
             session.create_namespace().await?;
         }
-        self.store.create(stored.record.version, &packed).await?;
-        drop(packed);
+        if let Some(progress) = &mut stored.progress {
+            progress.lease = session.lease().await;
+        }
+        self.store.create(&mut stored, packed).await?;
 
         let result = context.interruptible(self.roll_out(&mut stored, operation, changes, policy)).await;
         session.connection.note_change();
@@ -141,7 +168,7 @@ impl Release<'_> {
         policy: Policy<'_>,
     ) -> Result<Vec<Live>, Diagnostic> {
         let session = self.session;
-        let [before, after] = operation.steps().2;
+        let [before, after] = operation.hook_events();
         if self.run_hooks(stored, before).await? {
             changes.refresh(&session.cluster, Some(&self.owner)).await?;
         }
@@ -160,14 +187,13 @@ impl Release<'_> {
         operation: Operation,
     ) -> Result<(), Diagnostic> {
         let [_, description] = operation.descriptions();
+        stored.progress = None;
         self.store.update(stored, Status::Deployed, Some(description)).await?;
-        for earlier in history.deployed_mut() {
-            self.store.update(earlier, Status::Superseded, None).await?;
-        }
-        Ok(())
+        self.retire_before(history, stored.record.version).await.map(drop)
     }
 
     pub(super) async fn record_failure(&self, stored: &mut Stored, error: Diagnostic) -> Diagnostic {
+        stored.progress.take_if(|_| !is_cut_short(&error));
         let description = format!("Failed: {}", self.session.context.events.masked(error.clone()));
         match self.store.update(stored, Status::Failed, Some(description)).await {
             Ok(()) => error,
@@ -178,7 +204,7 @@ impl Release<'_> {
         }
     }
 
-    async fn trim(&self, history: &History) {
+    pub(super) async fn trim(&self, history: &History) {
         if let Err(error) = self.store.delete(&history.surplus(self.session.node.apply.history_max)).await {
             self.session.warn(Diagnostic::from(error).context("old revisions were not removed"));
         }

@@ -10,7 +10,8 @@ use super::store::History;
 use super::{Release, inputs};
 
 impl Release<'_> {
-    /// With no `target`, goes back to the last revision that was deployed before the latest one.
+    /// With no `target`, goes back to the last revision that was deployed before the latest one, or to where
+    /// a rollback that was cut short was going.
     pub(crate) async fn rollback(&self, target: Option<u32>) -> Result<Outcome, Diagnostic> {
         let mut history = self.history(true).await?;
         let latest = history
@@ -18,13 +19,25 @@ impl Release<'_> {
             .last()
             .copied()
             .ok_or_else(|| Diagnostic::new("the release is not installed"))?;
-        let target = target.or_else(|| history.successes().into_iter().rfind(|&revision| revision < latest));
+        let cut_short = history.latest().and_then(|latest| match latest.progress.as_ref()?.operation {
+            Operation::Rollback { to } => Some(to),
+            _ => None,
+        });
+        let target = target
+            .or(cut_short)
+            .or_else(|| history.successes().into_iter().rfind(|&revision| revision < latest));
         let target = target.ok_or_else(|| {
             Diagnostic::new("no earlier revision was deployed")
                 .with_hint("`bowline history` lists the revisions")
         })?;
         inputs::conceal_secrets(self.session.context, self.session.node, None).await;
-        self.close_abandoned(&mut history).await?;
+        // So that a rollback which was killed at its very end can be repeated without running its hooks again.
+        let [_, done] = Operation::Rollback { to: target }.descriptions();
+        if let Some(current) = history.current().filter(|current| current.record.info.description == done) {
+            let content = Content::of_record(&current.record, &self.session.context.limits)?;
+            self.tidy(&mut history).await?;
+            return Ok(self.session.context.interruptible(self.keep(&history, &[], &content)).await?.0);
+        }
         let revision = self.restore(&mut history, target, OnLoss::Refuse).await?;
         Ok(Outcome::RolledBack { revision: revision.into(), to: target.into() })
     }
@@ -44,20 +57,15 @@ impl Release<'_> {
                     .with_hint(format!("the revisions are {}", known.join(", ")))
             })?,
         };
+        let operation = Operation::Rollback { to: target };
+        self.close_unfinished(history, operation, &stored.record).await?;
         let content = Content::of_record(&stored.record, &self.session.context.limits)?;
         let desired = self.session.resolve(&content.objects, &[]).await?;
         // The way that revision went in is the one that is known to take it.
         let policy = Policy { server_side: stored.record.is_server_side(), ..self.policy(on_loss) };
         let number = history.next_revision();
-        let revision = self
-            .prepare(
-                history,
-                Operation::Rollback { to: target },
-                (stored.record, stored.fingerprint),
-                desired,
-                policy,
-            )
-            .await?;
+        let revision =
+            self.prepare(history, operation, (stored.record, stored.fingerprint), desired, policy).await?;
         self.deploy(history, revision).await.map(|_| number)
     }
 }

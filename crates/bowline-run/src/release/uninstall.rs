@@ -8,7 +8,9 @@ use jiff::Timestamp;
 
 use super::content::Content;
 use super::fingerprint::Fingerprint;
+use super::progress::Progress;
 use super::record::Status;
+use super::revision::{Operation, is_cut_short};
 use super::store::{History, Stored};
 use super::{Release, inputs};
 use crate::items;
@@ -42,7 +44,9 @@ impl Release<'_> {
         if history.latest().is_some_and(|latest| !latest.record.hooks.is_empty()) {
             inputs::conceal_secrets(self.session.context, self.session.node, None).await;
         }
-        self.close_abandoned(&mut history).await?;
+        if let Some(latest) = history.latest().map(|latest| latest.record.clone()) {
+            self.close_unfinished(&mut history, Operation::Uninstall, &latest).await?;
+        }
         self.remove(&mut history, OnLoss::Destroy).await.map(|()| Outcome::Deleted)
     }
 
@@ -50,13 +54,30 @@ impl Release<'_> {
         let context = self.session.context;
         self.session.enter(Phase::Uninstall);
         if let Some(mut latest) = history.standing().first().map(|&stored| stored.clone()) {
-            context.interruptible(self.take_down(history, &mut latest, on_loss)).await?;
+            let mut progress =
+                Progress::new(Operation::Uninstall, latest.bequest(Operation::Uninstall, &latest.record));
+            progress.lease = self.session.lease().await;
+            latest.progress = Some(progress);
+            if let Err(error) = context.interruptible(self.take_down(history, &mut latest, on_loss)).await {
+                return Err(self.forget_hooks(&mut latest, error).await);
+            }
         }
         // The latest goes last: while it stands, a run that was cut short can be repeated.
         let mut revisions = history.revisions();
         let last = revisions.split_off(revisions.len().saturating_sub(1));
         self.store.delete(&revisions).await?;
         Ok(self.store.delete(&last).await?)
+    }
+
+    /// After a failure, the next `delete` runs the hooks of its stage anew.
+    async fn forget_hooks(&self, latest: &mut Stored, error: Diagnostic) -> Diagnostic {
+        let progress = latest.progress.as_mut().filter(|_| !is_cut_short(&error));
+        if progress.and_then(|progress| progress.hooks.take()).is_some()
+            && let Err(also) = self.store.update(latest, latest.record.info.status, None).await
+        {
+            return error.with_note(format!("the failure could not be recorded: {also}"));
+        }
+        error
     }
 
     async fn take_down(
@@ -72,7 +93,8 @@ impl Release<'_> {
         }
         let changes = self.plan_removal(history, on_loss).await?;
         latest.record.info.deleted = Timestamp::now().to_string();
-        self.store.update(latest, Status::Uninstalling, Some("Deletion in progress".to_owned())).await?;
+        let [description, _] = Operation::Uninstall.descriptions();
+        self.store.update(latest, Status::Uninstalling, Some(description)).await?;
         session.report_spared(&changes);
         let applied = session.execute(changes, self.policy(on_loss), None).await?;
         session.until_gone(applied.lingering).await?;

@@ -54,6 +54,7 @@ impl Programs {
 pub struct ControlPlane {
     _node: Node,
     processes: Processes,
+    port: u16,
     pub server: String,
     pub version: String,
 }
@@ -61,13 +62,14 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Returns once a Deployment would roll out.
     pub async fn start(folder: &Folder, lock: File, remains: Remains) -> Result<Self, Error> {
-        let (reservation, address) = reserve_port().map_err(Error::Port)?;
+        let (reservation, address) = reserve_port(0).map_err(Error::Port)?;
         let server = format!("https://{address}");
         credentials::write(folder, &server)?;
         folder.write(flags::EGRESS_FILE, flags::egress().to_string())?;
         let client = connect(folder).await?;
         let prober = client.with_patience(Duration::ZERO);
-        let mut startup = Startup { folder, processes: Processes::new(folder.clone(), lock, remains)? };
+        let mut processes = Processes::new(folder.clone(), lock, remains)?;
+        let mut startup = Startup { folder, processes: &mut processes };
 
         // Were the API server to find no socket, it would wait a second before it tried again.
         let socket = folder.path().join(flags::ETCD_SOCKET);
@@ -84,7 +86,17 @@ impl ControlPlane {
         };
         let (node, version) =
             startup.run(Program::KubeControllerManager, flags::controller_manager(), ready).await??;
-        Ok(Self { _node: node, processes: startup.processes, server, version })
+        Ok(Self { _node: node, processes, port: address.port(), server, version })
+    }
+
+    /// Kills the API server, and returns once a new one serves at its address.
+    pub async fn restart_api_server(&mut self, folder: &Folder, downtime: Duration) -> Result<(), Error> {
+        let _reservation = reserve_port(self.port).map_err(Error::Port)?;
+        self.processes.kill(Program::KubeApiserver.name());
+        tokio::time::sleep(downtime).await;
+        let prober = connect(folder).await?.with_patience(Duration::ZERO);
+        let mut startup = Startup { folder, processes: &mut self.processes };
+        startup.run(Program::KubeApiserver, flags::api_server(self.port), serving(&prober)).await
     }
 
     /// Fails if a program has ended.
@@ -95,7 +107,7 @@ impl ControlPlane {
 
 struct Startup<'a> {
     folder: &'a Folder,
-    processes: Processes,
+    processes: &'a mut Processes,
 }
 
 impl Startup<'_> {
@@ -135,11 +147,13 @@ pub async fn connect(folder: &Folder) -> Result<Client, Error> {
     Client::new(&target, None).await.map_err(|error| Error::Connect(Box::new(error)))
 }
 
-/// Binds a free port without listening on it. While the socket lives, the system gives the port to nobody
+/// Binds a port, or with 0 a free one, without listening on it. While the socket lives, the system gives the port to nobody
 /// else, so there is no race between choosing it and the API server's start.
-fn reserve_port() -> io::Result<(TcpSocket, SocketAddr)> {
+fn reserve_port(port: u16) -> io::Result<(TcpSocket, SocketAddr)> {
     let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    // A given port is shared with the server that has it now.
+    socket.set_reuseport(port != 0)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     socket.set_reuseport(true)?;
     let address = socket.local_addr()?;
     Ok((socket, address))

@@ -69,6 +69,13 @@ impl Processes {
         Ok(())
     }
 
+    pub fn kill(&mut self, name: &str) {
+        for (_, mut child) in self.children.extract_if(.., |(program, _)| *program == name) {
+            // An error means that it has already ended.
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+
     /// Fails if a program has ended.
     pub fn check(&mut self) -> Result<(), Error> {
         self.children.iter_mut().try_for_each(|(program, child)| match child.try_wait() {

@@ -115,6 +115,7 @@ settings! {
     lock: bool = "cli.*.lock.enabled", "*_LOCK", any, "--lock";
     takeover: bool = "cli.*.lock.takeover", "*_TAKEOVER", any, "--takeover";
     lock_ttl: Duration = "cli.*.lock.ttl", "*_LOCK_TTL", lasting, "--lock-ttl";
+    lock_wait: Duration = "cli.*.lock.wait", "*_LOCK_WAIT", any, "--lock-wait";
     lock_owner: String = "cli.*.lock.owner", "*_LOCK_OWNER", any, "--lock-owner";
     allow_drift: bool = "cli.resume.allowDrift", "RESUME_ALLOW_DRIFT", any, "--allow-drift";
     rerun_failed: bool = "cli.resume.rerunFailed", "RESUME_RERUN_FAILED", any, "--rerun-failed";

@@ -109,6 +109,8 @@ pub struct Lock {
     pub enabled: Given<bool>,
     pub takeover: Given<bool>,
     pub ttl: Given<Duration>,
+    /// For a holder that is alive.
+    pub wait: Given<Duration>,
     pub owner: Option<Given<String>>,
 }
 
@@ -193,6 +195,7 @@ impl Layer {
                 enabled: given_or(&self.lock, true),
                 takeover: given_or(&self.takeover, false),
                 ttl: given_or(&self.lock_ttl, Duration::from_secs(15)),
+                wait: given_or(&self.lock_wait, Duration::ZERO),
                 owner: self.lock_owner.clone(),
             },
             resume: Resume {

@@ -48,7 +48,10 @@ impl Stack {
         stack.context().events.observe(Box::new(move |event| locked(&heard).hear(&event.kind)));
         let options = Options { executor: self.executor.clone(), ..options };
         let run = stack.prepare(self.access(), options).await.map_err(Error::of)?;
-        check(&run)?;
+        if let Err(refusal) = check(&run) {
+            stack.context().release_locks().await;
+            return Err(refusal);
+        }
         let status = run.execute().await;
         let report = std::mem::take(&mut *locked(&report));
         report.into_result(status)

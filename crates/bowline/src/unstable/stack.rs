@@ -193,14 +193,9 @@ fn refuse_unsupported(settings: &Settings) -> Result<(), Diagnostic> {
     let asked = |setting: &Given<bool>| {
         (setting.value && !setting.origin.is_default()).then(|| setting.origin.clone())
     };
-    let (lock, resume) = (&settings.lock, &settings.resume);
-    let ttl = Some(lock.ttl.origin.clone()).filter(|origin| !origin.is_default());
+    let resume = &settings.resume;
     let unsupported = [
         (asked(&settings.dry_run).or_else(|| asked(&settings.diff)), "previews"),
-        (
-            asked(&lock.enabled).or(ttl).or_else(|| lock.owner.as_ref().map(|owner| owner.origin.clone())),
-            "a lock on the whole stack",
-        ),
         (asked(&resume.allow_drift).or_else(|| asked(&resume.rerun_failed)), "resuming a run"),
     ];
     let Some((origin, feature)) =

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use bowline_kube::{Catalog, Client, Cluster, Collection, Patch, Reach, Resource, Target};
 use bowline_programs::Store;
@@ -38,6 +39,10 @@ impl TestCluster {
             let client = Client::new(&target, None).await.unwrap();
             Arc::new(Self { sandbox, cluster: Cluster::connect(client, Reach::Cluster).await.unwrap() })
         })
+    }
+
+    pub fn restart_api_server(&mut self, downtime: Duration) {
+        RUNTIME.block_on(self.sandbox.restart_api_server(downtime)).unwrap();
     }
 
     pub fn kubeconfig(&self) -> &Path {

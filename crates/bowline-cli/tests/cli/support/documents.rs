@@ -62,6 +62,11 @@ spec:
     )
 }
 
+/// Has the pod of a [`job`] take this long.
+pub fn delayed(job: &str, delay: &str) -> String {
+    job.replace("    spec: {", &format!("        sandbox.bowline.dev/start-delay: {delay}\n    spec: {{"))
+}
+
 /// The CRD `widgets.GROUP.test`, whose objects have these fields. The first version is the stored one.
 pub fn crd(group: &str, versions: &[&str], fields: &[&str]) -> String {
     let fields: serde_json::Map<_, _> =

@@ -19,7 +19,7 @@ pub use bowline_testing::{corpus, program as find_program};
 
 pub use self::cluster::TestCluster;
 pub use self::programs::Helm;
-pub use self::proxy::{Proxy, Verdict};
+pub use self::proxy::{Proxy, Request, Verdict};
 pub use self::run::{Run, Running};
 pub use self::stack::TestStack;
 

@@ -39,6 +39,12 @@ pub struct Proxy {
     seen: Arc<Mutex<Vec<Request>>>,
 }
 
+impl Request {
+    pub fn is_for_lock(&self) -> bool {
+        self.path.contains("/leases")
+    }
+}
+
 impl Verdict {
     /// A refusal in the API server's own form.
     pub fn status(code: u16, reason: &str, message: &str) -> Self {

@@ -150,7 +150,11 @@ impl TestStack {
 
     /// The stack's namespace is the default one.
     pub fn helm(&self, helm: Helm, arguments: &str) -> Run {
-        self.start(self.clean_command(&helm.path(), arguments).env("HELM_NAMESPACE", &self.name)).finish()
+        self.start_helm(helm, arguments).finish()
+    }
+
+    pub fn start_helm(&self, helm: Helm, arguments: &str) -> Running {
+        self.start(self.clean_command(&helm.path(), arguments).env("HELM_NAMESPACE", &self.name))
     }
 
     fn clean_command(&self, program: &Path, arguments: &str) -> Command {

@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 
 use super::Stored;
 use crate::packing::PackError;
+use crate::release::progress::Progress;
 use crate::release::record::Record;
 
 /// An annotation, since Helm copies labels to the next revision, where the digests would no longer be true.
 const FINGERPRINT: &str = "bowline.dev/fingerprint";
+const PROGRESS: &str = "bowline.dev/progress";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Driver {
@@ -22,6 +24,16 @@ pub(crate) enum Driver {
 
 pub(super) fn object_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
+}
+
+pub(super) fn version_of(object: &Value) -> Option<String> {
+    object["metadata"]["resourceVersion"].as_str().map(str::to_owned)
+}
+
+pub(super) fn note_progress(object: &mut Value, stored: &Stored) {
+    if let Some(progress) = &stored.progress {
+        object["metadata"]["annotations"][PROGRESS] = progress.to_text().into();
+    }
 }
 
 impl Driver {
@@ -60,6 +72,7 @@ impl Driver {
         if let Some(fingerprint) = &stored.fingerprint {
             object["metadata"]["annotations"] = json!({FINGERPRINT: fingerprint});
         }
+        note_progress(&mut object, stored);
         object["data"]["release"] = match self {
             Self::ConfigMap => record.encode()?.into(),
             Self::Secret => {
@@ -86,6 +99,12 @@ impl Driver {
         // A record that was restored into another namespace is written back where it lies.
         text(&metadata["namespace"]).clone_into(&mut record.namespace);
         let labels = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
-        Ok(Stored { record, labels, fingerprint: annotation(object, FINGERPRINT).map(str::to_owned) })
+        Ok(Stored {
+            record,
+            labels,
+            fingerprint: annotation(object, FINGERPRINT).map(str::to_owned),
+            progress: annotation(object, PROGRESS).map_or(Ok(None), Progress::parse)?,
+            version: version_of(object),
+        })
     }
 }

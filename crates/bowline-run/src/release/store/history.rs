@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::release::progress::Progress;
 use crate::release::record::{Record, Status};
 
 #[derive(Clone, Debug)]
@@ -9,9 +10,23 @@ pub(crate) struct Stored {
     pub record: Record,
     pub labels: BTreeMap<String, String>,
     pub fingerprint: Option<String>,
+    /// Present while an operation is under way, and after one that was cut short.
+    pub progress: Option<Progress>,
+    /// The `resourceVersion` of its Secret, once it has one.
+    pub version: Option<String>,
 }
 
 impl Stored {
+    pub(crate) fn new(record: Record) -> Self {
+        Self { record, labels: BTreeMap::new(), fingerprint: None, progress: None, version: None }
+    }
+
+    /// Whether an operation began on it, and has not come to its end.
+    pub(crate) fn is_open(&self) -> bool {
+        let status = self.record.info.status;
+        status.is_pending() || status == Status::Uninstalling || self.progress.is_some()
+    }
+
     /// When the record was last written, in Unix seconds.
     pub(crate) fn touched_at(&self) -> i64 {
         let times =
@@ -113,8 +128,8 @@ impl History {
         self.active.push(stored);
     }
 
-    pub(crate) fn deployed_mut(&mut self) -> impl Iterator<Item = &mut Stored> {
-        self.active.iter_mut().filter(|stored| stored.record.info.status == Status::Deployed)
+    pub(crate) fn earlier_mut(&mut self, revision: u32) -> impl Iterator<Item = &mut Stored> {
+        self.active.iter_mut().filter(move |stored| stored.record.version < revision)
     }
 
     /// The oldest revisions beyond `most`, which may be 0 for no limit. Those that still stand are never among
@@ -135,13 +150,9 @@ mod tests {
 
     fn history(statuses: &[&str]) -> History {
         let numbered = || (1..).zip(statuses.iter().copied());
-        let stored = |(version, status)| Stored {
-            record: serde_json::from_str(
-                &json!({"name": "a", "version": version, "info": {"status": status}}).to_string(),
-            )
-            .unwrap(),
-            labels: BTreeMap::new(),
-            fingerprint: None,
+        let stored = |(version, status)| {
+            let record = json!({"name": "a", "version": version, "info": {"status": status}});
+            Stored::new(serde_json::from_str(&record.to_string()).unwrap())
         };
         History::new(
             numbered().filter(|(_, status)| *status != "superseded").map(stored).collect(),

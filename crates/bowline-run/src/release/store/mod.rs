@@ -7,6 +7,7 @@ mod survey;
 use std::collections::BTreeMap;
 
 use bowline_core::Diagnostic;
+use bowline_kube::json::label;
 use bowline_kube::{ApiError, Client, Snapshot};
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -18,6 +19,9 @@ pub(crate) use self::survey::Survey;
 use super::FIELD_MANAGER;
 use super::record::{Record, Status};
 use crate::session::Session;
+
+/// Others, such as a backup tool, may annotate a record between two writes of it.
+const MAX_STALE_WRITES: usize = 5;
 
 /// The records of one release.
 pub(crate) struct Store<'a> {
@@ -68,32 +72,28 @@ impl<'a> Store<'a> {
     ) -> Result<(Stored, Value), Diagnostic> {
         labels.remove("modifiedAt");
         labels.insert("createdAt".to_owned(), Timestamp::now().as_second().to_string());
-        let stored = Stored { record, labels, fingerprint };
+        let stored = Stored { labels, fingerprint, ..Stored::new(record) };
         let object = self.pack(&stored).await?;
         Ok((stored, object))
     }
 
     /// Creating the record is also what keeps out a concurrent Helm or bowline.
-    pub(crate) async fn create(&self, revision: u32, object: &Value) -> Result<(), Diagnostic> {
-        let node = self.session.node;
-        let Err(error) = self.client().create(&self.driver.resource(), object, FIELD_MANAGER).await else {
-            return Ok(());
+    pub(crate) async fn create(&self, stored: &mut Stored, mut object: Value) -> Result<(), Diagnostic> {
+        driver::note_progress(&mut object, stored);
+        let created = match self.client().create(&self.driver.resource(), &object, FIELD_MANAGER).await {
+            Err(error) if error.is_already_exists() => {
+                // It may be our own first try, whose reply was lost.
+                let own = self.object_of(stored).await?.filter(|existing| existing["data"] == object["data"]);
+                own.ok_or_else(|| overtaken(stored))?
+            }
+            created => created.map_err(|error| self.session.explain_record_error(error))?,
         };
-        if !error.is_already_exists() {
-            return Err(self.session.explain_record_error(error));
-        }
-        let name = driver::object_name(&node.name, revision);
-        match self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await? {
-            // Our own first try, whose reply was lost.
-            Some(existing) if existing["data"] == object["data"] => Ok(()),
-            _ => Err(Diagnostic::new(format!(
-                "someone else has written revision {revision} since this run began"
-            ))
-            .with_class(bowline_core::ErrorClass::HelmBusy)
-            .with_hint("run again once the other operation has finished")),
-        }
+        stored.version = driver::version_of(&created);
+        Ok(())
     }
 
+    /// Fails if someone else has given the record another status. For the same reason a write that an interrupt
+    /// broke off cannot land after this one.
     pub(crate) async fn update(
         &self,
         stored: &mut Stored,
@@ -101,15 +101,34 @@ impl<'a> Store<'a> {
         description: Option<String>,
     ) -> Result<(), Diagnostic> {
         let info = &mut stored.record.info;
-        info.status = status;
+        let expected = [std::mem::replace(&mut info.status, status), status].map(|status| status.to_string());
         if let Some(description) = description {
             info.description = description;
         }
         stored.labels.insert("modifiedAt".to_owned(), Timestamp::now().as_second().to_string());
         let cluster =
             if status == Status::Failed { self.session.for_cleanup() } else { self.session.cluster.clone() };
-        cluster.client().replace(&self.driver.resource(), &self.pack(stored).await?, FIELD_MANAGER).await?;
-        Ok(())
+        let mut object = self.pack(stored).await?;
+        for _ in 0..MAX_STALE_WRITES {
+            object["metadata"]["resourceVersion"] = stored.version.clone().into();
+            match cluster.client().replace(&self.driver.resource(), &object, FIELD_MANAGER).await {
+                Err(error) if error.is_stale() => {}
+                written => {
+                    stored.version = driver::version_of(&written?);
+                    return Ok(());
+                }
+            }
+            let is_expected = |live: &Value| expected.iter().any(|own| label(live, "status") == Some(own));
+            let Some(live) = self.object_of(stored).await?.filter(is_expected) else { break };
+            stored.version = driver::version_of(&live);
+        }
+        Err(overtaken(stored))
+    }
+
+    async fn object_of(&self, stored: &Stored) -> Result<Option<Value>, ApiError> {
+        let node = self.session.node;
+        let name = driver::object_name(&node.name, stored.record.version);
+        self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await
     }
 
     pub(crate) async fn delete(&self, revisions: &[u32]) -> Result<(), ApiError> {
@@ -131,4 +150,13 @@ impl<'a> Store<'a> {
     fn client(&self) -> &Client {
         self.session.cluster.client()
     }
+}
+
+fn overtaken(stored: &Stored) -> Diagnostic {
+    Diagnostic::new(format!(
+        "someone else has written revision {} since this run began",
+        stored.record.version
+    ))
+    .with_class(bowline_core::ErrorClass::HelmBusy)
+    .with_hint("run again once the other operation has finished")
 }
