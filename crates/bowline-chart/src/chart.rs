@@ -31,6 +31,8 @@ pub struct Chart {
     /// Whether there is a `dependencies` list, even an empty one. Helm looks no deeper without it.
     pub(crate) lists_dependencies: bool,
     pub(crate) lock: Option<Lock>,
+    /// `Chart.yaml` and the other files that the fields above were read from.
+    pub(crate) describing: Vec<File>,
     pub(crate) templates: Vec<File>,
     /// Shared with the subcharts that were loaded along, which often repeat one library.
     pub(crate) parsed: Arc<ParseCache>,
@@ -76,6 +78,15 @@ impl Chart {
             self.subcharts.push(chart);
             self.digest.take();
         }
+    }
+
+    /// The files that [`Chart::from_files`] makes this chart from, but for its subcharts.
+    pub fn own_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.describing.iter().chain(self.content()).map(|file| (file.name.as_str(), &*file.data))
+    }
+
+    pub fn with_subcharts(self, subcharts: Vec<Arc<Chart>>) -> Self {
+        Self { subcharts, digest: OnceLock::new(), ..self }
     }
 
     /// A digest of all content, subcharts included. It is the same for a folder and for its package.

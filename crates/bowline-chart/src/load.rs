@@ -125,6 +125,7 @@ impl<'a> Loader<'a> {
             origin: origin.to_owned(),
             limits,
             lock: None,
+            describing: Vec::new(),
             templates: Vec::new(),
             parsed: self.parsed.clone(),
             values_file: None,
@@ -144,8 +145,10 @@ impl Chart {
             self.lock = read(&file, &self.origin, &self.limits)?;
         }
         match file.name.as_str() {
-            "Chart.yaml" | "Chart.lock" => {}
-            "requirements.yaml" | "requirements.lock" if self.metadata.api_version != "v1" => {}
+            "Chart.yaml" | "Chart.lock" => self.describing.push(file),
+            "requirements.yaml" | "requirements.lock" if self.metadata.api_version != "v1" => {
+                self.describing.push(file)
+            }
             "values.yaml" => self.values_file = Some(file),
             "values.schema.json" => self.schema = Some(file.into()),
             name if name.starts_with("templates/") => self.templates.push(file),

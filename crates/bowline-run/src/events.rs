@@ -57,7 +57,7 @@ impl Events {
         diagnostic.map_text(|text| self.mask(text))
     }
 
-    pub(crate) fn mask(&self, text: &str) -> String {
+    pub fn mask(&self, text: &str) -> String {
         locked(&self.0.masker).mask(text)
     }
 

@@ -32,6 +32,9 @@ pub(crate) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub(crate) async fn begin(context: &'a Arc<Context>, stack: &'a Stack) -> Result<Self, Problems> {
+        if let Some(plan) = &stack.sealed {
+            return Ok(Self { context, stack, first: plan.clone(), changes: Changes::default() });
+        }
         let changes = changes(context, stack).await?;
         let lenient = Selector { allow_missing_deps: true, ..stack.settings.selector.clone() };
         Ok(Self { context, stack, first: stack.plan.select(&lenient, &changes)?, changes })
@@ -40,6 +43,9 @@ impl<'a> Selection<'a> {
     /// `footprints` are those of the first choice. The other nodes of its clusters are rendered here, offline.
     pub(crate) async fn finish(self, mut footprints: Footprints, command: Command) -> Result<Plan, Problems> {
         let (context, settings) = (self.context, &self.stack.settings);
+        if self.stack.sealed.is_some() {
+            return Ok(self.first);
+        }
         if !settings.infer_deps {
             return self.select_from(&self.stack.plan);
         }

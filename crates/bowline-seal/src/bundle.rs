@@ -186,7 +186,8 @@ fn contents(archive: &Archive) -> impl Iterator<Item = (&str, &[u8])> {
     files.map(|(name, file)| (name, file.bytes.as_slice()))
 }
 
-fn unusable(path: &Path, error: impl Into<Diagnostic>) -> Diagnostic {
+/// Says which bundle is at fault.
+pub fn unusable(path: &Path, error: impl Into<Diagnostic>) -> Diagnostic {
     error.into().context(format!("cannot use the bundle {}", path.display()))
 }
 

@@ -5,11 +5,17 @@
 mod archive;
 mod bundle;
 mod document;
+mod inputs;
 mod key;
+mod plan;
+mod sealed;
 
 pub use archive::{Archive, ArchiveError, File, write_atomically};
-pub use bundle::Bundle;
+pub use bundle::{Bundle, unusable};
+pub use inputs::{ChartFiles, Inputs, Purpose};
 pub use key::{PrivateKey, PublicKey};
+pub use plan::{Binding, SealedNode, SealedPlan, SeenRevision, Sighting};
+pub use sealed::{FileNames, PLAN_BUNDLE, Sealed};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -18,6 +18,7 @@ mod options;
 pub mod program;
 mod remote;
 mod repository;
+mod sealed;
 mod secrets;
 mod settings;
 mod sources;
@@ -31,6 +32,7 @@ pub use locate::{ChartRequest, local_file};
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};
+pub use sealed::SealedSources;
 pub use secrets::{Decrypted, SecretOptions, Secrets};
 pub use sources::{Loaded, Sources};
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::{Limits, Secret};
 use bytes::Bytes;
 
-use crate::Environment;
+use crate::{Environment, SealedSources};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -25,6 +26,8 @@ pub struct Options {
     pub patience: Patience,
     /// The definitions and manifests of a stack that was built in code, under the paths that it names them by.
     pub in_memory: BTreeMap<PathBuf, Bytes>,
+    /// With these, nothing else is read, fetched or run.
+    pub sealed: Option<Arc<SealedSources>>,
 }
 
 /// The source flags of `helm template`.

@@ -1,6 +1,6 @@
 //! The charts and files of one run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -20,6 +20,7 @@ use crate::locate::{Locator, Place};
 use crate::lock::Pins;
 use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
+use crate::sealed::answer;
 use crate::task::{OnceMap, Result, blocking};
 use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, program, version};
 
@@ -48,6 +49,7 @@ pub struct Sources {
     checkouts: OnceMap<Digest, Arc<TempDir>>,
     files: OnceMap<PathBuf, Bytes>,
     manifests: OnceMap<ManifestsRequest, Files>,
+    schemas: Mutex<BTreeMap<String, Bytes>>,
 }
 
 impl Sources {
@@ -69,10 +71,15 @@ impl Sources {
             checkouts: OnceMap::default(),
             files: OnceMap::default(),
             manifests: OnceMap::default(),
+            schemas: Mutex::default(),
         }
     }
 
     pub async fn chart(&self, request: &ChartRequest) -> Result<Loaded> {
+        if let Some(sealed) = &self.options.sealed {
+            let chart = answer(&sealed.charts, request, &request.reference)?;
+            return Ok(Loaded { version: chart.metadata().version.clone(), chart, path: None });
+        }
         let requested = request.version.as_deref().unwrap_or_default().trim();
         let (chart, path, chosen_by_version) = match self.locator.chart(request, requested).await? {
             Place::Local(path) => {
@@ -93,6 +100,9 @@ impl Sources {
 
     /// The bytes of a values file or a definition: a path, an HTTP URL or a git source.
     pub async fn values(&self, reference: &str) -> Result<Bytes> {
+        if let Some(sealed) = &self.options.sealed {
+            return answer(&sealed.values, &reference.to_owned(), reference);
+        }
         match self.locator.file(reference)? {
             Place::Local(path) => self.read(path).await,
             Place::Checkout(remote, path) => self.read(self.checkout(&remote, &path).await?.path).await,
@@ -102,6 +112,9 @@ impl Sources {
 
     /// The files of a manifests node in the order of their paths, each under the name that messages give it.
     pub async fn manifests(&self, request: &ManifestsRequest) -> Result<Vec<(String, Bytes)>> {
+        if let Some(sealed) = &self.options.sealed {
+            return answer(&sealed.manifests, request, &request.reference);
+        }
         let load = async {
             let site = match self.locator.file(&request.reference)? {
                 Place::Local(path) => {
@@ -125,6 +138,20 @@ impl Sources {
 
     /// The document that a values schema's `$ref` names. It is cached for offline runs, but not pinned.
     pub async fn schema(&self, url: &str) -> Result<Bytes> {
+        if let Some(sealed) = &self.options.sealed {
+            return answer(&sealed.schemas, &url.to_owned(), url);
+        }
+        let bytes = self.fetch_schema(url).await?;
+        locked(&self.schemas).insert(url.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+
+    /// All that [`Sources::schema`] has fetched.
+    pub fn schemas(&self) -> BTreeMap<String, Bytes> {
+        locked(&self.schemas).clone()
+    }
+
+    async fn fetch_schema(&self, url: &str) -> Result<Bytes> {
         match self.locator.file(url)? {
             Place::Local(path) => self.read(path).await,
             Place::Download(remote) => Ok(self.fetcher.unpinned(&remote).await?.blob.bytes()),
@@ -137,6 +164,9 @@ impl Sources {
     /// What a program prints, when run in `folder`.
     pub async fn printed(&self, words: &[String], folder: &Path) -> Result<Bytes> {
         let Some((name, arguments)) = words.split_first() else { return Ok(Bytes::new()) };
+        if let Some(sealed) = &self.options.sealed {
+            return answer(&sealed.printed, &(words.to_vec(), folder.to_owned()), name);
+        }
         let mut command = program::command(name, &self.options.environment);
         command.args(arguments).current_dir(folder);
         let output = program::run(&mut command, &[], PRINT_TIMEOUT, &self.options.limits).await?;

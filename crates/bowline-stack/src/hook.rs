@@ -51,6 +51,9 @@ pub struct Hook {
     pub context: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// What it reads besides the files that its arguments name, for a sealed plan to hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<PathBuf>,
     #[serde(skip)]
     pub place: Place,
 }

@@ -24,7 +24,7 @@ mod settings;
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, ReadyRules, Reference, Sketch, Templated, Verdict,
 };
-pub use files::{Entry, FileTree, Request, Stack, check_release_name, load};
+pub use files::{Entry, FileTree, Request, Stack, check_release_name, load, paths};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
 pub use kind::{Composition, Manifests, Mode, SourcePath, Strategy};
@@ -34,11 +34,11 @@ pub use node::{
 };
 pub use options::{ApplyOptions, CrdPolicy, DeleteOptions, PostRenderer, RequiredCondition, VerifyOptions};
 pub use place::Place;
-pub use plan::{Plan, StackInfo};
+pub use plan::{PlacedNeed, Placement, Plan, StackInfo};
 pub use problems::Problems;
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
 pub use select::{Changes, LocalChart};
 pub use settings::{
     Adaptive, AdaptiveMode, Flags, Given, Lock, Origin, Output, Resume, Runner, RunnerLimits, Selector,
-    Settings, Variables, is_variable, variable,
+    Settings, Variables, chosen_profile, is_variable, variable,
 };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bowline_core::NodeId;
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
     ApplyOptions, Composition, DeclaredOutput, DeleteOptions, Hooks, Manifests, Place, Reference, Templated,
@@ -256,7 +256,7 @@ fn serialize_needs<S: Serializer>(needs: &[Need], serializer: S) -> Result<S::Ok
     map.end()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InferredReason {
     #[serde(rename = "type")]
     pub kind: ReasonKind,
@@ -264,8 +264,10 @@ pub struct InferredReason {
 }
 
 /// The rule that inferred an edge, in the order of the rules' names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum ReasonKind {
+    #[serde(rename = "annotation:depends-on")]
     DependsOn,
     Capability,
     ConfigMap,
@@ -279,28 +281,13 @@ pub enum ReasonKind {
 
 impl fmt::Display for ReasonKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::DependsOn => "annotation:depends-on",
-            Self::Capability => "capability",
-            Self::ConfigMap => "configMap",
-            Self::Crd => "crd",
-            Self::Namespace => "namespace",
-            Self::Pvc => "pvc",
-            Self::Rbac => "rbac",
-            Self::Secret => "secret",
-            Self::ServiceAccount => "serviceAccount",
-        })
-    }
-}
-
-impl Serialize for ReasonKind {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.serialize(f)
     }
 }
 
 /// The most basic thing that a node provides. Among ready nodes, the lower rank starts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Role {
     Namespace = 10,
     Crd = 20,
@@ -311,18 +298,6 @@ pub enum Role {
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Namespace => "namespace",
-            Self::Crd => "crd",
-            Self::Rbac => "rbac",
-            Self::Webhook => "webhook",
-            Self::Workload => "workload",
-        })
-    }
-}
-
-impl Serialize for Role {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.serialize(f)
     }
 }

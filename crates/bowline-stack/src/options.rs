@@ -71,6 +71,9 @@ pub struct PostRenderer {
     /// Never empty. The first word is an absolute path, or a name to find on `PATH`.
     pub command: Vec<String>,
     pub work_dir: PathBuf,
+    /// As a hook's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod run;
+mod seal;
 mod stack;
 mod template;
 
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
+pub use self::seal::{FailMode, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 pub use self::stack::{Format, SelectArgs, SourceArgs};
 pub use self::template::TemplateArgs;
 
@@ -51,7 +53,7 @@ pub enum Command {
         dir: PathBuf,
     },
     /// List the selected nodes and their order; the default command
-    Plan(PlanArgs),
+    Plan(PlanCommandArgs),
     /// Print the graph, with arrows from each node to those that need it
     Graph {
         #[arg(long, value_enum, default_value = "dot")]
@@ -102,6 +104,32 @@ pub enum Command {
     },
     /// Take a node back to an earlier revision
     Rollback(RollbackArgs),
+    /// Write the plan and all that it reads to a folder, for `apply --sealed-dir`
+    Seal(SealArgs),
+    /// Make a key for signing bundles, and a file of its public part beside it
+    Keygen {
+        /// [default: .bowline/stack/keys/ed25519.json]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Sign a bundle in place
+    Sign {
+        #[arg(long, value_name = "FILE")]
+        bundle: PathBuf,
+        /// The private key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// Check that a bundle is intact, and that a key you trust has signed it
+    Verify {
+        #[arg(long, value_name = "FILE")]
+        bundle: PathBuf,
+        /// The trusted public key
+        #[arg(long = "pub", value_name = "FILE")]
+        key: PathBuf,
+        #[arg(short, long, value_enum, default_value = "table")]
+        output: Format,
+    },
     /// Pin the versions and digests of remote charts and values in bowline.lock
     Lock {
         /// Resolve everything afresh, rather than keep the pins that still fit

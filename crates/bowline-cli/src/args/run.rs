@@ -7,7 +7,7 @@ use bowline::unstable::{Flags, Target, duration};
 use clap::{Args, ValueEnum};
 
 use super::stack::Switch;
-use super::{Format, SelectArgs, SourceArgs};
+use super::{Format, SealedArgs, SelectArgs, SourceArgs};
 
 #[derive(Args)]
 pub struct ApplyArgs {
@@ -77,6 +77,8 @@ pub struct RunArgs {
     pub runner: RunnerArgs,
     #[command(flatten)]
     pub lock: LockArgs,
+    #[command(flatten)]
+    pub sealed: SealedArgs,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]

@@ -167,9 +167,11 @@ impl ChartArgs {
             },
             is_upgrade: self.is_upgrade,
             skip_schema_validation: self.skip_schema_validation,
-            post_renderer: self
-                .post_renderer
-                .map(|program| PostRenderer { command: command(program), work_dir: ".".into() }),
+            post_renderer: self.post_renderer.map(|program| PostRenderer {
+                command: command(program),
+                work_dir: ".".into(),
+                files: Vec::new(),
+            }),
             offline,
             source: SourceFlags {
                 repo: self.repo,

@@ -9,25 +9,33 @@ mod outputs;
 mod plan;
 mod run;
 mod sandbox;
+mod seal;
 mod template;
 mod validate;
 
 use bowline::unstable::event::{self, EventKind};
 use bowline::unstable::{Diagnostic, OpenOptions, Stack};
 
-use crate::args::{Cli, Command, GlobalArgs, PlanArgs};
+use crate::args::{Cli, Command, GlobalArgs, PlanCommandArgs};
 use crate::console::warning_report;
 use crate::exit::{Exit, Failure};
 use crate::output;
 
 pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
     let global = &global;
-    let done = match command.unwrap_or(Command::Plan(PlanArgs::default())) {
+    let done = match command.unwrap_or(Command::Plan(PlanCommandArgs::default())) {
         Command::Apply(args) => return run::apply(global, args).await,
         Command::Delete(args) => return run::delete(global, args).await,
         Command::Rollback(args) => return run::rollback(global, args).await,
         Command::Init { dir } => init::init(global, &dir),
-        Command::Plan(args) => plan::plan(global, args).await,
+        Command::Plan(PlanCommandArgs { bundle: Some(path), plan }) => {
+            seal::plan_bundle(global, plan, &path).await
+        }
+        Command::Plan(args) => plan::plan(global, args.plan).await,
+        Command::Seal(args) => seal::seal(global, args).await,
+        Command::Keygen { out } => seal::keygen(global, out),
+        Command::Sign { bundle, key } => seal::sign(global, &bundle, &key),
+        Command::Verify { bundle, key, output } => seal::verify(global, &bundle, &key, output),
         Command::Graph { format, select, source } => {
             plan::graph(&source.open_options(global, select.flags()), format).await
         }
@@ -49,7 +57,11 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
 
 /// Opens the stack for a command that has no console, with its warnings going to standard error.
 fn open_for_reading(options: &OpenOptions) -> Result<Stack, Failure> {
-    let stack = Stack::open(options, event::Command::Apply)?;
+    open_for(options, event::Command::Apply)
+}
+
+fn open_for(options: &OpenOptions, command: event::Command) -> Result<Stack, Failure> {
+    let stack = Stack::open(options, command)?;
     stack.observe(Box::new(|event| {
         if let EventKind::Warning { node, warning } = &event.kind {
             output::note(&warning_report(node.as_ref(), warning));

@@ -7,9 +7,9 @@ use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, RunOpti
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::sandbox::Reach;
-use super::{confirm, plan};
+use super::{confirm, plan, seal};
 use crate::args::{
-    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs,
+    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs, SealedArgs,
 };
 use crate::console::{self, Console, Screen};
 use crate::exit::{Exit, Failure};
@@ -19,6 +19,7 @@ use crate::output;
 struct Job {
     command: Command,
     open: OpenOptions,
+    sealed: SealedArgs,
     options: RunOptions,
     cluster: ClusterArgs,
     console: ConsoleArgs,
@@ -41,6 +42,7 @@ impl Job {
                 run_id: args.run_id,
                 ..RunOptions::default()
             },
+            sealed: args.sealed,
             cluster: args.cluster,
             console: args.console,
             only: None,
@@ -49,9 +51,10 @@ impl Job {
         }
     }
 
-    async fn run(self) -> Result<Exit, Failure> {
+    async fn run(mut self) -> Result<Exit, Failure> {
+        let chosen = seal::choose(&self.sealed, &mut self.open).await;
         let mut stack =
-            Stack::open(&self.open, self.command).map_err(Failure::from).inspect_err(|failure| {
+            chosen.and_then(|()| Ok(Stack::open(&self.open, self.command)?)).inspect_err(|failure| {
                 // The files' own choice of output is unknown, since they could not be read.
                 if self.open.flags.output == Some(Output::Json) && !self.plan_only {
                     console::print_refusal(failure.errors());
@@ -125,6 +128,7 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, F
         },
         cluster: args.cluster,
         console: args.console,
+        sealed: SealedArgs::default(),
         only: Some(args.node),
         plan_only: false,
         is_confirmed: true,

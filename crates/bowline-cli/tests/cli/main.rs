@@ -4,6 +4,7 @@ mod support;
 
 mod access;
 mod api_faults;
+mod bundles;
 mod clusters;
 mod compositions;
 mod crash;

@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::support::{TestStack, find_program};
+use crate::support::TestStack;
 
 const MARKER: &str = "m4rker-Of/the+secret";
 
@@ -88,14 +87,9 @@ fn the_file_and_command_providers_fill_in_values() {
 
 #[test]
 fn a_sops_file_is_decrypted_and_masked() {
-    let (Some(sops), Some(keygen)) = (find_program("sops"), find_program("age-keygen")) else { return };
     let stack = TestStack::new("sops");
     stack.chart("app", &TEMPLATES).file("values.yaml", format!("token: {MARKER}\n"));
-    std::os::unix::fs::symlink(&sops, stack.path("../bin/sops")).unwrap();
-    let key = String::from_utf8(Command::new(keygen).output().unwrap().stdout).unwrap();
-    let recipient = key.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
-    let encrypt = ["--encrypt", "--in-place", "--age", recipient];
-    assert!(Command::new(sops).args(encrypt).arg(stack.path("values.yaml")).status().unwrap().success());
+    let Some(key) = stack.encrypt("values.yaml") else { return };
     let apply = |mode: &str| {
         stack.releases(&[&format!("name: app, chart: ./app, values: [values.yaml], set: {{mode: {mode}}}")]);
         stack.start(stack.command("apply").env("SOPS_AGE_KEY", &key)).finish()

@@ -10,7 +10,7 @@ use futures::future::{join_all, try_join_all};
 use tokio::sync::OnceCell;
 
 use crate::context::{Context, shown_name};
-use crate::faults::Errors;
+use crate::faults::{Errors, merged};
 use crate::inventory::payload::DefinitionFile;
 
 /// A file and its definitions, the outermost first.
@@ -60,6 +60,17 @@ impl Library {
         self.entries.iter().filter(|(_, entry)| entry.source.command.is_empty()).map(|(key, _)| key.as_str())
     }
 
+    /// What was read from the file or printed by the command.
+    pub async fn text_of(&self, context: &Context, source: &SourcePath) -> Result<String, Diagnostic> {
+        Ok(self.load(context, source).await.map_err(merged)?.0.text)
+    }
+
+    async fn load(&self, context: &Context, source: &SourcePath) -> Result<Loaded, Errors> {
+        let entry = self.entries.get(&key_of(source));
+        let entry = entry.ok_or_else(|| Diagnostic::new("this definition is not in the stack"))?;
+        entry.load(context).await.map_err(|errors| errors.or_location(&source.place.location()))
+    }
+
     /// Checks that each output which the node reads of a composition is a field of that one's status.
     pub(crate) async fn check_references(&self, context: &Context, node: &Node) -> Result<(), Errors> {
         let mut errors = Vec::new();
@@ -97,13 +108,7 @@ impl Library {
         context: &Context,
         composition: &Composition,
     ) -> Result<Vec<Loaded>, Errors> {
-        let load = |source: &'_ SourcePath| {
-            let (entry, place) = (self.entries.get(&key_of(source)), source.place.location());
-            async move {
-                let entry = entry.ok_or_else(|| Diagnostic::new("this definition is not in the stack"))?;
-                entry.load(context).await.map_err(|errors| errors.or_location(&place))
-            }
-        };
+        let load = |source| self.load(context, source);
         let mut chosen = try_join_all(
             [&composition.definition].into_iter().chain(&composition.uses).map(load).collect::<Vec<_>>(),
         )

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use crate::folder::Site;
 use crate::task::{Result, blocking};
-use crate::{Options, files};
+use crate::{Options, files, local_file};
 
 /// Manifests as a stack file names them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +66,11 @@ impl Diagnose for ManifestsError {
 }
 
 impl ManifestsRequest {
+    /// What the names of the files start with, if the source is on this machine.
+    pub fn shown_path(&self) -> Option<String> {
+        Site::local(&self.base.join(local_file(&self.reference)?)).ok().map(|site| site.shown)
+    }
+
     /// Fails if a key is set that only a plain folder has.
     pub(crate) fn refuse_choice(&self, shown: &str, what: &'static str) -> Result<()> {
         let keys = [

@@ -128,9 +128,10 @@ fn read_chart_options(block: &mut Block<'_>, apply: &mut ApplyOptions) {
 
 /// An empty command switches an inherited post-renderer off.
 fn read_post_renderer(block: &mut Block<'_>) -> Option<PostRenderer> {
+    let files = hooks::read_files(block);
     let field = block.required("command")?;
     let command = hooks::read_command(field);
-    (!command.is_empty()).then(|| PostRenderer { command, work_dir: field.dir() })
+    (!command.is_empty()).then(|| PostRenderer { command, work_dir: field.dir(), files })
 }
 
 fn read_verify(block: &mut Block<'_>, verify: &mut VerifyOptions) {

@@ -1,5 +1,6 @@
 //! The `hooks` block.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,6 +62,7 @@ fn read_hook(field: Field<'_>, block: &mut Block<'_>, timing: Timing) -> Option<
     let kubeconfig = block.field("kubeconfig").and_then(Field::home_path);
     let context = block.text("context");
     let namespace = block.field("namespace").and_then(names::namespace);
+    let files = read_files(block);
     let action = action?;
     Some(Hook {
         name: name.unwrap_or_else(|| action.name().to_owned()),
@@ -72,6 +74,7 @@ fn read_hook(field: Field<'_>, block: &mut Block<'_>, timing: Timing) -> Option<
         kubeconfig,
         context,
         namespace,
+        files,
         place: field.place(),
     })
 }
@@ -144,6 +147,10 @@ pub(super) fn read_command(field: Field<'_>) -> Vec<String> {
         *program = resolve_word(field, program);
     }
     command
+}
+
+pub(super) fn read_files(block: &mut Block<'_>) -> Vec<PathBuf> {
+    block.items("files").filter_map(|field| Some(field.resolve(field.word()?))).collect()
 }
 
 fn resolve_word(field: Field<'_>, word: &str) -> String {

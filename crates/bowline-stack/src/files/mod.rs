@@ -8,7 +8,7 @@ mod findings;
 mod hooks;
 mod names;
 mod node;
-pub(crate) mod paths;
+pub mod paths;
 mod stack_file;
 mod yaml;
 
@@ -56,6 +56,8 @@ pub struct Stack {
     pub settings: Settings,
     /// All that any file defines, active or not.
     pub profiles: Vec<String>,
+    /// The nodes and edges of a sealed plan, which leave nothing to select or infer.
+    pub sealed: Option<Plan>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -249,7 +251,7 @@ impl Loader<'_> {
             hooks: contents.run_wide.hooks,
         };
         let plan = Plan::link(stack, contents.declarations, problems.check()?)?;
-        Ok(Stack { plan, settings, profiles: contents.defined_profiles.into_iter().collect() })
+        Ok(Stack { plan, settings, profiles: contents.defined_profiles.into_iter().collect(), sealed: None })
     }
 
     fn active_profile(&mut self) -> Option<String> {

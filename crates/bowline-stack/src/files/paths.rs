@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// Joins `path` to the absolute `base`, and takes out `.` and `..`.
-pub(crate) fn join(base: &Path, path: &Path) -> PathBuf {
+pub fn join(base: &Path, path: &Path) -> PathBuf {
     let mut joined = PathBuf::new();
     for component in base.join(path).components() {
         match component {
@@ -18,7 +18,7 @@ pub(crate) fn join(base: &Path, path: &Path) -> PathBuf {
 }
 
 /// The way from `base` to `path`, both absolute.
-pub(crate) fn relative(base: &Path, path: &Path) -> PathBuf {
+pub fn relative(base: &Path, path: &Path) -> PathBuf {
     let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
     let up = base.components().skip(shared).map(|_| Component::ParentDir);
     let way: PathBuf = up.chain(path.components().skip(shared)).collect();

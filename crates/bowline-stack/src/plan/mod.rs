@@ -2,6 +2,7 @@
 
 mod graph;
 mod names;
+mod placement;
 mod references;
 mod sequence;
 mod waves;
@@ -14,6 +15,7 @@ use bowline_core::{Cycle, Dag, Diagnose, Diagnostic, Location, NodeId};
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
+pub use self::placement::{PlacedNeed, Placement};
 pub(crate) use self::sequence::Sequence;
 use crate::{Hooks, Need, Node, Place, Problems, Runner};
 

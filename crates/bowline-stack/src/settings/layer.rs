@@ -121,6 +121,27 @@ settings! {
     rerun_failed: bool = "cli.resume.rerunFailed", "RESUME_RERUN_FAILED", any, "--rerun-failed";
 }
 
+impl Flags {
+    /// The first flag given that has a say in which nodes run, or in their edges.
+    pub fn first_selecting(&self) -> Option<&'static str> {
+        let flags = [
+            ("--cluster", self.clusters.is_some()),
+            ("--tag", self.tags.is_some()),
+            ("--from-path", self.from_paths.is_some()),
+            ("--release", self.releases.is_some()),
+            ("--git-range", self.git_range.is_some()),
+            ("--include-deps", self.include_deps.is_some()),
+            ("--include-dependents", self.include_dependents.is_some()),
+            ("--git-include-deps", self.git_include_deps.is_some()),
+            ("--git-include-dependents", self.git_include_dependents.is_some()),
+            ("--allow-missing-deps", self.allow_missing_deps.is_some()),
+            ("--infer-deps", self.infer_deps.is_some()),
+            ("--infer-config-refs", self.infer_config_refs.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
 static KEYS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let spellings = |pattern| [Command::Apply, Command::Delete].map(|command| for_command(pattern, command));
     KEY_PATTERNS.iter().copied().flat_map(spellings).collect()

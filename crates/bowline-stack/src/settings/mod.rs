@@ -166,7 +166,7 @@ pub fn is_variable(name: &str) -> bool {
     VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub(crate) fn chosen_profile(flags: &Flags, variables: Variables<'_>) -> Option<Given<String>> {
+pub fn chosen_profile(flags: &Flags, variables: Variables<'_>) -> Option<Given<String>> {
     let flag = flags.profile.clone().filter(|name| !name.is_empty());
     flag.map(|value| Given { value, origin: Origin::Flag("--profile") })
         .or_else(|| variable(variables, "PROFILE"))

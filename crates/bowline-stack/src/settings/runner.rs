@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Layer, SettingError, given_or, value};
 use crate::Problems;
 
 const DEFAULT_CONCURRENCY: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Runner {
     pub concurrency: usize,
@@ -22,7 +22,7 @@ pub struct Runner {
     pub adaptive: Adaptive,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunnerLimits {
     /// Zero is no limit.
@@ -31,7 +31,7 @@ pub struct RunnerLimits {
     pub parallelism_group_limit: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Adaptive {
     pub mode: AdaptiveMode,
@@ -42,7 +42,7 @@ pub struct Adaptive {
     pub cooldown_severe: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AdaptiveMode {
     Conservative,

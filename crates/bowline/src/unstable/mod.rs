@@ -3,6 +3,7 @@ mod disk;
 pub(crate) mod in_memory;
 #[cfg(feature = "sandbox")]
 mod sandboxes;
+pub mod seal;
 mod stack;
 
 pub use bowline_chart::{KubeVersion, Offline, Output as TemplateOutput, Rendered};

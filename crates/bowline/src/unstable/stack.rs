@@ -13,6 +13,7 @@ use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selec
 
 use super::disk::{Disk, find_root};
 use super::in_memory::{self, InMemory};
+use super::seal::{Replay, Sealed, Snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
@@ -26,12 +27,16 @@ pub struct OpenOptions {
     pub ignores_variables: bool,
     /// Stands in for the stack files; the folder is then only where relative paths start.
     pub in_memory: Option<Arc<InMemory>>,
+    /// Stands in for the stack files and all sources; the folder is then only for state and secret providers.
+    pub sealed: Option<Arc<Sealed>>,
 }
 
 pub struct Stack {
-    files: bowline_stack::Stack,
-    options: OpenOptions,
-    command: Command,
+    pub(super) files: bowline_stack::Stack,
+    pub(super) snapshot: Snapshot,
+    replay: Option<Replay>,
+    pub(super) options: OpenOptions,
+    pub(super) command: Command,
     context: Arc<Context>,
     source_options: bowline_source::Options,
 }
@@ -54,10 +59,15 @@ impl Stack {
             variables: &variables,
             limits,
         };
-        let files = match &options.in_memory {
-            Some(tree) => bowline_stack::load(&**tree, &request)?,
-            None => bowline_stack::load(&Disk, &request)?,
+        let ((files, snapshot), replay) = match (&options.sealed, &options.in_memory) {
+            (Some(sealed), _) => {
+                let (files, snapshot, replay) = Replay::open(sealed, options, &environment, &request)?;
+                ((files, snapshot), Some(replay))
+            }
+            (None, Some(tree)) => (Snapshot::take(&**tree, &request)?, None),
+            (None, None) => (Snapshot::take(&Disk, &request)?, None),
         };
+        let sealed_provider = || options.sealed.as_ref()?.plan().secret_provider.clone();
 
         let source_options = bowline_source::Options {
             environment: environment.clone(),
@@ -65,6 +75,7 @@ impl Stack {
             repositories: files.plan.stack().repositories.clone(),
             lockfile: Some(root.join(LOCKFILE)),
             in_memory: options.in_memory.iter().flat_map(|tree| tree.sources(&root)).collect(),
+            sealed: replay.as_ref().map(|replay| replay.sources.clone()),
             limits,
             ..Default::default()
         };
@@ -72,7 +83,7 @@ impl Stack {
             environment: environment.clone(),
             root,
             config: options.secret_config.clone(),
-            provider: options.secret_provider.clone(),
+            provider: options.secret_provider.clone().or_else(sealed_provider),
             offline: options.offline,
             limits,
             ..Default::default()
@@ -80,13 +91,18 @@ impl Stack {
         let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
         context.library = Library::of(&files.plan);
         let context = Arc::new(context);
-        Ok(Self { files, options: options.clone(), command, context, source_options })
+        Ok(Self { files, snapshot, replay, options: options.clone(), command, context, source_options })
     }
 
     /// The observer first hears the warnings about the stack's files.
     pub fn observe(&self, observer: Observer) {
         self.context.events.observe(observer);
-        self.declared().warnings().iter().for_each(|warning| self.context.events.warn(None, warning.clone()));
+        let of_replay = self.replay.iter().flat_map(|replay| &replay.warnings);
+        self.declared()
+            .warnings()
+            .iter()
+            .chain(of_replay)
+            .for_each(|warning| self.context.events.warn(None, warning.clone()));
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -177,7 +193,7 @@ impl Stack {
         locked.map_err(|errors| Problems { errors, warnings: Vec::new() })
     }
 
-    fn masked<T>(&self, result: Result<T, impl Into<Problems>>) -> Result<T, Problems> {
+    pub(super) fn masked<T>(&self, result: Result<T, impl Into<Problems>>) -> Result<T, Problems> {
         let mask = |list: Vec<Diagnostic>| {
             list.into_iter().map(|problem| self.context.events.masked(problem)).collect()
         };

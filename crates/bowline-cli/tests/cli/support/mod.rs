@@ -4,6 +4,7 @@ mod cluster;
 pub mod definitions;
 pub mod documents;
 pub mod examples;
+mod file_server;
 pub mod kro;
 mod programs;
 mod proxy;
@@ -18,6 +19,7 @@ use std::{env, thread};
 pub use bowline_testing::{corpus, program as find_program};
 
 pub use self::cluster::TestCluster;
+pub use self::file_server::FileServer;
 pub use self::programs::Helm;
 pub use self::proxy::{Proxy, Request, Verdict};
 pub use self::run::{Run, Running};

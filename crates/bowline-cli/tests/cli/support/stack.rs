@@ -129,6 +129,17 @@ impl TestStack {
         self.file(path, archive.into_inner().unwrap().finish().unwrap())
     }
 
+    /// Encrypts a file with SOPS, and puts that on `PATH`. Gives `SOPS_AGE_KEY`, unless the test is to be skipped.
+    pub fn encrypt(&self, path: &str) -> Option<String> {
+        let (sops, keygen) = (super::find_program("sops")?, super::find_program("age-keygen")?);
+        std::os::unix::fs::symlink(&sops, self.path("../bin/sops")).unwrap();
+        let key = String::from_utf8(Command::new(keygen).output().unwrap().stdout).unwrap();
+        let recipient = key.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
+        let encrypt = ["--encrypt", "--in-place", "--age", recipient];
+        assert!(Command::new(sops).args(encrypt).arg(self.path(path)).status().unwrap().success());
+        Some(key)
+    }
+
     /// Arguments are split at spaces, here and below.
     pub fn run(&self, arguments: &str) -> Run {
         self.start(&mut self.command(arguments)).finish()

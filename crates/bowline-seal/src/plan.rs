@@ -1,0 +1,67 @@
+//! `plan.json`: which nodes run, in what order, and from which inputs.
+
+use std::collections::BTreeMap;
+
+use bowline_core::event::Command;
+use bowline_core::{Digest, NodeId};
+use bowline_stack::{Placement, Runner};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SealedPlan {
+    pub command: Command,
+    /// None where the stack is only called after its folder.
+    pub stack_name: Option<String>,
+    pub profile: Option<String>,
+    pub runner: Runner,
+    pub fail_fast: bool,
+    pub retry: u32,
+    /// `secret` or `configmap`, as in `HELM_DRIVER`.
+    pub helm_driver: String,
+    /// `--secret-provider`, if it was given.
+    pub secret_provider: Option<String>,
+    pub nodes: Vec<SealedNode>,
+    /// Of all the inputs, those of no node included.
+    pub inputs_hash: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SealedNode {
+    #[serde(flatten)]
+    pub placement: Placement,
+    pub kind: String,
+    /// For people: the chart, path or definition as written, and the version that a chart came to.
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart_version: Option<String>,
+    pub input_hash: Digest,
+}
+
+/// What the clusters were like when the diff was taken. The plan holds only while they still are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Binding {
+    pub nodes: BTreeMap<NodeId, Sighting>,
+    pub diff_summary_hash: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sighting {
+    /// That of the Namespace `kube-system`.
+    pub cluster_uid: String,
+    /// None if the node was not installed.
+    pub latest: Option<SeenRevision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeenRevision {
+    pub revision: u32,
+    pub status: String,
+    /// Tells a revision from one of the same number after a reinstall.
+    pub updated: String,
+}

@@ -1,0 +1,175 @@
+//! Collecting all that a plan reads, under names that do not depend on where the stack lies.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_chart::Chart;
+use bowline_core::{Diagnostic, NodeId};
+use bowline_run::{chart_request, manifests_request};
+use bowline_seal::{ChartFiles, Inputs, Purpose};
+use bowline_source::redact;
+use bowline_stack::{Composition, Flags, Node, NodeKind, Plan, Problems, Request, SourcePath, paths};
+use futures::future::try_join_all;
+
+use super::{credentials, hook_files};
+use crate::unstable::Stack;
+
+/// A root that is nowhere. Read from there, a path that was written as relative lies under [`NOWHERE`] and one
+/// that was written as absolute does not, and no folder of this machine gets into a name.
+pub(super) struct Nowhere(PathBuf);
+
+const NOWHERE: &str = "/(sealed)";
+
+impl Nowhere {
+    fn new() -> Self {
+        Self(Path::new(NOWHERE).join("(above)/".repeat(64)).components().collect())
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// The way from the root, unless the path was written as absolute.
+    pub(super) fn way_to(&self, path: &Path) -> Option<String> {
+        path.starts_with(NOWHERE).then(|| paths::relative(&self.0, path).display().to_string())
+    }
+
+    fn name_of(&self, reference: &str) -> String {
+        self.way_to(reference.as_ref()).unwrap_or_else(|| redact(reference))
+    }
+}
+
+/// Also gives the version of each release's chart.
+pub(super) async fn inputs(
+    stack: &Stack,
+    plan: &Plan,
+) -> Result<(Inputs, HashMap<NodeId, String>), Problems> {
+    let (context, nowhere) = (stack.context(), Nowhere::new());
+    let snapshot = credentials::remove(&stack.snapshot, stack.declared());
+    let request = Request {
+        root: nowhere.root(),
+        shown_root: Path::new(""),
+        command: stack.command,
+        flags: &Flags::default(),
+        variables: &|_| None,
+        limits: context.limits,
+    };
+    let portable = snapshot.load(plan.stack().profile.as_deref(), &request)?.plan;
+    let mut gathering = Gathering { stack, nowhere: &nowhere, inputs: Inputs::default() };
+    for (path, bytes) in snapshot.0 {
+        gathering.inputs.add_stack_file(&path.to_string_lossy(), bytes)?;
+    }
+    let versions = gathering.charts(plan).await?;
+    let producers = producers(stack.declared(), plan);
+    for (node, twin) in stack.declared().nodes().iter().zip(portable.nodes()) {
+        if plan.position(&node.id).is_some() {
+            let named = |error: Diagnostic| error.context(format!("cannot seal `{}`", node.id));
+            gathering
+                .files(node, twin)
+                .await
+                .map_err(|error| named(error).or_location(&node.place.location()))?;
+        } else if producers.contains(&node.id) && node.release().is_some() || is_composition(node) {
+            // A run looks at these to mask their secrets and to find definitions, and can do without.
+            gathering.files(node, twin).await.ok();
+        }
+    }
+    let mut inputs = gathering.inputs;
+    for (url, bytes) in context.sources.schemas() {
+        inputs.add_schema(&url, &bytes)?;
+    }
+    let selected = portable.nodes().iter().filter(|node| plan.position(&node.id).is_some());
+    hook_files::gather(stack, &nowhere, &portable.stack().hooks, selected, &mut inputs)?;
+    Ok((inputs, versions))
+}
+
+struct Gathering<'a> {
+    stack: &'a Stack,
+    nowhere: &'a Nowhere,
+    inputs: Inputs,
+}
+
+impl Gathering<'_> {
+    async fn charts(&mut self, plan: &Plan) -> Result<HashMap<NodeId, String>, Diagnostic> {
+        let sources = &self.stack.context().sources;
+        let releases = plan.nodes().iter().filter_map(|node| Some((&node.id, node.release()?)));
+        let loads: Vec<_> = releases
+            .map(|(id, release)| async move {
+                let loaded = sources.chart(&chart_request(release)).await;
+                loaded
+                    .map(|loaded| (id, loaded))
+                    .map_err(|error| error.or_location(&release.chart.place.location()))
+            })
+            .collect();
+        let (mut users, mut versions) = (HashMap::<_, (Arc<Chart>, Vec<&NodeId>)>::new(), HashMap::new());
+        for (id, loaded) in try_join_all(loads).await? {
+            versions.insert(id.clone(), loaded.version);
+            users.entry(Arc::as_ptr(&loaded.chart).addr()).or_insert((loaded.chart, Vec::new())).1.push(id);
+        }
+        for (chart, nodes) in users.values() {
+            self.inputs.add_chart(nodes, &chart.metadata().name, &files_of(chart))?;
+        }
+        Ok(versions)
+    }
+
+    /// Adds all of the node's files, or none. `twin` is the same node as read from nowhere.
+    async fn files(&mut self, node: &Node, twin: &Node) -> Result<(), Diagnostic> {
+        let (context, mut files) = (self.stack.context(), Vec::new());
+        let purpose = match (&node.kind, &twin.kind) {
+            (NodeKind::Release(release), NodeKind::Release(twin)) => {
+                for (values, twin) in release.values.iter().zip(&twin.values) {
+                    let bytes = context.sources.values(&values.source.to_string()).await?;
+                    files.push((self.nowhere.name_of(&twin.source.to_string()), bytes));
+                }
+                Purpose::Values
+            }
+            (NodeKind::Composition(composition), NodeKind::Composition(twin)) => {
+                for (source, twin) in definitions_of(composition).zip(definitions_of(twin)) {
+                    let name = twin.local.as_ref().and_then(|path| self.nowhere.way_to(path));
+                    let text = context.library.text_of(context, source).await?;
+                    files.push((name.unwrap_or_else(|| redact(&twin.reference)), text.into()));
+                }
+                Purpose::Definitions
+            }
+            (NodeKind::Manifests(manifests), _) => {
+                let request = manifests_request(manifests);
+                files = context.sources.manifests(&request).await?;
+                if let Some(shown) = request.shown_path() {
+                    for (name, _) in &mut files {
+                        *name = request.reference.clone() + name.strip_prefix(&shown).unwrap_or_default();
+                    }
+                }
+                Purpose::Manifests
+            }
+            _ => return Err(Diagnostic::new("its kind changed when the stack files were read again")),
+        };
+        for (name, bytes) in files {
+            self.inputs.reach(&name);
+            self.inputs.add(&node.id, purpose, &name, &bytes)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn definitions_of(composition: &Composition) -> impl Iterator<Item = &SourcePath> {
+    [&composition.definition].into_iter().chain(&composition.uses)
+}
+
+fn is_composition(node: &Node) -> bool {
+    matches!(node.kind, NodeKind::Composition(_))
+}
+
+/// The nodes whose outputs flow into the plan, directly or not.
+pub(super) fn producers<'a>(whole: &'a Plan, plan: &'a Plan) -> BTreeSet<&'a NodeId> {
+    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(plan.nodes()));
+    while let Some(node) = pending.pop() {
+        let new = node.references.iter().map(|reference| &reference.producer).filter(|id| found.insert(*id));
+        pending.extend(new.filter_map(|id| Some(&whole.nodes()[whole.position(id)?])));
+    }
+    found
+}
+
+fn files_of(chart: &Chart) -> ChartFiles<'_> {
+    let subcharts = chart.subcharts().iter().map(|subchart| files_of(subchart));
+    ChartFiles { files: chart.own_files().collect(), subcharts: subcharts.collect() }
+}

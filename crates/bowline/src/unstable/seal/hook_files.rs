@@ -1,0 +1,181 @@
+//! Finding the files that hooks and post-renderers read.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_core::event::Command;
+use bowline_core::{Diagnostic, Limit, Location};
+use bowline_seal::{ArchiveError, File, Inputs};
+use bowline_stack::{Hook, HookAction, Hooks, Node, paths};
+
+use super::gather::Nowhere;
+use crate::unstable::Stack;
+
+/// A program that a run may start.
+pub(super) struct Call<'a> {
+    words: &'a [String],
+    /// Its `files`.
+    listed: &'a [PathBuf],
+    pub folder: &'a Path,
+    location: Location,
+}
+
+/// The calls of the run's own hooks, and then those of the nodes.
+pub(super) fn calls<'a>(
+    command: Command,
+    root: &'a Path,
+    run_once: &'a Hooks,
+    nodes: impl Iterator<Item = &'a Node>,
+) -> Vec<Call<'a>> {
+    let of_hooks = |hooks: &'a Hooks, home: &'a Path| {
+        let lists = match command {
+            Command::Delete => [&hooks.pre_delete, &hooks.post_delete],
+            _ => [&hooks.pre_apply, &hooks.post_apply],
+        };
+        lists.into_iter().flatten().filter_map(move |hook: &'a Arc<Hook>| {
+            let (words, folder) = match &hook.action {
+                HookAction::Kubectl { args } => (args, home),
+                HookAction::Script { command, work_dir, .. } => {
+                    (command, work_dir.as_deref().unwrap_or(home))
+                }
+                HookAction::Http { .. } => return None,
+            };
+            Some(Call { words, listed: &hook.files, folder, location: hook.place.location() })
+        })
+    };
+    let mut calls: Vec<Call> = of_hooks(run_once, root).collect();
+    for node in nodes {
+        calls.extend(of_hooks(&node.hooks, &node.dir));
+        calls.extend(node.apply.post_renderer.iter().filter(|_| node.release().is_some()).map(|renderer| {
+            Call {
+                words: &renderer.command,
+                listed: &renderer.files,
+                folder: &renderer.work_dir,
+                location: node.place.location(),
+            }
+        }));
+    }
+    calls
+}
+
+/// The hooks and nodes are those of the stack as read from nowhere.
+pub(super) fn gather<'a>(
+    stack: &Stack,
+    nowhere: &'a Nowhere,
+    run_once: &'a Hooks,
+    nodes: impl Iterator<Item = &'a Node>,
+    inputs: &mut Inputs,
+) -> Result<(), Diagnostic> {
+    let root = &stack.declared().stack().root;
+    let mut packer = Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), bytes: 0 };
+    for call in calls(stack.command, nowhere.root(), run_once, nodes) {
+        packer.call(&call).map_err(|error| error.or_location(&call.location))?;
+    }
+    Ok(())
+}
+
+struct Packer<'a> {
+    stack: &'a Stack,
+    root: &'a Path,
+    nowhere: &'a Nowhere,
+    inputs: &'a mut Inputs,
+    seen: BTreeSet<PathBuf>,
+    bytes: usize,
+}
+
+impl Packer<'_> {
+    fn call(&mut self, call: &Call) -> Result<(), Diagnostic> {
+        if let Some(way) = self.nowhere.way_to(call.folder) {
+            self.inputs.reach(&way);
+        }
+        for path in call.listed {
+            self.path(path, true, call)?;
+        }
+        for word in call.words {
+            // The stack's loader has made a path absolute where it knows it to be one.
+            let is_path = self.nowhere.way_to(word.as_ref()).is_some();
+            let value = word.rsplit_once('=').map(|(_, value)| value).filter(|_| !is_path);
+            for candidate in [word.as_str()].into_iter().chain(value).filter(|word| !word.is_empty()) {
+                self.path(&paths::join(call.folder, candidate.as_ref()), is_path, call)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A word that merely could be a path is passed over unless something is there.
+    fn path(&mut self, path: &Path, is_named: bool, call: &Call) -> Result<(), Diagnostic> {
+        let stack = self.stack;
+        let warn = |message: String, hint: &str| {
+            let warning = Diagnostic::new(message).with_location(call.location.clone()).with_hint(hint);
+            stack.context().events.warn(None, warning);
+        };
+        let Some(way) = self.nowhere.way_to(path) else {
+            if (path.starts_with(self.root) || call.listed.iter().any(|listed| listed == path))
+                && self.seen.insert(path.to_owned())
+            {
+                let message = format!("{} is not sealed, since its path is absolute", path.display());
+                warn(message, "write it relative to the stack file");
+            }
+            return Ok(());
+        };
+        let real = paths::join(self.root, way.as_ref());
+        if !real.exists() {
+            if call.listed.iter().any(|listed| listed == path) {
+                return Err(Diagnostic::new(format!("`{way}` is listed under `files`, but does not exist")));
+            }
+            if is_named {
+                self.inputs.reach(&way);
+                if self.seen.insert(path.to_owned()) {
+                    let message = format!("`{way}` is not sealed, since it does not exist");
+                    warn(message, "the hook fails unless an earlier one writes it");
+                }
+            }
+            return Ok(());
+        }
+        // The whole stack may hold a provider's secrets, so it is taken only when `files` asks for it.
+        if self.root.starts_with(&real) && !call.listed.iter().any(|listed| listed == path) {
+            self.inputs.reach(&way);
+            if call.listed.is_empty() && self.seen.insert(path.join("(warned)")) {
+                let message = format!("the folder `{way}` is not sealed, since it holds the whole stack");
+                warn(message, "list what the program reads under `files`");
+            }
+            return Ok(());
+        }
+        self.inputs.reach(&way);
+        self.pack(path, &real, &mut Vec::new())
+    }
+
+    /// Follows links. Hidden names inside a folder hold state, keys and version control, and are left out.
+    fn pack(&mut self, path: &Path, real: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
+        let unreadable = |error| ArchiveError::Read(real.to_owned(), error);
+        let Some(way) = self.nowhere.way_to(path).filter(|_| self.seen.insert(path.to_owned())) else {
+            return Ok(());
+        };
+        let about = real.metadata().map_err(unreadable)?;
+        let size = usize::try_from(about.len()).unwrap_or(usize::MAX);
+        self.bytes = self.bytes.saturating_add(size.max(512));
+        self.stack.context().limits.check(Limit::BundleBytes, self.bytes)?;
+        if about.is_file() {
+            let is_executable = about.permissions().mode() & 0o100 != 0;
+            let bytes = fs::read(real).map_err(unreadable)?;
+            return self.inputs.add_hook_file(&way, File { bytes, is_executable });
+        }
+        let folder = real.canonicalize().map_err(unreadable)?;
+        if !about.is_dir() || ancestors.contains(&folder) {
+            return Err(Diagnostic::new(format!("`{way}` cannot be sealed"))
+                .with_cause("it is no regular file, or is a link to a folder that contains it"));
+        }
+        ancestors.push(folder);
+        for entry in fs::read_dir(real).map_err(unreadable)? {
+            let name = entry.map_err(unreadable)?.file_name();
+            if !name.as_encoded_bytes().starts_with(b".") {
+                self.pack(&path.join(&name), &real.join(&name), ancestors)?;
+            }
+        }
+        ancestors.pop();
+        Ok(())
+    }
+}

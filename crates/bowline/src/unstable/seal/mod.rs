@@ -1,0 +1,156 @@
+//! Sealing a stack's plan with all that it reads, and opening a stack from such a plan.
+//!
+//! The stack files are kept as they were written and read again. Everything that they lead to is kept as it was
+//! loaded, and what inference and selection decided is kept as a result.
+
+mod credentials;
+mod gather;
+mod hook_files;
+mod replay;
+mod snapshot;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bowline_core::{Diagnostic, Limits};
+pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
+use bowline_seal::{Inputs, SealedNode, SealedPlan};
+use bowline_source::redact;
+use bowline_stack::{Node, Plan, Problems};
+
+pub(super) use self::replay::Replay;
+pub(super) use self::snapshot::Snapshot;
+use super::{OpenOptions, Stack};
+
+/// How far a bundle is checked before it is used.
+#[derive(Clone, Copy, Debug)]
+pub enum Trust {
+    /// Only that the plan and its inputs belong together.
+    Unchecked,
+    /// Also every file against the bundle's manifest, which finds damage but not forgery.
+    Intact,
+    SignedBy(PublicKey),
+}
+
+/// The limits on input that the environment sets.
+pub fn limits() -> Result<Limits, Diagnostic> {
+    Limits::from_variables(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+pub fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
+    let limits = limits()?;
+    let bundle = match trust {
+        Trust::Intact => Bundle::read(path, &limits)?,
+        _ => Bundle::read_unchecked(path, &limits)?,
+    };
+    let refused = |error: Diagnostic| unusable(path, error);
+    if let Trust::SignedBy(key) = &trust {
+        bundle.verify(key).map_err(refused)?;
+    }
+    Sealed::from_bundle(&bundle, &limits).map_err(refused)
+}
+
+impl Stack {
+    /// Seals the selected nodes for the command that the stack was opened for. It reaches no cluster.
+    pub async fn seal(&self) -> Result<Sealed, Problems> {
+        let plan = self.plan().await?;
+        let (sealed, inputs) = self.masked(self.describe(&plan).await)?;
+        self.try_out(Sealed::new(sealed, inputs, None)?, &plan).await
+    }
+
+    /// Adds the inputs to a plan that was sealed without them, from the stack's files, which must be unchanged.
+    pub async fn complete(sealed: Sealed, options: &OpenOptions) -> Result<Sealed, Problems> {
+        if sealed.inputs().is_some() {
+            return Ok(sealed);
+        }
+        let explain = |problems: Problems| {
+            let note = |error: Diagnostic| error.with_note("the plan was sealed without its inputs");
+            Problems { errors: problems.errors.into_iter().map(note).collect(), ..problems }
+        };
+        let complete = async {
+            let mut options = options.clone();
+            options.flags.profile.clone_from(&sealed.plan().profile);
+            options.secret_provider = options.secret_provider.or(sealed.plan().secret_provider.clone());
+            let stack = Self::open(&options, sealed.plan().command)?;
+            let plan = stack.declared().placed(sealed.plan().nodes.iter().map(|node| &node.placement))?;
+            stack.render(&plan).await.ok();
+            let (inputs, _) = stack.masked(gather::inputs(&stack, &plan).await)?;
+            Ok(sealed.with_inputs(inputs)?)
+        };
+        complete.await.map_err(explain)
+    }
+
+    async fn describe(&self, plan: &Plan) -> Result<(SealedPlan, Inputs), Problems> {
+        // Only a render finds the documents that values schemas refer to, and inference has made one.
+        if !self.settings().infer_deps {
+            for error in self.render(plan).await.err().into_iter().flat_map(|problems| problems.errors) {
+                self.context()
+                    .events
+                    .warn(None, error.context("a node is sealed although it does not render here"));
+            }
+        }
+        let (inputs, chart_versions) = gather::inputs(self, plan).await?;
+        let (hashes, mut nodes) = (inputs.node_hashes()?, Vec::new());
+        for node in plan.nodes() {
+            let mut placement = node.placement();
+            for reason in placement.needs.iter_mut().flat_map(|need| &mut need.inferred) {
+                reason.evidence = self.context().events.mask(&reason.evidence);
+            }
+            nodes.push(SealedNode {
+                placement,
+                kind: node.kind_name().to_owned(),
+                source: redact(node.source()),
+                chart_version: chart_versions.get(&node.id).cloned(),
+                input_hash: *hashes
+                    .get(&node.id)
+                    .ok_or_else(|| Diagnostic::new(format!("`{}` has nothing to seal", node.id)))?,
+            });
+        }
+        let stack = plan.stack();
+        let sealed = SealedPlan {
+            command: self.command,
+            stack_name: stack.name_is_explicit.then(|| stack.name.clone()),
+            profile: stack.profile.clone(),
+            runner: stack.runner.clone(),
+            fail_fast: self.settings().fail_fast,
+            retry: self.settings().attempts,
+            helm_driver: replay::helm_driver(&self.context().environment).to_owned(),
+            secret_provider: self.options.secret_provider.clone(),
+            nodes,
+            inputs_hash: inputs.hash(),
+            binding: None,
+        };
+        Ok((sealed, inputs))
+    }
+
+    /// Only running a post-renderer shows whether all the files that it reads were sealed.
+    async fn try_out(&self, sealed: Sealed, plan: &Plan) -> Result<Sealed, Problems> {
+        let sealed = Arc::new(sealed);
+        let options =
+            OpenOptions { flags: Default::default(), sealed: Some(sealed.clone()), ..self.options.clone() };
+        let is_post_rendered = |node: &&Node| node.apply.post_renderer.is_some() && node.release().is_some();
+        let placements: Vec<_> = plan.nodes().iter().filter(is_post_rendered).map(Node::placement).collect();
+        let replayed = Self::open(&options, self.command)?;
+        if self.settings().infer_deps && !placements.is_empty() {
+            let hinted = |error: Diagnostic| {
+                error
+                    .context("the plan does not render from the sealed files alone")
+                    .with_hint("list what the post-renderer reads under its `files`")
+            };
+            let rendered = replayed.render(&replayed.declared().placed(&placements)?).await;
+            rendered.map_err(|problems| Problems {
+                errors: problems.errors.into_iter().map(hinted).collect(),
+                ..problems
+            })?;
+        }
+        drop((replayed, options));
+        Ok(Arc::unwrap_or_clone(sealed))
+    }
+
+    /// Renders exactly these nodes, offline.
+    async fn render(&self, plan: &Plan) -> Result<(), Problems> {
+        let mut files = self.files.clone();
+        (files.sealed, files.settings.infer_deps) = (Some(plan.clone()), true);
+        self.masked(bowline_run::plan(self.context(), &files).await).map(drop)
+    }
+}

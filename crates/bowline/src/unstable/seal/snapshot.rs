@@ -1,0 +1,80 @@
+//! The stack files as they were read, to be read again from another root.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use bowline_stack::{Entry, FileTree, Problems, Request};
+
+/// By their paths from the root.
+#[derive(Clone, Debug, Default)]
+pub(in crate::unstable) struct Snapshot(pub(super) BTreeMap<PathBuf, Vec<u8>>);
+
+impl Snapshot {
+    /// Loads a stack, and keeps each file that this reads.
+    pub(in crate::unstable) fn take(
+        tree: &dyn FileTree,
+        request: &Request<'_>,
+    ) -> Result<(bowline_stack::Stack, Self), Problems> {
+        let recorder = Recorder { tree, root: request.root, read: RefCell::default() };
+        Ok((bowline_stack::load(&recorder, request)?, recorder.read.take()))
+    }
+
+    /// `profile` is the one that was active, which a flag could not choose if it was an undefined default.
+    pub(super) fn load(
+        &self,
+        profile: Option<&str>,
+        request: &Request<'_>,
+    ) -> Result<bowline_stack::Stack, Problems> {
+        let load = |profile: Option<&str>| {
+            let flags = bowline_stack::Flags { profile: profile.map(str::to_owned), ..request.flags.clone() };
+            bowline_stack::load(&Rooted(request.root, self), &Request { flags: &flags, ..*request })
+        };
+        load(profile).or_else(|problems| {
+            load(None).ok().filter(|stack| stack.plan.stack().profile.as_deref() == profile).ok_or(problems)
+        })
+    }
+}
+
+struct Recorder<'a> {
+    tree: &'a dyn FileTree,
+    root: &'a Path,
+    read: RefCell<Snapshot>,
+}
+
+impl FileTree for Recorder<'_> {
+    fn list(&self, dir: &Path) -> io::Result<Vec<Entry>> {
+        self.tree.list(dir)
+    }
+
+    fn read(&self, file: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+        let bytes = self.tree.read(file, max_bytes)?;
+        self.read.borrow_mut().0.insert(below(self.root, file)?.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+}
+
+struct Rooted<'a>(&'a Path, &'a Snapshot);
+
+impl FileTree for Rooted<'_> {
+    fn list(&self, dir: &Path) -> io::Result<Vec<Entry>> {
+        let dir = below(self.0, dir)?;
+        let from_here = self.1.0.range::<Path, _>((Bound::Included(dir), Bound::Unbounded));
+        let entries = from_here.map_while(|(path, _)| {
+            let mut parts = path.strip_prefix(dir).ok()?.iter();
+            Some(Entry { name: parts.next()?.to_owned(), is_dir: parts.next().is_some() })
+        });
+        Ok(entries.collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    fn read(&self, file: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+        let bytes = self.1.0.get(below(self.0, file)?).ok_or(io::ErrorKind::NotFound)?;
+        Ok(bytes[..bytes.len().min(max_bytes)].to_vec())
+    }
+}
+
+fn below<'a>(root: &Path, path: &'a Path) -> io::Result<&'a Path> {
+    path.strip_prefix(root).map_err(io::Error::other)
+}
