@@ -12,6 +12,8 @@ pub enum Exit {
     Done = 0,
     /// Any failure, wrong usage included.
     Failed = 1,
+    /// Only for `diff --detailed-exitcode`.
+    Changes = 2,
     Interrupted = 130,
 }
 

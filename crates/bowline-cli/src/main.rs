@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod diff;
 mod exit;
 mod output;
 mod report;

@@ -8,6 +8,7 @@ pub mod digest;
 pub mod dns;
 pub mod duration;
 pub mod event;
+pub mod field;
 pub mod id;
 pub mod limit;
 pub mod object;

@@ -35,6 +35,7 @@ pub enum Reach {
 pub struct Cluster {
     client: Client,
     shared: Arc<Shared>,
+    expected: Arc<[Resource]>,
 }
 
 struct Shared {
@@ -58,7 +59,7 @@ impl Cluster {
         };
         let discovery = Discovery::new(&client).await?;
         let shared = Shared { client: client.clone(), version, discovery, reach, views: Mutex::default() };
-        Ok(Self { client, shared: Arc::new(shared) })
+        Ok(Self { client, shared: Arc::new(shared), expected: Arc::default() })
     }
 
     pub fn client(&self) -> &Client {
@@ -67,7 +68,19 @@ impl Cluster {
 
     /// The same cluster through another handle, such as one with a node's patience and listener.
     pub fn through(&self, client: Client) -> Self {
-        Self { client, shared: self.shared.clone() }
+        Self { client, ..self.clone() }
+    }
+
+    /// A handle for looking ahead, to when earlier nodes have brought these kinds.
+    pub fn expecting(&self, kinds: &[Resource]) -> Self {
+        let catalog = self.catalog();
+        let unserved = kinds.iter().filter(|kind| catalog.find(&kind.api_version, &kind.kind).is_none());
+        Self { expected: unserved.cloned().collect(), ..self.clone() }
+    }
+
+    /// The kinds that are not served yet, and that this handle counts on.
+    pub fn expected(&self) -> &[Resource] {
+        &self.expected
     }
 
     pub fn version(&self) -> &ServerVersion {

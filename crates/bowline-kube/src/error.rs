@@ -25,9 +25,10 @@ struct Details {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Cause {
-    reason: String,
-    field: String,
+pub(crate) struct Cause {
+    pub reason: String,
+    pub field: String,
+    pub message: String,
 }
 
 impl Status {
@@ -42,6 +43,10 @@ impl Status {
             Self { reason, message: format!("{code} {first_line}").trim_end().to_owned(), ..Self::default() }
         });
         Self { code: code.as_u16(), ..status }
+    }
+
+    pub(crate) fn causes(&self) -> &[Cause] {
+        &self.details.causes
     }
 
     fn has_cause(&self, reason: &str) -> bool {
@@ -173,6 +178,12 @@ impl ApiError {
         self.code() == Some(403)
     }
 
+    /// Whether the user lacks the right. Admission forbids with the same code and reason, so only the words tell.
+    pub(crate) fn is_denied(&self) -> bool {
+        self.is_forbidden()
+            && self.status().is_some_and(|status| status.message.contains("is forbidden: User "))
+    }
+
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }
@@ -194,7 +205,7 @@ impl Diagnose for ApiError {
                 "the credentials were refused; log in to the cluster again"
             }
             Fault::Refused(status) if status.is_field_conflict() => {
-                "leave the field to its manager, or set `apply.forceConflicts: true` to take it over"
+                "leave the field to its manager, or take it over with --force-conflicts or `apply.forceConflicts: true`"
             }
             Fault::Refused(status) if status.is_schema_refusal() => {
                 "correct the object or, for a release, set `apply.serverSide: false` to send it as Helm 3 does"

@@ -115,6 +115,11 @@ impl<'a> Kinds<'a> {
         }
     }
 
+    pub fn expecting(mut self, kinds: &[Resource]) -> Self {
+        self.coming.extend_from_slice(kinds);
+        self
+    }
+
     /// The resource to which a document would be sent.
     pub fn resource_of(&self, document: &Value) -> Result<&Resource, ObjectError> {
         let (api_version, kind) = (text(&document["apiVersion"]), text(&document["kind"]));

@@ -35,6 +35,12 @@ pub(crate) enum Effect {
     DryRun,
 }
 
+impl Effect {
+    fn query(self) -> &'static str {
+        if self == Self::DryRun { "&dryRun=All" } else { "" }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServerVersion {
@@ -143,8 +149,23 @@ impl Client {
         object: &Value,
         manager: &str,
     ) -> Result<Value, ApiError> {
+        self.insert(resource, object, manager, Effect::Real).await
+    }
+
+    pub(crate) async fn insert(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        manager: &str,
+        effect: Effect,
+    ) -> Result<Value, ApiError> {
         let (namespace, name) = identity(object);
-        let path = format!("{}?fieldManager={}", resource.collection_path(namespace), escaped(manager));
+        let path = format!(
+            "{}?fieldManager={}{}",
+            resource.collection_path(namespace),
+            escaped(manager),
+            effect.query()
+        );
         let action = format!("create {}", resource.reference(namespace, name));
         self.fetch(action, Request::with_body(Method::POST, path, object)).await
     }
@@ -192,7 +213,7 @@ impl Client {
         effect: Effect,
     ) -> Result<Value, ApiError> {
         let (namespace, name) = identity(object);
-        let dry_run = if effect == Effect::DryRun { "&dryRun=All" } else { "" };
+        let dry_run = effect.query();
         let path =
             format!("{}?fieldManager={}{dry_run}", resource.object_path(namespace, name), escaped(manager));
         let action = format!("update {}", resource.reference(namespace, name));

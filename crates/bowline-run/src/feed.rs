@@ -72,7 +72,7 @@ fn read_by<'f>(reference: &'f Reference, feed: &'f Feed) -> impl Iterator<Item =
     all.filter(|(name, _)| reference.output.as_ref().is_none_or(|wanted| wanted == *name))
 }
 
-fn value_at<'v>(values: &'v Map<String, Value>, path: &[String]) -> Option<&'v Value> {
+pub(crate) fn value_at<'v>(values: &'v Map<String, Value>, path: &[String]) -> Option<&'v Value> {
     let (first, rest) = path.split_first()?;
     rest.iter().try_fold(values.get(first)?, |value, step| {
         value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))

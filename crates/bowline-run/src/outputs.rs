@@ -170,7 +170,7 @@ impl Wiring<'_> {
         }
     }
 
-    fn evaluate(&self, node: &Node, realised: &Realised) -> Result<Outputs, Diagnostic> {
+    pub(crate) fn evaluate(&self, node: &Node, realised: &Realised) -> Result<Outputs, Diagnostic> {
         let mut outputs = realised.status.clone().unwrap_or_default();
         let objects: Vec<_> =
             realised.objects.iter().map(|Live { reference, state, .. }| (reference, state)).collect();

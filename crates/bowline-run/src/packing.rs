@@ -26,7 +26,9 @@ pub(crate) enum PackError {
     Json(usize),
     #[error(transparent)]
     Limit(#[from] LimitExceeded),
-    #[error("the record of the revision would take {size} bytes compressed, and there is room for {room}")]
+    #[error(
+        "the record of the revision would not fit the 1 MiB of a Secret: it takes {size} bytes compressed, and there is room for {room}"
+    )]
     TooLarge { size: usize, room: usize },
 }
 

@@ -1,5 +1,7 @@
 //! One run of a command over a stack.
 
+mod preview;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +12,7 @@ use bowline_kube::Target;
 use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
 use jiff::Timestamp;
 
+pub use self::preview::Scrutiny;
 use crate::connect::{Access, Clusters};
 use crate::context::{Context, interruption, random_bytes};
 use crate::driver::drive;
@@ -39,6 +42,10 @@ pub struct Options {
     pub executor: Executor,
     /// The run is only looked at and never executed, so it takes no lock.
     pub preview: bool,
+    /// Dangers are left for [`Run::diff`] to list, rather than stop [`Run::prepare`].
+    pub lists_dangers: bool,
+    /// Take the fields that other managers have set, in every node.
+    pub force_conflicts: bool,
 }
 
 /// Data that a `delete` would destroy.
@@ -65,6 +72,8 @@ pub struct Run {
     findings: Mutex<HashMap<NodeId, Finding>>,
     /// The nodes that others need, whether or not those others are selected.
     needed: HashSet<NodeId>,
+    /// The nodes that the checks before the run have found free of dangers.
+    vetted: HashSet<NodeId>,
 }
 
 impl Run {
@@ -74,8 +83,11 @@ impl Run {
         stack: &Stack,
         command: Command,
         access: Access,
-        options: Options,
+        mut options: Options,
     ) -> Result<Self, Problems> {
+        if stack.settings.is_dry_run() {
+            (options.preview, options.lists_dangers) = (true, true);
+        }
         let id = options
             .run_id
             .clone()
@@ -98,8 +110,9 @@ impl Run {
         }
         let (plan, findings) = checked?;
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
-        Ok(Self {
+        let run = Self {
             id,
+            vetted: HashSet::new(),
             needed: needs.map(|need| need.id.clone()).collect(),
             settings: stack.settings.clone(),
             findings: Mutex::new(findings),
@@ -110,7 +123,8 @@ impl Run {
             options,
             plan,
             clusters,
-        })
+        };
+        run.vetted().await
     }
 
     pub fn plan(&self) -> &Plan {
@@ -129,6 +143,9 @@ impl Run {
 
     /// Everything that happens, failures included, is told through the context's events.
     pub async fn execute(self) -> RunStatus {
+        if self.options.preview {
+            return self.refuse_to_execute();
+        }
         let run = Arc::new(self);
         let (context, plan) = (&run.context, &run.plan);
         context.events.emit(run.opening());
@@ -256,6 +273,9 @@ impl Run {
         };
         Orders {
             allow_destroy: self.options.allow_destroy,
+            force_conflicts: self.options.force_conflicts,
+            is_vetted: self.vetted.contains(&node.id),
+            foresight: None,
             reapply: self.options.reapply,
             takeover: self.settings.lock.takeover.value,
             has_dependents: self.needed.contains(&node.id),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bowline_core::event::{EventKind, ObjectChange, Phase};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{Applied, ChangeSet, OnLoss, Policy};
+use bowline_kube::change::{Applied, ChangeSet, Depth, OnLoss, Policy};
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Holdup, Wait, until_gone};
 use bowline_kube::{ApiError, Cluster, Goal, Grace, Notice, Readiness, kinds};
@@ -28,6 +28,11 @@ pub(crate) const STACK_LABEL: &str = "bowline.dev/stack";
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Orders {
     pub allow_destroy: bool,
+    pub force_conflicts: bool,
+    /// Whether the checks before the run have found the node free of dangers.
+    pub is_vetted: bool,
+    /// How closely it is looked at, if it is only looked at.
+    pub foresight: Option<Depth>,
     pub reapply: bool,
     pub takeover: bool,
     pub has_dependents: bool,
@@ -140,9 +145,10 @@ impl<'a> Session<'a> {
         Policy {
             manager,
             server_side: apply.server_side,
-            force_conflicts: apply.force_conflicts,
+            force_conflicts: apply.force_conflicts || self.orders.force_conflicts,
             take_ownership: apply.take_ownership,
             on_loss,
+            is_forecast: self.orders.foresight.is_some(),
         }
     }
 
@@ -204,7 +210,7 @@ impl<'a> Session<'a> {
         let (cluster, asked_at) = (&self.cluster, Instant::now());
         let resolve = |catalog| {
             let kinds = Kinds::new(catalog, items::bodies(items).chain(items::bodies(also_coming)));
-            items::resolve(&kinds, items, &self.node.namespace)
+            items::resolve(&kinds.expecting(cluster.expected()), items, &self.node.namespace)
         };
         let known = cluster.catalog();
         if let Ok(objects) = resolve(&known) {
@@ -248,11 +254,12 @@ impl<'a> Session<'a> {
 
     /// A node's record is its first write, and so the one to find that its namespace is missing.
     pub(crate) fn explain_record_error(&self, error: ApiError) -> Diagnostic {
-        if !error.is_not_found() {
-            return error.into();
-        }
-        Diagnostic::new(format!("the namespace `{}` does not exist", self.node.namespace))
-            .with_location(self.node.place.location())
+        if error.is_not_found() { Self::missing_namespace(self.node) } else { error.into() }
+    }
+
+    pub(crate) fn missing_namespace(node: &Node) -> Diagnostic {
+        Diagnostic::new(format!("the namespace `{}` does not exist", node.namespace))
+            .with_location(node.place.location())
             .with_hint("create it, or set `apply.createNamespace: true`")
     }
 

@@ -17,6 +17,7 @@ mod options;
 mod place;
 mod plan;
 mod problems;
+mod rules;
 mod schedule;
 mod select;
 mod settings;
@@ -36,6 +37,7 @@ pub use options::{ApplyOptions, CrdPolicy, DeleteOptions, PostRenderer, Required
 pub use place::Place;
 pub use plan::{PlacedNeed, Placement, Plan, StackInfo};
 pub use problems::Problems;
+pub use rules::{DiffOptions, IgnoreRule, ObjectFilter, ReplaceRule};
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
 pub use select::{Changes, LocalChart};
 pub use settings::{

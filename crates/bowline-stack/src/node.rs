@@ -9,8 +9,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
-    ApplyOptions, Composition, DeclaredOutput, DeleteOptions, Hooks, Manifests, Place, Reference, Templated,
-    VerifyOptions, json,
+    ApplyOptions, Composition, DeclaredOutput, DeleteOptions, DiffOptions, Hooks, Manifests, Place,
+    Reference, Templated, VerifyOptions, json,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +46,8 @@ pub struct Node {
     pub apply: ApplyOptions,
     pub delete: DeleteOptions,
     pub verify: VerifyOptions,
+    #[serde(skip_serializing_if = "DiffOptions::is_empty")]
+    pub diff: DiffOptions,
     pub hooks: Hooks,
     /// Sorted; empty until the plan has been through selection.
     pub selected_by: Vec<String>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{ReadyRules, json};
+use crate::{ReadyRules, ReplaceRule, json};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +33,9 @@ pub struct ApplyOptions {
     pub crash_loop_grace: Duration,
     #[serde(skip_serializing_if = "ReadyRules::is_empty")]
     pub ready_when: ReadyRules,
+    /// Outermost file first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replace: Vec<ReplaceRule>,
 }
 
 impl Default for ApplyOptions {
@@ -52,6 +55,7 @@ impl Default for ApplyOptions {
             failure_grace: Duration::from_secs(20),
             crash_loop_grace: Duration::from_mins(3),
             ready_when: ReadyRules::default(),
+            replace: Vec::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod diff;
 mod run;
 mod seal;
 mod stack;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::diff::{DiffArgs, DiffFormat};
 pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
 pub use self::seal::{FailMode, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 pub use self::stack::{Format, SelectArgs, SourceArgs};
@@ -85,6 +87,8 @@ pub enum Command {
         #[command(flatten)]
         source: SourceArgs,
     },
+    /// Show what `apply` would change in the live objects, and what stands in its way
+    Diff(DiffArgs),
     /// Install or upgrade each node as soon as its needs are ready
     Apply(ApplyArgs),
     /// Uninstall each node, dependents first

@@ -17,6 +17,9 @@ pub struct ApplyArgs {
     /// Write a new revision even where nothing has changed
     #[arg(long)]
     pub reapply: bool,
+    /// Take back the fields that another manager, such as `kubectl edit`, has set
+    #[arg(long)]
+    pub force_conflicts: bool,
     /// Changes nothing: an unchanged node is always left alone
     #[arg(long, hide = true)]
     cache_apply: bool,
@@ -63,6 +66,12 @@ pub struct RunArgs {
     /// Make every check and print the plan, but write nothing
     #[arg(long)]
     pub plan_only: bool,
+    /// Write nothing: have the server check each change, and print the diff
+    #[arg(long, switch = ())]
+    pub dry_run: Option<bool>,
+    /// Write nothing: print the diff
+    #[arg(long, switch = ())]
+    pub diff: Option<bool>,
     /// The run's id, for events and hooks [default: the time]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod confirm;
+mod diff;
 mod explain;
 mod history;
 mod init;
@@ -25,6 +26,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
     let global = &global;
     let done = match command.unwrap_or(Command::Plan(PlanCommandArgs::default())) {
         Command::Apply(args) => return run::apply(global, args).await,
+        Command::Diff(args) => return diff::diff(global, args).await,
         Command::Delete(args) => return run::delete(global, args).await,
         Command::Rollback(args) => return run::rollback(global, args).await,
         Command::Init { dir } => init::init(global, &dir),

@@ -7,7 +7,7 @@ use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, RunOpti
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::sandbox::Reach;
-use super::{confirm, plan, seal};
+use super::{confirm, diff, plan, seal};
 use crate::args::{
     ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs, SealedArgs,
 };
@@ -31,8 +31,12 @@ struct Job {
 
 impl Job {
     fn new(global: &GlobalArgs, command: Command, args: RunArgs) -> Self {
-        let flags =
-            args.runner.add_to(Flags { output: args.console.output.map(Into::into), ..args.select.flags() });
+        let flags = args.runner.add_to(Flags {
+            output: args.console.output.map(Into::into),
+            dry_run: args.dry_run,
+            diff: args.diff,
+            ..args.select.flags()
+        });
         Self {
             command,
             open: args.source.open_options(global, args.lock.add_to(flags)),
@@ -64,7 +68,8 @@ impl Job {
             stack.select_only(&stack.node(reference)?.id.clone());
         }
         let is_json = stack.settings().output == Output::Json;
-        let console = Console::open(&self.console, is_json && !self.plan_only);
+        let console =
+            Console::open(&self.console, is_json && !self.plan_only && !stack.settings().is_dry_run());
         stack.observe(console.observer());
         handle_signals(stack.context().clone(), console.screen().clone())?;
 
@@ -90,6 +95,9 @@ impl Job {
             plan::print(run.plan(), stack.settings().output)?;
             return Ok(Exit::Done);
         }
+        if stack.settings().is_dry_run() {
+            return diff::dry_run(&run, stack.settings()).await;
+        }
         if let Some(question) =
             confirm::question(&run, stack.settings().confirm_threshold).filter(|_| !self.is_confirmed)
         {
@@ -106,6 +114,7 @@ impl Job {
 pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure> {
     let mut job = Job::new(global, Command::Apply, args.run);
     (job.options.allow_destroy, job.options.reapply) = (args.allow_destroy, args.reapply);
+    job.options.force_conflicts = args.force_conflicts;
     job.run().await
 }
 
@@ -137,7 +146,7 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, F
 }
 
 /// The first SIGINT or SIGTERM lets running nodes close their records; a second ends the process.
-fn handle_signals(context: Arc<Context>, screen: Screen) -> Result<(), Diagnostic> {
+pub(super) fn handle_signals(context: Arc<Context>, screen: Screen) -> Result<(), Diagnostic> {
     let listen =
         |kind| signal(kind).map_err(|error| Diagnostic::new("cannot listen for signals").with_cause(error));
     let (mut interrupts, mut terminations) =

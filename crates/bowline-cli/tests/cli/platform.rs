@@ -19,7 +19,13 @@ fn the_platform_installs_stays_upgrades_and_goes() {
             .join(", ")
     };
 
+    for rights in ["", stack.reader()] {
+        let run =
+            stack.run(&format!("diff --detailed-exitcode {rights}")).prints("Changes in 12 of 12 nodes");
+        assert_eq!((run.code, run.stderr.contains("error")), (Some(2), false), "{run}");
+    }
     stack.run("apply").succeeds();
+    stack.differs_by("", &[]);
     assert_eq!(listed().iter().filter(|release| release["status"] == "deployed").count(), 12);
 
     let before = at_rest(|| stack.cluster().versions(None));

@@ -3,7 +3,6 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::write::rehearse;
 use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -32,10 +31,14 @@ impl Step {
             None => has_expired,
             Some(live) if is_terminating(live) => has_expired,
             Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => true,
-            Some(live) => match rehearse(cluster, &self.desired, live, policy).await {
+            Some(live) => match self.rehearse_forced(cluster, live, policy).await {
                 Ok(outcome) => content(&outcome) == content(live),
                 // The server would refuse the write, so it would change something; the real one says what.
                 Err(error) if matches!(error.code(), Some(400 | 404 | 409 | 422)) => false,
+                Err(error) if error.is_forbidden() => {
+                    self.was_merged_locally = error.is_denied();
+                    self.local_changes(live, policy).is_empty()
+                }
                 Err(error) => return Err(error),
             },
         };
@@ -68,9 +71,10 @@ fn holds(live: &Value, wanted: &Value) -> bool {
     match (wanted, live) {
         (Value::Null, _) => true,
         // An empty bundle is a place for a controller to fill.
-        (Value::Object(fields), _) => fields
-            .iter()
-            .all(|(name, wanted)| (name == "caBundle" && wanted == "") || holds(&live[name], wanted)),
+        (Value::Object(fields), _) => fields.iter().all(|(name, wanted)| {
+            (name == "caBundle" && wanted == "")
+                || (holds(&live[name], wanted) && !has_grown(name, &live[name], wanted))
+        }),
         (Value::Array(wanted), Value::Array(live)) => {
             wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| holds(live, wanted))
         }
@@ -79,6 +83,14 @@ fn holds(live: &Value, wanted: &Value) -> bool {
         (Value::Number(wanted), Value::String(live)) => wanted.to_string() == *live,
         _ => wanted == live,
     }
+}
+
+/// A selector is one value, so a key that someone adds to it is no field of theirs but a change to ours.
+fn has_grown(name: &str, live: &Value, wanted: &Value) -> bool {
+    let size = |selector: &Value| selector.as_object().map_or(0, |keys| keys.len());
+    matches!(name, "selector" | "nodeSelector" | "matchLabels")
+        && size(wanted) > 0
+        && size(live) > size(wanted)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use bowline_core::event::ObjectChange;
 use bowline_core::{Diagnostic, ObjectRef};
 use futures::future::join_all;
 
+use super::immutable::refused_fields;
 use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -32,6 +33,7 @@ impl ChangeSet {
         wait: Wait<'_>,
         observer: Observer<'_>,
     ) -> Result<Applied, Diagnostic> {
+        self.objections.into_iter().next().map_or(Ok(()), Err)?;
         let mut objects = Vec::with_capacity(self.steps.len());
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
             let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
@@ -40,7 +42,7 @@ impl ChangeSet {
             until_gone(cluster, leaving.collect(), wait.timeout, wait.on_holdup).await?;
 
             let writes: Vec<_> =
-                batch.into_iter().map(|step| step.execute(cluster, policy, observer)).collect();
+                batch.into_iter().map(|step| step.execute(cluster, policy, wait, observer)).collect();
             let written: Vec<Live> = all_or_first_error(join_all(writes).await)?;
             if written.first().is_some_and(|object| object.reference.is(CRD_GROUP, CRD_KIND)) {
                 wait.until_ready(cluster, written.clone()).await?;
@@ -55,15 +57,24 @@ impl ChangeSet {
 
 impl Step {
     async fn execute(
-        self,
+        mut self,
         cluster: &Cluster,
         policy: Policy<'_>,
+        wait: Wait<'_>,
         observer: Observer<'_>,
-    ) -> Result<Option<Live>, ApiError> {
+    ) -> Result<Option<Live>, Diagnostic> {
         if self.is_settled {
             return Ok(self.live.map(|live| self.desired.live(live)));
         }
-        let written = self.desired.live(self.write(cluster, policy).await?);
+        let mut result = self.write(cluster, policy).await;
+        let immutable = result.as_ref().err().map(refused_fields).unwrap_or_default();
+        if let Some(live) = self.live.take_if(|_| !immutable.is_empty()) {
+            self.make_way(cluster, &live, &immutable, policy, wait).await?;
+            observer(&self.desired.reference, ObjectChange::Deleted);
+            self.is_adoption = false;
+            result = self.write(cluster, policy).await;
+        }
+        let written = self.desired.live(result?);
         let version = |state: &serde_json::Value| state["metadata"]["resourceVersion"].clone();
         match &self.live {
             None => observer(&written.reference, ObjectChange::Created),
@@ -102,7 +113,7 @@ async fn delete(cluster: &Cluster, object: Live, observer: Observer<'_>) -> Resu
 }
 
 /// A batch always runs to its end, so that no write is in flight when a rollback begins.
-fn all_or_first_error(results: Vec<Result<Option<Live>, ApiError>>) -> Result<Vec<Live>, ApiError> {
+fn all_or_first_error<E>(results: Vec<Result<Option<Live>, E>>) -> Result<Vec<Live>, E> {
     results.into_iter().filter_map(Result::transpose).collect()
 }
 

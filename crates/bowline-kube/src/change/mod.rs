@@ -1,11 +1,17 @@
 //! The one apply path. Every kind of node lowers to a [`ChangeSet`].
 
+mod danger;
 mod drift;
 mod execute;
+mod explain;
+mod fields;
+mod forecast;
+mod immutable;
 mod managed_fields;
 mod owner;
 mod plan;
 mod protect;
+mod rules;
 mod shared;
 mod three_way;
 mod write;
@@ -13,10 +19,16 @@ mod write;
 use bowline_core::ObjectRef;
 use serde_json::Value;
 
+pub use self::danger::{Danger, DangerKind};
 pub use self::execute::{Applied, Observer, remove};
+pub use self::explain::FieldChange;
+pub use self::fields::{Difference, compare};
+pub use self::forecast::{Depth, Forecast, Outlook, Prospect};
+pub use self::immutable::Replacement;
 pub use self::owner::Owner;
 pub use self::plan::PlanError;
 pub use self::protect::{Loss, loss_on_deletion};
+pub use self::rules::Rules;
 pub use self::shared::{is_shared, share};
 use crate::object::{Live, Object};
 
@@ -29,6 +41,8 @@ pub struct Policy<'a> {
     pub force_conflicts: bool,
     pub take_ownership: bool,
     pub on_loss: OnLoss,
+    /// Planning goes on past what it would fail on, so that a [`Forecast`] can list it all.
+    pub is_forecast: bool,
 }
 
 /// What to do about a change that would lose data.
@@ -49,6 +63,8 @@ pub struct ChangeSet {
     /// In the order of deletion.
     removals: Vec<Removal>,
     spared: Vec<Spared>,
+    /// Why a set that was planned for a forecast must not be carried out.
+    objections: Vec<PlanError>,
 }
 
 #[derive(Debug)]
@@ -60,6 +76,9 @@ struct Step {
     is_adoption: bool,
     /// Known to need no write.
     is_settled: bool,
+    /// Settled without the server, which the credentials may not ask.
+    was_merged_locally: bool,
+    rules: Rules,
 }
 
 #[derive(Debug)]

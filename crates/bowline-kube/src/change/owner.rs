@@ -48,7 +48,7 @@ impl Owner {
         label(live, name) == Some(value) && self.is_named_by(live)
     }
 
-    pub(super) fn stamp(&self, object: &mut Value) {
+    pub fn stamp(&self, object: &mut Value) {
         self.put_label(object);
         let metadata = map_at(object, "metadata");
         for (name, value) in self.scheme.annotations.iter().zip(&self.identity) {

@@ -6,16 +6,19 @@ use bowline_core::{Diagnose, ErrorClass, ObjectRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::protect::{Loss, loss_of_members, loss_on_deletion, loss_on_update};
-use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Spared, Step, managed_fields, three_way};
+use super::protect::{
+    Loss, counted_instances, dropped_stored_versions, loss_of_members, loss_on_deletion, loss_on_update,
+};
+use super::rules::scaled_workloads;
+use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Rules, Spared, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::{annotation, text};
+use crate::json::annotation;
 use crate::object::Object;
 
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum PlanError {
     #[error(transparent)]
     Read(#[from] ApiError),
@@ -23,6 +26,8 @@ pub enum PlanError {
     Foreign { object: ObjectRef, owner: Option<String> },
     #[error("{verb} {object} would lose {loss}")]
     Loses { verb: &'static str, object: Box<ObjectRef>, loss: Loss },
+    #[error("{object} cannot drop a version while objects may be stored as {}", .versions.join(" or "))]
+    StoredVersion { object: ObjectRef, versions: Vec<String> },
 }
 
 impl Diagnose for PlanError {
@@ -39,7 +44,12 @@ impl Diagnose for PlanError {
             Self::Foreign { .. } => {
                 Some("give it another name, or set `apply.takeOwnership: true` to adopt it".to_owned())
             }
-            Self::Loses { loss: Loss::Schema(_), .. } => {
+            Self::StoredVersion { .. } => Some(
+                "keep the version, or store each object anew in another and then take it out of the CRD's \
+                `status.storedVersions`"
+                    .to_owned(),
+            ),
+            Self::Loses { loss: Loss::Schema(_), .. } | Self::Loses { verb: "replacing", .. } => {
                 Some("pass --allow-destroy if that is intended".to_owned())
             }
             Self::Loses { .. } => Some(format!(
@@ -76,8 +86,19 @@ impl ChangeSet {
         let mut set = Self::default();
         for (desired, live) in desired.into_iter().zip(&mut states) {
             let previous = kept.remove(&desired.reference);
-            let mut step = Step { desired, previous, live, is_adoption: false, is_settled: false };
-            step.claim(owner, policy)?;
+            let mut step = Step {
+                desired,
+                previous,
+                live,
+                is_adoption: false,
+                is_settled: false,
+                was_merged_locally: false,
+                rules: Rules::default(),
+            };
+            step.claim(owner, policy).or_else(|error| {
+                set.object(error, policy)?;
+                step.claim(owner, Policy { take_ownership: true, ..policy })
+            })?;
             if scaled.contains(&step.desired.reference) {
                 step.keep_live_replicas();
             }
@@ -86,18 +107,12 @@ impl ChangeSet {
         for (stored, live) in dropped.into_iter().zip(states) {
             // An object that another node has taken since is no longer this one's to delete.
             if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.retains(live))) {
-                let indirect = loss_of_members(cluster, &live).await?;
+                let indirect =
+                    loss_of_members(cluster, &live).await?.or(counted_instances(cluster, &live).await);
                 set.add_removal(&stored, live, indirect, owner, policy)?;
             }
         }
         Ok(set)
-    }
-
-    /// For workloads that are applied apart from their autoscalers, which are among `peers`.
-    pub fn leave_replicas_to(&mut self, peers: &[Object]) {
-        let scaled = scaled_workloads(peers);
-        let steps = self.steps.iter_mut().filter(|step| scaled.contains(&step.desired.reference));
-        steps.for_each(Step::keep_live_replicas);
     }
 
     /// Reads the desired objects again, after hooks that may have changed them.
@@ -113,22 +128,32 @@ impl ChangeSet {
         Ok(())
     }
 
+    /// Fails, unless the set is for a forecast.
+    fn object(&mut self, error: PlanError, policy: Policy<'_>) -> Result<(), PlanError> {
+        if !policy.is_forecast {
+            return Err(error);
+        }
+        self.objections.push(error);
+        Ok(())
+    }
+
     fn add_step(&mut self, mut step: Step, policy: Policy<'_>) -> Result<(), PlanError> {
         let (object, desired) = (&step.desired.reference, &step.desired.body);
         if let Some(live) = &step.live {
+            let versions = dropped_stored_versions(object, live, desired);
             match (loss_on_update(object, live, desired), policy.on_loss) {
-                (Some(loss), OnLoss::Refuse) => {
-                    return Err(PlanError::Loses { verb: "updating", object: object.clone().into(), loss });
-                }
                 (Some(loss), OnLoss::Spare) => {
                     self.spared.push(Spared { object: object.clone(), loss: Some(loss) });
                     step.is_settled = true;
                 }
-                _ => {
-                    step.is_settled = step.previous.as_ref() == Some(desired)
-                        && !(policy.server_side && managed_fields::needs_migration(live, policy.manager))
-                        && step.desired.is_held_by(live);
+                (_, OnLoss::Refuse | OnLoss::Destroy) if !versions.is_empty() => {
+                    self.object(PlanError::StoredVersion { object: object.clone(), versions }, policy)?
                 }
+                (Some(loss), OnLoss::Refuse) => self.object(
+                    PlanError::Loses { verb: "updating", object: object.clone().into(), loss },
+                    policy,
+                )?,
+                _ => step.is_settled = step.plainly_holds(policy),
             }
         }
         self.steps.push(step);
@@ -146,7 +171,8 @@ impl ChangeSet {
         let object = stored.reference.clone();
         // A revision that failed early lists objects which it never wrote, and which may be anyone's.
         let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live));
-        let loss = loss_on_deletion(&object, &live).or(indirect).or(is_unmarked.then_some(Loss::Adopted));
+        let loss =
+            indirect.or_else(|| loss_on_deletion(&object, &live)).or(is_unmarked.then_some(Loss::Adopted));
         let is_kept = |state| {
             annotation(state, RESOURCE_POLICY)
                 .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
@@ -154,7 +180,8 @@ impl ChangeSet {
         match (loss, policy.on_loss) {
             _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
             (Some(loss), OnLoss::Refuse) => {
-                return Err(PlanError::Loses { verb: "deleting", object: object.into(), loss });
+                self.object(PlanError::Loses { verb: "deleting", object: object.into(), loss }, policy)?;
+                self.removals.push(Removal { object: stored.live(live), loss: None });
             }
             (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
             (loss, _) => self.removals.push(Removal { object: stored.live(live), loss }),
@@ -183,15 +210,13 @@ impl Step {
         Ok(())
     }
 
-    fn keep_live_replicas(&mut self) {
-        let Some(replicas) = self.live.as_ref().and_then(|live| live["spec"]["replicas"].as_i64()) else {
-            return;
-        };
-        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
-            if let Some(wanted) = body.pointer_mut("/spec/replicas") {
-                *wanted = replicas.into();
-            }
-        }
+    /// Whether it is as it was sent before, and as the cluster has it.
+    pub(super) fn plainly_holds(&self, policy: Policy<'_>) -> bool {
+        self.live.as_ref().is_some_and(|live| {
+            self.previous.as_ref() == Some(&self.desired.body)
+                && !(policy.server_side && managed_fields::needs_migration(live, policy.manager))
+                && self.desired.is_held_by(live)
+        })
     }
 }
 
@@ -213,19 +238,4 @@ fn without_repeats(objects: impl IntoIterator<Item = Object>) -> Vec<Object> {
         .into_iter()
         .filter(|object| object.reference.name.is_empty() || seen.insert(object.reference.clone()))
         .collect()
-}
-
-/// The workloads whose replica count an autoscaler among `objects` decides.
-fn scaled_workloads(objects: &[Object]) -> HashSet<ObjectRef> {
-    let is_autoscaler = |object: &&Object| {
-        object.reference.is("autoscaling", "HorizontalPodAutoscaler")
-            || object.reference.is("keda.sh", "ScaledObject")
-    };
-    let target_of = |autoscaler: &Object| {
-        let target = &autoscaler.body["spec"]["scaleTargetRef"];
-        let group = bowline_core::object::group_of(target["apiVersion"].as_str().unwrap_or("apps/v1"));
-        let kind = target["kind"].as_str().unwrap_or("Deployment");
-        ObjectRef::new(group, kind, autoscaler.reference.namespace.as_deref(), text(&target["name"]))
-    };
-    objects.iter().filter(is_autoscaler).map(target_of).collect()
 }

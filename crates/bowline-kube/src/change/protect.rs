@@ -1,15 +1,20 @@
 //! Which changes lose data.
 
 use std::fmt;
+use std::time::Duration;
 
 use bowline_core::ObjectRef;
+use bowline_core::text::count;
 use serde_json::Value;
 
 use crate::cluster::Cluster;
+use crate::discovery::served_by;
 use crate::error::ApiError;
 use crate::json::{annotation, items, text};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::kro;
+use crate::object::is_crd;
+use crate::resource::Collection;
 
 /// Marks an object that existed before its node did. Another field manager sets it, so no apply removes it.
 pub(super) const ADOPTED: &str = "bowline.dev/adopted";
@@ -18,6 +23,8 @@ pub(super) const ADOPTED: &str = "bowline.dev/adopted";
 pub enum Loss {
     Volume,
     CustomResources,
+    /// The same, where they could be counted.
+    Instances(usize),
     NamespaceContents,
     Adopted,
     /// An object that kro deletes with its instance, and whose own deletion is a loss.
@@ -33,6 +40,8 @@ impl fmt::Display for Loss {
         match self {
             Self::Volume => f.write_str("the data in its storage"),
             Self::CustomResources => f.write_str("every object of its kind"),
+            Self::Instances(0) => f.write_str("its kind, which has 0 instances now"),
+            Self::Instances(number) => write!(f, "its {}", count(*number, "instance")),
             Self::NamespaceContents => f.write_str("everything in it"),
             Self::Adopted => f.write_str("an object that was adopted, not created"),
             Self::Member(object) => write!(f, "{object}, which kro deletes with it"),
@@ -63,6 +72,22 @@ pub(super) async fn loss_of_members(cluster: &Cluster, live: &Value) -> Result<O
     let mut members = kro::members(cluster, live).await?.into_iter();
     let protected = members.find(|member| loss_on_deletion(&member.reference, &member.state).is_some());
     Ok(protected.map(|member| Loss::Member(member.reference.into())))
+}
+
+/// For a CRD whose objects can be listed.
+pub(super) async fn counted_instances(cluster: &Cluster, live: &Value) -> Option<Loss> {
+    let resource = served_by(Some(live).filter(|live| is_crd(live))?).pop()?;
+    // A conversion webhook that is down must not hold up the deletion of its CRD.
+    let client = cluster.client().with_patience(Duration::ZERO).with_listener(|_| {});
+    Some(Loss::Instances(client.list_metadata(&Collection::new(&resource, None)).await.ok()?.items.len()))
+}
+
+/// The server refuses a CRD that lacks them.
+pub(super) fn dropped_stored_versions(object: &ObjectRef, live: &Value, desired: &Value) -> Vec<String> {
+    let stays =
+        |name: &Value| items(&desired["spec"]["versions"]).iter().any(|version| version["name"] == *name);
+    let stored = items(&live["status"]["storedVersions"]).iter().filter(|_| object.is(CRD_GROUP, CRD_KIND));
+    stored.filter(|name| !stays(name)).map(|name| text(name).to_owned()).collect()
 }
 
 pub(super) fn loss_on_update(object: &ObjectRef, live: &Value, desired: &Value) -> Option<Loss> {

@@ -4,6 +4,7 @@
 
 use serde_json::{Map, Value};
 
+use super::fields::{below, keyed_items};
 use crate::json::items;
 
 /// `live` with what `desired` sets, and without what only `previous` set.
@@ -77,8 +78,7 @@ fn merge_map(
         {
             continue;
         }
-        let key = format!("f:{name}");
-        let inner: Vec<&Value> = field_sets.iter().filter_map(|set| set.get(&key)).collect();
+        let inner = below(field_sets, name);
         match merge_value(&previous[name], wanted, live.get(name).unwrap_or(&Value::Null), &inner) {
             Value::Null if previous[name].is_null() => None,
             Value::Null => merged.remove(name),
@@ -89,10 +89,7 @@ fn merge_map(
 }
 
 fn merge_list(previous: &[Value], desired: &[Value], live: &[Value], field_sets: &[&Value]) -> Vec<Value> {
-    let keyed = field_sets.iter().filter_map(|set| set.as_object()).flatten();
-    let keyed: Vec<(Map<String, Value>, &Value)> = keyed
-        .filter_map(|(name, inner)| Some((serde_json::from_str(name.strip_prefix("k:")?).ok()?, inner)))
-        .collect();
+    let keyed: Vec<_> = field_sets.iter().flat_map(|set| keyed_items(set)).collect();
     let Some((key_fields, _)) = keyed.first() else { return desired.to_vec() };
     let inner: Vec<&Value> = keyed.iter().map(|(_, inner)| *inner).collect();
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::protect::ADOPTED;
-use super::{Owner, Policy, Step, managed_fields, three_way};
+use super::{Owner, Policy, Step, managed_fields};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::object::Object;
@@ -68,27 +68,81 @@ impl Step {
             return client.patch(resource, namespace, name, apply).await;
         }
         let Some(live) = live else { return client.create(resource, body, policy.manager).await };
-        let merged = three_way::merge(self.previous.as_ref().unwrap_or(&Value::Null), body, live);
-        client.update(resource, &merged, policy.manager, Effect::Real).await
+        client.update(resource, &self.merged(live), policy.manager, Effect::Real).await
     }
 }
 
-/// What the object would be after a forced write. Changes nothing.
-pub(super) async fn rehearse(
-    cluster: &Cluster,
-    desired: &Object,
-    live: &Value,
-    policy: Policy<'_>,
-) -> Result<Value, ApiError> {
-    let Object { resource, reference, body } = desired;
-    if policy.server_side {
-        let apply = Patch::Apply { object: body, manager: policy.manager, force: true, dry_run: true };
-        match cluster.client().patch(resource, reference.namespace.as_deref(), &reference.name, apply).await {
-            // Helm 3 may have installed what server-side apply refuses.
-            Err(error) if error.status().is_some_and(|status| status.is_schema_refusal()) => {}
-            result => return result,
+/// The server's answers to a write that it does not store.
+pub(super) struct Rehearsal {
+    /// The object after a forced write.
+    pub outcome: Result<Value, ApiError>,
+    /// Each field that an unforced write would take, and from whom. `None` if the server could not tell.
+    pub conflicts: Option<Vec<(String, String)>>,
+}
+
+impl Step {
+    pub(super) async fn rehearse(&self, cluster: &Cluster, live: &Value, policy: Policy<'_>) -> Rehearsal {
+        let mut conflicts = None;
+        if self.applies_at_once(live, policy) && !policy.force_conflicts {
+            let outcome = self.try_apply(cluster, &self.desired.body, policy, false).await;
+            match outcome.as_ref().err().and_then(ApiError::status) {
+                Some(status) if status.is_field_conflict() => {
+                    let manager = |message: &str| message.split('"').nth(1).unwrap_or(message).to_owned();
+                    let causes = status.causes().iter();
+                    conflicts =
+                        Some(causes.map(|cause| (cause.field.clone(), manager(&cause.message))).collect());
+                }
+                _ => return Rehearsal { conflicts: outcome.is_ok().then(Vec::new), outcome },
+            }
         }
+        Rehearsal { outcome: self.rehearse_forced(cluster, live, policy).await, conflicts }
     }
-    let merged = three_way::merge(body, body, live);
-    cluster.client().update(resource, &merged, policy.manager, Effect::DryRun).await
+
+    pub(super) async fn rehearse_forced(
+        &self,
+        cluster: &Cluster,
+        live: &Value,
+        policy: Policy<'_>,
+    ) -> Result<Value, ApiError> {
+        if self.applies_at_once(live, policy) {
+            match self.try_apply(cluster, &self.desired.body, policy, true).await {
+                // Helm 3 may have installed what server-side apply refuses.
+                Err(error) if error.status().is_some_and(|status| status.is_schema_refusal()) => {}
+                result => return result,
+            }
+        }
+        cluster
+            .client()
+            .update(&self.desired.resource, &self.merged(live), policy.manager, Effect::DryRun)
+            .await
+    }
+
+    pub(super) async fn rehearse_new(
+        &self,
+        cluster: &Cluster,
+        body: &Value,
+        policy: Policy<'_>,
+    ) -> Result<Value, ApiError> {
+        if policy.server_side && !self.desired.reference.name.is_empty() {
+            return self.try_apply(cluster, body, policy, true).await;
+        }
+        cluster.client().insert(&self.desired.resource, body, policy.manager, Effect::DryRun).await
+    }
+
+    /// A dry run cannot first move fields between managers, so a merge here stands in for a write that does.
+    fn applies_at_once(&self, live: &Value, policy: Policy<'_>) -> bool {
+        policy.server_side && !self.is_adoption && !managed_fields::needs_migration(live, policy.manager)
+    }
+
+    async fn try_apply(
+        &self,
+        cluster: &Cluster,
+        body: &Value,
+        policy: Policy<'_>,
+        force: bool,
+    ) -> Result<Value, ApiError> {
+        let Object { resource, reference, .. } = &self.desired;
+        let apply = Patch::Apply { object: body, manager: policy.manager, force, dry_run: true };
+        cluster.client().patch(resource, body["metadata"]["namespace"].as_str(), &reference.name, apply).await
+    }
 }

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bowline_compose::{Awaited, Evaluation, FieldPath, Graph, Instance, Pending, Resolution, Status, Step};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::object::{Live, Object};
 use futures::future::{BoxFuture, select};
@@ -14,6 +15,7 @@ use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+use super::rehearse::Trial;
 use super::resource::Observed;
 use super::{Graphs, ranks_within};
 use crate::faults::merged;
@@ -27,6 +29,8 @@ pub(super) struct Pass<'a> {
     pub graphs: &'a Graphs,
     /// `None` to read what is there, and neither write nor wait.
     pub ledger: Option<&'a Ledger<'a>>,
+    /// With no `ledger`, to take the objects as they would be once written.
+    pub trial: Option<&'a Trial<'a>>,
     /// The objects that were known before any was applied.
     pub foreseen: &'a [Object],
     /// When conditions are said to have last changed. It is the revision's time, so that a status is stable.
@@ -172,6 +176,9 @@ impl Pass<'_> {
     fn finish(&self, mut state: State<'_>) -> Result<Finished, Diagnostic> {
         let mut objects = Vec::new();
         for (resource, progress) in state.progress.iter_mut().enumerate() {
+            if let (Progress::NotStarted(_), Some(trial)) = (&progress, self.trial) {
+                locked(&trial.unreached).push((state.ranks[resource].clone(), resource));
+            }
             if let Progress::Done(observed) = progress {
                 state.evaluation.observe(resource, observed.values.clone(), observed.is_ready);
                 objects.extend(observed.live.iter().filter(|_| observed.is_own).cloned());

@@ -6,6 +6,7 @@ mod kro;
 mod library;
 mod outline;
 mod recipe;
+mod rehearse;
 mod resource;
 mod schemas;
 
@@ -23,6 +24,7 @@ pub(crate) use self::kro::{Delegation, retire};
 pub use self::library::Library;
 pub(crate) use self::outline::sketch;
 pub(crate) use self::recipe::recipe;
+pub(crate) use self::rehearse::rehearse_unfed;
 pub(crate) use self::schemas::SchemaCache;
 use crate::faults::merged;
 use crate::inventory::Realised;
@@ -116,7 +118,7 @@ impl Composition {
         let foreseen = if ledger.is_some() { self.foresee(session).await?.0 } else { Vec::new() };
         let foreseen: Vec<_> = foreseen.into_iter().map(|ranked| ranked.object).collect();
         let since = since.strftime("%FT%TZ").to_string();
-        let pass = Pass { session, graphs: &self.graphs, ledger, foreseen: &foreseen, since };
+        let pass = Pass { session, graphs: &self.graphs, ledger, trial: None, foreseen: &foreseen, since };
         let result = pass.run(self.graphs.root(), self.instance.clone(), Rank::new()).await?;
         Ok(Realised { status: Some(result.outputs()), objects: result.objects })
     }

@@ -78,6 +78,11 @@ impl Pass<'_> {
             .map(|rendered| Item { source: source.clone(), body: rendered.object })
             .collect();
         let objects = session.resolve(&items, &[]).await?;
+        let ranked = objects.iter().map(|object| Ranked { object: object.clone(), rank: rank.clone() });
+        if let Some(trial) = self.trial {
+            let expected = trial.rehearsal.put(ranked.collect(), self.foreseen).await?;
+            return Ok(self.own(graph, resource, &objects, expected));
+        }
         let Some(ledger) = self.ledger else {
             let live: Vec<Live> =
                 try_join_all(objects.iter().map(|object| session.read(object)).collect::<Vec<_>>())
@@ -87,7 +92,6 @@ impl Pass<'_> {
                     .collect();
             return Ok(self.own(graph, resource, &objects, live));
         };
-        let ranked = objects.iter().map(|object| Ranked { object: object.clone(), rank: rank.clone() });
         let mut live = ledger.put(ranked.collect(), self.foreseen).await?;
         let goal = if graph.dag().dependents(resource).is_empty() && rank.len() == 1 {
             session.goal()

@@ -2,8 +2,8 @@
 //! until it is gone.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
@@ -39,6 +39,9 @@ pub(crate) struct Ledger<'a> {
     is_halted: tokio::sync::RwLock<bool>,
     /// The values of the node's Secrets. Some are ordinary words, so they are masked in its own errors only.
     secrets: Mutex<Masker>,
+    /// For a rehearsal: the objects of the deployed revision, and those that it has planned itself.
+    earlier: HashMap<ObjectRef, Object>,
+    rehearsed: Mutex<HashMap<ObjectRef, Object>>,
 }
 
 impl<'a> Ledger<'a> {
@@ -55,6 +58,8 @@ impl<'a> Ledger<'a> {
             writes: AtomicUsize::new(0),
             is_halted: false.into(),
             secrets: Mutex::default(),
+            earlier: HashMap::new(),
+            rehearsed: Mutex::default(),
         }
     }
 
@@ -88,6 +93,29 @@ impl<'a> Ledger<'a> {
         error.map_text(|text| locked(&self.secrets).mask(text))
     }
 
+    pub(super) fn recall(&mut self, earlier: HashMap<ObjectRef, Object>) {
+        self.earlier = earlier;
+    }
+
+    /// The objects that [`Ledger::plan_put`] was given.
+    pub(super) fn rehearsed(&self) -> MutexGuard<'_, HashMap<ObjectRef, Object>> {
+        locked(&self.rehearsed)
+    }
+
+    /// What [`Ledger::put`] would carry out.
+    pub(super) async fn plan_put(
+        &self,
+        objects: Vec<Ranked>,
+        peers: &[Object],
+    ) -> Result<ChangeSet, Diagnostic> {
+        self.claim(&objects)?;
+        let objects = self.without_passed_over(objects).await?;
+        let changes = self.plan(&objects, peers).await?;
+        self.rehearsed()
+            .extend(objects.into_iter().map(|Ranked { object, .. }| (object.reference.clone(), object)));
+        Ok(changes)
+    }
+
     /// Makes the checks that applying `objects` would make, and those of pruning if they are all that is wanted.
     pub(super) async fn check(&self, objects: Vec<Ranked>, are_all: bool) -> Result<(), Diagnostic> {
         let objects = self.without_passed_over(objects).await?;
@@ -95,7 +123,7 @@ impl<'a> Ledger<'a> {
             let wanted: HashSet<&ObjectRef> = objects.iter().map(|ranked| &ranked.object.reference).collect();
             self.plan_removal(|object| !wanted.contains(object)).await?;
         }
-        self.plan(&objects, &[]).await.map(drop)
+        self.session.vet(&self.plan(&objects, &[]).await?, self.policy).await
     }
 
     /// Applies what differs, and gives the objects as the server has them. A Job that has expired is left out.
@@ -165,12 +193,12 @@ impl<'a> Ledger<'a> {
             for Ranked { object, .. } in objects {
                 let entry = listed.get(&object.reference);
                 let is_unchanged = entry.is_some_and(|entry| entry.applied == Some(self.digest(object)));
-                let body =
-                    entry.map(
-                        |entry| {
-                            if is_unchanged { object.body.clone() } else { entry.stub(&object.reference) }
-                        },
-                    );
+                let body = entry.map(|entry| {
+                    let was_applied = |earlier: &&Object| entry.applied == Some(self.digest(earlier));
+                    let known = is_unchanged.then_some(object);
+                    let known = known.or_else(|| self.earlier.get(&object.reference).filter(was_applied));
+                    known.map_or_else(|| entry.stub(&object.reference), |known| known.body.clone())
+                });
                 previous.extend(body.map(|body| Object {
                     body,
                     resource: object.resource.clone(),
@@ -183,8 +211,9 @@ impl<'a> Ledger<'a> {
             (&self.session.cluster, objects.iter().map(|ranked| ranked.object.clone()).collect());
         let mut changes = ChangeSet::plan(cluster, desired, previous, Some(&self.owner), self.policy).await?;
         changes.leave_replicas_to(peers);
+        self.session.follow_rules(&mut changes, self.policy).await?;
         if all_unchanged {
-            changes.settle(cluster, self.policy).await?;
+            self.session.settle(&mut changes, self.policy).await?;
         }
         match self.strategy {
             Strategy::ServerSideApply => {}

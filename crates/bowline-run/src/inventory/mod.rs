@@ -1,5 +1,6 @@
 //! The life of a node that keeps an inventory: manifests, or a composition.
 
+mod foresee;
 pub(crate) mod ledger;
 pub(crate) mod model;
 mod occupants;
@@ -16,6 +17,7 @@ use bowline_stack::{NodeKind, Strategy};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
+pub(crate) use self::foresee::Rehearsal;
 use self::ledger::Ledger;
 use self::model::{Inventory, Status};
 use self::payload::Payload;

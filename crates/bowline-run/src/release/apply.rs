@@ -7,7 +7,7 @@ use bowline_core::event::{Outcome, Phase};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::change::{ChangeSet, OnLoss, Policy};
 use bowline_kube::json::text;
-use bowline_kube::object::Live;
+use bowline_kube::object::{Live, Object};
 use bowline_kube::served_by;
 use bowline_stack::CrdPolicy;
 
@@ -24,7 +24,7 @@ use crate::context::Context;
 use crate::feed::Feed;
 use crate::items::{self, Item};
 
-fn operation_of(occasion: Occasion) -> Operation {
+pub(super) fn operation_of(occasion: Occasion) -> Operation {
     if occasion.is_install { Operation::Install } else { Operation::Upgrade }
 }
 
@@ -95,17 +95,7 @@ impl Release<'_> {
     ) -> Result<(Outcome, Vec<Live>), Diagnostic> {
         let (session, policy) = (self.session, self.policy(OnLoss::Spare));
         let revision = history.next_revision() - 1;
-        let catalog = session.cluster.catalog();
-        let is_missing = |crd: &&Item| {
-            served_by(&crd.body).iter().any(|kind| catalog.find(&kind.api_version, &kind.kind).is_none())
-        };
-        let missing_crds: Vec<Item> = crds.iter().filter(is_missing).cloned().collect();
-        let crds = self.plan_crds(&missing_crds, true).await?;
-
-        let desired = self.session.resolve(&content.objects, &missing_crds).await?;
-        let mut changes =
-            ChangeSet::plan(&session.cluster, desired.clone(), desired, Some(&self.owner), policy).await?;
-        changes.settle(&session.cluster, policy).await?;
+        let [crds, changes] = self.plan_repair(crds, content).await?;
         let drifted = changes.unsettled().count() + crds.unsettled().count();
         if drifted > 0 {
             self.check_still_current(revision).await?;
@@ -123,6 +113,28 @@ impl Release<'_> {
             },
             objects,
         ))
+    }
+
+    /// The changes to the CRDs that have gone, and to the objects that no longer match.
+    pub(super) async fn plan_repair(
+        &self,
+        crds: &[Item],
+        content: &Content,
+    ) -> Result<[ChangeSet; 2], Diagnostic> {
+        let (session, policy) = (self.session, self.policy(OnLoss::Spare));
+        let catalog = session.cluster.catalog();
+        let is_missing = |crd: &&Item| {
+            served_by(&crd.body).iter().any(|kind| catalog.find(&kind.api_version, &kind.kind).is_none())
+        };
+        let missing_crds: Vec<Item> = crds.iter().filter(is_missing).cloned().collect();
+        let crds = self.plan_crds(&missing_crds, true).await?;
+
+        let desired = session.resolve(&content.objects, &missing_crds).await?;
+        let mut changes =
+            ChangeSet::plan(&session.cluster, desired.clone(), desired, Some(&self.owner), policy).await?;
+        session.follow_rules(&mut changes, policy).await?;
+        session.settle(&mut changes, policy).await?;
+        Ok([crds, changes])
     }
 
     /// What looks like drift may be someone's upgrade, made after this run read the records.
@@ -149,8 +161,7 @@ impl Release<'_> {
         self.close_unfinished(&mut history, operation, &record.0).await?;
 
         let up_to_record = async {
-            let desired =
-                self.session.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await?;
+            let desired = self.resolve_revision(content, crds).await?;
             let revision = self.prepare(&history, operation, record, desired, policy).await?;
             self.apply_crds(crds).await.map(|()| revision)
         };
@@ -164,7 +175,19 @@ impl Release<'_> {
         }
     }
 
-    async fn new_record(&self, inputs: Arc<Inputs>, rendered: Rendered) -> Result<Record, Diagnostic> {
+    pub(super) async fn resolve_revision(
+        &self,
+        content: &Content,
+        crds: &[Item],
+    ) -> Result<Vec<Object>, Diagnostic> {
+        self.session.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await
+    }
+
+    pub(super) async fn new_record(
+        &self,
+        inputs: Arc<Inputs>,
+        rendered: Rendered,
+    ) -> Result<Record, Diagnostic> {
         let build = move || {
             let chart =
                 serde_json::value::to_raw_value(&inputs.chart.record(&inputs.values)?).ok().map(Arc::from);
@@ -201,7 +224,7 @@ impl Release<'_> {
     }
 
     /// The files of `crds/` belong to no release: several may share one, and none deletes it.
-    async fn plan_crds(&self, crds: &[Item], create_only: bool) -> Result<ChangeSet, Diagnostic> {
+    pub(super) async fn plan_crds(&self, crds: &[Item], create_only: bool) -> Result<ChangeSet, Diagnostic> {
         let create_only = create_only || self.session.node.apply.crds == CrdPolicy::Create;
         let desired = self.session.resolve(if self.skips_crds() { &[] } else { crds }, &[]).await?;
         let policy = if create_only {
@@ -217,6 +240,7 @@ impl Release<'_> {
         if create_only {
             changes.create_only();
         }
+        self.session.follow_rules(&mut changes, policy).await?;
         Ok(changes)
     }
 

@@ -89,6 +89,24 @@ impl Draft {
         Ok(context.compute(check).await?.map(|(_, content)| content))
     }
 
+    /// With other random values, and at another time.
+    pub(super) async fn render_again(
+        &self,
+        context: &Arc<Context>,
+        cluster: &Cluster,
+        occasion: Occasion,
+    ) -> Result<Content, Diagnostic> {
+        let (shared, inputs, live) =
+            (context.clone(), self.inputs.clone(), live_view(context, cluster, &self.crds));
+        let render = move || {
+            Content::of_render(
+                &render_shifted(&shared, &inputs, occasion, Arc::new(live), CLOCK_SHIFT)?,
+                &shared.limits,
+            )
+        };
+        context.compute(render).await
+    }
+
     pub(crate) fn footprint(&self) -> Footprint {
         Footprint::new(&self.inputs.namespace, self.objects(), self.answers.apis.keys())
     }
@@ -101,7 +119,8 @@ impl Draft {
 }
 
 fn live_view(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveCluster {
-    let coming: Vec<Resource> = items::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by).collect();
+    let own = items::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by);
+    let coming: Vec<Resource> = own.chain(cluster.expected().iter().cloned()).collect();
     LiveCluster::new(cluster.clone(), coming, context.events.clone(), Handle::current())
 }
 

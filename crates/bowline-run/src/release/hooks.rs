@@ -32,7 +32,7 @@ pub(super) fn runs_pods(hook: &Hook) -> bool {
 }
 
 /// What events call the hook and its stage.
-fn names(hook: &Hook, event: HookEvent) -> (String, String) {
+pub(super) fn names(hook: &Hook, event: HookEvent) -> (String, String) {
     let stage = serde_json::to_value(event).ok().and_then(|stage| stage.as_str().map(str::to_owned));
     (format!("{}/{}", hook.kind, hook.name), stage.unwrap_or_default())
 }

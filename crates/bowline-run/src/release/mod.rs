@@ -6,6 +6,7 @@ mod compare;
 mod content;
 pub(crate) mod draft;
 mod fingerprint;
+mod foresee;
 mod hooks;
 pub(crate) mod inputs;
 mod listing;

@@ -66,7 +66,7 @@ impl Record {
         due
     }
 
-    fn hooks_of(&self, event: HookEvent) -> Vec<&Hook> {
+    pub(super) fn hooks_of(&self, event: HookEvent) -> Vec<&Hook> {
         self.hooks_due(event).into_iter().map(|index| &self.hooks[index].hook).collect()
     }
 }

@@ -86,6 +86,18 @@ impl Release<'_> {
         Ok(items::resolve_stored(&self.session.cluster.catalog(), items, &self.session.node.namespace))
     }
 
+    pub(super) async fn plan_revision(
+        &self,
+        history: &History,
+        desired: Vec<Object>,
+        policy: Policy<'_>,
+    ) -> Result<ChangeSet, Diagnostic> {
+        let (cluster, previous) = (&self.session.cluster, self.standing_objects(history)?);
+        let mut changes = ChangeSet::plan(cluster, desired, previous, Some(&self.owner), policy).await?;
+        self.session.follow_rules(&mut changes, policy).await?;
+        Ok(changes)
+    }
+
     /// Fills in the record's number, times and status, and works out the changes.
     pub(super) async fn prepare(
         &self,
@@ -120,9 +132,9 @@ impl Release<'_> {
         labels.remove(STACK_LABEL);
         labels.extend(self.session.orders.stack_mark.clone().map(|mark| (STACK_LABEL.to_owned(), mark)));
 
-        let previous = self.standing_objects(history)?;
         let changes = async {
-            Ok(ChangeSet::plan(&self.session.cluster, desired, previous, Some(&self.owner), policy).await?)
+            let changes = self.plan_revision(history, desired, policy).await?;
+            self.session.vet(&changes, policy).await.map(|()| changes)
         };
         let (changes, (mut stored, packed)) =
             tokio::try_join!(changes, self.store.prepare(record, labels, fingerprint))?;

@@ -101,7 +101,11 @@ impl Release<'_> {
         self.run_hooks(latest, HookEvent::PostDelete).await.map(drop)
     }
 
-    async fn plan_removal(&self, history: &History, on_loss: OnLoss) -> Result<ChangeSet, Diagnostic> {
+    pub(super) async fn plan_removal(
+        &self,
+        history: &History,
+        on_loss: OnLoss,
+    ) -> Result<ChangeSet, Diagnostic> {
         let standing = self.standing_objects(history)?;
         Ok(ChangeSet::plan(
             &self.session.cluster,

@@ -9,8 +9,8 @@ use super::node::Kind;
 use super::{hooks, names, paths};
 use crate::expression::ReadyRule;
 use crate::{
-    ApplyOptions, Cluster, CrdPolicy, DeleteOptions, Hooks, PostRenderer, RequiredCondition, SetValue,
-    Values, ValuesSource, VerifyOptions,
+    ApplyOptions, Cluster, CrdPolicy, DeleteOptions, DiffOptions, Hooks, PostRenderer, ReplaceRule,
+    RequiredCondition, SetValue, Values, ValuesSource, VerifyOptions,
 };
 
 #[derive(Clone, Default)]
@@ -23,6 +23,7 @@ pub(super) struct Defaults {
     pub apply: ApplyOptions,
     pub delete: DeleteOptions,
     pub verify: VerifyOptions,
+    pub diff: DiffOptions,
     /// Inherited like the rest, but written beside `defaults` rather than in it.
     pub hooks: Hooks,
 }
@@ -56,6 +57,7 @@ impl Defaults {
             block.update_with("timeout", &mut self.delete.timeout, Field::positive_duration);
         });
         block.block("verify", |block| read_verify(block, &mut self.verify));
+        block.block("diff", |block| self.diff.read(block));
     }
 
     fn forget_chart_options(&mut self) {
@@ -107,6 +109,7 @@ fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions, kind: Kind) {
     block.update("failureGrace", &mut apply.failure_grace);
     block.update("crashLoopGrace", &mut apply.crash_loop_grace);
     apply.ready_when.0.extend(block.items("readyWhen").filter_map(|field| field.block(ReadyRule::read)?));
+    apply.replace.extend(block.items("replace").filter_map(|field| field.block(ReplaceRule::read)));
     match kind {
         Kind::Release => read_chart_options(block, apply),
         _ => refuse_chart_keys(block, kind, &["crds", "serverSide", "skipSchemaValidation", "postRenderer"]),

@@ -40,7 +40,7 @@ impl Kind {
 pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> Option<Declaration> {
     let name = block.required("name").and_then(|field| Some((names::node(field, kind)?, field)));
     merged.read(block, kind);
-    let Defaults { cluster, namespace, values, set, tags, apply, delete, verify, mut hooks } = merged;
+    let Defaults { cluster, namespace, values, set, tags, apply, delete, verify, diff, mut hooks } = merged;
     let namespace = namespace.unwrap_or_else(|| "default".to_owned());
     let content = match kind {
         Kind::Release => {
@@ -81,6 +81,7 @@ pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> O
         apply,
         delete,
         verify,
+        diff,
         hooks,
         selected_by: Vec::new(),
         role: None,

@@ -80,6 +80,12 @@ pub struct Settings {
     pub resume: Resume,
 }
 
+impl Settings {
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.value || self.diff.value
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     Table,

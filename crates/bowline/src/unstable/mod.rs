@@ -1,4 +1,5 @@
 mod chart;
+pub mod diff;
 mod disk;
 pub(crate) mod in_memory;
 #[cfg(feature = "sandbox")]

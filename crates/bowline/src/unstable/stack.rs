@@ -210,10 +210,8 @@ fn refuse_unsupported(settings: &Settings) -> Result<(), Diagnostic> {
         (setting.value && !setting.origin.is_default()).then(|| setting.origin.clone())
     };
     let resume = &settings.resume;
-    let unsupported = [
-        (asked(&settings.dry_run).or_else(|| asked(&settings.diff)), "previews"),
-        (asked(&resume.allow_drift).or_else(|| asked(&resume.rerun_failed)), "resuming a run"),
-    ];
+    let unsupported =
+        [(asked(&resume.allow_drift).or_else(|| asked(&resume.rerun_failed)), "resuming a run")];
     let Some((origin, feature)) =
         unsupported.into_iter().find_map(|(origin, feature)| Some((origin?, feature)))
     else {

@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod definitions;
+mod diff;
 pub mod documents;
 pub mod examples;
 mod file_server;

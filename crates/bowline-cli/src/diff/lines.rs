@@ -1,0 +1,217 @@
+//! One node's changes as lines, each with a mark in the manner of a patch.
+
+use std::collections::BTreeSet;
+
+use bowline::unstable::diff::{
+    FieldDiff, FieldFlag, MASK, NodeAction, NodeDiff, ObjectAction, ObjectDiff, yaml_text,
+};
+use bowline::unstable::text::count;
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::words;
+use crate::output::printable;
+
+const CONTEXT_LINES: usize = 3;
+/// Two values that are longer than this together go on lines of their own.
+const SHORT_VALUES: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Plain,
+    Add,
+    Change,
+    Remove,
+    Attention,
+}
+
+pub struct Line {
+    pub mark: Mark,
+    /// Starts with the mark's sign, and holds no control character.
+    pub text: String,
+}
+
+/// With `is_full`, every new object is shown whole.
+pub fn lines_of(node: &NodeDiff, is_full: bool) -> Vec<Line> {
+    let mut page = Page(Vec::new());
+    for object in &node.objects {
+        let intended: Vec<&FieldDiff> = object.fields.iter().filter(|field| !field.drift).collect();
+        let is_told_elsewhere = match object.action {
+            ObjectAction::Add => object.drift,
+            ObjectAction::Change => {
+                intended.is_empty() && !object.adopted && (object.drift || !object.version_labels.is_empty())
+            }
+            _ => false,
+        };
+        if is_told_elsewhere {
+            continue;
+        }
+        page.heading(object);
+        // A first install, or a CRD, would bury everything else.
+        let is_brief = node.action == NodeAction::Install || object.object.kind == "CustomResourceDefinition";
+        let body = object.body.as_ref().filter(|_| is_full || !is_brief);
+        body.into_iter().for_each(|body| page.block(Mark::Add, 2, body));
+        let is_news = |field: &&FieldDiff| body.is_none() || field.flag != Some(FieldFlag::Secret);
+        intended.into_iter().filter(is_news).for_each(|field| page.field(field));
+    }
+    page.version_labels(&node.objects);
+    if node.totals.drift > 0 {
+        page.push(Mark::Attention, 1, "drift, to be put back:");
+    }
+    for object in node.objects.iter().filter(|object| object.drift) {
+        if object.action == ObjectAction::Add {
+            page.push(Mark::Add, 1, &format!("{} (deleted outside the stack)", object.object));
+        } else {
+            page.push(Mark::Change, 1, &object.object.to_string());
+        }
+        object.fields.iter().filter(|field| field.drift).for_each(|field| page.field(field));
+    }
+    words::hooks(&node.hooks).iter().for_each(|stage| page.push(Mark::Plain, 1, stage));
+    if !node.risky.is_empty() {
+        page.push(Mark::Attention, 1, &format!("risky kinds: {}", words::risky(node)));
+    }
+    node.notes.iter().for_each(|note| page.push(Mark::Plain, 1, &format!("note: {note}")));
+    page.0
+}
+
+struct Page(Vec<Line>);
+
+impl Page {
+    fn push(&mut self, mark: Mark, depth: usize, text: &str) {
+        let sign = match mark {
+            Mark::Plain => ' ',
+            Mark::Add => '+',
+            Mark::Change => '~',
+            Mark::Remove => '-',
+            Mark::Attention => '!',
+        };
+        let text = format!("{sign}{}{}", " ".repeat(depth * 4 - 3), printable(text));
+        self.0.push(Line { mark, text });
+    }
+
+    fn heading(&mut self, diff: &ObjectDiff) {
+        let (mark, remark) = match diff.action {
+            ObjectAction::Add => (Mark::Add, None),
+            ObjectAction::Destroy => (Mark::Remove, None),
+            ObjectAction::Replace if diff.keeps_pods => (Mark::Attention, Some("replaced, keeping its pods")),
+            ObjectAction::Replace => (Mark::Attention, Some("replaced: deleted and created again")),
+            ObjectAction::Keep => (Mark::Plain, Some("left as it is")),
+            _ => (Mark::Change, diff.adopted.then_some("adopted")),
+        };
+        let ignored = (diff.ignored > 0).then(|| count(diff.ignored, "ignored change"));
+        self.push(
+            mark,
+            1,
+            &with_remarks(diff.object.to_string(), remark.map(str::to_owned).into_iter().chain(ignored)),
+        );
+    }
+
+    fn field(&mut self, field: &FieldDiff) {
+        let flag = field.flag.map(|flag| match flag {
+            FieldFlag::Generated => "generated",
+            FieldFlag::KnownAtApply => "known at apply",
+            FieldFlag::Order => "order",
+            _ => "secret",
+        });
+        let origin = match (&field.managers[..], &field.before) {
+            ([], None) if field.drift => Some("removed outside the stack".to_owned()),
+            ([], _) => None,
+            (managers, _) => Some(format!("set by {}", managers.join(", "))),
+        };
+        let line = |rest: &str| {
+            with_remarks(
+                format!("{}:{rest}", field.path),
+                flag.map(str::to_owned).into_iter().chain(origin.clone()),
+            )
+        };
+        match (&field.before, &field.after) {
+            (Some(before), Some(after)) => match (inline(before), inline(after)) {
+                (Some(old), Some(new)) if old.len() + new.len() <= SHORT_VALUES => {
+                    self.push(Mark::Change, 2, &line(&format!(" {old} -> {new}")))
+                }
+                _ => {
+                    self.push(Mark::Change, 2, &line(""));
+                    self.patch(&spelt_out(before), &spelt_out(after));
+                }
+            },
+            (before, after) => {
+                let mark = if after.is_some() { Mark::Add } else { Mark::Remove };
+                let Some(value) = after.as_ref().or(before.as_ref()) else { return };
+                let short = inline(value).filter(|text| value.is_string() || text.len() <= SHORT_VALUES);
+                self.push(mark, 2, &line(&short.as_ref().map(|text| format!(" {text}")).unwrap_or_default()));
+                if short.is_none() {
+                    self.block(mark, 3, value);
+                }
+            }
+        }
+    }
+
+    fn block(&mut self, mark: Mark, depth: usize, value: &Value) {
+        spelt_out(value).lines().for_each(|line| self.push(mark, depth, line));
+    }
+
+    fn patch(&mut self, before: &str, after: &str) {
+        let diff = TextDiff::from_lines(before, after);
+        for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+            if index > 0 {
+                self.push(Mark::Plain, 3, "...");
+            }
+            for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+                let mark = match change.tag() {
+                    ChangeTag::Equal => Mark::Plain,
+                    ChangeTag::Delete => Mark::Remove,
+                    ChangeTag::Insert => Mark::Add,
+                };
+                self.push(mark, 3, change.value().trim_end_matches('\n'));
+            }
+        }
+    }
+
+    fn version_labels(&mut self, objects: &[ObjectDiff]) {
+        let relabelled: Vec<&ObjectDiff> =
+            objects.iter().filter(|object| !object.version_labels.is_empty()).collect();
+        if relabelled.is_empty() {
+            return;
+        }
+        let text =
+            |value: &Option<Value>| value.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
+        let fields = relabelled.iter().flat_map(|object| &object.version_labels);
+        let steps: BTreeSet<String> =
+            fields.map(|field| format!("{} -> {}", text(&field.before), text(&field.after))).collect();
+        let rolls = |object: &&&ObjectDiff| {
+            object.version_labels.iter().any(|field| field.path.starts_with("spec.template."))
+        };
+        let restarts = Some(relabelled.iter().filter(rolls).count()).filter(|&workloads| workloads > 0);
+        let line = format!(
+            "version labels on {}: {}",
+            count(relabelled.len(), "object"),
+            Vec::from_iter(steps).join(", ")
+        );
+        let remark =
+            restarts.map(|workloads| format!("restarts the pods of {}", count(workloads, "workload")));
+        self.push(Mark::Change, 1, &with_remarks(line, remark.into_iter()));
+    }
+}
+
+fn with_remarks(line: String, remarks: impl Iterator<Item = String>) -> String {
+    match remarks.collect::<Vec<_>>().join("; ") {
+        remarks if remarks.is_empty() => line,
+        remarks => format!("{line} ({remarks})"),
+    }
+}
+
+/// `None` for a value that reads better on several lines.
+fn inline(value: &Value) -> Option<String> {
+    let is_nested = |item: &Value| item.is_object() || item.is_array();
+    match value {
+        Value::String(text) if text.trim_end().contains('\n') => None,
+        Value::String(text) if text == MASK => Some(text.clone()),
+        Value::Array(items) if items.iter().any(is_nested) => None,
+        Value::Object(fields) if !fields.is_empty() => None,
+        _ => Some(value.to_string()),
+    }
+}
+
+fn spelt_out(value: &Value) -> String {
+    value.as_str().map_or_else(|| yaml_text(value), str::to_owned)
+}

@@ -1,0 +1,72 @@
+//! The phrases that every rendering of a diff shares.
+
+use bowline::unstable::diff::{Diff, HookRun, NodeAction, NodeDiff, Totals};
+use bowline::unstable::text::count;
+
+pub const LOCAL_MERGE: &str = "These credentials allow no dry run, so this diff comes from a local merge: the server's \
+    validation, admission and defaults were not consulted.";
+
+pub fn action(node: &NodeDiff) -> String {
+    match (node.action, node.revision) {
+        (NodeAction::Install, _) => "install".to_owned(),
+        (NodeAction::Upgrade, Some(revision)) => format!("upgrade from revision {revision}"),
+        (NodeAction::Repair, Some(revision)) => format!("repair at revision {revision}"),
+        (NodeAction::Remove, _) => "remove".to_owned(),
+        (NodeAction::Unchanged, _) => "unchanged".to_owned(),
+        _ if node.error.is_some() => "cannot be compared".to_owned(),
+        _ => "known at apply".to_owned(),
+    }
+}
+
+/// Only the counts above zero.
+pub fn totals(totals: Totals) -> String {
+    let Totals { add, change, replace, destroy, drift, .. } = totals;
+    let counts = [
+        (add, "to add"),
+        (change, "to change"),
+        (replace, "to replace"),
+        (destroy, "to destroy"),
+        (drift, "drifted"),
+    ];
+    let parts =
+        counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+pub fn risky(node: &NodeDiff) -> String {
+    node.risky.iter().map(|(kind, count)| format!("{count} {kind}")).collect::<Vec<_>>().join(", ")
+}
+
+/// One line for each stage.
+pub fn hooks(hooks: &[HookRun]) -> Vec<String> {
+    let name = |hook: &HookRun| hook.kind.iter().chain([&hook.name]).cloned().collect::<Vec<_>>().join("/");
+    let stage = |hooks: &[HookRun]| {
+        format!("{} hooks: {}", hooks[0].stage, hooks.iter().map(name).collect::<Vec<_>>().join(", "))
+    };
+    hooks.chunk_by(|a, b| a.stage == b.stage).map(stage).collect()
+}
+
+pub fn summary(diff: &Diff) -> String {
+    let (all, changing) =
+        (diff.all_nodes().count(), diff.all_nodes().filter(|node| node.has_changes()).count());
+    if changing == 0 {
+        return format!("No changes in {}.", count(all, "node"));
+    }
+    let Totals { add, change, replace, destroy, drift, .. } = diff.totals;
+    let mut summary = format!(
+        "Changes in {changing} of {}: {add} to add, {change} to change, {replace} to replace, {destroy} to destroy.",
+        count(all, "node")
+    );
+    if drift > 0 {
+        summary += &format!(" Drift in {}.", count(drift, "object"));
+    }
+    match diff.dangers().filter(|(_, danger)| danger.blocks).count() {
+        0 => summary,
+        blocking => format!("{summary} {} would stop the run.", count(blocking, "danger")),
+    }
+}
+
+/// An unchanged node is worth a mention only for the hooks that it runs all the same.
+pub fn is_worth_showing(node: &NodeDiff) -> bool {
+    node.has_changes() || !node.hooks.is_empty()
+}

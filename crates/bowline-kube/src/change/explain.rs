@@ -1,0 +1,89 @@
+//! What a write would change in a live object, and why: the files, or drift.
+
+use bowline_core::field::FieldPath;
+use serde_json::Value;
+
+use super::fields::{Difference, compare, is_empty, owners};
+use super::{Policy, Step, three_way};
+use crate::json::{items, text};
+
+#[derive(Clone, Debug)]
+pub struct FieldChange {
+    pub difference: Difference,
+    /// The files want what they wanted before, and the cluster has something else.
+    pub is_drift: bool,
+    /// The other field managers that have set the live value.
+    pub managers: Vec<String>,
+}
+
+impl Step {
+    /// The live object after the write, as far as can be told without the server.
+    pub(super) fn merged(&self, live: &Value) -> Value {
+        three_way::merge(self.previous.as_ref().unwrap_or(&Value::Null), &self.desired.body, live)
+    }
+
+    /// By a merge here, which knows nothing of how the server defaults and normalises.
+    pub(super) fn local_changes(&self, live: &Value, policy: Policy<'_>) -> Vec<FieldChange> {
+        let mut changes = self.changes(live, &self.merged(live), policy);
+        changes.retain(|change| self.would_last(change, live, policy));
+        changes
+    }
+
+    /// From `live` to `outcome`, without the defaults that the server adds on the way.
+    pub(super) fn changes(&self, live: &Value, outcome: &Value, policy: Policy<'_>) -> Vec<FieldChange> {
+        let explain = |mut difference: Difference| {
+            let path = &difference.path;
+            let (previous, wanted) = (self.sent_before(path), path.find(&self.desired.body));
+            let managers = other_managers(live, path, policy);
+            let is_drift = previous == wanted && (wanted.is_some() || !managers.is_empty());
+            let is_bookkeeping =
+                matches!(path.keys()[..], ["metadata", "finalizers" | "ownerReferences", ..]);
+            if (is_drift && is_bookkeeping) || (previous.or(wanted).is_none() && difference.after.is_some()) {
+                return None;
+            }
+            if difference.before.is_none() {
+                difference.after = wanted.cloned().or(difference.after);
+            }
+            Some(FieldChange { difference, is_drift, managers })
+        };
+        compare(live, outcome).into_iter().filter_map(explain).collect()
+    }
+
+    /// Whether the server, too, would make this change, rather than turn the value back into the live one.
+    fn would_last(&self, change: &FieldChange, live: &Value, policy: Policy<'_>) -> bool {
+        let Difference { path, before, after, is_order } = &change.difference;
+        // What was never sent, and is lost with an atomic list, is a default.
+        let Some(after) = after else { return self.sent_before(path).is_some() };
+        if *is_order {
+            // The merge puts the items of others last, and the server leaves them where they are.
+            let wanted = path.find(&self.desired.body).map_or(0, |list| items(list).len());
+            let own = &items(after)[..wanted.min(items(after).len())];
+            return before.iter().flat_map(items).filter(|key| own.contains(key)).ne(own);
+        }
+        let is_ours = |entry: &&Value| entry["manager"] == policy.manager;
+        let is_held = owners(live, path).iter().any(is_ours);
+        let is_zero = *after == false || *after == 0 || *after == "";
+        if !change.is_drift {
+            return !(before.is_none() && (is_empty(after) || is_zero) && is_held);
+        }
+        // Whoever changes a field takes it from its manager. If it is still ours, the server has only put the
+        // value its own way, as `1` for `1000m`. A client-side write records no field that it left at zero.
+        let mut ours = items(&live["metadata"]["managedFields"]).iter().filter(is_ours);
+        let was_applied = ours.any(|entry| entry["operation"] == "Apply");
+        let is_unrecorded = is_empty(after) || (is_zero && !was_applied);
+        let awaits_bundle = *after == "" && path.keys().last() == Some(&"caBundle");
+        !(is_held || awaits_bundle || (is_unrecorded && change.managers.is_empty()))
+    }
+
+    fn sent_before(&self, path: &FieldPath) -> Option<&Value> {
+        path.find(self.previous.as_ref()?)
+    }
+}
+
+fn other_managers(live: &Value, path: &FieldPath, policy: Policy<'_>) -> Vec<String> {
+    let names = owners(live, path).into_iter().map(|entry| text(&entry["manager"]));
+    let mut others: Vec<String> = names.filter(|name| *name != policy.manager).map(str::to_owned).collect();
+    others.sort_unstable();
+    others.dedup();
+    others
+}

@@ -1,0 +1,138 @@
+//! Fields that are left to others: those that the stack ignores, and replica counts under an autoscaler.
+
+use std::collections::{BTreeSet, HashSet};
+
+use bowline_core::ObjectRef;
+use bowline_core::field::{FieldPath, Step as PathStep};
+use serde_json::Value;
+
+use super::fields::{Difference, owners};
+use super::{ChangeSet, Policy, Replacement, Step};
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::text;
+use crate::object::{Live, Object};
+use crate::resource::Collection;
+
+const HPA: (&str, &str) = ("autoscaling", "HorizontalPodAutoscaler");
+
+/// What the stack says about one object.
+#[derive(Debug, Default)]
+pub struct Rules {
+    pub ignored: Vec<FieldPath>,
+    pub replacement: Option<Replacement>,
+}
+
+impl ChangeSet {
+    /// Takes in the stack's rules and the cluster's autoscalers. Asks nothing while every object is as wanted.
+    pub async fn follow(
+        &mut self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        rules_for: impl Fn(&ObjectRef) -> Rules,
+    ) -> Result<(), ApiError> {
+        let scaled = self.scaled_from_outside(cluster).await?;
+        for step in &mut self.steps {
+            step.rules = rules_for(&step.desired.reference);
+            if step.is_settled {
+                continue;
+            }
+            if scaled.contains(&step.desired.reference) {
+                step.keep_live_replicas();
+            }
+            step.keep_ignored_fields(policy);
+            step.is_settled = step.plainly_holds(policy);
+        }
+        Ok(())
+    }
+
+    /// For workloads that are applied apart from their autoscalers, which are among `peers`.
+    pub fn leave_replicas_to(&mut self, peers: &[Object]) {
+        let scaled = scaled_workloads(peers);
+        let steps = self.steps.iter_mut().filter(|step| scaled.contains(&step.desired.reference));
+        steps.for_each(Step::keep_live_replicas);
+    }
+
+    /// The targets of the live autoscalers, in each namespace where a replica count would change.
+    async fn scaled_from_outside(&self, cluster: &Cluster) -> Result<HashSet<ObjectRef>, ApiError> {
+        let rescaled = self.steps.iter().filter(|step| !step.is_settled && step.would_rescale());
+        let namespaces: BTreeSet<&str> =
+            rescaled.filter_map(|step| step.desired.reference.namespace.as_deref()).collect();
+        let (catalog, mut scaled) = (cluster.catalog(), HashSet::new());
+        let Some(resource) = catalog.find_successor("autoscaling/v2", HPA.1) else { return Ok(scaled) };
+        for namespace in namespaces {
+            let listing = match cluster.client().list(&Collection::new(resource, Some(namespace))).await {
+                Err(error) if error.is_forbidden() => continue,
+                listing => listing?,
+            };
+            let staying = listing.items.iter().map(|item| Live::listed(resource, item));
+            let staying = staying.filter(|live| self.removals().all(|gone| gone.reference != live.reference));
+            scaled.extend(staying.map(|live| target_of(&live.reference, &live.state)));
+        }
+        Ok(scaled)
+    }
+}
+
+impl Step {
+    /// Also where the object no longer has a count: dropping the field would reset it to one.
+    pub(super) fn keep_live_replicas(&mut self) {
+        let Some(replicas) = self.live_replicas().filter(|_| self.would_rescale()).cloned() else { return };
+        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
+            replicas_path().put(body, Some(replicas.clone()));
+        }
+    }
+
+    fn would_rescale(&self) -> bool {
+        let (Some(live), Some(replicas)) = (&self.live, self.live_replicas()) else { return false };
+        let is_from_manifest = |entry: &&Value| entry["subresource"].is_null();
+        match replicas_path().find(&self.desired.body) {
+            Some(wanted) => wanted != replicas,
+            None => *replicas != 1 && owners(live, &replicas_path()).iter().any(is_from_manifest),
+        }
+    }
+
+    fn live_replicas(&self) -> Option<&Value> {
+        replicas_path().find(self.live.as_ref()?)
+    }
+
+    /// What someone else has made of an ignored field is sent back as it is, so that it neither changes nor conflicts.
+    fn keep_ignored_fields(&mut self, policy: Policy<'_>) {
+        let Some(live) = self.live.as_ref().filter(|_| !self.rules.ignored.is_empty()) else { return };
+        let mut changes = self.changes(live, &self.merged(live), policy);
+        changes.retain(|change| {
+            (change.is_drift || !change.managers.is_empty()) && self.ignores(&change.difference)
+        });
+        for Difference { path, before, is_order, .. } in changes.into_iter().map(|change| change.difference) {
+            let kept = if is_order { path.find(live).cloned() } else { before };
+            for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
+                path.put(body, kept.clone());
+            }
+        }
+    }
+
+    pub(super) fn ignores(&self, difference: &Difference) -> bool {
+        let states = || self.live.iter().chain([&self.desired.body]);
+        self.rules.ignored.iter().any(|pattern| states().any(|state| pattern.covers(&difference.path, state)))
+    }
+}
+
+fn replicas_path() -> FieldPath {
+    ["spec", "replicas"]
+        .into_iter()
+        .fold(FieldPath::default(), |path, key| path.then(PathStep::Key(key.into())))
+}
+
+/// The workloads whose replica count an autoscaler among `objects` decides.
+pub(super) fn scaled_workloads(objects: &[Object]) -> HashSet<ObjectRef> {
+    let is_autoscaler = |object: &&Object| {
+        object.reference.is(HPA.0, HPA.1) || object.reference.is("keda.sh", "ScaledObject")
+    };
+    objects.iter().filter(is_autoscaler).map(|object| target_of(&object.reference, &object.body)).collect()
+}
+
+fn target_of(autoscaler: &ObjectRef, body: &Value) -> ObjectRef {
+    let target = &body["spec"]["scaleTargetRef"];
+    let group = bowline_core::object::group_of(target["apiVersion"].as_str().unwrap_or("apps/v1"));
+    let kind = target["kind"].as_str().unwrap_or("Deployment");
+    ObjectRef::new(group, kind, autoscaler.namespace.as_deref(), text(&target["name"]))
+}

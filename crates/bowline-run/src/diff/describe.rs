@@ -1,0 +1,267 @@
+//! From what a node would do to what may be shown of it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+
+use bowline_core::ObjectRef;
+use bowline_core::event::Command;
+use bowline_core::field::{FieldPath, Step};
+use bowline_kube::change::{Difference, FieldChange, Prospect, Replacement, compare};
+use bowline_kube::json::is_terminating;
+use bowline_stack::{Hooks, Node, When};
+use serde_json::Value;
+
+use super::Foresight;
+use super::model::{FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals};
+use super::redact::{decoded, keys_only, map_text, without_earlier_secrets, without_generated};
+use crate::events::Events;
+use crate::feed::strings_in;
+use crate::hooks;
+use crate::mask::Masker;
+
+const RISKY_KINDS: [&str; 9] = [
+    "CustomResourceDefinition",
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Role",
+    "RoleBinding",
+    "PodDisruptionBudget",
+    "NetworkPolicy",
+];
+const VERSION_LABELS: [&str; 3] = ["helm.sh/chart", "app.kubernetes.io/version", "chart"];
+/// `kubectl apply` keeps a copy of the whole object in it.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// A Secret also holds plain words and whole files. Masking those in other objects would garble the diff.
+const SHORTEST_PASSWORD: usize = 11;
+
+/// The stack's hooks that would run if all went well.
+pub(crate) fn stack_hooks(hooks: &Hooks, command: Command) -> [Vec<HookRun>; 2] {
+    let [before, after] = hooks::around(hooks, command);
+    [("pre", before), ("post", after)].map(|(moment, hooks)| {
+        let due = hooks.iter().filter(|hook| hook.when != When::Failure);
+        due.map(|hook| HookRun { stage: format!("{moment}-{command}"), name: hook.name.clone(), kind: None })
+            .collect()
+    })
+}
+
+pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: Foresight) -> NodeDiff {
+    let teller = Teller::new(events, &seen);
+    let forecast = &seen.forecast;
+    let plain = |object: &ObjectRef, action| ObjectDiff::new(teller.named(object), action);
+    let namespace = seen.new_namespace.iter().map(|namespace| plain(namespace, ObjectAction::Add));
+    let objects: Vec<ObjectDiff> = namespace
+        .chain(forecast.prospects.iter().filter_map(|prospect| teller.object(prospect)))
+        .chain(forecast.removals.iter().map(|live| plain(&live.reference, ObjectAction::Destroy)))
+        .chain(forecast.spared.iter().map(|spared| plain(&spared.object, ObjectAction::Keep)))
+        .collect();
+
+    let changed = objects.iter().filter(|object| {
+        let only_churns = object.fields.is_empty() && !object.version_labels.is_empty();
+        object.action != ObjectAction::Keep && !only_churns
+    });
+    let hook_objects: HashSet<_> =
+        seen.hooks.iter().filter_map(|hook| Some((hook.kind.as_ref()?, &hook.name))).collect();
+    let kinds =
+        changed.map(|object| &object.object.kind).chain(hook_objects.into_iter().map(|(kind, _)| kind));
+    let mut risky = BTreeMap::new();
+    for kind in kinds.filter(|kind| RISKY_KINDS.contains(&kind.as_str())) {
+        *risky.entry(kind.clone()).or_default() += 1;
+    }
+
+    let [before, after] = stack_hooks(&node.hooks, command);
+    let own_hooks = seen.hooks.iter().map(|hook| HookRun { name: teller.mask(&hook.name), ..hook.clone() });
+    let mut dangers = forecast.dangers.clone();
+    for danger in &mut dangers {
+        danger.object = danger.object.as_ref().map(|object| teller.named(object));
+        danger.problem = danger.problem.clone().map_text(|text| teller.mask(text));
+    }
+    let mut notes: Vec<String> = seen.notes.iter().map(|note| teller.mask(note)).collect();
+    if objects.is_empty()
+        && !seen.is_partial
+        && matches!(seen.action, NodeAction::Upgrade | NodeAction::Repair)
+    {
+        notes.push("no live object changes, but the node's record does".to_owned());
+    }
+    NodeDiff {
+        id: node.id.clone(),
+        action: seen.action,
+        revision: seen.revision,
+        totals: Totals::of(&objects),
+        risky,
+        hooks: before.into_iter().chain(own_hooks).chain(after).collect(),
+        dangers,
+        notes,
+        error: seen.error.clone().map(|error| error.map_text(|text| teller.mask(text))),
+        objects,
+    }
+}
+
+struct Teller<'a> {
+    events: &'a Events,
+    seen: &'a Foresight,
+    /// The passwords in the node's Secrets, old and new.
+    passwords: RefCell<Masker>,
+}
+
+impl<'a> Teller<'a> {
+    fn new(events: &'a Events, seen: &'a Foresight) -> Self {
+        let forecast = &seen.forecast;
+        let states = forecast
+            .prospects
+            .iter()
+            .flat_map(|prospect| prospect.live.iter().chain([&prospect.desired.body]));
+        let secrets =
+            states.chain(forecast.removals.iter().map(|live| &live.state)).filter(|state| is_secret(state));
+        let mut passwords = Masker::default();
+        for text in secrets.flat_map(|secret| strings_in(&secret["data"])).filter_map(decoded) {
+            if text.len() >= SHORTEST_PASSWORD && !text.contains(char::is_whitespace) {
+                passwords.add(&text);
+            }
+        }
+        Self { events, seen, passwords: passwords.into() }
+    }
+
+    fn mask(&self, text: &str) -> String {
+        self.passwords.borrow_mut().mask(&self.events.mask(text))
+    }
+
+    fn masked(&self, value: &Value) -> Value {
+        map_text(value, &|text| self.mask(text))
+    }
+
+    /// A Secret often holds the name of an object, so only what came from a provider is masked here.
+    fn named(&self, object: &ObjectRef) -> ObjectRef {
+        let mut object = object.clone();
+        object.name = self.events.mask(&object.name);
+        object
+    }
+
+    fn object(&self, prospect: &Prospect) -> Option<ObjectDiff> {
+        let Prospect { desired, live, outlook, is_adoption, .. } = prospect;
+        let is_new = live.as_ref().is_none_or(is_terminating);
+        if !prospect.is_written
+            || !(is_new || *is_adoption || outlook.ignored > 0 || !outlook.changes.is_empty())
+        {
+            return None;
+        }
+        let mut diff = ObjectDiff::new(self.named(&desired.reference), ObjectAction::Add);
+        if is_new {
+            let expires = !desired.body["spec"]["ttlSecondsAfterFinished"].is_null();
+            diff.drift = prospect.is_known && !expires && self.seen.action != NodeAction::Install;
+            (diff.fields, diff.body) = (self.flagged_fields(prospect), Some(self.body(prospect)));
+            return Some(diff);
+        }
+        diff.action =
+            if outlook.replacement.is_some() { ObjectAction::Replace } else { ObjectAction::Change };
+        diff.keeps_pods = outlook.replacement == Some(Replacement::KeepingPods);
+        (diff.adopted, diff.ignored) = (*is_adoption, outlook.ignored);
+        for change in &outlook.changes {
+            let FieldChange { difference, is_drift, managers } = change;
+            let field = FieldDiff {
+                drift: *is_drift,
+                managers: managers.clone(),
+                ..self.field(prospect, difference)
+            };
+            diff.drift |= is_drift;
+            let is_churn = matches!(difference.path.keys()[..], [.., "labels", label] if VERSION_LABELS.contains(&label))
+                && !is_drift
+                && difference.before.is_some()
+                && difference.after.is_some()
+                && diff.action == ObjectAction::Change;
+            if is_churn { &mut diff.version_labels } else { &mut diff.fields }.push(field);
+        }
+        Some(diff)
+    }
+
+    fn field(&self, prospect: &Prospect, difference: &Difference) -> FieldDiff {
+        let Difference { path, before, after, is_order } = difference;
+        let (wanted, twin) =
+            (path.find(&prospect.desired.body), self.seen.twins.get(&prospect.desired.reference));
+        let fixed = wanted.zip(twin).filter(|_| !is_order).and_then(|(wanted, twin)| {
+            Some(without_generated(wanted, path.find(twin).unwrap_or(&Value::Null)))
+                .filter(|fixed| fixed != wanted)
+        });
+        let keys = path.keys();
+        let is_sealed = keys.last() == Some(&LAST_APPLIED)
+            || (is_secret(&prospect.desired.body) && matches!(keys[..], ["data" | "stringData", ..]));
+        let shown = |value: &Value| if is_sealed { keys_only(value) } else { self.masked(value) };
+        let shown_after = fixed.as_ref().or(after.as_ref()).map(shown);
+        let flag = if *is_order {
+            Some(FieldFlag::Order)
+        } else if after.iter().flat_map(strings_in).any(|text| self.is_stand_in(text)) {
+            Some(FieldFlag::KnownAtApply)
+        } else if fixed.is_some() {
+            Some(FieldFlag::Generated)
+        } else {
+            (is_sealed || shown_after != *after).then_some(FieldFlag::Secret)
+        };
+        // What an unknown value replaces may be a secret output, too.
+        let replaces_secret = flag.is_some_and(|flag| flag != FieldFlag::Order);
+        let shown_before = before.as_ref().map(|before| {
+            without_earlier_secrets(&shown(before), shown_after.as_ref(), &called(path), replaces_secret)
+        });
+        FieldDiff {
+            path: self.events.mask(&path.to_string()),
+            flag: flag.or((shown_before != *before).then_some(FieldFlag::Secret)),
+            before: shown_before,
+            after: shown_after,
+            drift: false,
+            managers: Vec::new(),
+        }
+    }
+
+    /// The values of a new object that are secret, generated or not known yet.
+    fn flagged_fields(&self, prospect: &Prospect) -> Vec<FieldDiff> {
+        let body = &prospect.desired.body;
+        let other = self.seen.twins.get(&prospect.desired.reference).unwrap_or(body);
+        let mut other =
+            map_text(other, &|text| if self.is_stand_in(text) { String::new() } else { text.to_owned() });
+        if is_secret(body) {
+            other["data"] = Value::Null;
+        }
+        let differences = compare(&other, body).into_iter().filter(|difference| difference.after.is_some());
+        let fields =
+            differences.map(|difference| self.field(prospect, &Difference { before: None, ..difference }));
+        fields.filter(|field| field.flag.is_some()).collect()
+    }
+
+    fn body(&self, prospect: &Prospect) -> Value {
+        let body = &prospect.desired.body;
+        let twin = self.seen.twins.get(&prospect.desired.reference).unwrap_or(body);
+        let mut shown = self.masked(&without_generated(body, twin));
+        let sealed = [
+            "/data",
+            "/stringData",
+            "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+        ];
+        for pointer in sealed.into_iter().filter(|_| is_secret(body)) {
+            if let Some(value) = shown.pointer_mut(pointer) {
+                *value = keys_only(value);
+            }
+        }
+        shown
+    }
+
+    fn is_stand_in(&self, text: &str) -> bool {
+        let holds_one = |text: &str| self.seen.stand_ins.iter().any(|stand_in| text.contains(stand_in));
+        !self.seen.stand_ins.is_empty()
+            && (holds_one(text) || decoded(text).is_some_and(|text| holds_one(&text)))
+    }
+}
+
+fn is_secret(object: &Value) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+/// The last step of the path or, for the `value` of a list's item, that item.
+fn called(path: &FieldPath) -> String {
+    match path.steps() {
+        [.., Step::Item(keys), Step::Key(key)] if key == "value" => {
+            keys.iter().map(|(_, name)| name.as_str()).collect()
+        }
+        [.., Step::Key(key)] => key.clone(),
+        _ => String::new(),
+    }
+}

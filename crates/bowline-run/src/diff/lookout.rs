@@ -1,0 +1,113 @@
+//! Gathering what one node would do. Nothing here is masked yet.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Danger, DangerKind, Depth, Forecast, Policy, Prospect};
+use bowline_kube::json::is_terminating;
+use bowline_kube::object::Live;
+use serde_json::Value;
+
+use super::model::{HookRun, NodeAction};
+use crate::outputs::Outputs;
+use crate::session::Session;
+
+#[derive(Default)]
+pub(crate) struct Foresight {
+    pub action: NodeAction,
+    pub revision: Option<u32>,
+    pub forecast: Forecast,
+    pub hooks: Vec<HookRun>,
+    pub notes: Vec<String>,
+    pub error: Option<Diagnostic>,
+    /// A second render of each object. Whatever differs was generated.
+    pub twins: HashMap<ObjectRef, Value>,
+    /// The expressions that stand in for values which are known only at apply.
+    pub stand_ins: Vec<String>,
+    /// A composition's, if all of it could be worked out.
+    pub status: Option<Outputs>,
+    /// A namespace that the node creates for itself.
+    pub new_namespace: Option<ObjectRef>,
+    /// Some of its objects were not looked at as closely as was asked.
+    pub is_partial: bool,
+    pub is_denied: bool,
+}
+
+pub(crate) struct Lookout<'a> {
+    pub session: &'a Session<'a>,
+    pub depth: Depth,
+    /// Whether the run has yet to find out if its credentials allow dry runs.
+    is_untried: &'a AtomicBool,
+    seen: Mutex<Foresight>,
+}
+
+impl<'a> Lookout<'a> {
+    pub(crate) fn new(session: &'a Session<'a>, depth: Depth, is_untried: &'a AtomicBool) -> Self {
+        Self { session, depth, is_untried, seen: Mutex::default() }
+    }
+
+    /// One that asks the server nothing, and whose findings are kept apart.
+    pub(crate) fn aside(&self) -> Self {
+        Self::new(self.session, Depth::Local, self.is_untried)
+    }
+
+    pub(crate) fn seen(&self) -> MutexGuard<'_, Foresight> {
+        locked(&self.seen)
+    }
+
+    pub(crate) fn finish(self) -> Foresight {
+        std::mem::take(&mut self.seen())
+    }
+
+    /// `revision` is the latest that the cluster has. A node that is `Unchanged` may yet turn out to need repair.
+    pub(crate) fn begin(&self, action: NodeAction, revision: Option<u32>) {
+        let mut seen = self.seen();
+        (seen.action, seen.revision) = (action, revision);
+    }
+
+    pub(crate) async fn examine(&self, changes: ChangeSet, policy: Policy<'_>) {
+        self.add(self.forecast(changes, policy).await);
+    }
+
+    pub(crate) async fn forecast(&self, changes: ChangeSet, policy: Policy<'_>) -> Forecast {
+        let cluster = &self.session.cluster;
+        if self.depth >= Depth::Updates && self.is_untried.swap(false, Ordering::Relaxed) {
+            match changes.denies_dry_runs(cluster, policy).await {
+                Some(is_denied) => self.seen().is_denied |= is_denied,
+                None => self.is_untried.store(true, Ordering::Relaxed),
+            }
+        }
+        changes.forecast(cluster, policy, self.depth).await
+    }
+
+    pub(crate) fn add(&self, more: Forecast) {
+        let mut seen = self.seen();
+        let writes = !more.removals.is_empty() || more.prospects.iter().any(|prospect| prospect.is_written);
+        if writes && seen.action == NodeAction::Unchanged {
+            seen.action = NodeAction::Repair;
+        }
+        seen.is_denied |= more.prospects.iter().any(|prospect| prospect.outlook.is_denied);
+        let all = &mut seen.forecast;
+        all.prospects.extend(more.prospects);
+        all.removals.extend(more.removals);
+        all.spared.extend(more.spared);
+        all.dangers.extend(more.dangers);
+    }
+
+    /// `packed` is the outcome of encoding the record of a new revision.
+    pub(crate) fn check_record<T>(&self, packed: Result<T, Diagnostic>) {
+        let danger = packed.err().map(|problem| Danger::new(DangerKind::RecordSize, None, problem));
+        self.seen().forecast.dangers.extend(danger);
+    }
+}
+
+/// The object as the run would leave it. A new one lacks what the server fills in.
+pub(crate) fn expected_object(prospect: &Prospect) -> Option<Live> {
+    let Prospect { desired, live, outlook, is_written, .. } = prospect;
+    let staying = live.as_ref().filter(|live| !is_terminating(live) && outlook.replacement.is_none());
+    let state = outlook.updated.as_ref().or(staying).or(is_written.then_some(&desired.body))?;
+    Some(desired.live(state.clone()))
+}

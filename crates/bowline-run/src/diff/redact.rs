@@ -1,0 +1,154 @@
+//! Taking secret and generated values out of the fields of a diff.
+
+use std::collections::HashSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bowline_core::secret::MASK;
+use serde_json::Value;
+
+use crate::feed::strings_in;
+
+pub(super) const GENERATED: &str = "(generated)";
+/// A value that the files no longer have has lost its origin, so only its name can tell that it was a secret.
+const TELLING_WORDS: [&str; 6] = ["passw", "secret", "token", "credential", "apikey", "privatekey"];
+
+/// Rewrites each key, string and number. A number stays one unless its text changes.
+pub(super) fn map_text(value: &Value, rewrite: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => rewrite(text).into(),
+        Value::Number(number) => match (rewrite(&number.to_string()), number.to_string()) {
+            (text, own) if text == own => value.clone(),
+            (text, _) => text.into(),
+        },
+        Value::Array(items) => items.iter().map(|item| map_text(item, rewrite)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (rewrite(key), map_text(field, rewrite))).collect()
+        }
+        _ => value.clone(),
+    }
+}
+
+/// Keeps the keys and masks the values.
+pub(super) fn keys_only(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.keys().map(|key| (key.clone(), Value::from(MASK))).collect(),
+        _ => MASK.into(),
+    }
+}
+
+/// Puts a placeholder for each line or value in which `twin`, a second render, differs.
+pub(super) fn without_generated(value: &Value, twin: &Value) -> Value {
+    match (value, twin) {
+        _ if value == twin => value.clone(),
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().map(|(key, field)| (key.clone(), without_generated(field, &twin[key]))).collect()
+        }
+        (Value::Array(items), Value::Array(_)) => {
+            items.iter().enumerate().map(|(index, item)| without_generated(item, &twin[index])).collect()
+        }
+        (Value::String(text), Value::String(twin)) => {
+            let fixed: HashSet<&str> = twin.lines().collect();
+            hide_lines(text, GENERATED, |line| !fixed.contains(line)).into()
+        }
+        _ => GENERATED.into(),
+    }
+}
+
+/// `before` without what may be an earlier secret. With `is_secret`, `after` hides one, and any line that it lacks may
+/// be the one that it replaces. `name` is what the value is called.
+pub(super) fn without_earlier_secrets(
+    before: &Value,
+    after: Option<&Value>,
+    name: &str,
+    is_secret: bool,
+) -> Value {
+    let staying: HashSet<&str> = after.into_iter().flat_map(strings_in).flat_map(str::lines).collect();
+    let scrubber = Scrubber { staying, is_secret, is_removed: after.is_none() };
+    scrubber.scrub(before, name)
+}
+
+struct Scrubber<'a> {
+    staying: HashSet<&'a str>,
+    is_secret: bool,
+    is_removed: bool,
+}
+
+impl Scrubber<'_> {
+    fn scrub(&self, value: &Value, name: &str) -> Value {
+        let is_suspect = self.is_secret || (self.is_removed && is_telling(name));
+        match value {
+            Value::Object(fields) => {
+                // An entry of `env` is called by its `name`.
+                let called = |key| value["name"].as_str().filter(|_| key == "value").unwrap_or(key);
+                fields
+                    .iter()
+                    .map(|(key, field)| (key.clone(), self.scrub(field, called(key.as_str()))))
+                    .collect()
+            }
+            Value::Array(items) => items.iter().map(|item| self.scrub(item, name)).collect(),
+            Value::String(text) => {
+                let assigns_one =
+                    |line: &str| line.rsplit_once(['=', ':']).is_some_and(|(key, _)| is_telling(key));
+                hide_lines(text, MASK, |line| {
+                    !self.staying.contains(line) && (is_suspect || assigns_one(line))
+                })
+                .into()
+            }
+            Value::Number(_) if is_suspect => MASK.into(),
+            _ => value.clone(),
+        }
+    }
+}
+
+fn is_telling(name: &str) -> bool {
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    TELLING_WORDS.iter().any(|word| name.contains(word)) && !name.ends_with("name")
+}
+
+/// One placeholder stands for each run of hidden lines.
+fn hide_lines(text: &str, placeholder: &str, is_hidden: impl Fn(&str) -> bool) -> String {
+    let mut lines: Vec<&str> = text
+        .split('\n')
+        .map(
+            |line| {
+                if !line.is_empty() && is_hidden(line.trim_end_matches('\r')) { placeholder } else { line }
+            },
+        )
+        .collect();
+    lines.dedup_by(|a, b| a == b && *a == placeholder);
+    lines.join("\n")
+}
+
+/// The text inside a Secret's value.
+pub(super) fn decoded(text: &str) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_file_with_a_generated_line_still_shows_the_rest() {
+        let [own, twin] =
+            ["a", "b"].map(|password| json!({"file": format!("host: db\npassword: {password}\n")}));
+        assert_eq!(without_generated(&own, &twin), json!({"file": "host: db\n(generated)\n"}));
+    }
+
+    #[test]
+    fn the_value_that_a_secret_replaces_is_hidden_too() {
+        let (before, after) = (json!(["serve", "--key=old"]), json!(["serve", "--key=***"]));
+        assert_eq!(without_earlier_secrets(&before, Some(&after), "args", true), json!(["serve", "***"]));
+        assert_eq!(without_earlier_secrets(&before, Some(&after), "args", false), before);
+    }
+
+    #[test]
+    fn a_removed_value_is_hidden_if_its_name_tells() {
+        let env = |name| without_earlier_secrets(&json!({"name": name, "value": "old"}), None, "env", false);
+        assert_eq!(env("DB_PASSWORD"), json!({"name": "DB_PASSWORD", "value": "***"}));
+        assert_eq!(env("SECRET_NAME")["value"], "old");
+    }
+}

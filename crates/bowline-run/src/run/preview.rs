@@ -1,0 +1,116 @@
+//! Looking at what a prepared run would do: its diff, and the dangers that stop it.
+
+use std::collections::HashSet;
+
+use bowline_core::event::{Command, EventKind, RunStatus};
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, NodeId};
+use bowline_kube::change::Depth;
+use bowline_stack::{Node, Problems};
+
+use super::Run;
+use crate::diff::model::{Diff, FORMAT, Totals};
+use crate::diff::{Foresight, Walk, describe, stack_hooks};
+use crate::faults::Faults;
+use crate::outputs::{Known, Wiring};
+
+/// What a diff puts to the server, as dry runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scrutiny {
+    /// Each object that exists and may change. Where the credentials forbid that, it is merged here.
+    Changes,
+    /// New objects too.
+    DryRun,
+}
+
+impl Run {
+    /// What [`Run::execute`] would change. Writes nothing, and runs no hook.
+    pub async fn diff(&self, scrutiny: Scrutiny) -> Result<Diff, Diagnostic> {
+        if self.command == Command::Rollback {
+            return Err(Diagnostic::new("a rollback has no dry run")
+                .with_hint("`bowline history` lists the revisions"));
+        }
+        let depth = if scrutiny == Scrutiny::DryRun { Depth::Everything } else { Depth::Updates };
+        let digest = |node: &Node, seen: Foresight| {
+            (seen.is_denied, describe(&self.context.events, node, self.command, seen))
+        };
+        let (denials, nodes): (Vec<bool>, Vec<_>) =
+            self.walk(depth, digest).await?.into_iter().map(|(_, described)| described).unzip();
+        let (stack, mut totals) = (self.plan.stack(), Totals::default());
+        nodes.iter().for_each(|node| totals += node.totals);
+        Ok(Diff {
+            format: FORMAT,
+            command: self.command,
+            stack: stack.name.clone(),
+            profile: stack.profile.clone(),
+            local_merge: denials.contains(&true),
+            totals,
+            hooks: stack_hooks(&stack.hooks, self.command).concat(),
+            nodes,
+            removed: Vec::new(),
+        })
+    }
+
+    pub(super) async fn vetted(mut self) -> Result<Self, Problems> {
+        if self.command == Command::Apply && !self.options.lists_dangers {
+            match self.vet().await {
+                Ok(vetted) => self.vetted = vetted,
+                Err(problems) => {
+                    self.context.release_locks().await;
+                    return Err(problems);
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    pub(super) fn refuse_to_execute(&self) -> RunStatus {
+        let error = Diagnostic::new("the run was prepared as a dry run, and cannot be carried out")
+            .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
+        self.context.events.emit(EventKind::RunFinished { status: RunStatus::Failed, error: Some(error) });
+        RunStatus::Failed
+    }
+
+    /// Fails with every danger that blocks. Gives the nodes that could be checked in full; the others are checked
+    /// before their own first write.
+    async fn vet(&self) -> Result<HashSet<NodeId>, Problems> {
+        let digest = |node: &Node, mut seen: Foresight| {
+            seen.forecast.dangers.retain(|danger| danger.blocks);
+            let is_whole = !seen.is_partial && seen.error.is_none();
+            let is_safe = seen.forecast.dangers.is_empty();
+            (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
+        };
+        let (mut faults, mut vetted) = (Faults::default(), HashSet::new());
+        for (node, (is_whole, dangers)) in self.walk(Depth::Dangers, digest).await? {
+            dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem));
+            vetted.extend(is_whole.then(|| node.id.clone()));
+        }
+        faults.check().map(|()| vetted)
+    }
+
+    async fn walk<T>(
+        &self,
+        depth: Depth,
+        digest: impl Fn(&Node, Foresight) -> T,
+    ) -> Result<Vec<(&Node, T)>, Diagnostic> {
+        // Outputs that are only expected must not reach the run's own.
+        let (context, known) = (&self.context, Known::default());
+        let findings = std::mem::take(&mut *locked(&self.findings));
+        let walk = Walk {
+            context,
+            wiring: Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &known },
+            plan: &self.plan,
+            command: self.command,
+            findings: &findings,
+            orders: &|node| self.orders(node),
+            depth,
+        };
+        let digests = context.interruptible(async { Ok(walk.run(digest).await) }).await;
+        let placed =
+            |(node, digest): (&Node, T)| Some((&self.plan.nodes()[self.plan.position(&node.id)?], digest));
+        let digests = digests.map(|digests| digests.into_iter().filter_map(placed).collect());
+        locked(&self.findings).extend(findings);
+        digests
+    }
+}
