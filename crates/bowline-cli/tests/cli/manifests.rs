@@ -180,7 +180,7 @@ fn a_node_brings_its_own_namespace_and_destroys_nothing_unasked() {
     stack.is_left_alone();
 
     for (rest, lost) in [
-        ([CLAIM, &home], "every object of its kind"),
+        ([CLAIM, &home], "its 1 instance"),
         ([CLAIM, &crd], "everything in it"),
         ([&crd, &home], "its storage"),
     ] {
