@@ -21,7 +21,7 @@ mod simple;
 mod template;
 
 pub use compile::{Graph, compile, compile_all};
-pub use definition::{Definition, Resource, Role};
+pub use definition::{Definition, Resource, Role, is_reserved};
 pub use evaluate::{
     Awaited, Deferral, Deferred, Evaluation, External, Instance, Lookup, Pending, Preview, Readiness,
     Rendered, Resolution, Skip, State, Status, preview, secret_status,

@@ -1,10 +1,15 @@
 //! Deploy Helm releases, manifests and typed compositions to Kubernetes as one dependency graph.
 //!
+//! A [`Composition`] is a Rust function in which a wrong field, type or reference is a compile error. The [`prelude`]
+//! has what it takes to write one.
+//!
 //! | Feature | Gives | |
 //! |---|---|---|
 //! | `engine` | The `stack` module, and all else that reaches a chart source or a cluster | default |
 //! | `sandbox` | Runs against a local control plane | |
+//! | `k8s-earliest`, `k8s-latest` | A choice of k8s-openapi's Kubernetes release, which a program has to make once | |
 
+mod composition;
 mod error;
 #[cfg(feature = "engine")]
 pub mod stack;
@@ -14,5 +19,30 @@ pub mod stack;
 pub mod unstable;
 
 pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, ObjectRef, event};
+#[doc(hidden)]
+pub use bowline_sdk::__private;
+pub use bowline_sdk::{
+    Call, Dependency, Dimensions, Existing, Expr, Fits, Graph, Kind, Operand, Resource, Selection, Strategy,
+    YamlStep, cel, flux, k8s_openapi, kube, raw, resource, schema, schemars, serde, serde_json, simple,
+    untyped,
+};
 
+pub use self::composition::Composition;
 pub use self::error::{Error, Result};
+
+/// What most compositions need.
+///
+/// ```
+/// use bowline::prelude::*;
+///
+/// fn greeting(graph: &mut Graph, _: Expr<()>) {
+///     graph.add(simple::config_map(graph.name()).data("text", "hello"));
+/// }
+/// print!("{}", Composition::new("Greeting", greeting).to_yaml()?);
+/// # Ok::<(), bowline::Error>(())
+/// ```
+pub mod prelude {
+    pub use crate::{
+        Composition, Expr, Fits, Graph, Resource, YamlStep, cel, flux, raw, resource, schema, simple, untyped,
+    };
+}

@@ -16,6 +16,7 @@ use serde_json::Value as Json;
 
 use self::error::Error;
 use self::header::Header;
+pub use self::names::is_reserved;
 pub(crate) use self::names::is_subdomain;
 use self::reader::Reader;
 pub use self::resource::{Resource, Role};

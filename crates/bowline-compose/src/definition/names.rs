@@ -55,7 +55,8 @@ pub(super) const API_VERSION: Naming = Naming {
     },
 };
 
-pub(super) fn is_reserved(word: &str) -> bool {
+/// Whether kro refuses the word as an id.
+pub fn is_reserved(word: &str) -> bool {
     RESERVED.split(' ').any(|reserved| reserved == word)
 }
 

@@ -1,0 +1,110 @@
+//! Rust's types around a tree.
+
+mod methods;
+mod operand;
+mod operators;
+mod plain;
+mod slot;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use bowline_core::Diagnostic;
+use serde::Serialize;
+
+pub use self::operand::{Fits, Operand};
+use crate::schema::without_nulls;
+use crate::tree::{Names, Node, caller};
+
+pub mod glue {
+    pub use super::operand::{Assign, EmptyList, Printable, Unset};
+    pub use super::operators::{choose, display, format, lift, logic, not, range, raw};
+    pub use super::plain::{Ordinary, Serialized, SerializedOption, Settled};
+    pub use super::slot::{Put, Slot};
+}
+
+/// A value of type `T` that is known only when an instance is deployed: the spec, a live object, or anything
+/// computed from those.
+///
+/// Read its fields and compute with it inside [`cel!`](crate::cel) or [`resource!`](crate::resource). A resource
+/// that uses another's `Expr` is applied once that one is ready.
+///
+/// ```
+/// use bowline::prelude::*;
+///
+/// fn url(host: &Expr<String>, port: u16) -> Expr<String> {
+///     cel!(format!("http://{host}:{port}"))
+/// }
+///
+/// fn site(graph: &mut Graph, _: Expr<()>) {
+///     assert_eq!(url(&graph.name(), 80).to_cel(), r#""http://" + schema.metadata.name + ":80""#);
+/// }
+/// # Composition::new("Site", site).to_yaml().unwrap();
+/// ```
+pub struct Expr<T> {
+    pub(crate) node: Node,
+    of: PhantomData<fn() -> T>,
+}
+
+impl<T> Expr<T> {
+    pub(crate) fn new(node: impl Into<Node>) -> Self {
+        Self { node: node.into(), of: PhantomData }
+    }
+
+    /// An ordinary value. The macros do this by themselves.
+    ///
+    /// ```
+    /// # use bowline::Expr;
+    /// assert_eq!(Expr::constant(&vec![80, 443]).to_cel(), "[80, 443]");
+    /// ```
+    #[track_caller]
+    pub fn constant(value: &T) -> Self
+    where
+        T: Serialize,
+    {
+        match serde_json::to_value(value) {
+            Ok(serde_json::Value::Null) => Self::new(Node::Absent),
+            Ok(json) => Self::new(without_nulls(json)),
+            Err(error) => Self::invalid(Diagnostic::new("this value has no JSON form").with_cause(error)),
+        }
+    }
+
+    /// The same value under another type, on your word. It is how an untyped value gets a type.
+    ///
+    /// ```
+    /// # use bowline::prelude::*;
+    /// let values = untyped!({ "ports": [80, 443] });
+    /// let count = cel!(values["ports"].cast::<Vec<i32>>().len());
+    /// assert_eq!(count.to_cel(), "[80, 443].size()");
+    /// ```
+    pub fn cast<U>(&self) -> Expr<U> {
+        Expr::new(self.node.clone())
+    }
+
+    /// The expression as CEL.
+    ///
+    /// ```
+    /// # use bowline::prelude::*;
+    /// assert_eq!(cel!((1 + 2) * 3).to_cel(), "(1 + 2) * 3");
+    /// ```
+    pub fn to_cel(&self) -> String {
+        Names::default().write(&self.node)
+    }
+
+    #[track_caller]
+    pub(crate) fn invalid(problem: Diagnostic) -> Self {
+        Self::new(Node::Invalid(problem.with_location(caller())))
+    }
+}
+
+impl<T> Clone for Expr<T> {
+    fn clone(&self) -> Self {
+        self.cast()
+    }
+}
+
+impl<T> fmt::Debug for Expr<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "${{{}}}", self.to_cel())
+    }
+}

@@ -1,0 +1,8 @@
+//! The typed SDK, used as through the `bowline` crate.
+
+mod builders;
+mod equivalence;
+mod graphs;
+mod mistakes;
+mod schemas;
+mod support;
