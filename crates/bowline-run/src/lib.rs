@@ -13,6 +13,7 @@ mod executor;
 mod faults;
 mod feed;
 mod guard;
+mod handoff;
 mod history;
 mod hooks;
 mod inventory;
@@ -39,6 +40,7 @@ pub use diff::model::{
 };
 pub use events::{Events, Observer};
 pub use executor::{Executor, Work};
+pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
 pub use history::{Revision, history};
 pub use manifests::manifests_request;
 pub use offline::{plan, template, validate};

@@ -16,6 +16,7 @@ mod manifests;
 mod oci;
 mod options;
 pub mod program;
+mod provenance;
 mod remote;
 mod repository;
 mod sealed;
@@ -32,8 +33,9 @@ pub use locate::{ChartRequest, local_file};
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};
+pub use provenance::Provenance;
 pub use sealed::SealedSources;
-pub use secrets::{Decrypted, SecretOptions, Secrets};
+pub use secrets::{CIPHERTEXT, Decrypted, SecretOptions, Secrets};
 pub use sources::{Loaded, Sources};
 
 #[cfg(test)]

@@ -22,7 +22,9 @@ use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
 use crate::sealed::answer;
 use crate::task::{OnceMap, Result, blocking};
-use crate::{ChartRequest, ManifestsRequest, Options, dependencies, files, git, program, version};
+use crate::{
+    ChartRequest, ManifestsRequest, Options, Provenance, dependencies, files, git, program, version,
+};
 
 const DEEPEST_DEPENDENCY: usize = 32;
 /// Long enough for a program that is compiled first.
@@ -96,6 +98,17 @@ impl Sources {
             require_version(&chart, &redact(&request.reference), requested)?;
         }
         Ok(Loaded { version: chart.metadata().version.clone(), chart, path })
+    }
+
+    pub async fn provenance(&self, request: &ChartRequest) -> Result<Provenance> {
+        Ok(match self.locator.chart(request, request.version.as_deref().unwrap_or_default().trim()).await? {
+            Place::Local(_) => Provenance::Direct,
+            Place::Download(remote) => Provenance::of_download(&remote),
+            Place::Checkout(remote, path) => {
+                let Origin::Git(address) = &remote.origin else { return Ok(Provenance::Direct) };
+                Provenance::of_checkout(address, self.fetcher.pinned(&remote).await?.resolved, path)
+            }
+        })
     }
 
     /// The bytes of a values file or a definition: a path, an HTTP URL or a git source.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod diff;
+mod handoff;
 mod run;
 mod seal;
 mod stack;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diff::{DiffArgs, DiffFormat};
+pub use self::handoff::{FluxArgs, HandoffCommand};
 pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
 pub use self::seal::{FailMode, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 pub use self::stack::{Format, SelectArgs, SourceArgs};
@@ -143,6 +145,9 @@ pub enum Command {
         #[arg(long)]
         offline: bool,
     },
+    /// Hand the stack over to a controller in the cluster
+    #[command(subcommand)]
+    Handoff(HandoffCommand),
     /// Run a local control plane, in which no container runs
     #[command(subcommand)]
     Sandbox(SandboxCommand),

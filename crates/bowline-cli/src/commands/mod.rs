@@ -3,6 +3,7 @@
 mod confirm;
 mod diff;
 mod explain;
+mod handoff;
 mod history;
 mod init;
 mod lock;
@@ -17,7 +18,7 @@ mod validate;
 use bowline::unstable::event::{self, EventKind};
 use bowline::unstable::{Diagnostic, OpenOptions, Stack};
 
-use crate::args::{Cli, Command, GlobalArgs, PlanCommandArgs};
+use crate::args::{Cli, Command, GlobalArgs, HandoffCommand, PlanCommandArgs};
 use crate::console::warning_report;
 use crate::exit::{Exit, Failure};
 use crate::output;
@@ -52,6 +53,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
             history::history(global, &node, output, &cluster, source).await
         }
         Command::Lock { update, offline } => lock::lock(global, update, offline).await,
+        Command::Handoff(HandoffCommand::Flux(args)) => handoff::flux(global, args).await,
         Command::Sandbox(command) => sandbox::sandbox(global, command).await,
     };
     done.map(|()| Exit::Done)

@@ -16,6 +16,7 @@ mod example_stacks;
 mod failing_early;
 mod false_diffs;
 mod first_run;
+mod handoff;
 mod healing;
 mod helm;
 mod kro_checks;

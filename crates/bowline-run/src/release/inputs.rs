@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Chart, Values, values};
 use bowline_core::{Diagnostic, Digest, Hasher};
-use bowline_source::ChartRequest;
+use bowline_source::{CIPHERTEXT, ChartRequest};
 use bowline_stack::{Node, PostRenderer, Release};
 use serde_json::Value;
 
@@ -64,7 +64,11 @@ impl Inputs {
 }
 
 /// The node's values with secrets filled in, which are masked from here on.
-async fn load_values(context: &Context, node: &Node, feed: Option<&Feed>) -> Result<Values, Diagnostic> {
+pub(crate) async fn load_values(
+    context: &Context,
+    node: &Node,
+    feed: Option<&Feed>,
+) -> Result<Values, Diagnostic> {
     let mut merged = layer(context, node, feed, |_, _| {}).await?;
     let resolved = context.secrets.resolve(&mut merged).await;
     let secrets = resolved.map_err(|error| error.or_location(&node.place.location()))?;
@@ -104,7 +108,44 @@ async fn layer(
         witness(&layer, &|| shown_name(&reference));
         values::merge(&mut merged, layer);
     }
-    for (key, value) in fill(context, &release.inputs, feed)?.values {
+    overlay(merged, release, fill(context, &release.inputs, feed)?.values, witness)
+}
+
+/// The merged values, with references unresolved and the values of SOPS files still encrypted.
+pub(crate) async fn values_as_written(
+    context: &Context,
+    release: &Release,
+    inputs: Values,
+) -> Result<Values, Diagnostic> {
+    let mut merged = Values::new();
+    for file in &release.values {
+        let reference = file.source.to_string();
+        let bytes = context
+            .sources
+            .values(&reference)
+            .await
+            .map_err(|error| error.or_location(&file.place.location()))?;
+        let mut layer = values::read(&bytes, &shown_name(&reference), &context.limits)?;
+        if layer
+            .get("sops")
+            .and_then(|sops| sops["mac"].as_str())
+            .is_some_and(|mac| mac.starts_with(CIPHERTEXT))
+        {
+            layer.remove("sops");
+        }
+        values::merge(&mut merged, layer);
+    }
+    overlay(merged, release, inputs, |_, _| {})
+}
+
+/// Lays the `inputs` and then the `set` pairs over the values of the files.
+fn overlay(
+    mut merged: Values,
+    release: &Release,
+    inputs: Values,
+    mut witness: impl FnMut(&Values, &dyn Fn() -> String),
+) -> Result<Values, Diagnostic> {
+    for (key, value) in inputs {
         let origin = release.inputs.place_of([&key]);
         let layer = Values::from_iter([(key, value)]);
         witness(&layer, &|| origin.to_string());

@@ -18,7 +18,7 @@ use serde_json::{Map, Value as Json};
 
 use self::config::Config;
 use self::reference::{PREFIX, Reference};
-pub use self::sops::Decrypted;
+pub use self::sops::{CIPHERTEXT, Decrypted};
 use crate::task::{OnceMap, Result, blocking};
 use crate::{Environment, Patience};
 

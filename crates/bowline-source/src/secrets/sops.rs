@@ -17,7 +17,7 @@ use crate::{program, settings};
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What starts each encrypted value, the file's checksum included.
-const CIPHERTEXT: &str = "ENC[AES256_GCM,";
+pub const CIPHERTEXT: &str = "ENC[AES256_GCM,";
 
 #[derive(Clone, Debug)]
 pub struct Decrypted {

@@ -7,7 +7,7 @@ mod references;
 mod sequence;
 mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use bowline_core::event::Command;
@@ -119,6 +119,18 @@ impl Plan {
 
     pub fn position(&self, id: &NodeId) -> Option<usize> {
         position(&self.nodes, id)
+    }
+
+    /// The nodes whose outputs flow into these, directly or not, by id.
+    pub fn producers<'a>(&'a self, readers: impl IntoIterator<Item = &'a Node>) -> Vec<&'a Node> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(readers));
+        while let Some(node) = pending.pop() {
+            let read = node.references.iter().filter_map(|reference| self.position(&reference.producer));
+            pending.extend(
+                read.filter(|&producer| found.insert(producer)).map(|producer| &self.nodes[producer]),
+            );
+        }
+        found.into_iter().map(|producer| &self.nodes[producer]).collect()
     }
 
     /// The nodes in the sequence that one worker would follow if all succeeded.

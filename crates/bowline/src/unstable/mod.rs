@@ -1,6 +1,7 @@
 mod chart;
 pub mod diff;
 mod disk;
+mod handoff;
 pub(crate) mod in_memory;
 #[cfg(feature = "sandbox")]
 mod sandboxes;
@@ -20,6 +21,7 @@ pub use bowline_source::{Flags as SourceFlags, redact};
 pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings};
 
 pub use self::chart::{ChartRender, SetFlags};
+pub use self::handoff::FluxTarget;
 pub use self::in_memory::InMemory;
 #[cfg(feature = "sandbox")]
 pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};

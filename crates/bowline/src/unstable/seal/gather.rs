@@ -61,7 +61,8 @@ pub(super) async fn inputs(
         gathering.inputs.add_stack_file(&path.to_string_lossy(), bytes)?;
     }
     let versions = gathering.charts(plan).await?;
-    let producers = producers(stack.declared(), plan);
+    let producers =
+        BTreeSet::from_iter(stack.declared().producers(plan.nodes()).into_iter().map(|node| &node.id));
     for (node, twin) in stack.declared().nodes().iter().zip(portable.nodes()) {
         if plan.position(&node.id).is_some() {
             let named = |error: Diagnostic| error.context(format!("cannot seal `{}`", node.id));
@@ -157,16 +158,6 @@ pub(super) fn definitions_of(composition: &Composition) -> impl Iterator<Item = 
 
 fn is_composition(node: &Node) -> bool {
     matches!(node.kind, NodeKind::Composition(_))
-}
-
-/// The nodes whose outputs flow into the plan, directly or not.
-pub(super) fn producers<'a>(whole: &'a Plan, plan: &'a Plan) -> BTreeSet<&'a NodeId> {
-    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(plan.nodes()));
-    while let Some(node) = pending.pop() {
-        let new = node.references.iter().map(|reference| &reference.producer).filter(|id| found.insert(*id));
-        pending.extend(new.filter_map(|id| Some(&whole.nodes()[whole.position(id)?])));
-    }
-    found
 }
 
 fn files_of(chart: &Chart) -> ChartFiles<'_> {

@@ -1,0 +1,217 @@
+//! `bowline handoff flux`, checked by a real API server that has Flux's CRDs.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use bowline_core::Limits;
+use bowline_template::yaml::{self, Numbers};
+use serde_json::{Value, json};
+
+use crate::support::definitions::{namespace, resource, settings};
+use crate::support::documents::{CLAIM, SETTINGS};
+use crate::support::{FileServer, Helm, TestCluster, TestStack, corpus, find_program};
+
+const SECRET: &str = "never-handed-over";
+
+fn documents(stack: &TestStack, path: &str) -> Vec<Value> {
+    let read = yaml::read_all(stack.read(path).as_bytes(), Numbers::Integers, &Limits::default());
+    read.unwrap().into_iter().map(|document| document.value).collect()
+}
+
+#[track_caller]
+fn spec_of(stack: &TestStack, path: &str, name: &str) -> Value {
+    let named = documents(stack, path).into_iter().find(|object| object["metadata"]["name"] == name);
+    named.unwrap_or_else(|| panic!("{path} has no {name}"))["spec"].take()
+}
+
+fn after(spec: &Value) -> String {
+    let needs = spec["dependsOn"].as_array().into_iter().flatten();
+    needs.map(|need| need["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+fn all_text(folder: &Path) -> String {
+    let text_of =
+        |path: &Path| if path.is_dir() { all_text(path) } else { fs::read_to_string(path).unwrap() };
+    fs::read_dir(folder).unwrap().map(|entry| text_of(&entry.unwrap().path())).collect()
+}
+
+/// Runs kubectl against the stack's cluster, and gives what it printed.
+#[track_caller]
+fn kubectl(stack: &TestStack, arguments: &str) -> String {
+    let mut command = Command::new(find_program("kubectl").unwrap());
+    command.args(arguments.split(' ')).current_dir(stack.path("")).env("HOME", stack.path("../home"));
+    stack.start(command.env("KUBECONFIG", stack.cluster().kubeconfig())).finish().succeeds().stdout
+}
+
+/// Gives the number of objects that the server took.
+#[track_caller]
+fn validate(stack: &TestStack, folder: &str) -> usize {
+    kubectl(stack, &format!("apply --server-side --validate=strict --dry-run=server -k {folder}"))
+        .lines()
+        .count()
+}
+
+fn with_flux(name: &str) -> Option<TestStack> {
+    let (corpus, _) = corpus().zip(find_program("kubectl"))?;
+    let stack = TestStack::on(TestCluster::start(), name);
+    stack.copy(&corpus.join("crds/flux"), "../crds");
+    kubectl(&stack, "create -f ../crds");
+    kubectl(&stack, "wait --for=condition=Established crd --all");
+    kubectl(&stack, "create namespace flux-system");
+    Some(stack)
+}
+
+#[test]
+fn the_platform_passes_strict_validation() {
+    let Some((stack, corpus)) = with_flux("platform").zip(corpus()) else { return };
+    stack.copy(&corpus.join("platform"), ".");
+    let written = stack.read("stack.yaml");
+    for file in written.lines().filter_map(|line| line.trim().strip_prefix("chart: ../charts/")) {
+        stack.copy(&corpus.join("charts").join(file), &format!("../served/{file}"));
+        let metadata = stack.helm(Helm::V4, &format!("show chart ../served/{file}")).succeeds().stdout;
+        let name = metadata.lines().find_map(|line| line.strip_prefix("name: ")).unwrap();
+        stack.edit("stack.yaml", &format!("../charts/{file}"), &format!("served/{name}"));
+    }
+    stack.helm(Helm::V4, "repo index ../served").succeeds();
+    let server = FileServer::start(stack.path("../served"));
+    stack.edit(
+        "stack.yaml",
+        "releases:",
+        &format!("repositories: {{served: 'http://{}'}}\nreleases:", server.address),
+    );
+
+    stack.run("handoff flux --out flux").succeeds();
+    assert_eq!(validate(&stack, "flux"), 13);
+    for node in stack.run_json("plan").succeeds().json()["nodes"].as_array().unwrap() {
+        let spec = spec_of(&stack, "flux/releases.yaml", node["name"].as_str().unwrap());
+        let identity = ["releaseName", "targetNamespace", "storageNamespace"].map(|key| &spec[key]);
+        assert_eq!(identity, [&node["name"], &node["namespace"], &node["namespace"]]);
+        assert_eq!(after(&spec).split_whitespace().count(), node["needs"].as_array().unwrap().len());
+    }
+    let podinfo = spec_of(&stack, "flux/releases.yaml", "podinfo");
+    assert_eq!(podinfo["values"], json!({"serviceMonitor": {"enabled": true}}));
+    assert_eq!(after(&podinfo), "redis monitoring");
+}
+
+#[test]
+fn every_kind_keeps_its_order_and_no_secret_is_written() {
+    let Some(stack) = with_flux("mixed") else { return };
+    let secret =
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: plain}}, stringData: {{a: {SECRET}}}}}");
+    stack.chart("app", &[SETTINGS]).chart("bare", &[&settings("{{ .Release.Name }}", "")]);
+    stack.file(".git/HEAD", "").file(".bowline.yaml", "secrets: {providers: {ci: {type: env}}}");
+    stack.file("base.yaml", [&namespace("mixed"), CLAIM, &secret].join("\n---\n"));
+    stack.file("values.yaml", format!("db: {{password: {SECRET}, user_unencrypted: shop}}"));
+    let Some(key) = stack.encrypt("values.yaml") else { return };
+    let page = resource("page", &settings("page", "a: '${schema.spec.a}', b: '${schema.spec.b}'"));
+    stack.definition("Site", "spec: {a: string, b: string}", &[&page]);
+    let data = "object(\"ConfigMap\", \"settings\").data";
+    stack.nodes(&[
+        "name: base, path: base.yaml",
+        &format!(
+            "name: db, chart: ./app, values: [values.yaml], set: {{colour: blue, extra: 'secret://ci/TOKEN'}},
+             outputs: {{colour: '${{{data}.colour}}', token: '${{{data}.extra}}'}}"
+        ),
+        "name: api, chart: ./bare, inputs: {open: '${outputs.db.colour}', env: [a, '${outputs.db.token}']}",
+        "name: site, definition: Site.yaml, spec: {a: '${outputs.db.colour}', b: '${outputs.db.token}'}",
+        "name: late, chart: ./bare, wave: 1, verify: {enabled: true}, apply: {postRenderer: {command: [cat]}},
+         hooks: {postApply: [{name: notify, type: script, script: {command: ['true']}}]}",
+    ]);
+    let run = |arguments: &str| {
+        let mut command = stack.command(arguments);
+        stack.start(command.env("TOKEN", SECRET).env("SOPS_AGE_KEY", &key)).finish()
+    };
+    run("handoff flux --out early").succeeds().prints("the outputs that it reads are left out");
+    run("apply").succeeds();
+    let printed = run("handoff flux --out deploy/flux").succeeds().to_string();
+    let written = all_text(&stack.path("deploy"));
+    assert!(
+        ![&written, &printed].iter().any(|text| text.contains(SECRET) || text.contains("ENC[")),
+        "{written}"
+    );
+
+    let kustomization = |name| spec_of(&stack, "deploy/flux/kustomizations.yaml", name);
+    assert_eq!(
+        ["base", "db", "api", "rgd-site", "site", "late"].map(|name| after(&kustomization(name))),
+        ["", "base", "base", "base db", "base db rgd-site", "base site"]
+    );
+    assert_eq!(kustomization("db")["path"], "./deploy/flux/nodes/db");
+    let node = |name| spec_of(&stack, &format!("deploy/flux/nodes/{name}/objects.yaml"), name);
+    assert_eq!([after(&node("api")), after(&node("late"))], ["db", "api db"]);
+    assert_eq!(node("db")["chart"]["spec"]["chart"], "./app");
+    assert_eq!(node("db")["values"], json!({"colour": "blue", "db": {"user_unencrypted": "shop"}}));
+    assert_eq!(node("api")["values"], json!({"open": "blue"}));
+    assert_eq!(node("api")["valuesFrom"][0]["name"], "api-values");
+    assert_eq!(node("site"), json!({"a": "blue", "b": "${spec_b}"}));
+    assert_eq!(node("late")["suspend"], true);
+    let base = documents(&stack, "deploy/flux/nodes/base/objects.yaml");
+    assert_eq!(
+        base.iter().map(|it| it["metadata"]["namespace"].as_str()).collect::<Vec<_>>(),
+        [None, Some("mixed")]
+    );
+    assert!(
+        base.iter()
+            .all(|it| it["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"] == "disabled")
+    );
+
+    let listed = stack.read("deploy/flux/NOT-HANDED-OVER.txt");
+    for gap in [
+        "`db.password` (from a SOPS file), `extra` (from secret://ci/TOKEN)",
+        "the whole list `env`",
+        "`spec_b`",
+        "the Secret `plain` is not written",
+        "none of its hooks: `notify`",
+        "`verify`",
+        "post-renderer",
+        "needs kro",
+    ] {
+        assert!(listed.contains(gap) && printed.contains(gap), "{gap}:\n{listed}");
+    }
+    let folders = ["", "/nodes/base", "/nodes/db", "/nodes/api", "/nodes/late"];
+    assert_eq!(folders.map(|folder| validate(&stack, &format!("deploy/flux{folder}"))), [6, 2, 1, 1, 1]);
+
+    run("handoff flux --out deploy/flux").succeeds();
+    stack.edit("deploy/flux/nodes/db/objects.yaml", "blue", "edited");
+    run("handoff flux --out deploy/flux").fails_with(&["exists with other content"]);
+}
+
+#[test]
+fn clusters_get_a_folder_each_and_charts_out_of_reach_are_copied() {
+    let stack = TestStack::offline("copies");
+    stack.chart("app", &[SETTINGS]).chart("part", &[&settings("part", "")]);
+    stack.edit(
+        "app/Chart.yaml",
+        "version:",
+        "dependencies: [{name: part, repository: 'file://../part'}]\nversion:",
+    );
+    stack.helm(Helm::V4, "package part -d served").succeeds();
+    stack.helm(Helm::V4, "repo index served").succeeds();
+    symlink(stack.path("served"), stack.path("../link")).unwrap();
+    let server = FileServer::start(stack.path("served"));
+    stack.stack(&format!(
+        "repositories: {{private: 'http://user:{SECRET}@{}'}}
+releases:
+  - {{name: app, chart: ./app, cluster: {{name: east}}, namespace: a}}
+  - {{name: app, chart: ./app, cluster: {{name: east}}, namespace: b}}
+  - {{name: part, chart: private/part, chartVersion: ^1, cluster: {{name: eks/west}}, needs: [east/a/app]}}",
+        server.address
+    ));
+    let report = stack.run_json("handoff flux --out ../link/out").succeeds().json();
+    assert_eq!(report["clusters"], json!({"east": "east/", "eks/west": "eks-west/"}));
+    assert!(report["gaps"].to_string().contains("cannot wait for `east/a/app`"), "{report}");
+    assert!(!all_text(&stack.path("served/out")).contains(SECRET));
+
+    let release = spec_of(&stack, "served/out/east/releases.yaml", "b-app");
+    assert_eq!(release["chart"]["spec"]["chart"], "./east/charts/app");
+    let copied = stack.helm(Helm::V4, "template app served/out/east/charts/app").succeeds().stdout;
+    assert_eq!(copied, stack.run("template app ./app").succeeds().stdout);
+    assert_eq!(
+        spec_of(&stack, "served/out/eks-west/releases.yaml", "part")["chart"]["spec"]["version"],
+        "1.0.0"
+    );
+    assert!(
+        documents(&stack, "served/out/eks-west/sources.yaml")[0]["spec"]["secretRef"]["name"].is_string()
+    );
+}

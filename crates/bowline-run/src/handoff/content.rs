@@ -1,0 +1,87 @@
+//! Loading what a node hands over, with no secret value in it.
+
+use bowline_compose::SchemaSet;
+use bowline_core::Diagnostic;
+use bowline_source::{Loaded, Provenance};
+use bowline_stack::{Mode, Node, NodeKind, Templated};
+use serde_json::{Map, Value};
+
+use super::withheld::FROM_OUTPUTS;
+use crate::faults::Errors;
+use crate::feed::{Feed, fill};
+use crate::outputs::Wiring;
+use crate::release::inputs::{chart_request, load_values, values_as_written};
+use crate::{composition, manifests};
+
+pub(super) struct Content {
+    pub body: Body,
+    /// Why the outputs that the node refers to are not filled in.
+    pub unread: Option<Diagnostic>,
+}
+
+/// In `values` and in the instance's `spec`, a secret is still a reference or ciphertext.
+pub(super) enum Body {
+    Release { chart: Loaded, provenance: Provenance, values: Map<String, Value> },
+    Manifests(Vec<Value>),
+    Composition { definitions: Vec<Value>, instance: Value },
+}
+
+impl Content {
+    pub(super) async fn load(wiring: &Wiring<'_>, node: &Node) -> Result<Self, Errors> {
+        let context = wiring.context;
+        let (feed, unread) = match feed(wiring, node).await {
+            Ok(feed) => (Some(feed), None),
+            Err(error) => (None, Some(context.events.masked(error))),
+        };
+        let marked = |templated: &Templated| -> Result<Map<String, Value>, Diagnostic> {
+            let filled = fill(context, templated, feed.as_ref())?;
+            let mut values = Value::Object(filled.values);
+            for path in filled.unknown.iter().chain(&filled.secret) {
+                let pointer: String = path
+                    .iter()
+                    .map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1")))
+                    .collect();
+                values.pointer_mut(&pointer).into_iter().for_each(|value| *value = FROM_OUTPUTS.into());
+            }
+            Ok(values.as_object_mut().map(std::mem::take).unwrap_or_default())
+        };
+        let body = match &node.kind {
+            NodeKind::Release(release) => {
+                let request = chart_request(release);
+                let located = |error: Diagnostic| error.or_location(&release.chart.place.location());
+                Body::Release {
+                    chart: context.sources.chart(&request).await.map_err(located)?,
+                    provenance: context.sources.provenance(&request).await.map_err(located)?,
+                    values: values_as_written(context, release, marked(&release.inputs)?).await?,
+                }
+            }
+            NodeKind::Manifests(source) => {
+                let items = manifests::load(context, source, &node.namespace).await?;
+                Body::Manifests(items.into_iter().map(|item| item.body).collect())
+            }
+            NodeKind::Composition(written) => {
+                let for_kro = bowline_stack::Composition { mode: Mode::Kro, ..written.clone() };
+                let node = Node { kind: NodeKind::Composition(for_kro), ..node.clone() };
+                let items = composition::sketch(context, &node, &SchemaSet::new(), None).await?.for_kro;
+                let mut definitions: Vec<Value> = items.into_iter().map(|item| item.body).collect();
+                let mut instance = definitions.pop().unwrap_or_default();
+                instance["spec"] = marked(&written.spec)?.into();
+                Body::Composition { definitions, instance }
+            }
+        };
+        Ok(Self { body, unread })
+    }
+
+    /// Those of a manifests node.
+    pub(super) fn objects(&self) -> &[Value] {
+        if let Body::Manifests(objects) = &self.body { objects } else { &[] }
+    }
+}
+
+/// An output is known to be secret only once the secrets that went into its node are, so those must resolve.
+async fn feed(wiring: &Wiring<'_>, node: &Node) -> Result<Feed, Diagnostic> {
+    for producer in wiring.whole.producers([node]) {
+        load_values(wiring.context, producer, None).await?;
+    }
+    wiring.feed(node).await
+}

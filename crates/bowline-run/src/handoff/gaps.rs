@@ -1,0 +1,115 @@
+//! What Flux cannot express, and what is left for the user to do.
+
+use std::fmt;
+
+use bowline_core::NodeId;
+use bowline_stack::{ApplyOptions, Hooks, Mode, Node, NodeKind, Plan, Strategy};
+use serde::Serialize;
+
+use super::content::Content;
+
+pub(super) const FILE: &str = "NOT-HANDED-OVER.txt";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gap {
+    /// None for the stack as a whole.
+    pub node: Option<NodeId>,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Gap {
+    pub(super) fn new(node: Option<&Node>, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { node: node.map(|node| node.id.clone()), message: message.into(), hint: hint.into() }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.node.as_ref().map_or("the stack", NodeId::as_str);
+        write!(f, "{subject}: {}\n  hint: {}", self.message, self.hint)
+    }
+}
+
+pub(super) fn of_stack(plan: &Plan) -> Vec<Gap> {
+    let mut gaps = Vec::from_iter(of_hooks(None, &plan.stack().hooks));
+    let limits = &plan.stack().runner.limits;
+    if limits.max_parallel_per_namespace > 0 || !limits.max_parallel_kind.is_empty() {
+        let hint = "the controllers' --concurrent flag is the only limit";
+        gaps.push(Gap::new(None, "Flux has nothing like `runner.limits`", hint));
+    }
+    if plan.nodes().iter().any(|node| node.apply.atomic) {
+        let message = "`apply.atomic` holds only for upgrades of releases: Flux undoes no other failure";
+        let hint = "`install.remediation` would uninstall a failed release with its claims, so it is not set";
+        gaps.push(Gap::new(None, message, hint));
+    }
+    if plan.nodes().iter().any(|node| node.cluster.uid.is_some()) {
+        gaps.push(Gap::new(
+            None,
+            "Flux does not check `cluster.uid`",
+            "give each cluster only its own folder",
+        ));
+    }
+    gaps
+}
+
+pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
+    let mut gaps = Vec::from_iter(of_hooks(Some(node), &node.hooks));
+    let mut add = |message: String, hint: &str| gaps.push(Gap::new(Some(node), message, hint));
+    for need in node.needs.iter().filter(|need| need.id.cluster() != node.id.cluster()) {
+        add(
+            format!("Flux cannot wait for `{}`, which is in another cluster", need.id),
+            "roll that cluster out first",
+        );
+    }
+    if !node.references.is_empty() {
+        match &content.unread {
+            Some(why) => add(
+                format!("the outputs that it reads are left out: {why}"),
+                "deploy the stack, and hand it over with its cluster in reach",
+            ),
+            None => add(
+                "the outputs that it reads are written as they are now, and will not follow changes"
+                    .to_owned(),
+                "update them by hand",
+            ),
+        }
+    }
+    if matches!(&node.kind, NodeKind::Composition(composition) if composition.mode == Mode::Direct) {
+        let hint = "install kro, then set `mode: kro` and apply once, which checks that kro can take the objects over";
+        add("it runs in direct mode, but under Flux it needs kro's controller".to_owned(), hint);
+    }
+    let keys = unmapped_keys(node);
+    if !keys.is_empty() {
+        add(
+            format!("these settings are not carried over: `{}`", keys.join("`, `")),
+            "Flux applies and judges readiness by its own rules; see its health checks",
+        );
+    }
+    gaps
+}
+
+fn unmapped_keys(node: &Node) -> Vec<&'static str> {
+    let (apply, usual) = (&node.apply, ApplyOptions::default());
+    let manifests = if let NodeKind::Manifests(manifests) = &node.kind { Some(manifests) } else { None };
+    let keys = [
+        ("outputs", !node.outputs.is_empty()),
+        ("verify", node.verify.enabled),
+        ("critical", node.critical),
+        ("parallelismGroup", node.parallelism_group.is_some()),
+        ("apply.readyWhen", !apply.ready_when.is_empty()),
+        ("apply.forceConflicts", apply.force_conflicts && node.release().is_some()),
+        ("apply.failureGrace", apply.failure_grace != usual.failure_grace),
+        ("apply.crashLoopGrace", apply.crash_loop_grace != usual.crash_loop_grace),
+        ("strategy", manifests.is_some_and(|it| matches!(it.strategy, Strategy::Replace | Strategy::Fail))),
+        ("fieldManager", manifests.is_some_and(|it| it.field_manager != "bowline")),
+    ];
+    keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
+}
+
+fn of_hooks(node: Option<&Node>, hooks: &Hooks) -> Option<Gap> {
+    let names: Vec<&str> = hooks.iter().map(|hook| hook.name.as_str()).collect();
+    let message = format!("Flux runs none of its hooks: `{}`", names.join("`, `"));
+    (!names.is_empty())
+        .then(|| Gap::new(node, message, "turn them into Jobs or chart hooks, or run them from CI"))
+}

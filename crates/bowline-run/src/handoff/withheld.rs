@@ -1,0 +1,122 @@
+//! Taking out what must not be written, and saying where it was.
+
+use bowline_source::CIPHERTEXT;
+use serde_json::{Map, Value};
+
+use crate::feed::{SECRET_SCHEME, strings_in};
+
+/// Stands for a value that comes from a secret output, or from one that could not be read.
+pub(super) const FROM_OUTPUTS: &str = "secret://(outputs)";
+
+/// Where the value of a text comes from, if that is not for writing.
+fn origin(text: &str) -> Option<&str> {
+    match text {
+        FROM_OUTPUTS => Some("another node's outputs"),
+        _ if text.starts_with(CIPHERTEXT) => Some("a SOPS file"),
+        _ => text.starts_with(SECRET_SCHEME).then_some(text),
+    }
+}
+
+/// Removes each such value, and describes it. A list goes as a whole, since Flux does not merge lists.
+pub(super) fn from_values(values: &mut Map<String, Value>, prefix: &str) -> Vec<String> {
+    let mut removed = Vec::new();
+    values.retain(|key, value| {
+        let path = format!("{prefix}{}", key.replace('.', "\\."));
+        if let Value::Object(inner) = value {
+            removed.extend(from_values(inner, &format!("{path}.")));
+            return true;
+        }
+        let found = strings_in(value).find_map(origin);
+        let what = if value.is_array() { "the whole list " } else { "" };
+        removed.extend(found.map(|origin| format!("{what}`{path}` (from {origin})")));
+        found.is_none()
+    });
+    removed
+}
+
+/// Puts a variable of Flux in the place of each such value, and describes each variable. If there is any, every
+/// other `$` is doubled, which is how Flux's substitution leaves one alone.
+pub(super) fn from_spec(spec: &mut Value) -> Vec<String> {
+    let mut variables = Vec::new();
+    if strings_in(spec).any(|text| origin(text).is_some()) {
+        substitute(spec, "spec", &mut variables);
+    }
+    variables.into_iter().map(|(name, origin)| format!("`{name}` (from {origin})")).collect()
+}
+
+fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String)>) {
+    match value {
+        Value::String(text) => {
+            let Some(origin) = origin(text) else { return *text = text.replace('$', "$$") };
+            let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            while variables.iter().any(|(taken, _)| *taken == name) {
+                name.push('_');
+            }
+            variables.push((name.clone(), origin.to_owned()));
+            *text = format!("${{{name}}}");
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                substitute(item, &format!("{name}_{index}"), variables);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, mut field) in std::mem::take(fields) {
+                substitute(&mut field, &format!("{name}_{key}"), variables);
+                fields.insert(key.replace('$', "$$"), field);
+            }
+        }
+        _ => {}
+    }
+}
+
+const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
+
+fn is_secret(object: &Value) -> bool {
+    object["kind"] == "Secret" && object["apiVersion"] == "v1"
+}
+
+pub(super) fn holds_secret_values(object: &Value) -> bool {
+    is_secret(object)
+        && SECRET_FIELDS.iter().any(|field| strings_in(&object[field]).any(|text| !text.is_empty()))
+}
+
+/// Removes what the templates of a definition's Secrets spell out, and names it. Expressions stay.
+pub(super) fn from_definition(definition: &mut Value) -> Vec<String> {
+    let mut removed = Vec::new();
+    let resources = definition.pointer_mut("/spec/resources").and_then(Value::as_array_mut);
+    for resource in resources.into_iter().flatten().filter(|resource| is_secret(&resource["template"])) {
+        let id = resource["id"].as_str().unwrap_or_default().to_owned();
+        for field in SECRET_FIELDS {
+            let Some(entries) = resource["template"].get_mut(field).and_then(Value::as_object_mut) else {
+                continue;
+            };
+            entries.retain(|key, value| {
+                let is_literal = value.as_str().is_none_or(|text| !text.is_empty() && !text.contains("${"));
+                removed.extend(is_literal.then(|| format!("`{id}.{field}.{key}`")));
+                !is_literal
+            });
+        }
+    }
+    removed
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_spec_with_secrets_gets_distinct_variables_and_keeps_its_dollars() {
+        let mut spec = json!({"a-b": "secret://x", "a": {"b": FROM_OUTPUTS}, "script": ["${HOME} $$"]});
+        assert_eq!(from_spec(&mut spec).len(), 2);
+        assert_eq!(spec["script"], json!(["$${HOME} $$$$"]));
+        let mut variables = [spec["a-b"].as_str().unwrap(), spec["a"]["b"].as_str().unwrap()];
+        variables.sort_unstable();
+        assert_eq!(variables, ["${spec_a_b_}", "${spec_a_b}"]);
+
+        let mut plain = json!({"script": "${HOME}"});
+        assert_eq!((from_spec(&mut plain), plain), (Vec::new(), json!({"script": "${HOME}"})));
+    }
+}

@@ -1,0 +1,77 @@
+//! Writing a stack's hand-off to Flux into a folder.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, dns};
+use bowline_run::{Access, FluxOptions, Handoff};
+use bowline_stack::{Problems, paths};
+
+use super::Stack;
+
+#[derive(Clone, Debug)]
+pub struct FluxTarget {
+    pub out: PathBuf,
+    pub namespace: String,
+    /// The GitRepository that will serve `out`.
+    pub source: String,
+    pub interval: Duration,
+}
+
+impl Stack {
+    /// Also gives the way to the folder from the root of its git repository, if it is in one.
+    pub async fn handoff_flux(
+        &self,
+        target: FluxTarget,
+        access: Access,
+    ) -> Result<(Handoff, Option<String>), Problems> {
+        let FluxTarget { out, namespace, source, interval } = target;
+        if namespace.len() > 63 || !dns::is_label(&namespace) {
+            return Err(Diagnostic::new(format!("`{namespace}` is not a valid name for a namespace")).into());
+        }
+        if !source.split('.').all(dns::is_label) {
+            return Err(Diagnostic::new(format!("`{source}` is not a valid name for a GitRepository")).into());
+        }
+        let real = resolved(&out).map_err(|error| unwritable(&out, error))?;
+        let checkout = real.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
+        let way =
+            checkout.as_ref().and_then(|root| Some(real.strip_prefix(root).ok()?.display().to_string()));
+        let options =
+            FluxOptions { namespace, source, interval, checkout, folder: way.clone().unwrap_or_default() };
+        let handoff =
+            self.masked(bowline_run::handoff_flux(self.context(), &self.files, access, &options).await)?;
+        write(&out, &handoff)?;
+        Ok((handoff, way))
+    }
+}
+
+/// The absolute path with links resolved, as far as it exists.
+fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
+    Ok(paths::join(&existing.canonicalize()?, path.strip_prefix(existing).map_err(io::Error::other)?))
+}
+
+/// After a hand-off the files are the user's to edit, so none is replaced.
+fn write(out: &Path, handoff: &Handoff) -> Result<(), Diagnostic> {
+    let files = || handoff.files.iter().map(|(name, bytes)| (out.join(name), bytes));
+    if let Some((path, _)) = files().find(|(path, bytes)| fs::read(path).is_ok_and(|found| found != **bytes))
+    {
+        return Err(Diagnostic::new(format!(
+            "{} exists with other content, so nothing was written",
+            path.display()
+        ))
+        .with_hint("remove the earlier hand-off, or give --out another folder"));
+    }
+    for (path, bytes) in files() {
+        let written = fs::create_dir_all(path.parent().unwrap_or(out)).and_then(|()| fs::write(&path, bytes));
+        written.map_err(|error| unwritable(&path, error))?;
+    }
+    Ok(())
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Diagnostic {
+    bowline_seal::ArchiveError::Write(path.to_owned(), error).into()
+}
