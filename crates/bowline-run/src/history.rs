@@ -34,10 +34,14 @@ pub async fn history(
     access: Access,
 ) -> Result<Vec<Revision>, Diagnostic> {
     let connection = Clusters::new(plan, access, context)?.of(node).await?;
-    let session = Session::new(context, node, connection, node.apply.timeout);
+    revisions(&Session::new(context, node, connection, node.apply.timeout)).await
+}
+
+pub(crate) async fn revisions(session: &Session<'_>) -> Result<Vec<Revision>, Diagnostic> {
+    let (context, node) = (session.context, session.node);
     if !matches!(node.kind, NodeKind::Release(_)) {
         let revisions =
-            Tracked::new(&session).inventory().await?.into_iter().flat_map(|inventory| inventory.revisions);
+            Tracked::new(session).inventory().await?.into_iter().flat_map(|inventory| inventory.revisions);
         let listed = revisions.map(|revision| Revision {
             revision: revision.number,
             updated: Some(revision.updated),
@@ -49,7 +53,7 @@ pub async fn history(
     }
     // Helm describes a failure in the words of the error, which may quote a value.
     inputs::conceal_secrets(context, node, None).await;
-    let listed = Release::new(&session).records().await?.into_iter().map(|record| {
+    let listed = Release::new(session).records().await?.into_iter().map(|record| {
         let (chart, info) = (record.chart_identity(), record.info);
         Revision {
             revision: record.version,

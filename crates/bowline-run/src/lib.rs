@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod binding;
 mod claims;
 mod composition;
 mod connect;
@@ -32,6 +33,7 @@ mod select;
 mod session;
 mod verify;
 
+pub use binding::{Sightings, sight};
 pub use composition::{Library, validate_definitions};
 pub use connect::{Access, Sandboxes};
 pub use context::Context;

@@ -13,6 +13,7 @@ use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
 use jiff::Timestamp;
 
 pub use self::preview::Scrutiny;
+use crate::binding::{self, Sightings};
 use crate::connect::{Access, Clusters};
 use crate::context::{Context, interruption, random_bytes};
 use crate::driver::drive;
@@ -46,6 +47,8 @@ pub struct Options {
     pub lists_dangers: bool,
     /// Take the fields that other managers have set, in every node.
     pub force_conflicts: bool,
+    /// What a bound plan saw. The run is refused unless it finds the same.
+    pub seen: Option<Sightings>,
 }
 
 /// Data that a `delete` would destroy.
@@ -103,8 +106,14 @@ impl Run {
             command,
         };
         let interrupted = || Err(context.abort_reason().unwrap_or_else(interruption).into());
-        let checked =
-            context.interrupt.run_until_cancelled(checks.run(stack)).await.unwrap_or_else(interrupted);
+        let checking = async {
+            if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.seen.as_ref()) {
+                clusters.aim_at(plan);
+                binding::check(&context, &clusters, &stack.plan, seen).await?;
+            }
+            checks.run(stack).await
+        };
+        let checked = context.interrupt.run_until_cancelled(checking).await.unwrap_or_else(interrupted);
         if checked.is_err() {
             context.release_locks().await;
         }

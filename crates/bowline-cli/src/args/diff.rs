@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
-use super::{ClusterArgs, SelectArgs, SourceArgs};
+use super::{ClusterArgs, SealedArgs, SelectArgs, SourceArgs};
 
 #[derive(Args)]
 pub struct DiffArgs {
@@ -33,6 +33,8 @@ pub struct DiffArgs {
     pub select: SelectArgs,
     #[command(flatten)]
     pub source: SourceArgs,
+    #[command(flatten)]
+    pub sealed: SealedArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -94,7 +94,7 @@ pub struct RunArgs {
     pub console: ConsoleArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// For nodes that name no kubeconfig [default: KUBECONFIG, or ~/.kube/config]

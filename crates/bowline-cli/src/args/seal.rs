@@ -4,16 +4,21 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::PlanArgs;
 use super::stack::Switch;
+use super::{ClusterArgs, PlanArgs};
 
 #[derive(Args, Default)]
 pub struct PlanCommandArgs {
     /// Also pack the plan and all that it reads into this file, for `apply --from-bundle`
     #[arg(long, value_name = "FILE")]
     pub bundle: Option<PathBuf>,
+    /// Pack the diff too, and have the bundle refused on another cluster or once a node has a new revision
+    #[arg(long, requires = "bundle")]
+    pub bundle_diff_summary: bool,
     #[command(flatten)]
     pub plan: PlanArgs,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
 }
 
 #[derive(Args)]

@@ -11,7 +11,9 @@ use crate::exit::{Exit, Failure};
 use crate::{diff, output};
 
 pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> {
-    let stack = open_for_reading(&args.source.open_options(global, args.select.flags()))?;
+    let mut open = args.source.open_options(global, args.select.flags());
+    super::seal::choose(&args.sealed, &mut open).await?;
+    let stack = open_for_reading(&open)?;
     let options = RunOptions {
         preview: true,
         lists_dangers: true,

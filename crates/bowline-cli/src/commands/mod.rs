@@ -31,10 +31,10 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Delete(args) => return run::delete(global, args).await,
         Command::Rollback(args) => return run::rollback(global, args).await,
         Command::Init { dir } => init::init(global, &dir),
-        Command::Plan(PlanCommandArgs { bundle: Some(path), plan }) => {
-            seal::plan_bundle(global, plan, &path).await
-        }
-        Command::Plan(args) => plan::plan(global, args.plan).await,
+        Command::Plan(args) => match args.bundle.clone() {
+            Some(path) => seal::plan_bundle(global, args, &path).await,
+            None => plan::plan(global, args.plan).await,
+        },
         Command::Seal(args) => seal::seal(global, args).await,
         Command::Keygen { out } => seal::keygen(global, out),
         Command::Sign { bundle, key } => seal::sign(global, &bundle, &key),

@@ -8,10 +8,11 @@ use bowline::unstable::seal::{self, Bundle, FileNames, PLAN_BUNDLE, PrivateKey, 
 use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, text};
 use serde_json::{Value, json};
 
+use super::sandbox::Reach;
 use super::{open_for, open_for_reading, plan, refuse_stack_flags};
-use crate::args::{FailMode, Format, GlobalArgs, PlanArgs, SealArgs, SealedArgs, SealedCommand};
+use crate::args::{FailMode, Format, GlobalArgs, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 use crate::exit::Failure;
-use crate::output;
+use crate::{diff, output};
 
 pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
     let packs_inputs = args.bundle.unwrap_or(true);
@@ -45,12 +46,25 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
     }?)
 }
 
-pub async fn plan_bundle(global: &GlobalArgs, args: PlanArgs, path: &Path) -> Result<(), Failure> {
-    let stack = open_for_reading(&plan::options(global, args))?;
-    let sealed = stack.seal().await?;
+pub async fn plan_bundle(global: &GlobalArgs, args: PlanCommandArgs, path: &Path) -> Result<(), Failure> {
+    let stack = open_for_reading(&plan::options(global, args.plan))?;
+    let (sealed, found) = if args.bundle_diff_summary {
+        let reach = Reach::new(&stack, &args.cluster, |_| {})?;
+        let bound = stack.seal_bound(|| reach.access()).await;
+        if reach.close()? && bound.is_ok() {
+            let error = Diagnostic::new("the plan would be bound to a sandbox that is gone");
+            return Err(error.with_hint("start one that lasts with `bowline sandbox up`").into());
+        }
+        bound.map(|(sealed, found)| (sealed, Some(found)))?
+    } else {
+        (stack.seal().await?, None)
+    };
     sealed.to_bundle()?.write(path)?;
     let placements = sealed.plan().nodes.iter().map(|node| &node.placement);
     plan::print(&stack.declared().placed(placements)?, stack.settings().output)?;
+    if let Some(found) = found.filter(|_| stack.settings().output == Output::Table) {
+        output::data(&format!("\n{}", diff::text(&found, false)))?;
+    }
     output::note(&format!("Wrote {}: {}", path.display(), summary(&sealed)));
     Ok(())
 }
@@ -146,8 +160,13 @@ fn summary(sealed: &Sealed) -> String {
     let plan = sealed.plan();
     let stack = plan.stack_name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
     let profile = plan.profile.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
+    let bound = if plan.binding.is_some() { ", bound to its diff" } else { "" };
     let nodes = text::count(plan.nodes.len(), "node");
-    output::printable(&format!("a plan to {} {nodes}{stack}{profile}, {}", plan.command, sealed.hash()))
+    output::printable(&format!(
+        "a plan to {} {nodes}{stack}{profile}{bound}, {}",
+        plan.command,
+        sealed.hash()
+    ))
 }
 
 /// A folder among the stack's state, which git is told to ignore.

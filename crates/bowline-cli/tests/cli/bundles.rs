@@ -213,6 +213,45 @@ releases: [{name: app, chart: ./app}, {name: other, chart: ./other, tags: [other
 }
 
 #[test]
+fn a_bound_bundle_is_refused_once_stale_or_on_another_cluster() {
+    let author = TestStack::new("sealed-bound");
+    author.chart("app", &[SETTINGS]).file("plain.yaml", settings("plain", "a: one"));
+    author.file(".bowline.yaml", "secrets: {providers: {ci: {type: env}}}");
+    author.nodes(&[
+        "name: app, chart: ./app, set: {extra: 'secret://ci/TOKEN'}",
+        "name: plain, path: plain.yaml",
+    ]);
+    let run = |stack: &TestStack, arguments: &str| run_with(stack, arguments, &[("TOKEN", TOKEN)]);
+    let seal = || run(&author, "plan --bundle plan.tgz --bundle-diff-summary").succeeds();
+    seal();
+    assert!(!text_of(&bytes(&author, "plan.tgz")).contains(TOKEN));
+    let runner = handed_over(&author);
+    runner.copy(&author.path(".bowline.yaml"), ".bowline.yaml");
+    run(&runner, &format!("{SIGNED} --sandbox")).fails_with(&["sealed for another cluster"]);
+    run(&runner, SIGNED).succeeds();
+    run(&runner, SIGNED).fails_with(&["the plan is stale", "it was not installed"]);
+
+    let unsigned = |command: &str| {
+        run(runner.copy(&author.path("plan.tgz"), "plan.tgz"), &format!("{command} --from-bundle plan.tgz"))
+    };
+    author.edit("app/templates/all.yaml", "red", "approved");
+    seal().prints("approved");
+    let summary = unpack(&bytes(&author, "plan.tgz")).remove("diff_summary.json").unwrap();
+    assert!(String::from_utf8(summary).unwrap().contains("approved"));
+    unsigned("diff").succeeds().prints("approved");
+    author.helm(Helm::V4, "upgrade app ./app --set colour=theirs").succeeds();
+    unsigned("apply").fails_with(&["sealed-bound/app` has changed", "it is at revision 2"]);
+    assert_eq!(colour(&runner), "theirs");
+
+    seal();
+    run(author.edit("plain.yaml", "one", "two"), "apply --release plain").succeeds();
+    unsigned("apply").fails_with(&["sealed-bound/plain` has changed"]);
+    seal();
+    unsigned("apply").succeeds();
+    assert_eq!(colour(&runner), "approved");
+}
+
+#[test]
 fn a_sealed_folder_obeys_its_names_and_command_and_notices_edits() {
     let stack = TestStack::new("sealed-folder");
     stack.chart("app", &[SETTINGS]).app("set: {colour: blue}");

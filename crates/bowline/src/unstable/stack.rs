@@ -154,6 +154,7 @@ impl Stack {
 
     pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
         refuse_unsupported(self.settings())?;
+        let options = self.bound(options)?;
         self.masked(Run::prepare(self.context.clone(), &self.files, self.command, access, options).await)
     }
 

@@ -12,15 +12,16 @@ mod snapshot;
 use std::path::Path;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, Digest, Limits};
+use bowline_run::{Access, Diff, Run, Scrutiny};
+use bowline_seal::{Binding, Inputs, SealedNode, SealedPlan};
 pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
-use bowline_seal::{Inputs, SealedNode, SealedPlan};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Problems};
 
 pub(super) use self::replay::Replay;
 pub(super) use self::snapshot::Snapshot;
-use super::{OpenOptions, Stack};
+use super::{OpenOptions, RunOptions, Stack};
 
 /// How far a bundle is checked before it is used.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +57,39 @@ impl Stack {
         let plan = self.plan().await?;
         let (sealed, inputs) = self.masked(self.describe(&plan).await)?;
         self.try_out(Sealed::new(sealed, inputs, None)?, &plan).await
+    }
+
+    /// As [`Stack::seal`], with the diff. The plan then runs only while its clusters are as the diff saw them.
+    pub async fn seal_bound(&self, access: impl Fn() -> Access) -> Result<(Sealed, Diff), Problems> {
+        let (context, plan) = (self.context(), self.plan().await?);
+        // Before the diff, so that a change between the two makes the plan stale and does not go unseen.
+        let nodes = self.masked(bowline_run::sight(context, self.declared(), &plan, access()).await)?;
+        let files = bowline_stack::Stack { sealed: Some(plan.clone()), ..self.files.clone() };
+        let options = RunOptions { preview: true, lists_dangers: true, ..RunOptions::default() };
+        let run =
+            self.masked(Run::prepare(context.clone(), &files, self.command, access(), options).await)?;
+        let diff = self.masked(run.diff(Scrutiny::Changes).await)?;
+        let uncompared = diff.all_nodes().filter_map(|node| {
+            Some(node.error.clone()?.context(format!("cannot seal a diff of `{}`", node.id)))
+        });
+        let errors: Vec<Diagnostic> = uncompared.collect();
+        if !errors.is_empty() {
+            return Err(Problems { errors, warnings: Vec::new() });
+        }
+        let summary = serde_json::to_vec_pretty(&diff)
+            .map_err(|error| Diagnostic::new("cannot write the diff").with_cause(error))?;
+        let (mut sealed, inputs) = self.masked(self.describe(&plan).await)?;
+        sealed.binding = Some(Binding { nodes, diff_summary_hash: Digest::of(&summary) });
+        Ok((self.try_out(Sealed::new(sealed, inputs, Some(summary))?, &plan).await?, diff))
+    }
+
+    /// The options of a run, held to the sealed plan if there is one.
+    pub(super) fn bound(&self, options: RunOptions) -> Result<RunOptions, Diagnostic> {
+        let Some(sealed) = &self.options.sealed else { return Ok(options) };
+        Ok(RunOptions {
+            seen: sealed.plan().binding.as_ref().map(|binding| binding.nodes.clone()),
+            ..options
+        })
     }
 
     /// Adds the inputs to a plan that was sealed without them, from the stack's files, which must be unchanged.
