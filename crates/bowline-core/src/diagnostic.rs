@@ -30,6 +30,12 @@ impl ErrorClass {
     }
 }
 
+impl fmt::Display for ErrorClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// A place in a file. Lines and columns count from 1, columns in characters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -168,6 +174,11 @@ impl Diagnostic {
         let cause = std::mem::replace(&mut self.0.message, message.into());
         self.0.causes.insert(0, cause);
         self
+    }
+
+    /// The message and its causes, without the place, which would crowd them out of a line.
+    pub fn gist(&self) -> String {
+        [std::slice::from_ref(&self.message), &self.causes].concat().join(": ")
     }
 
     /// Rewrites every piece of text, as masking needs.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 use crate::Diagnose;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,6 +77,14 @@ pub fn format(duration: Duration) -> String {
         }
     }
     if text.is_empty() { "0s".to_owned() } else { text }
+}
+
+/// For people: `4.2s`, `3m07s`.
+pub fn brief(duration: SignedDuration) -> String {
+    match duration.as_secs() {
+        ..60 => format!("{:.1}s", duration.as_secs_f64().max(0.0)),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::text::count;
 use crate::{Diagnostic, NodeId, ObjectRef};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +45,11 @@ pub enum EventKind {
         holder_run_id: String,
         ttl_seconds: u64,
     },
-    /// Attempts count from 1.
+    /// It follows the start of a run that carries on another.
+    RunResumed {
+        from: String,
+    },
+    /// Attempts count from 1, and on through a resumed run.
     NodeStarted {
         node: NodeId,
         attempt: u32,
@@ -52,6 +57,13 @@ pub enum EventKind {
     PhaseStarted {
         node: NodeId,
         phase: Phase,
+    },
+    /// A revision is about to be written, with `stamp` as its time. `previous` is the one that is deployed.
+    RevisionStarted {
+        node: NodeId,
+        revision: u64,
+        stamp: Timestamp,
+        previous: Option<u64>,
     },
     ObjectChanged {
         node: NodeId,
@@ -142,6 +154,7 @@ impl EventKind {
         match self {
             Self::NodeStarted { node, .. }
             | Self::PhaseStarted { node, .. }
+            | Self::RevisionStarted { node, .. }
             | Self::ObjectChanged { node, .. }
             | Self::NodeWaiting { node, .. }
             | Self::RequestRetried { node, .. }
@@ -156,6 +169,7 @@ impl EventKind {
             | Self::HookSkipped { node, .. }
             | Self::Warning { node, .. } => node.as_ref(),
             Self::RunStarted { .. }
+            | Self::RunResumed { .. }
             | Self::ConcurrencyChanged { .. }
             | Self::LockWaiting { .. }
             | Self::RunInterrupted
@@ -179,7 +193,9 @@ impl EventKind {
             // Listed, so that a new kind of event has to be thought about.
             Self::RunStarted { .. }
             | Self::NodeStarted { .. }
+            | Self::RunResumed { .. }
             | Self::PhaseStarted { .. }
+            | Self::RevisionStarted { .. }
             | Self::BudgetWait { .. }
             | Self::NodeOutputs { .. }
             | Self::ConcurrencyChanged { .. }
@@ -239,6 +255,12 @@ pub enum Phase {
     Uninstall,
 }
 
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -287,6 +309,54 @@ pub enum Outcome {
     Deleted,
     /// There was nothing to delete.
     Absent,
+    /// It succeeded in the run that this one carries on. A deleted node has no revision.
+    AlreadyDone {
+        revision: Option<u64>,
+    },
+}
+
+impl Outcome {
+    /// The one that the node is at now.
+    pub fn revision(self) -> Option<u64> {
+        match self {
+            Self::Installed { revision }
+            | Self::Upgraded { revision }
+            | Self::Unchanged { revision }
+            | Self::Repaired { revision, .. }
+            | Self::RolledBack { revision, .. } => Some(revision),
+            Self::AlreadyDone { revision } => revision,
+            Self::Deleted | Self::Absent => None,
+        }
+    }
+
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Installed { .. } => "installed",
+            Self::Upgraded { .. } => "upgraded",
+            Self::Unchanged { .. } => "unchanged",
+            Self::Repaired { .. } => "repaired",
+            Self::RolledBack { .. } => "rolled back",
+            Self::Deleted => "deleted",
+            Self::Absent => "not installed",
+            Self::AlreadyDone { .. } => "already done",
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = self.verb();
+        match (*self, self.revision()) {
+            (Self::Repaired { revision, objects }, _) => {
+                write!(f, "{verb} {}, revision {revision}", count(objects, "object"))
+            }
+            (Self::RolledBack { revision, to }, _) => {
+                write!(f, "{verb} to revision {to}, as revision {revision}")
+            }
+            (_, Some(revision)) => write!(f, "{verb}, revision {revision}"),
+            (_, None) => f.write_str(verb),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The identity of a node in a stack.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -73,6 +74,23 @@ impl fmt::Debug for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.0, f)
     }
+}
+
+/// For each id, the shortest of its name, `namespace/name` and itself that no other has.
+pub fn short_labels(ids: &[&NodeId]) -> Vec<String> {
+    let forms: [fn(&NodeId) -> String; 2] =
+        [|id| id.name().to_owned(), |id| format!("{}/{}", id.namespace(), id.name())];
+    let shared = forms.map(|form| {
+        let mut seen = HashSet::new();
+        ids.iter().map(|id| form(id)).filter(|label| !seen.insert(label.clone())).collect::<HashSet<_>>()
+    });
+    let shortest = |id: &NodeId| {
+        forms
+            .iter()
+            .zip(&shared)
+            .find_map(|(form, shared)| Some(form(id)).filter(|label| !shared.contains(label)))
+    };
+    ids.iter().map(|id| shortest(id).unwrap_or_else(|| id.to_string())).collect()
 }
 
 #[cfg(test)]

@@ -71,6 +71,11 @@ impl Context {
         self.aborted.get().cloned()
     }
 
+    /// For just before a change, where waiting to notice the interrupt would be too late.
+    pub(crate) fn check_not_aborted(&self) -> Result<(), Diagnostic> {
+        self.aborted.get().map_or(Ok(()), |_| Err(interruption()))
+    }
+
     pub(crate) fn adopt(&self, keeper: Keeper) {
         locked(&self.keepers).push(keeper);
     }

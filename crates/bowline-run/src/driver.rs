@@ -14,6 +14,7 @@ use crate::context::{Context, bug};
 struct Driver<'a> {
     context: &'a Context,
     plan: &'a Plan,
+    earlier_attempts: &'a HashMap<NodeId, u32>,
     running: JoinSet<Result<Outcome, Diagnostic>>,
     /// The node and attempt of each running task.
     tasks: HashMap<tokio::task::Id, (usize, u32)>,
@@ -24,11 +25,13 @@ struct Driver<'a> {
     is_interrupted: bool,
 }
 
-/// Runs the plan to its end. `start` gives the work of one attempt at one node.
+/// Runs the plan to its end. `start` gives the work of one attempt at one node, and attempts are numbered on from
+/// `earlier_attempts`.
 pub(crate) async fn drive<Work>(
     context: &Context,
     plan: &Plan,
     mut scheduler: Scheduler,
+    earlier_attempts: &HashMap<NodeId, u32>,
     start: impl Fn(usize) -> Work,
 ) -> RunStatus
 where
@@ -37,6 +40,7 @@ where
     let mut driver = Driver {
         context,
         plan,
+        earlier_attempts,
         running: JoinSet::new(),
         tasks: HashMap::new(),
         failures: HashMap::new(),
@@ -62,6 +66,8 @@ impl Driver<'_> {
     {
         match action {
             Action::Start { node, attempt } => {
+                let attempt =
+                    attempt.saturating_add(self.earlier_attempts.get(&self.id(node)).copied().unwrap_or(0));
                 self.emit(EventKind::NodeStarted { node: self.id(node), attempt });
                 self.tasks.insert(self.running.spawn(start(node)).id(), (node, attempt));
             }

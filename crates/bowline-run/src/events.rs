@@ -29,11 +29,19 @@ struct Stream {
     last_seq: u64,
     observers: Vec<Observer>,
     warned: Vec<(Option<NodeId>, Diagnostic)>,
+    warnings: Vec<Event>,
 }
 
 impl Events {
     pub fn observe(&self, observer: Observer) {
         locked(&self.0.stream).observers.push(observer);
+    }
+
+    /// For an observer that joins once the checks are over.
+    pub(crate) fn observe_with_earlier_warnings(&self, mut observer: Observer) {
+        let mut stream = locked(&self.0.stream);
+        stream.warnings.iter().for_each(&mut observer);
+        stream.observers.push(observer);
     }
 
     /// From now on, the value is masked in every event and error.
@@ -76,5 +84,8 @@ impl Events {
         stream.last_seq += 1;
         let event = Event::new(stream.last_seq, Timestamp::now(), kind);
         stream.observers.iter_mut().for_each(|observer| observer(&event));
+        if matches!(event.kind, EventKind::Warning { .. }) {
+            stream.warnings.push(event);
+        }
     }
 }

@@ -20,6 +20,7 @@ use crate::driver::drive;
 use crate::executor::Executor;
 use crate::hooks::{self, Mode, Setting};
 use crate::inventory::{Realised, Tracked};
+use crate::journal::{Chronicle, Chronicler, Course, JournalOptions, Recorder};
 use crate::lock::Lock;
 use crate::outline::Outliner;
 use crate::outputs::{Known, Wiring};
@@ -41,6 +42,8 @@ pub struct Options {
     /// For a rollback; by default, the one deployed before the latest.
     pub revision: Option<u32>,
     pub executor: Executor,
+    /// With `None`, the run is not recorded.
+    pub journal: Option<JournalOptions>,
     /// The run is only looked at and never executed, so it takes no lock.
     pub preview: bool,
     /// Dangers are left for [`Run::diff`] to list, rather than stop [`Run::prepare`].
@@ -77,6 +80,7 @@ pub struct Run {
     needed: HashSet<NodeId>,
     /// The nodes that the checks before the run have found free of dangers.
     vetted: HashSet<NodeId>,
+    chronicle: Option<Chronicle>,
 }
 
 impl Run {
@@ -105,19 +109,26 @@ impl Run {
             wiring: Wiring { context: &context, clusters: &clusters, whole: &stack.plan, known: &known },
             command,
         };
-        let interrupted = || Err(context.abort_reason().unwrap_or_else(interruption).into());
-        let checking = async {
+        let all_checks = async {
             if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.seen.as_ref()) {
                 clusters.aim_at(plan);
                 binding::check(&context, &clusters, &stack.plan, seen).await?;
             }
-            checks.run(stack).await
+            let (mut plan, findings) = checks.run(stack).await?;
+            let chronicler = Chronicler { context: &context, clusters: &clusters, stack, command };
+            let chronicle =
+                match options.journal.as_ref().filter(|it| it.sequel.is_some() || !options.preview) {
+                    Some(journal) => Some(chronicler.draw_up(&id, journal, &mut plan).await?),
+                    None => None,
+                };
+            Ok::<_, Problems>((plan, findings, chronicle))
         };
-        let checked = context.interrupt.run_until_cancelled(checking).await.unwrap_or_else(interrupted);
+        let interrupted = || Err(context.abort_reason().unwrap_or_else(interruption).into());
+        let checked = context.interrupt.run_until_cancelled(all_checks).await.unwrap_or_else(interrupted);
         if checked.is_err() {
             context.release_locks().await;
         }
-        let (plan, findings) = checked?;
+        let (plan, findings, chronicle) = checked?;
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
         let run = Self {
             id,
@@ -126,6 +137,7 @@ impl Run {
             settings: stack.settings.clone(),
             findings: Mutex::new(findings),
             whole: stack.plan.clone(),
+            chronicle,
             known,
             context,
             command,
@@ -143,7 +155,7 @@ impl Run {
     /// For `delete`: what the user has to agree to before [`Run::execute`].
     pub fn losses(&self) -> Vec<Loss> {
         let findings = locked(&self.findings);
-        let of_nodes = self.plan.nodes().iter().filter_map(|node| findings.get(&node.id));
+        let of_nodes = self.due().filter_map(|node| findings.get(&node.id));
         of_nodes
             .filter(|_| self.command == Command::Delete)
             .flat_map(|finding| finding.losses.clone())
@@ -155,9 +167,33 @@ impl Run {
         if self.options.preview {
             return self.refuse_to_execute();
         }
-        let run = Arc::new(self);
-        let (context, plan) = (&run.context, &run.plan);
-        context.events.emit(run.opening());
+        let context = self.context.clone();
+        let recorder = self.chronicle.as_ref().map(|chronicle| Recorder::begin(&context, chronicle));
+        let recorder = recorder.and_then(|begun| begun.map_err(|error| context.abort(error)).ok());
+        context.events.emit(self.opening());
+        if let Some(from) = self.chronicle.as_ref().and_then(|chronicle| chronicle.record.resumes.clone()) {
+            context.events.emit(EventKind::RunResumed { from });
+        }
+        let (mut status, mut error) = match context.abort_reason() {
+            None => Arc::new(self).carry_out().await,
+            reason => (RunStatus::Failed, reason),
+        };
+        context.release_locks().await;
+        recorder.iter().for_each(|recorder| recorder.commit());
+        if let Some(reason) = context.abort_reason() {
+            (status, error) = (RunStatus::Failed, Some(reason));
+        }
+        let has_failed_already = error.is_some();
+        context.events.emit(EventKind::RunFinished { status, error });
+        if let Some(Err(error)) = recorder.map(Recorder::close).filter(|_| !has_failed_already) {
+            context.events.warn(None, error.context("the end of the run is not recorded"));
+        }
+        status
+    }
+
+    /// Gives the status, and any failure of the run itself.
+    async fn carry_out(self: Arc<Self>) -> (RunStatus, Option<Diagnostic>) {
+        let (run, context, plan) = (&self, &self.context, &self.plan);
         if let Some(lock) = &run.clusters.lock {
             lock.avoid(&run.losses()).await;
         }
@@ -175,7 +211,9 @@ impl Run {
                     let id = &plan.nodes()[node].id;
                     run.options.executor.start(id, run.command, run.clone().attempt(node))
                 };
-                drive(context, plan, run.scheduler(), start).await
+                let earlier_attempts =
+                    run.chronicle.as_ref().map(Chronicle::earlier_attempts).unwrap_or_default();
+                drive(context, plan, run.scheduler(), &earlier_attempts, start).await
             }
         };
         if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
@@ -184,18 +222,13 @@ impl Run {
             }
             error.get_or_insert(failure);
         }
-        context.release_locks().await;
-        if let Some(reason) = context.abort_reason() {
-            (status, error) = (RunStatus::Failed, Some(reason));
-        }
-        context.events.emit(EventKind::RunFinished { status, error });
-        status
+        (status, error)
     }
 
     fn opening(&self) -> EventKind {
         let (stack, nodes, dag) = (self.plan.stack(), self.plan.nodes(), self.plan.dag());
         let planned = |node: usize| {
-            let before = if self.command == Command::Delete { dag.dependents(node) } else { dag.needs(node) };
+            let before = if self.command == Command::Apply { dag.needs(node) } else { dag.dependents(node) };
             PlannedNode::new(
                 nodes[node].id.clone(),
                 before.iter().map(|&other| nodes[other].id.clone()).collect(),
@@ -220,14 +253,29 @@ impl Run {
         )
     }
 
+    /// The nodes that an earlier run has left anything to do for.
+    fn due(&self) -> impl Iterator<Item = &Node> {
+        self.plan.nodes().iter().filter(|node| !matches!(self.course(node), Some(Course::Leave(_))))
+    }
+
+    fn course(&self, node: &Node) -> Option<Course> {
+        self.chronicle.as_ref()?.courses.get(&node.id).copied()
+    }
+
     async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
         let node = &self.plan.nodes()[node];
+        let mut hooks = node.hooks.clone();
+        match self.course(node) {
+            Some(Course::Leave(outcome)) => return Ok(outcome),
+            Some(Course::Verify) => hooks.pre_apply.clear(),
+            _ => {}
+        }
         let connection = self.clusters.of(node).await?;
         let timeout = if self.command == Command::Delete { node.delete.timeout } else { node.apply.timeout };
         let mut session = Session::new(&self.context, node, connection, timeout);
         session.orders = self.orders(node);
         let setting = self.hook_setting(Some(node), Some(&node.namespace), session.connection.target.clone());
-        let result = setting.surround(&node.hooks, self.work(&session)).await;
+        let result = setting.surround(&hooks, self.work(&session)).await;
         if node.hooks.iter().next().is_some() {
             session.connection.note_change();
         }
@@ -245,11 +293,16 @@ impl Run {
             session.connection.note_change();
         }
         let (release, tracked) = (Release::new(session), Tracked::new(session));
-        match (self.command, node.release().is_some()) {
+        let (command, revision) = match self.course(node) {
+            Some(Course::Remove) => (Command::Delete, None),
+            Some(Course::Restore(revision)) => (Command::Rollback, Some(revision)),
+            _ => (self.command, self.options.revision),
+        };
+        match (command, node.release().is_some()) {
             (Command::Delete, true) => release.delete(finding.is_none() || follows_hooks).await,
             (Command::Delete, false) => tracked.delete().await,
-            (Command::Rollback, true) => release.rollback(self.options.revision).await,
-            (Command::Rollback, false) => tracked.rollback(self.options.revision).await,
+            (Command::Rollback, true) => release.rollback(revision).await,
+            (Command::Rollback, false) => tracked.rollback(revision).await,
             _ => self.apply(session, finding.and_then(|finding| finding.outline?.draft)).await,
         }
     }
@@ -285,6 +338,7 @@ impl Run {
             force_conflicts: self.options.force_conflicts,
             is_vetted: self.vetted.contains(&node.id),
             foresight: None,
+            spares_data: matches!(self.course(node), Some(Course::Remove | Course::Restore(_))),
             reapply: self.options.reapply,
             takeover: self.settings.lock.takeover.value,
             has_dependents: self.needed.contains(&node.id),

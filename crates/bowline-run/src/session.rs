@@ -10,6 +10,7 @@ use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Holdup, Wait, until_gone};
 use bowline_kube::{ApiError, Cluster, Goal, Grace, Notice, Readiness, kinds};
 use bowline_stack::{Node, Verdict};
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -33,6 +34,8 @@ pub(crate) struct Orders {
     pub is_vetted: bool,
     /// How closely it is looked at, if it is only looked at.
     pub foresight: Option<Depth>,
+    /// Unless destruction is allowed, what would lose data is left in place, and is no reason to stop.
+    pub spares_data: bool,
     pub reapply: bool,
     pub takeover: bool,
     pub has_dependents: bool,
@@ -125,6 +128,18 @@ impl<'a> Session<'a> {
         self.context.events.emit(EventKind::PhaseStarted { node: self.node.id.clone(), phase });
     }
 
+    /// Comes before the first write of a revision, which must not be made if the journal could not record it.
+    pub(crate) fn announce(
+        &self,
+        revision: u32,
+        stamp: Timestamp,
+        previous: Option<u32>,
+    ) -> Result<(), Diagnostic> {
+        let (node, revision, previous) = (self.node.id.clone(), revision.into(), previous.map(u64::from));
+        self.context.events.emit(EventKind::RevisionStarted { node, revision, stamp, previous });
+        self.context.check_not_aborted()
+    }
+
     pub(crate) fn warn(&self, warning: impl Into<Diagnostic>) {
         self.context.events.warn(Some(&self.node.id), warning);
     }
@@ -140,6 +155,7 @@ impl<'a> Session<'a> {
 
     /// `otherwise` holds unless the user has allowed destruction.
     pub(crate) fn policy<'m>(&self, manager: &'m str, otherwise: OnLoss) -> Policy<'m> {
+        let otherwise = if self.orders.spares_data { OnLoss::Spare } else { otherwise };
         let on_loss = if self.orders.allow_destroy { OnLoss::Destroy } else { otherwise };
         let apply = &self.node.apply;
         Policy {
@@ -171,6 +187,7 @@ impl<'a> Session<'a> {
         policy: Policy<'_>,
         labels: Option<&str>,
     ) -> Result<Applied, Diagnostic> {
+        self.context.check_not_aborted()?;
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await
     }

@@ -27,7 +27,7 @@ mod task;
 mod version;
 
 pub use environment::Environment;
-pub use git::changed_files;
+pub use git::{Head, changed_files, head};
 pub use http::redact;
 pub use locate::{ChartRequest, local_file};
 pub use lock::{Change, LOCKFILE, LockRequest, lock};

@@ -2,6 +2,7 @@
 
 mod diff;
 mod handoff;
+mod journal;
 mod run;
 mod seal;
 mod stack;
@@ -13,6 +14,10 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diff::{DiffArgs, DiffFormat};
 pub use self::handoff::{FluxArgs, HandoffCommand};
+pub use self::journal::{
+    AuditArgs, AuditFormat, ExportArgs, RerunArgs, ResumeArgs, RunsArgs, RunsCommand, StatusArgs,
+    StatusFormat,
+};
 pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
 pub use self::seal::{FailMode, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 pub use self::stack::{Format, SelectArgs, SourceArgs};
@@ -108,8 +113,18 @@ pub enum Command {
         #[command(flatten)]
         source: SourceArgs,
     },
-    /// Take a node back to an earlier revision
+    /// Take a node back to an earlier revision, or undo a whole run
     Rollback(RollbackArgs),
+    /// Run again the nodes that failed in the latest run, or in that of --run-id
+    RerunFailed(RerunArgs),
+    /// List the recorded runs, newest first
+    Runs(RunsArgs),
+    /// Show where a run stands, follow it, or replay it
+    Status(StatusArgs),
+    /// Verify the record of a run, and report who ran it, what it did and why it failed
+    Audit(AuditArgs),
+    /// Pack the record of a run into one file, and print its path
+    Export(ExportArgs),
     /// Write the plan and all that it reads to a folder, for `apply --sealed-dir`
     Seal(SealArgs),
     /// Make a key for signing bundles, and a file of its public part beside it

@@ -7,7 +7,7 @@ use bowline::unstable::{Flags, Target, duration};
 use clap::{Args, ValueEnum};
 
 use super::stack::Switch;
-use super::{Format, SealedArgs, SelectArgs, SourceArgs};
+use super::{Format, ResumeArgs, SealedArgs, SelectArgs, SourceArgs};
 
 #[derive(Args)]
 pub struct ApplyArgs {
@@ -45,9 +45,16 @@ pub struct DeleteArgs {
 #[derive(Args)]
 pub struct RollbackArgs {
     /// A name, namespace/name or id
-    pub node: String,
+    #[arg(required_unless_present = "run_id")]
+    pub node: Option<String>,
     /// [default: the one that was deployed before the latest]
     pub revision: Option<u32>,
+    /// Undo this run, dependents first: what it upgraded goes back, and what it installed is removed
+    #[arg(long, value_name = "ID", conflicts_with = "node")]
+    pub run_id: Option<String>,
+    /// With --run-id, also take back nodes that have changed since that run
+    #[arg(long, conflicts_with = "node")]
+    pub allow_drift: bool,
     /// Let the rollback delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
@@ -72,7 +79,7 @@ pub struct RunArgs {
     /// Write nothing: print the diff
     #[arg(long, switch = ())]
     pub diff: Option<bool>,
-    /// The run's id, for events and hooks [default: the time]
+    /// The run's id [default: the time]; when resuming, that of the earlier run [default: the latest]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,
     /// Run the stack's hooks in the sandbox too, though a script may reach real systems
@@ -86,6 +93,8 @@ pub struct RunArgs {
     pub runner: RunnerArgs,
     #[command(flatten)]
     pub lock: LockArgs,
+    #[command(flatten)]
+    pub resume: ResumeArgs,
     #[command(flatten)]
     pub sealed: SealedArgs,
     #[command(flatten)]

@@ -6,6 +6,7 @@ mod explain;
 mod handoff;
 mod history;
 mod init;
+mod journal;
 mod lock;
 mod outputs;
 mod plan;
@@ -30,6 +31,11 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Diff(args) => return diff::diff(global, args).await,
         Command::Delete(args) => return run::delete(global, args).await,
         Command::Rollback(args) => return run::rollback(global, args).await,
+        Command::RerunFailed(args) => return run::rerun_failed(global, args).await,
+        Command::Runs(args) => journal::runs(global, args),
+        Command::Status(args) => journal::status(global, args).await,
+        Command::Audit(args) => journal::audit(global, args),
+        Command::Export(args) => journal::export(global, args),
         Command::Init { dir } => init::init(global, &dir),
         Command::Plan(args) => match args.bundle.clone() {
             Some(path) => seal::plan_bundle(global, args, &path).await,

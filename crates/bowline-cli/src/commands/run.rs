@@ -1,15 +1,16 @@
-//! `bowline apply`, `delete` and `rollback`.
+//! `bowline apply`, `delete`, `rollback` and `rerun-failed`.
 
 use std::sync::Arc;
 
 use bowline::unstable::event::{Command, RunStatus};
-use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, RunOptions, Stack};
+use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, ResumeOptions, RunOptions, Stack};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::sandbox::Reach;
 use super::{confirm, diff, plan, seal};
 use crate::args::{
-    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RollbackArgs, RunArgs, SealedArgs,
+    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RerunArgs, RollbackArgs, RunArgs,
+    SealedArgs,
 };
 use crate::console::{self, Console, Screen};
 use crate::exit::{Exit, Failure};
@@ -23,10 +24,18 @@ struct Job {
     options: RunOptions,
     cluster: ClusterArgs,
     console: ConsoleArgs,
-    /// The one node of a rollback.
-    only: Option<String>,
+    scope: Scope,
     plan_only: bool,
     is_confirmed: bool,
+}
+
+enum Scope {
+    Selection,
+    /// The one node of a rollback.
+    Node(String),
+    Resume(ResumeOptions),
+    /// The id of a run to roll back.
+    Undo(String),
 }
 
 impl Job {
@@ -37,34 +46,50 @@ impl Job {
             diff: args.diff,
             ..args.select.flags()
         });
+        let flags = args.resume.add_to(flags);
+        let (scope, run_id) = if args.resume.is_resuming() {
+            (Scope::Resume(ResumeOptions { run_id: args.run_id, replan: args.resume.replan }), None)
+        } else {
+            (Scope::Selection, args.run_id)
+        };
         Self {
             command,
             open: args.source.open_options(global, args.lock.add_to(flags)),
             options: RunOptions {
                 preview: args.plan_only,
                 sandbox_hooks: args.sandbox_hooks,
-                run_id: args.run_id,
+                run_id,
                 ..RunOptions::default()
             },
             sealed: args.sealed,
             cluster: args.cluster,
             console: args.console,
-            only: None,
+            scope,
             plan_only: args.plan_only,
             is_confirmed: true,
         }
     }
 
+    fn open_stack(&self) -> Result<Stack, Failure> {
+        Ok(match &self.scope {
+            Scope::Selection if self.open.flags.allow_drift == Some(true) => {
+                return Err(Diagnostic::new("--allow-drift has no effect without --resume").into());
+            }
+            Scope::Selection | Scope::Node(_) => Stack::open(&self.open, self.command)?,
+            Scope::Resume(resume) => Stack::open_to_resume(&self.open, self.command, resume)?,
+            Scope::Undo(run_id) => Stack::open_to_undo(&self.open, run_id)?,
+        })
+    }
+
     async fn run(mut self) -> Result<Exit, Failure> {
         let chosen = seal::choose(&self.sealed, &mut self.open).await;
-        let mut stack =
-            chosen.and_then(|()| Ok(Stack::open(&self.open, self.command)?)).inspect_err(|failure| {
-                // The files' own choice of output is unknown, since they could not be read.
-                if self.open.flags.output == Some(Output::Json) && !self.plan_only {
-                    console::print_refusal(failure.errors());
-                }
-            })?;
-        if let Some(reference) = &self.only {
+        let mut stack = chosen.and_then(|()| self.open_stack()).inspect_err(|failure| {
+            // The files' own choice of output is unknown, since they could not be read.
+            if self.open.flags.output == Some(Output::Json) && !self.plan_only {
+                console::print_refusal(failure.errors());
+            }
+        })?;
+        if let Scope::Node(reference) = &self.scope {
             stack.select_only(&stack.node(reference)?.id.clone());
         }
         let is_json = stack.settings().output == Output::Json;
@@ -125,8 +150,22 @@ pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Failu
     job.run().await
 }
 
+pub async fn rerun_failed(global: &GlobalArgs, mut args: RerunArgs) -> Result<Exit, Failure> {
+    args.run.resume.rerun_failed = Some(true);
+    let run_id = args.run.run_id.clone();
+    let mut job = Job::new(global, Command::Apply, args.run);
+    job.options.allow_destroy = args.allow_destroy;
+    // If the run cannot be read, opening the stack says why.
+    let earlier = job.open.journal().and_then(|journal| journal.load(run_id.as_deref()));
+    if earlier.is_ok_and(|run| run.record.command == Command::Delete) {
+        (job.command, job.is_confirmed) = (Command::Delete, args.yes || confirm::is_answered_by_variable()?);
+    }
+    job.run().await
+}
+
 pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Failure> {
     let flags = args.lock.add_to(Flags { output: args.console.output.map(Into::into), ..Flags::default() });
+    let flags = Flags { allow_drift: args.allow_drift.then_some(true), ..flags };
     let job = Job {
         command: Command::Rollback,
         open: args.source.open_options(global, flags),
@@ -138,7 +177,7 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, F
         cluster: args.cluster,
         console: args.console,
         sealed: SealedArgs::default(),
-        only: Some(args.node),
+        scope: args.run_id.map_or_else(|| Scope::Node(args.node.unwrap_or_default()), Scope::Undo),
         plan_only: false,
         is_confirmed: true,
     };

@@ -171,6 +171,8 @@ fn summary(sealed: &Sealed) -> String {
 
 /// A folder among the stack's state, which git is told to ignore.
 fn own_folder(global: &GlobalArgs, name: &str) -> Result<PathBuf, Diagnostic> {
-    let folder = global.config.clone().unwrap_or_default().join(".bowline/stack");
+    let folder = OpenOptions { config: global.config.clone(), ..OpenOptions::default() }.find_state_dir()?;
+    bowline::unstable::journal::make_folder(&folder)
+        .map_err(|error| Diagnostic::new(format!("cannot create {}", folder.display())).with_cause(error))?;
     Ok(folder.join(name))
 }

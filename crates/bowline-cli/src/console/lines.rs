@@ -23,6 +23,7 @@ fn level_of(event: &EventKind) -> LogLevel {
         EventKind::NodeStarted { attempt: 1, .. }
         | EventKind::PhaseStarted { phase: Phase::Render | Phase::Wait, .. }
         | EventKind::HookFinished { error: None, .. }
+        | EventKind::RevisionStarted { .. }
         | EventKind::HookSkipped { .. }
         | EventKind::NodeOutputs { .. }
         | EventKind::ObjectChanged { change: ObjectChange::Created | ObjectChange::Updated, .. } => {
@@ -66,16 +67,19 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
     let mark = match &event.kind {
         kind if level < level_of(kind) => return None,
         EventKind::Warning { node, warning } => return Some(warning_report(node.as_ref(), warning)),
-        EventKind::NodeSucceeded { outcome: Outcome::Unchanged { .. } | Outcome::Absent, .. } => {
-            (is_debug || state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("=").dim())?
-        }
+        EventKind::NodeSucceeded {
+            outcome: Outcome::Unchanged { .. } | Outcome::Absent | Outcome::AlreadyDone { .. },
+            ..
+        } => (is_debug || state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("=").dim())?,
         EventKind::NodeSucceeded { .. } => styled("✓").green(),
         EventKind::NodeFailed { retry_in_ms: None, .. } => styled("✖").red(),
         EventKind::NodeFailed { .. } => styled("↻").yellow(),
         EventKind::NodeBlocked { .. } => {
             (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
         }
-        EventKind::HookOutput { .. } | EventKind::RunInterrupted => styled("·").dim(),
+        EventKind::HookOutput { .. } | EventKind::RunResumed { .. } | EventKind::RunInterrupted => {
+            styled("·").dim()
+        }
         EventKind::LockWaiting { .. } => styled("⧗").cyan(),
         EventKind::RunFinished { .. } => return None,
         _ => is_debug.then(|| styled("·").dim())?,

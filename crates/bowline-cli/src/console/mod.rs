@@ -1,4 +1,4 @@
-//! Showing a run. All of it follows from the events, so that a recorded run would read like a live one.
+//! Showing a run. All of it follows from the events, so that a recorded run reads like a live one.
 
 mod echo;
 mod frame;

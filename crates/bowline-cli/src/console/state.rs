@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use bowline::unstable::event::{
     Command, Event, EventKind, ObjectChange, Outcome, Phase, PlannedNode, RunStatus, SkipReason,
 };
-use bowline::unstable::{Diagnostic, NodeId};
+use bowline::unstable::{Diagnostic, NodeId, short_labels};
 use jiff::{SignedDuration, Timestamp};
 
 use super::words;
@@ -131,7 +131,7 @@ impl State {
                 (self.concurrency, self.began) = (*concurrency, event.at);
                 self.nodes = nodes
                     .iter()
-                    .zip(labels(nodes))
+                    .zip(short_labels(&Vec::from_iter(nodes.iter().map(|node| &node.id))))
                     .map(|(planned, label)| Node::new(planned, label))
                     .collect();
                 self.positions =
@@ -253,24 +253,4 @@ impl Node {
         }
         is_news
     }
-}
-
-fn labels(nodes: &[PlannedNode]) -> Vec<String> {
-    let forms: [fn(&NodeId) -> String; 2] =
-        [|id| id.name().to_owned(), |id| format!("{}/{}", id.namespace(), id.name())];
-    let shared = forms.map(|form| {
-        let mut seen = HashSet::new();
-        nodes
-            .iter()
-            .map(|node| form(&node.id))
-            .filter(|label| !seen.insert(label.clone()))
-            .collect::<HashSet<_>>()
-    });
-    let shortest = |id: &NodeId| {
-        forms
-            .iter()
-            .zip(&shared)
-            .find_map(|(form, shared)| Some(form(id)).filter(|label| !shared.contains(label)))
-    };
-    nodes.iter().map(|node| shortest(&node.id).unwrap_or_else(|| node.id.to_string())).collect()
 }

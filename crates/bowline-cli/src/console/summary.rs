@@ -109,7 +109,7 @@ fn totals(state: &State) -> String {
     let mut counts: BTreeMap<(u8, &str), usize> = BTreeMap::new();
     for node in &state.nodes {
         let word = match &node.status {
-            Status::Succeeded(outcome) => (0, words::verb(*outcome)),
+            Status::Succeeded(outcome) => (0, outcome.verb()),
             Status::Failed(error) if error.class == ErrorClass::Interrupted => (1, "interrupted"),
             Status::Failed(_) | Status::Running | Status::Retrying => (1, "failed"),
             Status::Blocked(_) => (2, "blocked"),

@@ -1,7 +1,7 @@
 //! Each event in a few words, the same on a terminal and in a log.
 
-use bowline::unstable::Diagnostic;
-use bowline::unstable::event::{EventKind, ObjectChange, Outcome, Phase, RunStatus, SkipReason};
+pub use bowline::unstable::duration::brief as time;
+use bowline::unstable::event::{EventKind, ObjectChange, Phase, RunStatus, SkipReason};
 use bowline::unstable::text::count;
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -17,6 +17,8 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds } => format!(
             "{holder} (run {holder_run_id}) holds the lock in `{cluster}`; if it has died, that ends in {ttl_seconds}s"
         ),
+        EventKind::RunResumed { from } => format!("carrying on run {from}"),
+        EventKind::RevisionStarted { revision, .. } => format!("writing revision {revision}"),
         EventKind::NodeStarted { .. } => "starting".to_owned(),
         EventKind::PhaseStarted { phase, .. } => activity(*phase).to_owned(),
         EventKind::ObjectChanged { object, change, .. } => format!("{} {object}", past_tense(*change)),
@@ -44,10 +46,10 @@ pub fn describe(event: &EventKind, state: &State) -> String {
             .map(|(name, value)| format!("{name}={}", output_text(name, value)))
             .collect::<Vec<_>>()
             .join(" "),
-        EventKind::NodeSucceeded { outcome, .. } => result(*outcome),
-        EventKind::NodeFailed { error, retry_in_ms: None, .. } => gist(error),
+        EventKind::NodeSucceeded { outcome, .. } => outcome.to_string(),
+        EventKind::NodeFailed { error, retry_in_ms: None, .. } => error.gist(),
         EventKind::NodeFailed { error, retry_in_ms: Some(delay), .. } => {
-            format!("trying again in {}: {}", time(SignedDuration::from_millis(*delay as i64)), gist(error))
+            format!("trying again in {}: {}", time(SignedDuration::from_millis(*delay as i64)), error.gist())
         }
         EventKind::NodeBlocked { by, .. } => format!("blocked by {}", state.label(by)),
         EventKind::RunInterrupted => {
@@ -56,11 +58,6 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::RunFinished { status, .. } => ending(*status).to_owned(),
         _ => String::new(),
     })
-}
-
-/// Without the place, which the full report gives and which would crowd the cause out of a line.
-fn gist(error: &Diagnostic) -> String {
-    [std::slice::from_ref(&error.message), &error.causes].concat().join(": ")
 }
 
 fn why_skipped(reason: SkipReason) -> &'static str {
@@ -110,45 +107,10 @@ fn past_tense(change: ObjectChange) -> &'static str {
     }
 }
 
-pub fn verb(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Installed { .. } => "installed",
-        Outcome::Upgraded { .. } => "upgraded",
-        Outcome::Unchanged { .. } => "unchanged",
-        Outcome::Repaired { .. } => "repaired",
-        Outcome::RolledBack { .. } => "rolled back",
-        Outcome::Deleted => "deleted",
-        Outcome::Absent => "not installed",
-        _ => "done",
-    }
-}
-
-fn result(outcome: Outcome) -> String {
-    let verb = verb(outcome);
-    match outcome {
-        Outcome::Installed { revision }
-        | Outcome::Upgraded { revision }
-        | Outcome::Unchanged { revision } => format!("{verb}, revision {revision}"),
-        Outcome::Repaired { revision, objects } => {
-            format!("{verb} {}, revision {revision}", count(objects, "object"))
-        }
-        Outcome::RolledBack { revision, to } => format!("{verb} to revision {to}, as revision {revision}"),
-        _ => verb.to_owned(),
-    }
-}
-
 pub fn ending(status: RunStatus) -> &'static str {
     match status {
         RunStatus::Succeeded => "succeeded",
         RunStatus::Interrupted => "was interrupted",
         _ => "failed",
-    }
-}
-
-/// `4.2s`, `3m07s`.
-pub fn time(duration: SignedDuration) -> String {
-    match duration.as_secs() {
-        ..60 => format!("{:.1}s", duration.as_secs_f64().max(0.0)),
-        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
     }
 }

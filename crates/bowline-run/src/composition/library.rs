@@ -103,7 +103,7 @@ impl Library {
     }
 
     /// The composition's definition, those under its `uses`, and those of other nodes whose kinds they lack.
-    pub(super) async fn definitions_for(
+    pub(crate) async fn definitions_for(
         &self,
         context: &Context,
         composition: &Composition,

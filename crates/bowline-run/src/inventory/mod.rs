@@ -168,6 +168,7 @@ impl<'a> Tracked<'a> {
         };
         let (work, foreseen) = context.interruptible(checks).await.map_err(|error| ledger.masked(error))?;
 
+        session.announce(number, now, held.inventory.deployed().map(|revision| revision.number))?;
         let is_home = |ranked: &&ledger::Ranked| {
             ranked.object.reference.is("", "Namespace")
                 && ranked.object.reference.name == session.node.namespace

@@ -34,6 +34,7 @@ impl Tracked<'_> {
     pub(super) async fn remove(&self, mut held: Held, on_loss: OnLoss) -> Result<(), Diagnostic> {
         let (session, client) = (self.session, self.session.cluster.client());
         session.enter(Phase::Uninstall);
+        session.context.check_not_aborted()?;
         if held.inventory.deployed().is_some() {
             held.inventory.retire();
             self.store.save(client, &mut held).await?;

@@ -28,6 +28,7 @@ use self::lease::{Claim, Sighting, Ttl};
 use self::rival::Fate;
 use crate::connect::Clusters;
 use crate::context::{Context, random_bytes};
+use crate::journal::{host, user};
 use crate::run::Loss;
 use crate::session::Session;
 
@@ -263,9 +264,5 @@ fn unlocked(ground: &Ground) -> Diagnostic {
 
 /// `user@host:pid`.
 fn this_process(context: &Context) -> String {
-    let variable = |name| context.environment.text(name).map(str::to_owned);
-    let user = variable("USER").or_else(|| variable("LOGNAME"));
-    let user = user.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string());
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").ok().or_else(|| variable("HOSTNAME"));
-    format!("{user}@{}:{}", host.as_deref().map_or("localhost", str::trim), std::process::id())
+    format!("{}@{}:{}", user(&context.environment), host(&context.environment), std::process::id())
 }

@@ -151,6 +151,8 @@ impl Release<'_> {
         let Prepared { operation, mut stored, packed, changes, policy } = revision;
         let (session, context) = (self.session, self.session.context);
         session.enter(operation.steps().0);
+        let stamp = stored.record.info.last_deployed.parse().unwrap_or_default();
+        session.announce(stored.record.version, stamp, history.successes().pop())?;
         if operation == Operation::Install {
             session.create_namespace().await?;
         }

@@ -11,7 +11,7 @@ use bowline_stack::{Node, Problems};
 use super::Run;
 use crate::diff::model::{Diff, FORMAT, Totals};
 use crate::diff::{Foresight, Walk, describe, stack_hooks};
-use crate::faults::Faults;
+use crate::faults::{Faults, merged};
 use crate::outputs::{Known, Wiring};
 
 /// What a diff puts to the server, as dry runs.
@@ -96,11 +96,14 @@ impl Run {
     ) -> Result<Vec<(&Node, T)>, Diagnostic> {
         // Outputs that are only expected must not reach the run's own.
         let (context, known) = (&self.context, Known::default());
+        let due: Vec<&NodeId> = self.due().map(|node| &node.id).collect();
+        let narrowed = (due.len() < self.plan.nodes().len()).then(|| self.plan.only(due)).transpose();
+        let narrowed = narrowed.map_err(|problems| merged(problems.errors))?;
         let findings = std::mem::take(&mut *locked(&self.findings));
         let walk = Walk {
             context,
             wiring: Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &known },
-            plan: &self.plan,
+            plan: narrowed.as_ref().unwrap_or(&self.plan),
             command: self.command,
             findings: &findings,
             orders: &|node| self.orders(node),

@@ -1,6 +1,7 @@
 //! Git sources and changed files, through the `git` program so that the user's own credentials apply.
 
 mod changes;
+mod head;
 mod reference;
 
 use std::path::Path;
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 pub use self::changes::changed_files;
+pub use self::head::{Head, head};
 pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};
 use crate::files::FileError;
 use crate::http::Address;

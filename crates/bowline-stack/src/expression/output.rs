@@ -49,6 +49,14 @@ impl From<OutputError> for Diagnostic {
 }
 
 impl DeclaredOutput {
+    /// Unmasked, unlike its JSON.
+    pub fn as_written(&self) -> Json {
+        match &self.value {
+            Scalar::Literal(value) => value.clone(),
+            Scalar::Computed(expression) => expression.program.source().into(),
+        }
+    }
+
     pub(crate) fn read_all(field: Field<'_>, namespace: &str) -> BTreeMap<String, Self> {
         let mut declarations = declarations();
         for arity in [2, 3] {

@@ -9,7 +9,7 @@ use crate::Plan;
 
 #[derive(Debug)]
 pub(crate) struct Sequence {
-    /// The plan's nodes and then its wave barriers, with the edges turned around for `delete`.
+    /// The plan's nodes and then its wave barriers, with the edges turned around for `delete` and `rollback`.
     pub graph: Dag,
     /// For each of the plan's nodes, its place in the order of priority; no two are equal.
     pub ranks: Vec<usize>,
@@ -17,7 +17,7 @@ pub(crate) struct Sequence {
 
 impl Sequence {
     pub fn new(plan: &Plan, command: Command) -> Self {
-        let backwards = command == Command::Delete;
+        let backwards = command != Command::Apply;
         let graph = if backwards { plan.with_barriers.reversed() } else { plan.with_barriers.clone() };
         let chains = remaining_chains(&graph, plan.nodes.len());
         let mut by_priority: Vec<usize> = (0..plan.nodes.len()).collect();

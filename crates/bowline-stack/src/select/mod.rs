@@ -2,6 +2,7 @@
 
 mod changes;
 mod error;
+mod recorded;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

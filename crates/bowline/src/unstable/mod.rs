@@ -3,13 +3,16 @@ pub mod diff;
 mod disk;
 mod handoff;
 pub(crate) mod in_memory;
+mod runs;
 #[cfg(feature = "sandbox")]
 mod sandboxes;
 pub mod seal;
 mod stack;
 
 pub use bowline_chart::{KubeVersion, Offline, Output as TemplateOutput, Rendered};
+pub use bowline_core::id::short_labels;
 pub use bowline_core::{Diagnostic, ErrorClass, Limits, Location, NodeId, Secret, duration, event, text};
+pub use bowline_journal as journal;
 pub use bowline_kube::Target;
 pub use bowline_run::{
     Access, Context, Loss, Observer, Options as RunOptions, Outputs, Revision, Run, has_outputs,
@@ -25,4 +28,4 @@ pub use self::handoff::FluxTarget;
 pub use self::in_memory::InMemory;
 #[cfg(feature = "sandbox")]
 pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};
-pub use self::stack::{OpenOptions, Stack};
+pub use self::stack::{OpenOptions, ResumeOptions, Stack};

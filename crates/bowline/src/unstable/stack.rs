@@ -1,5 +1,7 @@
 //! A stack that has been read, and what can be done with it.
 
+mod sequel;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,10 +9,11 @@ use std::sync::Arc;
 use bowline_chart::{Offline, Rendered};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
-use bowline_run::{Access, Context, Library, Observer, Outputs, Revision, Run};
+use bowline_run::{Access, Context, JournalOptions, Library, Observer, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
-use bowline_stack::{Flags, Given, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
+use bowline_stack::{Flags, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
 
+pub use self::sequel::ResumeOptions;
 use super::disk::{Disk, find_root};
 use super::in_memory::{self, InMemory};
 use super::seal::{Replay, Sealed, Snapshot};
@@ -29,6 +32,19 @@ pub struct OpenOptions {
     pub in_memory: Option<Arc<InMemory>>,
     /// Stands in for the stack files and all sources; the folder is then only for state and secret providers.
     pub sealed: Option<Arc<Sealed>>,
+    /// The journal's folder. By default `BOWLINE_STATE_DIR`, or else one under the root; a stack in memory has
+    /// a journal only if this is set.
+    pub state_dir: Option<PathBuf>,
+}
+
+impl OpenOptions {
+    /// The stack's folder as the user would name it, and its real path.
+    pub(super) fn find_root(&self, environment: &Environment) -> Result<(PathBuf, PathBuf), Diagnostic> {
+        let variables =
+            |name: &str| environment.text(name).filter(|_| !self.ignores_variables).map(str::to_owned);
+        let from_variable = || bowline_stack::variable(&variables, "ROOT").map(|root| root.value.into());
+        find_root(&self.config.clone().or_else(from_variable).unwrap_or_default())
+    }
 }
 
 pub struct Stack {
@@ -39,6 +55,7 @@ pub struct Stack {
     pub(super) command: Command,
     context: Arc<Context>,
     source_options: bowline_source::Options,
+    journal: Option<JournalOptions>,
 }
 
 impl Stack {
@@ -48,9 +65,13 @@ impl Stack {
         let is_ignored = |name: &str| options.ignores_variables && bowline_stack::is_variable(name);
         let variables = |name: &str| environment.text(name).filter(|_| !is_ignored(name)).map(str::to_owned);
         let limits = Limits::from_variables(variables)?;
-        let from_variable = || bowline_stack::variable(&variables, "ROOT").map(|root| root.value.into());
-        let (shown_root, root) =
-            find_root(&options.config.clone().or_else(from_variable).unwrap_or_default())?;
+        let (shown_root, root) = options.find_root(&environment)?;
+        let journal = (options.in_memory.is_none() || options.state_dir.is_some()).then(|| JournalOptions {
+            folder: options.state_dir_under(&root, &environment),
+            flags: sequel::stored_flags(&options.flags),
+            sealed_plan: options.sealed.as_ref().map(|sealed| sealed.hash()),
+            sequel: None,
+        });
         let request = Request {
             root: &root,
             shown_root: if options.in_memory.is_some() { in_memory::FOLDER.as_ref() } else { &shown_root },
@@ -91,7 +112,16 @@ impl Stack {
         let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
         context.library = Library::of(&files.plan);
         let context = Arc::new(context);
-        Ok(Self { files, snapshot, replay, options: options.clone(), command, context, source_options })
+        Ok(Self {
+            files,
+            snapshot,
+            replay,
+            options: options.clone(),
+            command,
+            context,
+            source_options,
+            journal,
+        })
     }
 
     /// The observer first hears the warnings about the stack's files.
@@ -153,8 +183,7 @@ impl Stack {
     }
 
     pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
-        refuse_unsupported(self.settings())?;
-        let options = self.bound(options)?;
+        let options = bowline_run::Options { journal: self.journal.clone(), ..self.bound(options)? };
         self.masked(Run::prepare(self.context.clone(), &self.files, self.command, access, options).await)
     }
 
@@ -203,23 +232,4 @@ impl Stack {
             warnings: mask(warnings),
         })
     }
-}
-
-/// A setting that asks for a safeguard which this version lacks must not pass as if it were in force.
-fn refuse_unsupported(settings: &Settings) -> Result<(), Diagnostic> {
-    let asked = |setting: &Given<bool>| {
-        (setting.value && !setting.origin.is_default()).then(|| setting.origin.clone())
-    };
-    let resume = &settings.resume;
-    let unsupported =
-        [(asked(&resume.allow_drift).or_else(|| asked(&resume.rerun_failed)), "resuming a run")];
-    let Some((origin, feature)) =
-        unsupported.into_iter().find_map(|(origin, feature)| Some((origin?, feature)))
-    else {
-        return Ok(());
-    };
-    let error =
-        Diagnostic::new(format!("{origin} is set, but this version of bowline does not support {feature}"))
-            .with_hint("remove the setting");
-    Err(origin.location().into_iter().fold(error, Diagnostic::with_location))
 }

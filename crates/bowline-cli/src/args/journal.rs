@@ -1,0 +1,148 @@
+//! Flags of the commands that read the journal, and of those that carry on a run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bowline::unstable::{Flags, duration};
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::stack::Switch;
+use super::{Format, LogLevel, RunArgs};
+
+#[derive(Args)]
+#[command(next_help_heading = "Resuming")]
+pub struct ResumeArgs {
+    /// Carry on the latest run, or the one of --run-id, and leave alone the nodes that succeeded in it
+    #[arg(long)]
+    pub resume: bool,
+    /// As --resume, but take in what has changed in the files: new nodes run, and so do changed ones
+    #[arg(long)]
+    pub replan: bool,
+    /// Resume even though the files have changed
+    #[arg(long, switch = ())]
+    pub allow_drift: Option<bool>,
+    /// Resume only the nodes that failed
+    #[arg(long, switch = ())]
+    pub rerun_failed: Option<bool>,
+}
+
+impl ResumeArgs {
+    pub fn add_to(&self, flags: Flags) -> Flags {
+        Flags { allow_drift: self.allow_drift, rerun_failed: self.rerun_failed, ..flags }
+    }
+
+    pub fn is_resuming(&self) -> bool {
+        self.resume || self.replan || self.rerun_failed == Some(true)
+    }
+}
+
+#[derive(Args)]
+#[command(mut_arg("resume", |arg| arg.hide(true)), mut_arg("rerun_failed", |arg| arg.hide(true)))]
+pub struct RerunArgs {
+    /// For a `delete`: do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// For an `apply`: let the run delete claims, CRDs, Namespaces and adopted objects
+    #[arg(long)]
+    pub allow_destroy: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct RunsArgs {
+    /// How many to list
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub limit: usize,
+    #[arg(short, long, value_enum)]
+    pub output: Option<Format>,
+    #[command(subcommand)]
+    pub command: Option<RunsCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum RunsCommand {
+    /// Remove old runs from the journal
+    Trim {
+        /// Keep this many of the latest
+        #[arg(long, value_name = "N", required_unless_present = "older_than")]
+        keep: Option<usize>,
+        /// Remove only runs that ended longer ago than this, such as 720h
+        #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+        older_than: Option<Duration>,
+    },
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// [default: the latest]
+    #[arg(long, value_name = "ID")]
+    pub run_id: Option<String>,
+    /// [default: table, or tty with --follow]
+    #[arg(long, short_alias = 'o', alias = "output", value_enum)]
+    pub format: Option<StatusFormat>,
+    /// How many of the latest events `raw` starts with
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub tail: usize,
+    /// Go on until the run ends
+    #[arg(short, long)]
+    pub follow: bool,
+    /// How much `tty` says
+    #[arg(long, value_enum, default_value = "info", value_name = "LEVEL")]
+    pub log_level: LogLevel,
+    /// On a terminal, show the latest objects under each running node
+    #[arg(long)]
+    pub console_details: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum StatusFormat {
+    /// A line for each node
+    Table,
+    /// The same, with each node's steps
+    Json,
+    /// The totals and then the events, as lines of JSON
+    Raw,
+    /// As the run itself showed it
+    Tty,
+}
+
+#[derive(Args)]
+pub struct AuditArgs {
+    /// [default: the latest]
+    #[arg(long, value_name = "ID")]
+    pub run_id: Option<String>,
+    /// `html` is one page that needs no other file
+    #[arg(short, long, value_enum)]
+    pub output: Option<AuditFormat>,
+    /// Check the digests, and exit with 1 if the record was altered [default: true]
+    #[arg(long, switch = ())]
+    pub verify: Option<bool>,
+    /// Include the plan and its input hashes, in JSON and HTML [default: true]
+    #[arg(long, switch = ())]
+    pub include_plan: Option<bool>,
+    /// Include events, in JSON and HTML [default: true]
+    #[arg(long, switch = ())]
+    pub include_events: Option<bool>,
+    /// How many events to include, from the first; -1 for all
+    #[arg(long, value_name = "N", default_value_t = 1000, allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
+    pub events: i64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum AuditFormat {
+    Table,
+    Json,
+    Html,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// [default: the latest]
+    #[arg(long, value_name = "ID")]
+    pub run_id: Option<String>,
+    /// [default: exports/ID.tgz, beside the journal]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}

@@ -1,0 +1,174 @@
+//! Carrying on an earlier run, and rolling one back.
+
+use std::fs;
+
+use crate::support::definitions::{resource, settings};
+use crate::support::documents::{CLAIM, SETTINGS};
+use crate::support::{Run, TestCluster, TestStack};
+
+/// Fails until the file `go` exists.
+const GATE: &str = "hooks: {preApply: [{type: script, script: {command: [test, -e, go]}}]}";
+/// Adds a line to the file `count`.
+const COUNTER: &str = "hooks: {preApply: [{type: script, script: {command: [sh, -c, 'echo >>count']}}]}";
+
+/// `db`, a release, is needed by `files`, manifests, which `shop`, a composition, needs. Each holds `value`.
+fn one_of_each(stack: &TestStack, value: &str, more: &[&str]) {
+    stack
+        .file("db.yaml", format!("value: {value}"))
+        .file("files.yaml", settings("files", &format!("value: {value}")));
+    let template = settings("shop", "value: '${schema.spec.value}'");
+    stack.definition("Shop", "spec: {value: string}", &[&resource("settings", &template)]);
+    let db = format!("name: db, chart: ./settings, values: [db.yaml], {COUNTER}");
+    let shop = format!("name: shop, definition: ./Shop.yaml, spec: {{value: {value}}}, needs: [files]");
+    stack.nodes(&[&[db.as_str(), "name: files, path: ./files.yaml, needs: [db]", &shop], more].concat());
+}
+
+fn values(stack: &TestStack) -> [String; 3] {
+    ["db", "files", "shop"]
+        .map(|name| stack.get("ConfigMap", name)["data"]["value"].as_str().unwrap().to_owned())
+}
+
+fn started(run: &Run) -> Vec<String> {
+    let name =
+        |event: &serde_json::Value| event["node"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
+    run.events_of("node-started").iter().map(name).collect()
+}
+
+#[test]
+fn a_resumed_run_leaves_what_succeeded_and_refuses_drift_by_name() {
+    let stack = TestStack::new("resume").with_workloads();
+    let api = format!("name: api, chart: ./settings, needs: [shop], {GATE}");
+    let more = [api.as_str(), "name: web, chart: ./settings, needs: [api]"];
+    one_of_each(&stack, "one", &more);
+    stack.run("apply --resume").fails_with(&["it has no run yet"]);
+    stack.run("apply --run-id first --concurrency 3").fails_with(&["api failed"]);
+    stack.run("delete --resume").fails_with(&["run first was of `apply`, so `delete` cannot resume it"]);
+    stack.run("apply --allow-drift").fails_with(&["--resume"]);
+
+    one_of_each(&stack, "two", &[more[0], "name: new, chart: ./settings"]);
+    stack.edit("settings/Chart.yaml", "1.0.0", "1.1.0").run("apply --resume").fails_with(&[
+        "the stack has changed since run first",
+        "db: chart changed from settings 1.0.0 to settings 1.1.0, values file 1 (db.yaml) changed",
+        "files: manifests (./files.yaml) changed",
+        "shop: `spec` changed",
+        "new was not in that run",
+        "web is no longer in the stack",
+    ]);
+
+    // The same files in another folder are no drift.
+    one_of_each(stack.edit("settings/Chart.yaml", "1.1.0", "1.0.0"), "one", &more);
+    stack.file("go", "").run("apply --resume --plan-only").succeeds();
+    fs::rename(stack.path(""), stack.path("").with_file_name("moved")).unwrap();
+    fs::create_dir(stack.path("")).unwrap();
+    let rerun = stack.run_json("rerun-failed --config ../moved").succeeds();
+    assert_eq!(rerun.outcomes(), "api installed 1");
+    assert_eq!(rerun.events_of("node-started")[0]["attempt"], 2);
+    assert_eq!(rerun.events_of("run-resumed")[0]["from"], "first");
+    assert_eq!(rerun.events_of("run-started")[0]["concurrency"], 3);
+    stack.applies(
+        "--resume --config ../moved",
+        "api already-done 1, db already-done 1, files already-done 1, shop already-done 1, web installed 1",
+    );
+    assert_eq!(stack.read("../moved/count"), "\n");
+    stack.run("rerun-failed --config ../moved").fails_with(&["has no failed node"]);
+}
+
+#[test]
+fn allowed_drift_keeps_every_success_and_a_replan_only_the_unchanged() {
+    let stack = TestStack::new("replan").with_workloads();
+    let api = format!("name: api, chart: ./settings, needs: [shop], {GATE}");
+    one_of_each(&stack, "one", &[&api]);
+    stack.run("apply").fails_with(&["api failed"]);
+
+    one_of_each(&stack, "one", &["name: api, chart: ./settings", "name: new, chart: ./settings"]);
+    stack.edit("files.yaml", "one", "two").applies(
+        "--resume --allow-drift",
+        "api installed 1, db already-done 1, files already-done 1, shop already-done 1",
+    );
+    stack.run("delete --release api").succeeds();
+    let resumed = stack.run_json("runs").json()[1]["runId"].clone();
+    stack.applies(
+        &format!("--replan --run-id {}", resumed.as_str().unwrap()),
+        "api installed 1, db already-done 1, files upgraded 2, new installed 1, shop already-done 1",
+    );
+}
+
+#[test]
+fn a_node_that_failed_only_its_verification_is_only_verified() {
+    let stack = TestStack::new("reverify").with_workloads();
+    let condition = "{group: apps, kind: Deployment, type: Blessed}";
+    let verify = format!("verify: {{enabled: true, timeout: 1s, requireConditions: [{condition}]}}");
+    stack.releases(&[&format!("name: db, chart: ./workload, {verify}, {COUNTER}")]);
+    for command in ["apply", "apply --resume"] {
+        stack.run(command).fails_with(&["Blessed"]);
+    }
+    assert_eq!((stack.read("count"), stack.revisions("db")), ("\n".to_owned(), "1 deployed".to_owned()));
+}
+
+#[test]
+fn a_resumed_delete_keeps_its_selection_and_still_asks() {
+    let stack = TestStack::new("resume-delete").with_workloads();
+    let gated = format!("name: db, chart: ./data, tags: [old], {}", GATE.replace("preApply", "preDelete"));
+    stack.chart("data", &[CLAIM]).releases(&[
+        &gated,
+        "name: api, chart: ./settings, tags: [old], needs: [db]",
+        "name: other, chart: ./settings",
+    ]);
+    stack.run("apply").succeeds();
+    stack.run("delete --tag old --yes --run-id gone").fails_with(&["db failed"]);
+    stack.file("go", "").run("rerun-failed").fails_with(&["needs confirmation"]);
+    assert_eq!(stack.run_json("delete --resume --yes").succeeds().outcomes(), "api already-done, db deleted");
+    assert!(stack.has("ConfigMap", "other"));
+    stack.run("rollback --run-id gone").fails_with(&["deleted nodes"]);
+}
+
+#[test]
+fn a_run_is_rolled_back_dependents_first_and_loses_no_data() {
+    let stack = TestStack::new("undo").with_workloads();
+    let same = "name: same, chart: ./settings";
+    one_of_each(&stack, "one", &[same]);
+    stack.run("apply").succeeds();
+    let broken = "name: broken, chart: ./workload, needs: [store], set: {fail: image-pull}, \
+                  apply: {atomic: false, failureGrace: 1s}";
+    stack.chart("data", &[CLAIM, SETTINGS]);
+    one_of_each(&stack, "two", &[same, "name: store, chart: ./data, needs: [shop]", broken]);
+    stack.run("apply --run-id bad").fails_with(&["broken failed"]);
+    stack
+        .edit("files.yaml", "two", "three")
+        .run("apply --run-id later --release files --allow-missing-deps")
+        .succeeds();
+
+    stack.run("rollback --run-id bad").fails_with(&["revision 3 is not the run's", "undo/files"]);
+    assert_eq!(values(&stack), ["two", "three", "two"]);
+    stack.run("rollback --run-id later").succeeds();
+    let run = stack.run_json("rollback --run-id bad").succeeds().prints("so as not to lose");
+    assert_eq!(
+        run.outcomes(),
+        "broken deleted, db rolled-back 3, files rolled-back 5, same unchanged 1, shop rolled-back 3, store deleted"
+    );
+    let order: Vec<String> = started(&run).into_iter().filter(|name| name != "same").collect();
+    assert_eq!(order, ["broken", "store", "shop", "files", "db"]);
+    assert_eq!(values(&stack), ["one"; 3]);
+    assert!(stack.has("PersistentVolumeClaim", "data") && !stack.has("ConfigMap", "settings"));
+
+    assert!(stack.run_json("rollback --run-id bad").succeeds().changes().is_empty());
+    stack.run("apply --run-id again --release store --allow-missing-deps").succeeds();
+    stack.run("rollback --run-id again --allow-destroy").succeeds();
+    assert!(!stack.has("PersistentVolumeClaim", "data"));
+}
+
+#[test]
+fn another_cluster_is_refused_for_resuming_and_for_rolling_back() {
+    let (stack, other) = (TestStack::new("elsewhere").with_workloads(), TestCluster::start());
+    stack.releases(&["name: db, chart: ./settings"]);
+    stack.applies(&format!("--run-id far -k {}", other.kubeconfig().display()), "db installed 1");
+    stack.applies("", "db installed 1");
+    for command in
+        ["apply --resume", "apply --replan --allow-drift", "rerun-failed", "rollback --allow-drift"]
+    {
+        stack
+            .run(&format!("{command} --run-id far"))
+            .fails_with(&["run far was made against another cluster"]);
+    }
+    assert_eq!(stack.revisions("db"), "1 deployed");
+}

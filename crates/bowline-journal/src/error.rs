@@ -1,0 +1,70 @@
+//! What can go wrong with the journal's file.
+
+use std::path::{Path, PathBuf};
+
+use bowline_core::{Diagnose, Diagnostic};
+use rusqlite::ErrorCode;
+
+use crate::store::FORMAT;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+    #[error("an entry is damaged: {0}")]
+    Entry(#[from] serde_json::Error),
+    #[error("a newer bowline wrote it: it has format {0}, and this version reads {FORMAT}")]
+    Newer(i64),
+    #[error("it already has a run `{0}`")]
+    TakenId(String),
+    #[error("it has no run `{0}`")]
+    UnknownRun(String),
+    #[error("it has no run yet")]
+    Empty,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Doing {
+    Read,
+    Write,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {} the journal {}", match doing { Doing::Read => "read", Doing::Write => "write" }, path.display())]
+struct JournalError {
+    doing: Doing,
+    path: PathBuf,
+    #[source]
+    fault: Fault,
+}
+
+impl Diagnose for JournalError {
+    fn hint(&self) -> Option<String> {
+        let is_damage = |error: &rusqlite::Error| {
+            matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        };
+        let hint = match (&self.fault, self.doing) {
+            (Fault::Newer(_), _) => "upgrade bowline",
+            (Fault::TakenId(_), _) => "choose another --run-id, or add --resume to carry that run on",
+            (Fault::UnknownRun(_), _) => "`bowline runs` lists the runs",
+            (Fault::Empty, _) => "a run is recorded in the checkout that made it, or under BOWLINE_STATE_DIR",
+            (Fault::Database(error), _) if is_damage(error) => {
+                "move the file away; it holds history, and nothing that an apply needs"
+            }
+            (_, Doing::Write) => {
+                "free some space, or set BOWLINE_STATE_DIR to a folder that can be written, and run again"
+            }
+            (_, Doing::Read) => return None,
+        };
+        Some(hint.to_owned())
+    }
+}
+
+impl Doing {
+    /// Does `work`, and says of any fault which journal it is about.
+    pub(crate) fn on<T>(self, path: &Path, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Diagnostic> {
+        work().map_err(|fault| JournalError { doing: self, path: path.to_owned(), fault }.into())
+    }
+}

@@ -1,0 +1,69 @@
+//! A run that has been read back.
+
+use bowline_core::event::{Event, EventKind, Phase};
+use bowline_core::{Diagnostic, NodeId};
+use jiff::Timestamp;
+
+use crate::{Integrity, NodeStatus, Progress, RecordedNode, RunRecord, Status, Summary};
+
+#[derive(Clone, Debug)]
+pub struct StoredRun {
+    pub record: RunRecord,
+    pub events: Vec<Event>,
+    pub summary: Summary,
+    pub integrity: Integrity,
+}
+
+/// A revision that a run set out to write. It may have been stopped before it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub revision: u64,
+    pub stamp: Timestamp,
+    /// The one that was deployed until then.
+    pub previous: Option<u64>,
+}
+
+impl StoredRun {
+    pub(crate) fn new(record: RunRecord, events: Vec<Event>, integrity: Integrity, is_alive: bool) -> Self {
+        let mut summary = Summary::new(&record);
+        events.iter().for_each(|event| summary.record(event));
+        if summary.entry.status == Status::Running && !is_alive {
+            summary.entry.status = Status::Abandoned;
+        }
+        Self { record, events, summary, integrity }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.record.run_id
+    }
+
+    pub fn verify(&self) -> Result<(), Diagnostic> {
+        self.integrity.fault().map_or(Ok(()), |fault| {
+            Err(Diagnostic::new(format!("the record of run {} has been altered", self.id()))
+                .with_cause(fault))
+        })
+    }
+
+    pub fn progress(&self, node: &RecordedNode) -> Progress {
+        let Some(now) = self.summary.nodes.get(&node.id).filter(|now| now.started_at.is_some()) else {
+            return node.earlier;
+        };
+        let has_failed = now.status != NodeStatus::Succeeded;
+        Progress {
+            attempts: now.attempt,
+            outcome: now.outcome,
+            has_failed,
+            is_applied: has_failed && now.last_attempt().any(|step| step.phase == Phase::Verify),
+        }
+    }
+
+    /// Oldest first.
+    pub fn revisions(&self) -> impl Iterator<Item = (&NodeId, Written)> {
+        self.events.iter().filter_map(|event| match &event.kind {
+            &EventKind::RevisionStarted { ref node, revision, stamp, previous } => {
+                Some((node, Written { revision, stamp, previous }))
+            }
+            _ => None,
+        })
+    }
+}

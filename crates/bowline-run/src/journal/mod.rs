@@ -1,0 +1,203 @@
+//! A run's dealings with the journal: what is recorded of it, and what it takes from an earlier run.
+
+mod effective;
+mod provenance;
+mod recorder;
+mod resume;
+mod undo;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bowline_core::event::{Command, Outcome};
+use bowline_core::{Diagnostic, Digest, NodeId};
+use bowline_journal::{ClusterIdentity, Progress, RecordedNode, RunRecord, StoredRun};
+use bowline_source::redact;
+use bowline_stack::{Node, Plan, Problems, Stack};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+pub use self::effective::effective_input;
+pub(crate) use self::provenance::{host, user};
+pub(crate) use self::recorder::Recorder;
+use crate::connect::Clusters;
+use crate::context::Context;
+use crate::faults::Faults;
+use crate::inventory::Tracked;
+use crate::release::Release;
+use crate::select::for_each;
+use crate::session::Session;
+
+#[derive(Clone, Debug)]
+pub struct JournalOptions {
+    pub folder: PathBuf,
+    /// Stored with the run, for one that resumes it.
+    pub flags: Map<String, Value>,
+    pub sealed_plan: Option<Digest>,
+    pub sequel: Option<Sequel>,
+}
+
+/// What a run has to do with an earlier one, which has been verified.
+#[derive(Clone, Debug)]
+pub enum Sequel {
+    /// With `replan`, the present files decide which nodes there are, and a change to one is work and not drift.
+    Resume { run: Arc<StoredRun>, replan: bool },
+    /// `undoings` are the rollbacks of it so far.
+    Undo { run: Arc<StoredRun>, undoings: Arc<[StoredRun]> },
+}
+
+impl Sequel {
+    pub fn run(&self) -> &StoredRun {
+        let (Self::Resume { run, .. } | Self::Undo { run, .. }) = self;
+        run
+    }
+}
+
+/// How an earlier run changes the work on one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Course {
+    /// Nothing is done, and this is reported.
+    Leave(Outcome),
+    /// It was applied, so the hooks that go before that have had their turn.
+    Verify,
+    Restore(u32),
+    Remove,
+}
+
+/// What a run will record, and what it has taken from an earlier one.
+pub(crate) struct Chronicle {
+    pub folder: PathBuf,
+    pub record: RunRecord,
+    pub courses: HashMap<NodeId, Course>,
+}
+
+impl Chronicle {
+    pub(crate) fn earlier_attempts(&self) -> HashMap<NodeId, u32> {
+        self.record.nodes.iter().map(|node| (node.id.clone(), node.earlier.attempts)).collect()
+    }
+}
+
+/// Draws up a [`Chronicle`]. It reads files and clusters, and writes nothing.
+pub(crate) struct Chronicler<'a> {
+    pub context: &'a Context,
+    pub clusters: &'a Clusters,
+    pub stack: &'a Stack,
+    pub command: Command,
+}
+
+impl Chronicler<'_> {
+    /// Takes out of `plan` the nodes that a resumed run does not schedule.
+    pub(crate) async fn draw_up(
+        &self,
+        run_id: &str,
+        options: &JournalOptions,
+        plan: &mut Plan,
+    ) -> Result<Chronicle, Problems> {
+        let info = self.stack.plan.stack();
+        let (clusters, nodes, provenance) = tokio::join!(
+            self.identities(plan),
+            self.nodes(plan),
+            provenance::gather(&info.root, &self.context.environment)
+        );
+        let mut record = RunRecord {
+            run_id: run_id.to_owned(),
+            created_at: Timestamp::now(),
+            command: self.command,
+            stack_name: info.name.clone(),
+            profile: info.profile.clone(),
+            resumes: None,
+            undoes: None,
+            sealed_plan: options.sealed_plan,
+            flags: options.flags.clone(),
+            clusters: clusters?,
+            input: effective::of_stack(info, self.command),
+            nodes: nodes?,
+            provenance,
+        };
+        options.sequel.iter().try_for_each(|sequel| refuse_other_clusters(&record, &sequel.run().record))?;
+        let courses = match &options.sequel {
+            None => HashMap::new(),
+            Some(Sequel::Resume { run, replan }) => self.resume(run, *replan, &mut record, plan).await?,
+            Some(Sequel::Undo { run, undoings }) => {
+                record.undoes = Some(run.id().to_owned());
+                self.undo(run, undoings, plan).await?
+            }
+        };
+        Ok(Chronicle { folder: options.folder.clone(), record, courses })
+    }
+
+    async fn nodes(&self, plan: &Plan) -> Result<Vec<RecordedNode>, Problems> {
+        let whole = &self.stack.plan;
+        let inputs = for_each(plan.nodes(), |node| {
+            // Selection and inference change a node's needs, and are no part of its input.
+            let declared = whole.position(&node.id).map_or(node, |position| &whole.nodes()[position]);
+            effective_input(self.context, &whole.stack().root, declared, self.command)
+        });
+        let (mut faults, mut nodes) = (Faults::default(), Vec::new());
+        for (node, input) in inputs.await {
+            nodes.extend(faults.keep(&node.id, input).map(|input| RecordedNode {
+                id: node.id.clone(),
+                kind: node.kind_name().to_owned(),
+                source: redact(node.source()),
+                needs: node.needs.iter().map(|need| need.id.clone()).collect(),
+                wave: node.effective_wave,
+                input_hash: input.hash(),
+                input,
+                earlier: Progress::default(),
+            }));
+        }
+        faults.check().map(|()| nodes)
+    }
+
+    async fn identities(&self, plan: &Plan) -> Result<BTreeMap<String, ClusterIdentity>, Diagnostic> {
+        let identify = async |node: &Node| {
+            let connection = self.clusters.of(node).await?;
+            let uid = match connection.cluster.uid().await {
+                Err(error) if error.is_forbidden() => None,
+                uid => uid?,
+            };
+            let identity = ClusterIdentity {
+                uid,
+                server: redact(&connection.cluster.client().server()),
+                sandbox: self.clusters.is_sandbox(),
+                kubeconfig: connection.target.kubeconfig.as_ref().map(|path| path.display().to_string()),
+                context: connection.target.context.clone(),
+            };
+            Ok::<_, Diagnostic>((node.cluster.name.clone(), identity))
+        };
+        let one_of_each: BTreeMap<_, _> =
+            plan.nodes().iter().map(|node| (&node.cluster.name, node)).collect();
+        let identities: Vec<_> = one_of_each.into_values().map(identify).collect();
+        Ok(try_join_all(identities).await?.into_iter().collect())
+    }
+
+    async fn session<'s>(&'s self, node: &'s Node) -> Result<Session<'s>, Diagnostic> {
+        Ok(Session::new(self.context, node, self.clusters.of(node).await?, node.apply.timeout))
+    }
+
+    /// The node's latest revision, if that one is deployed.
+    async fn current_revision(&self, node: &Node) -> Result<Option<u64>, Diagnostic> {
+        let session = self.session(node).await?;
+        let revision = if node.release().is_some() {
+            Release::new(&session).history(false).await?.current().map(|stored| stored.record.version)
+        } else {
+            Tracked::new(&session).inventory().await?.and_then(|inventory| Some(inventory.current()?.number))
+        };
+        Ok(revision.map(u64::from))
+    }
+}
+
+fn refuse_other_clusters(now: &RunRecord, earlier: &RunRecord) -> Result<(), Diagnostic> {
+    let pairs = now.clusters.iter().filter_map(|(name, now)| Some((name, now, earlier.clusters.get(name)?)));
+    let Some((name, now, then)) = pairs.into_iter().find(|(_, now, then)| !now.is_same_as(then)) else {
+        return Ok(());
+    };
+    Err(Diagnostic::new(format!("run {} was made against another cluster", earlier.run_id))
+        .with_note(format!("`{name}` was {then}"))
+        .with_note(format!("now it is {now}"))
+        .with_hint(
+            "check the kubeconfig, the context and --sandbox; a plain `bowline apply` needs no earlier run",
+        ))
+}

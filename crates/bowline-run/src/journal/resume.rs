@@ -1,0 +1,136 @@
+//! Carrying on an earlier run.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use bowline_core::event::{Command, Outcome};
+use bowline_core::{Diagnostic, NodeId};
+use bowline_journal::{Progress, RecordedNode, RunRecord, StoredRun};
+use bowline_stack::{Node, Plan, Problems};
+
+use super::{Chronicler, Course};
+use crate::faults::Faults;
+use crate::select::for_each;
+
+const MOST_CHANGES: usize = 30;
+
+impl Chronicler<'_> {
+    /// Narrows `plan` to what is scheduled, and fills in `record` how far each node has got.
+    pub(super) async fn resume(
+        &self,
+        earlier: &StoredRun,
+        replan: bool,
+        record: &mut RunRecord,
+        plan: &mut Plan,
+    ) -> Result<HashMap<NodeId, Course>, Problems> {
+        let settings = &self.stack.settings.resume;
+        let then: BTreeMap<_, _> = earlier.record.nodes.iter().map(|node| (&node.id, node)).collect();
+        if !replan {
+            self.judge_drift(earlier.id(), drift(record, &earlier.record), settings.allow_drift.value)?;
+            record.nodes.retain(|node| then.contains_key(&node.id));
+        }
+        record.resumes = Some(earlier.id().to_owned());
+        let mut changed = HashSet::new();
+        for node in &mut record.nodes {
+            let Some(&old) = then.get(&node.id) else { continue };
+            node.earlier = earlier.progress(old);
+            if node.input_hash == old.input_hash {
+                continue;
+            }
+            node.earlier.is_applied = false;
+            if replan {
+                changed.insert(node.id.clone());
+            } else if node.earlier.outcome.is_some() {
+                // It is left as it is, so its record goes on saying what it was applied from.
+                (node.input, node.input_hash) = (old.input.clone(), old.input_hash);
+            }
+        }
+        let done = record.nodes.iter().filter(|node| !changed.contains(&node.id));
+        let mut done: HashMap<NodeId, Outcome> =
+            done.filter_map(|node| Some((node.id.clone(), node.earlier.outcome?))).collect();
+        if self.command == Command::Apply && !settings.rerun_failed.value {
+            self.drop_overtaken(&mut done, plan).await?;
+        }
+        for node in &mut record.nodes {
+            node.earlier.outcome = done.get(&node.id).copied();
+        }
+
+        let is_scheduled = |node: &&RecordedNode| node.earlier.has_failed || !settings.rerun_failed.value;
+        let scheduled: Vec<&RecordedNode> = record.nodes.iter().filter(is_scheduled).collect();
+        if scheduled.is_empty() {
+            let lack =
+                if settings.rerun_failed.value { "failed node" } else { "node that is still selected" };
+            return Err(Diagnostic::new(format!("run {} has no {lack}", earlier.id()))
+                .with_hint(format!("`bowline {} --resume --replan` does all that is left", self.command))
+                .into());
+        }
+        *plan = plan.only(scheduled.iter().map(|node| &node.id))?;
+        Ok(scheduled.iter().filter_map(|node| Some((node.id.clone(), course(node.earlier)?))).collect())
+    }
+
+    fn judge_drift(
+        &self,
+        run_id: &str,
+        mut changes: Vec<String>,
+        is_allowed: bool,
+    ) -> Result<(), Diagnostic> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if changes.len() > MOST_CHANGES {
+            let more = changes.split_off(MOST_CHANGES).len();
+            changes.push(format!("and {more} more"));
+        }
+        let drift = Diagnostic::new(format!("the stack has changed since run {run_id}"));
+        let drift = changes.into_iter().fold(drift, Diagnostic::with_note);
+        if !is_allowed {
+            return Err(drift.with_hint(
+                "pass --replan to take in every change, or --allow-drift to leave the nodes that succeeded as they are",
+            ));
+        }
+        self.context
+            .events
+            .warn(None, drift.with_hint("nodes that succeeded, and new ones, are left as they are"));
+        Ok(())
+    }
+
+    /// A success counts only while its revision is the deployed one, and the outputs that it read still stand.
+    async fn drop_overtaken(&self, done: &mut HashMap<NodeId, Outcome>, plan: &Plan) -> Result<(), Problems> {
+        let mut faults = Faults::default();
+        let nodes: Vec<&Node> = plan.nodes().iter().filter(|node| done.contains_key(&node.id)).collect();
+        for (node, current) in for_each(nodes, |node| self.current_revision(node)).await {
+            if faults.keep(&node.id, current).flatten() != done.get(&node.id).and_then(|done| done.revision())
+            {
+                done.remove(&node.id);
+            }
+        }
+        for node in plan.dag().order().iter().map(|&position| &plan.nodes()[position]) {
+            let mut producers = node.references.iter().map(|reference| &reference.producer);
+            if producers.any(|id| plan.position(id).is_some() && !done.contains_key(id)) {
+                done.remove(&node.id);
+            }
+        }
+        faults.check()
+    }
+}
+
+fn course(progress: Progress) -> Option<Course> {
+    match progress.outcome {
+        Some(outcome) => Some(Course::Leave(Outcome::AlreadyDone { revision: outcome.revision() })),
+        None => progress.is_applied.then_some(Course::Verify),
+    }
+}
+
+/// A line for each node that differs.
+fn drift(now: &RunRecord, then: &RunRecord) -> Vec<String> {
+    let mut old: BTreeMap<_, _> = then.nodes.iter().map(|node| (&node.id, node)).collect();
+    let mut changes = now.input.changes_since(&then.input);
+    for RecordedNode { id, input, .. } in &now.nodes {
+        match old.remove(id).map(|old| input.changes_since(&old.input)) {
+            None => changes.push(format!("{id} was not in that run")),
+            Some(parts) if parts.is_empty() => {}
+            Some(parts) => changes.push(format!("{id}: {}", parts.join(", "))),
+        }
+    }
+    changes.extend(old.keys().map(|id| format!("{id} is no longer in the stack, or not selected")));
+    changes
+}

@@ -1,0 +1,165 @@
+//! Rolling back a whole run: what it takes for each node, by the run's record and the node's history.
+
+use std::collections::HashMap;
+
+use bowline_core::event::{Outcome, Phase};
+use bowline_core::{Diagnostic, NodeId};
+use bowline_journal::{StoredRun, Written};
+use bowline_stack::{Node, Plan, Problems};
+
+use super::{Chronicler, Course};
+use crate::faults::Faults;
+use crate::history::{Revision, revisions};
+use crate::select::for_each;
+
+impl Chronicler<'_> {
+    /// Every node is judged before any is touched.
+    pub(super) async fn undo(
+        &self,
+        run: &StoredRun,
+        undoings: &[StoredRun],
+        plan: &Plan,
+    ) -> Result<HashMap<NodeId, Course>, Problems> {
+        let mut written: HashMap<&NodeId, Vec<Written>> = HashMap::new();
+        for (node, revision) in [run].into_iter().chain(undoings).flat_map(StoredRun::revisions) {
+            written.entry(node).or_default().push(revision);
+        }
+        let mut faults = Faults::default();
+        for (id, node) in &run.summary.nodes {
+            if written.contains_key(id) && plan.position(id).is_none() {
+                let error = Diagnostic::new("the run changed a node that is no longer in the stack's files");
+                faults.add(id, error.with_hint("roll back from the commit that the run was made from"));
+            } else if !written.contains_key(id)
+                && node.steps.iter().any(|step| step.phase == Phase::Uninstall)
+            {
+                let warning =
+                    Diagnostic::new("the run deleted this node with its revisions, so it is not restored");
+                self.context.events.warn(Some(id), warning.with_hint("apply it from the files that had it"));
+            }
+        }
+        let course = async |node: &Node| {
+            let Some(written) = written.get(&node.id) else {
+                return self.current_revision(node).await.map(leave);
+            };
+            let history = revisions(&self.session(node).await?).await?;
+            Trail { history: &history, written }.course(self.stack.settings.resume.allow_drift.value)
+        };
+        let courses = for_each(plan.nodes(), course).await.into_iter();
+        let courses =
+            courses.filter_map(|(node, course)| Some((node.id.clone(), faults.keep(&node.id, course)?)));
+        let courses = courses.collect();
+        faults.check().map(|()| courses)
+    }
+}
+
+fn leave(revision: Option<u64>) -> Course {
+    Course::Leave(revision.map_or(Outcome::Absent, |revision| Outcome::Unchanged { revision }))
+}
+
+/// One node's revisions in the cluster, and those that the run and its rollbacks set out to write. Oldest first.
+struct Trail<'a> {
+    history: &'a [Revision],
+    written: &'a [Written],
+}
+
+impl Trail<'_> {
+    fn course(&self, allow_drift: bool) -> Result<Course, Diagnostic> {
+        let before = self.written.first().and_then(|first| first.previous);
+        let Some(latest) = self.history.last() else {
+            return match before {
+                Some(_) if !allow_drift => Err(Diagnostic::new("it has been deleted since the run")
+                    .with_hint("pass --allow-drift to roll back the rest")),
+                _ => Ok(leave(None)),
+            };
+        };
+        let number = u64::from(latest.revision);
+        let is_back =
+            latest.status == "deployed" && before.is_some_and(|before| self.are_alike(number, before));
+        if is_back || self.written.iter().all(|written| written.revision > number && before <= Some(number)) {
+            return Ok(leave(Some(number)));
+        }
+        let is_own = |written: &Written| {
+            self.find(written.revision).is_some_and(|found| found.updated == Some(written.stamp))
+                && self.are_alike(number, written.revision)
+        };
+        if !allow_drift && !self.written.iter().any(is_own) {
+            return Err(Diagnostic::new(format!(
+                "it has changed since the run: revision {number} is not the run's"
+            ))
+            .with_hint("roll back the later run first, or pass --allow-drift to undo that change too"));
+        }
+        let Some(before) = before else { return Ok(Course::Remove) };
+        self.find(before).map(|found| Course::Restore(found.revision)).ok_or_else(|| {
+            Diagnostic::new(format!("revision {before}, which the run replaced, is no longer in its history"))
+                .with_hint(
+                    "apply the earlier files instead; `apply.historyMax` sets how many revisions are kept",
+                )
+        })
+    }
+
+    fn find(&self, number: u64) -> Option<&Revision> {
+        self.history.iter().find(|revision| u64::from(revision.revision) == number)
+    }
+
+    /// Whether both are copies of one revision.
+    fn are_alike(&self, one: u64, other: u64) -> bool {
+        let copied = |&number: &u64| {
+            let source = self.find(number)?.description.strip_prefix("Rollback to ")?.parse().ok();
+            source.filter(|&source| source < number)
+        };
+        let original = |number| std::iter::successors(Some(number), copied).last();
+        original(one) == original(other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    /// Each revision is its status, with `<N` for a rollback to N and `!` if someone else wrote it.
+    fn course(history: &[&str], revision: u64, previous: Option<u64>) -> Result<Course, String> {
+        let listed = |(revision, text): (u32, &&str)| {
+            let (status, source) = text.trim_end_matches('!').split_once('<').unwrap_or((text, ""));
+            Revision {
+                revision,
+                updated: (!text.ends_with('!')).then_some(Timestamp::UNIX_EPOCH),
+                status: status.trim_end_matches('!').to_owned(),
+                description: format!("Rollback to {source}"),
+                ..Revision::default()
+            }
+        };
+        let history: Vec<Revision> = (1..).zip(history).map(listed).collect();
+        let written = [Written { revision, stamp: Timestamp::UNIX_EPOCH, previous }];
+        Trail { history: &history, written: &written }.course(false).map_err(|error| error.message.clone())
+    }
+
+    #[test]
+    fn what_the_run_wrote_is_taken_back_in_whatever_state_it_is() {
+        for status in ["deployed", "failed", "pending-upgrade"] {
+            assert_eq!(course(&["superseded", status], 2, Some(1)), Ok(Course::Restore(1)));
+            assert_eq!(course(&[status], 1, None), Ok(Course::Remove));
+        }
+        let after_a_later_run_was_undone = ["superseded", "superseded", "superseded!", "deployed<2!"];
+        assert_eq!(course(&after_a_later_run_was_undone, 2, Some(1)), Ok(Course::Restore(1)));
+    }
+
+    #[test]
+    fn what_was_never_written_or_is_back_already_is_left() {
+        assert_eq!(course(&["deployed"], 2, Some(1)), Ok(leave(Some(1))));
+        assert_eq!(course(&["superseded", "failed", "deployed<1"], 2, Some(1)), Ok(leave(Some(3))));
+        assert_eq!(course(&[], 1, None), Ok(leave(None)));
+    }
+
+    #[test]
+    fn the_work_of_others_is_refused_even_under_the_same_number() {
+        assert!(
+            course(&["superseded", "superseded", "deployed!"], 2, Some(1))
+                .unwrap_err()
+                .contains("revision 3")
+        );
+        assert!(course(&["deployed!"], 1, None).unwrap_err().contains("changed since"));
+        assert!(course(&[], 2, Some(1)).unwrap_err().contains("deleted since"));
+    }
+}

@@ -1,0 +1,27 @@
+//! Where the runs of a stack are recorded.
+
+use std::path::{Path, PathBuf};
+
+use bowline_core::Diagnostic;
+use bowline_journal::{DEFAULT_FOLDER, Journal};
+use bowline_source::Environment;
+
+use super::OpenOptions;
+
+impl OpenOptions {
+    /// The stack's journal. Reading it needs neither a cluster nor valid stack files.
+    pub fn journal(&self) -> Result<Journal, Diagnostic> {
+        Journal::open(&self.find_state_dir()?)
+    }
+
+    /// The folder of the journal, and of what bowline writes beside it. It may not exist yet.
+    pub fn find_state_dir(&self) -> Result<PathBuf, Diagnostic> {
+        let environment = Environment::from_process();
+        Ok(self.state_dir_under(&self.find_root(&environment)?.1, &environment))
+    }
+
+    pub(super) fn state_dir_under(&self, root: &Path, environment: &Environment) -> PathBuf {
+        let moved = || environment.text("BOWLINE_STATE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        self.state_dir.clone().or_else(moved).unwrap_or_else(|| root.join(DEFAULT_FOLDER))
+    }
+}
