@@ -1,12 +1,13 @@
 //! One connected cluster: its client, what it serves, and the watches that all nodes share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
 use serde_json::Value;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::client::Client;
@@ -35,8 +36,12 @@ pub enum Reach {
 pub struct Cluster {
     client: Client,
     shared: Arc<Shared>,
-    expected: Arc<[Resource]>,
+    /// `None` unless the handle is for looking ahead.
+    expected: Option<Arc<[Resource]>>,
 }
+
+/// Those in a collection when a forecast first asked. `None` if it cannot be listed.
+type Names = Arc<OnceCell<Option<HashSet<String>>>>;
 
 struct Shared {
     /// Watches outlive the node that started them, so they use no node's handle.
@@ -45,6 +50,7 @@ struct Shared {
     discovery: Discovery,
     reach: Reach,
     views: Mutex<HashMap<Collection, View>>,
+    names: Mutex<HashMap<Collection, Names>>,
 }
 
 impl Cluster {
@@ -58,8 +64,15 @@ impl Cluster {
             answer => answer?,
         };
         let discovery = Discovery::new(&client).await?;
-        let shared = Shared { client: client.clone(), version, discovery, reach, views: Mutex::default() };
-        Ok(Self { client, shared: Arc::new(shared), expected: Arc::default() })
+        let shared = Shared {
+            client: client.clone(),
+            version,
+            discovery,
+            reach,
+            views: Mutex::default(),
+            names: Mutex::default(),
+        };
+        Ok(Self { client, shared: Arc::new(shared), expected: None })
     }
 
     pub fn client(&self) -> &Client {
@@ -75,12 +88,12 @@ impl Cluster {
     pub fn expecting(&self, kinds: &[Resource]) -> Self {
         let catalog = self.catalog();
         let unserved = kinds.iter().filter(|kind| catalog.find(&kind.api_version, &kind.kind).is_none());
-        Self { expected: unserved.cloned().collect(), ..self.clone() }
+        Self { expected: Some(unserved.cloned().collect()), ..self.clone() }
     }
 
     /// The kinds that are not served yet, and that this handle counts on.
     pub fn expected(&self) -> &[Resource] {
-        &self.expected
+        self.expected.as_deref().unwrap_or_default()
     }
 
     pub fn version(&self) -> &ServerVersion {
@@ -124,7 +137,21 @@ impl Cluster {
         {
             return Ok(Some(Live::listed(resource, &snapshot).state));
         }
+        if self.expected.is_some() && namespace.is_some() && self.was_absent(resource, object).await {
+            return Ok(None);
+        }
         self.client.get(resource, namespace, &object.name).await
+    }
+
+    /// One list serves all the new objects of a kind in a namespace. Only a look ahead can do with so old an answer.
+    async fn was_absent(&self, resource: &Resource, object: &ObjectRef) -> bool {
+        let collection = Collection::new(resource, object.namespace.as_deref());
+        let once = locked(&self.shared.names).entry(collection.clone()).or_default().clone();
+        let list = || async {
+            let listing = self.client.list_metadata(&collection).await.ok()?;
+            Some(listing.items.iter().map(|item| item.name().to_owned()).collect())
+        };
+        once.get_or_init(list).await.as_ref().is_some_and(|names| !names.contains(&object.name))
     }
 
     /// The run's watch that covers a namespace, or `None` if the server allows none.

@@ -13,6 +13,7 @@ use super::words;
 use crate::output::printable;
 
 const CONTEXT_LINES: usize = 3;
+const CONTEXT_CHARACTERS: usize = 60;
 /// Two values that are longer than this together go on lines of their own.
 const SHORT_VALUES: usize = 100;
 
@@ -131,7 +132,8 @@ impl Page {
                 }
                 _ => {
                     self.push(Mark::Change, 2, &line(""));
-                    self.patch(&spelt_out(before), &spelt_out(after));
+                    let [old, new] = around_the_change([before, after].map(spelt_out));
+                    self.patch(&old, &new);
                 }
             },
             (before, after) => {
@@ -214,4 +216,30 @@ fn inline(value: &Value) -> Option<String> {
 
 fn spelt_out(value: &Value) -> String {
     value.as_str().map_or_else(|| yaml_text(value), str::to_owned)
+}
+
+/// Of two texts that are one long line each, such as JSON, only the part in which they differ.
+fn around_the_change(texts: [String; 2]) -> [String; 2] {
+    if texts.iter().any(|text| text.trim_end().contains('\n')) {
+        return texts;
+    }
+    let [old, new] = texts.map(|text| text.chars().collect::<Vec<_>>());
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let [start, end] = [start, end].map(|shared| shared.saturating_sub(CONTEXT_CHARACTERS));
+    let [before, after] = [start, end].map(|left_out| if left_out > 0 { "…" } else { "" });
+    [old, new].map(|text| format!("{before}{}{after}", String::from_iter(&text[start..text.len() - end])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_in_the_middle_of_a_long_line_is_shown_with_its_surroundings() {
+        let line = |middle, reach| format!("{}{middle}{}", "é".repeat(reach), "z".repeat(reach));
+        let cut = |middle| format!("…{}…", line(middle, CONTEXT_CHARACTERS));
+        assert_eq!(around_the_change([line("old", 900), line("", 900)]), [cut("old"), cut("")]);
+        assert_eq!(around_the_change(["aa", "aaa"].map(str::to_owned)), ["aa", "aaa"]);
+    }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::definitions::{crd, deployment, namespace, resource, settings};
 use crate::support::documents::{PASSWORD, SETTINGS, job};
-use crate::support::{Helm, Proxy, TestStack, Verdict, at_rest, checkout};
+use crate::support::{Helm, Proxy, TestStack, Verdict, at_rest, checkout, eventually};
 
 /// Written as charts are: with values that the server drops, defaults or spells another way.
 const API: &str = r#"
@@ -395,6 +395,39 @@ fn an_autoscaler_anywhere_keeps_the_live_replica_count() {
     stack.differs_by("", &[]);
     stack.app("set: {tag: 2}").applies("", "app upgraded 4");
     assert_eq!(replicas(), 3);
+}
+
+#[test]
+fn a_blank_that_a_controller_has_filled_is_no_drift_and_survives_an_upgrade() {
+    let stack = TestStack::new("diff-blanks");
+    let labels = "labels: {round: '{{ .Values.round }}'}";
+    let role = format!(
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: diff-blanks, {labels}}}, rules: [], \
+        aggregationRule: {{clusterRoleSelectors: [matchLabels: {{rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}}}}"
+    );
+    let webhook = format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: diff-blanks, {labels}}}, \
+        webhooks: [{{name: a.b.test, sideEffects: None, admissionReviewVersions: [v1], \
+        clientConfig: {{caBundle: '', service: {{namespace: diff-blanks, name: none}}}}}}]}}"
+    );
+    stack.chart("app", &[&role, &webhook]).app("set: {round: a}").applies("", "app installed 1");
+    let mut webhooks = stack.get("ValidatingWebhookConfiguration", "diff-blanks")["webhooks"].clone();
+    webhooks[0]["clientConfig"]["caBundle"] = "Y2E=".into();
+    stack.patch("ValidatingWebhookConfiguration", "diff-blanks", json!({"webhooks": webhooks}));
+    eventually("the role is aggregated", || stack.get("ClusterRole", "diff-blanks")["rules"][0].is_object());
+    stack.differs_by("", &[]);
+    stack.app("set: {round: b}").applies("", "app upgraded 2");
+    assert_eq!(stack.get("ValidatingWebhookConfiguration", "diff-blanks")["webhooks"], webhooks);
+}
+
+#[test]
+fn a_key_added_to_a_selector_is_drift() {
+    let stack = TestStack::new("diff-selector");
+    stack.chart("app", &[SERVICE]).app("").applies("", "app installed 1");
+    stack.patch("Service", "api", json!({"spec": {"selector": {"track": "blue"}}}));
+    stack.differs_by("", &["app repair", "!change Service api", r#"!spec.selector.track "blue" null"#]);
+    stack.applies("--force-conflicts", "app repaired 1");
+    assert_eq!(stack.get("Service", "api")["spec"]["selector"], json!({"app": "api"}));
 }
 
 #[test]

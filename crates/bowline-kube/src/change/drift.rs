@@ -3,6 +3,8 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::fields::is_selector;
+use super::forecast::impatient;
 use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -15,6 +17,7 @@ impl ChangeSet {
     /// Only the server knows how it defaults and normalises, so it is asked, in a dry run, about each object
     /// that does not plainly match.
     pub async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
+        let cluster = &if policy.is_forecast { impatient(cluster) } else { cluster.clone() };
         let unsettled = self.steps.iter_mut().filter(|step| !step.is_settled);
         try_join_all(unsettled.map(|step| step.settle(cluster, policy)).collect::<Vec<_>>()).await.map(drop)
     }
@@ -34,8 +37,9 @@ impl Step {
             Some(live) => match self.rehearse_forced(cluster, live, policy).await {
                 Ok(outcome) => content(&outcome) == content(live),
                 // The server would refuse the write, so it would change something; the real one says what.
-                Err(error) if matches!(error.code(), Some(400 | 404 | 409 | 422)) => false,
-                Err(error) if error.is_forbidden() => {
+                Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => false,
+                // Not every user may ask for a dry run, and not every webhook takes one.
+                Err(error) if matches!(error.code(), Some(400 | 403)) || policy.is_forecast => {
                     self.was_merged_locally = error.is_denied();
                     self.local_changes(live, policy).is_empty()
                 }
@@ -71,9 +75,10 @@ fn holds(live: &Value, wanted: &Value) -> bool {
     match (wanted, live) {
         (Value::Null, _) => true,
         // An empty bundle is a place for a controller to fill.
-        (Value::Object(fields), _) => fields.iter().all(|(name, wanted)| {
-            (name == "caBundle" && wanted == "")
-                || (holds(&live[name], wanted) && !has_grown(name, &live[name], wanted))
+        (Value::Object(fields), _) => fields.iter().all(|(name, wanted)| match name.as_str() {
+            "caBundle" if wanted == "" => true,
+            _ if is_selector(name, wanted) => live[name] == *wanted,
+            _ => holds(&live[name], wanted),
         }),
         (Value::Array(wanted), Value::Array(live)) => {
             wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| holds(live, wanted))
@@ -83,14 +88,6 @@ fn holds(live: &Value, wanted: &Value) -> bool {
         (Value::Number(wanted), Value::String(live)) => wanted.to_string() == *live,
         _ => wanted == live,
     }
-}
-
-/// A selector is one value, so a key that someone adds to it is no field of theirs but a change to ours.
-fn has_grown(name: &str, live: &Value, wanted: &Value) -> bool {
-    let size = |selector: &Value| selector.as_object().map_or(0, |keys| keys.len());
-    matches!(name, "selector" | "nodeSelector" | "matchLabels")
-        && size(wanted) > 0
-        && size(live) > size(wanted)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use bowline_core::field::FieldPath;
 use serde_json::Value;
 
-use super::fields::{Difference, compare, is_empty, owners};
+use super::fields::{Difference, SELECTORS, compare, is_empty, owners};
 use super::{Policy, Step, three_way};
 use crate::json::{items, text};
 
@@ -53,7 +53,10 @@ impl Step {
     fn would_last(&self, change: &FieldChange, live: &Value, policy: Policy<'_>) -> bool {
         let Difference { path, before, after, is_order } = &change.difference;
         // What was never sent, and is lost with an atomic list, is a default.
-        let Some(after) = after else { return self.sent_before(path).is_some() };
+        let Some(after) = after else {
+            let is_in_selector = matches!(path.keys()[..], [.., map, _] if SELECTORS.contains(&map));
+            return self.sent_before(path).is_some() || (is_in_selector && !change.managers.is_empty());
+        };
         if *is_order {
             // The merge puts the items of others last, and the server leaves them where they are.
             let wanted = path.find(&self.desired.body).map_or(0, |list| items(list).len());
@@ -71,8 +74,7 @@ impl Step {
         let mut ours = items(&live["metadata"]["managedFields"]).iter().filter(is_ours);
         let was_applied = ours.any(|entry| entry["operation"] == "Apply");
         let is_unrecorded = is_empty(after) || (is_zero && !was_applied);
-        let awaits_bundle = *after == "" && path.keys().last() == Some(&"caBundle");
-        !(is_held || awaits_bundle || (is_unrecorded && change.managers.is_empty()))
+        !(is_held || (is_unrecorded && change.managers.is_empty()))
     }
 
     fn sent_before(&self, path: &FieldPath) -> Option<&Value> {

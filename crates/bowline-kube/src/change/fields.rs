@@ -11,6 +11,7 @@ use crate::json::items;
 
 /// The parts of `metadata` that an author sets.
 const AUTHORED: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
+pub(super) const SELECTORS: [&str; 3] = ["selector", "nodeSelector", "matchLabels"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
@@ -162,6 +163,14 @@ pub(super) fn owners<'v>(live: &'v Value, path: &FieldPath) -> Vec<&'v Value> {
         holders = holders.into_iter().filter_map(|(entry, set)| Some((entry, inner(set)?))).collect();
     }
     holders.into_iter().map(|(entry, _)| entry).collect()
+}
+
+/// A selector is one value, so a key that someone adds to it is no field of theirs but a change to ours.
+pub(super) fn is_selector(key: &str, wanted: &Value) -> bool {
+    SELECTORS.contains(&key)
+        && wanted
+            .as_object()
+            .is_some_and(|labels| !labels.is_empty() && labels.values().all(Value::is_string))
 }
 
 /// Null, or a map or list with nothing but such values in it.

@@ -122,7 +122,7 @@ impl ChangeSet {
     }
 }
 
-fn impatient(cluster: &Cluster) -> Cluster {
+pub(super) fn impatient(cluster: &Cluster) -> Cluster {
     cluster.through(cluster.client().with_patience(PATIENCE))
 }
 

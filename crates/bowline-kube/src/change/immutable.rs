@@ -116,7 +116,8 @@ impl Step {
             let message = format!("{object} cannot be replaced, since the server refuses the new one");
             return obstacle(Diagnostic::from(error).context(message).with_hint("correct the object"));
         }
-        let loss = loss_on_deletion(object, live).filter(|loss| !(keeps_pods && *loss == Loss::Volume))?;
+        let loss = loss_on_deletion(object, live).filter(|loss| !(keeps_pods && *loss == Loss::Volume));
+        let loss = loss.or(self.is_adoption.then_some(Loss::Adopted))?;
         let error = PlanError::Loses { verb: "replacing", object: object.clone().into(), loss };
         Some(match policy.on_loss {
             OnLoss::Destroy => Danger::allowed(error),

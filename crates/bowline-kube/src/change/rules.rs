@@ -1,4 +1,5 @@
-//! Fields that are left to others: those that the stack ignores, and replica counts under an autoscaler.
+//! Fields that are left to others: those that the stack ignores, replica counts under an autoscaler, and blanks
+//! for a controller to fill.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,7 +7,7 @@ use bowline_core::ObjectRef;
 use bowline_core::field::{FieldPath, Step as PathStep};
 use serde_json::Value;
 
-use super::fields::{Difference, owners};
+use super::fields::{Difference, compare, is_empty, owners};
 use super::{ChangeSet, Policy, Replacement, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -40,6 +41,7 @@ impl ChangeSet {
             if scaled.contains(&step.desired.reference) {
                 step.keep_live_replicas();
             }
+            step.leave_blanks();
             step.keep_ignored_fields(policy);
             step.is_settled = step.plainly_holds(policy);
         }
@@ -93,6 +95,26 @@ impl Step {
 
     fn live_replicas(&self) -> Option<&Value> {
         replicas_path().find(self.live.as_ref()?)
+    }
+
+    /// Sent again, a blank would conflict with what a controller has filled in, or wipe it out.
+    fn leave_blanks(&mut self) {
+        let (object, body) = (&self.desired.reference, &self.desired.body);
+        let Some(live) = self.live.as_ref().filter(|_| object.group.ends_with(".k8s.io")) else { return };
+        let is_filled_blank = |Difference { path, before, after, .. }: &Difference| {
+            let awaits_controller = match path.keys()[..] {
+                ["rules"] => body["aggregationRule"].is_object(),
+                [.., "caBundle"] => true,
+                _ => false,
+            };
+            awaits_controller
+                && before.is_some()
+                && after.as_ref().is_some_and(|blank| blank == "" || is_empty(blank))
+        };
+        let blanks: Vec<Difference> = compare(live, body).into_iter().filter(is_filled_blank).collect();
+        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
+            blanks.iter().for_each(|blank| blank.path.put(body, None));
+        }
     }
 
     /// What someone else has made of an ignored field is sent back as it is, so that it neither changes nor conflicts.

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::fields::{below, keyed_items};
+use super::fields::{below, is_selector, keyed_items};
 use crate::json::items;
 
 /// `live` with what `desired` sets, and without what only `previous` set.
@@ -76,6 +76,10 @@ fn merge_map(
                 "clusterIP" | "volumeName" | "caBundle" | "nodePort" | "creationTimestamp"
             )
         {
+            continue;
+        }
+        if is_selector(name, wanted) {
+            merged.insert(name.clone(), wanted.clone());
             continue;
         }
         let inner = below(field_sets, name);

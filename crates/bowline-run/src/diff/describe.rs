@@ -3,17 +3,21 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
-use bowline_core::ObjectRef;
 use bowline_core::event::Command;
 use bowline_core::field::{FieldPath, Step};
-use bowline_kube::change::{Difference, FieldChange, Prospect, Replacement, compare};
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{Danger, DangerKind, Difference, FieldChange, Prospect, Replacement, compare};
 use bowline_kube::json::is_terminating;
+use bowline_kube::object::is_crd;
 use bowline_stack::{Hooks, Node, When};
 use serde_json::Value;
 
 use super::Foresight;
 use super::model::{FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals};
-use super::redact::{decoded, keys_only, map_text, without_earlier_secrets, without_generated};
+use super::redact::{
+    decoded, is_sealed, is_secret, keys_only, map_text, without_earlier_secrets, without_generated,
+    without_secrets,
+};
 use crate::events::Events;
 use crate::feed::strings_in;
 use crate::hooks;
@@ -31,8 +35,6 @@ const RISKY_KINDS: [&str; 9] = [
     "NetworkPolicy",
 ];
 const VERSION_LABELS: [&str; 3] = ["helm.sh/chart", "app.kubernetes.io/version", "chart"];
-/// `kubectl apply` keeps a copy of the whole object in it.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A Secret also holds plain words and whole files. Masking those in other objects would garble the diff.
 const SHORTEST_PASSWORD: usize = 11;
 
@@ -74,8 +76,8 @@ pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: For
     let own_hooks = seen.hooks.iter().map(|hook| HookRun { name: teller.mask(&hook.name), ..hook.clone() });
     let mut dangers = forecast.dangers.clone();
     for danger in &mut dangers {
+        danger.problem = teller.problem(danger);
         danger.object = danger.object.as_ref().map(|object| teller.named(object));
-        danger.problem = danger.problem.clone().map_text(|text| teller.mask(text));
     }
     let mut notes: Vec<String> = seen.notes.iter().map(|note| teller.mask(note)).collect();
     if objects.is_empty()
@@ -128,7 +130,20 @@ impl<'a> Teller<'a> {
     }
 
     fn masked(&self, value: &Value) -> Value {
-        map_text(value, &|text| self.mask(text))
+        map_text(&without_secrets(value), &|text| self.mask(text))
+    }
+
+    /// The server may quote any value of a Secret that it refuses, however short or malformed.
+    fn problem(&self, danger: &Danger) -> Diagnostic {
+        let contents = RefCell::new(Masker::default());
+        let desired = self.seen.forecast.prospects.iter().map(|prospect| &prospect.desired);
+        let refused = desired.filter(|_| danger.kind == DangerKind::Refusal);
+        for object in refused
+            .filter(|object| is_secret(&object.body) && danger.object.as_ref() == Some(&object.reference))
+        {
+            contents.borrow_mut().add_contents(&object.body);
+        }
+        danger.problem.clone().map_text(|text| self.mask(&contents.borrow_mut().mask(text)))
     }
 
     /// A Secret often holds the name of an object, so only what came from a provider is masked here.
@@ -149,7 +164,10 @@ impl<'a> Teller<'a> {
         let mut diff = ObjectDiff::new(self.named(&desired.reference), ObjectAction::Add);
         if is_new {
             let expires = !desired.body["spec"]["ttlSecondsAfterFinished"].is_null();
-            diff.drift = prospect.is_known && !expires && self.seen.action != NodeAction::Install;
+            // The files of `crds/` are in no revision.
+            let was_there =
+                prospect.is_known || (is_crd(&desired.body) && self.seen.action == NodeAction::Repair);
+            diff.drift = was_there && !expires && self.seen.action != NodeAction::Install;
             (diff.fields, diff.body) = (self.flagged_fields(prospect), Some(self.body(prospect)));
             return Some(diff);
         }
@@ -165,11 +183,7 @@ impl<'a> Teller<'a> {
                 ..self.field(prospect, difference)
             };
             diff.drift |= is_drift;
-            let is_churn = matches!(difference.path.keys()[..], [.., "labels", label] if VERSION_LABELS.contains(&label))
-                && !is_drift
-                && difference.before.is_some()
-                && difference.after.is_some()
-                && diff.action == ObjectAction::Change;
+            let is_churn = is_new_version(difference) && !is_drift && diff.action == ObjectAction::Change;
             if is_churn { &mut diff.version_labels } else { &mut diff.fields }.push(field);
         }
         Some(diff)
@@ -183,9 +197,8 @@ impl<'a> Teller<'a> {
             Some(without_generated(wanted, path.find(twin).unwrap_or(&Value::Null)))
                 .filter(|fixed| fixed != wanted)
         });
-        let keys = path.keys();
-        let is_sealed = keys.last() == Some(&LAST_APPLIED)
-            || (is_secret(&prospect.desired.body) && matches!(keys[..], ["data" | "stringData", ..]));
+        let is_sealed =
+            prospect.live.iter().chain([&prospect.desired.body]).any(|root| leads_into_secret(path, root));
         let shown = |value: &Value| if is_sealed { keys_only(value) } else { self.masked(value) };
         let shown_after = fixed.as_ref().or(after.as_ref()).map(shown);
         let flag = if *is_order {
@@ -230,18 +243,7 @@ impl<'a> Teller<'a> {
     fn body(&self, prospect: &Prospect) -> Value {
         let body = &prospect.desired.body;
         let twin = self.seen.twins.get(&prospect.desired.reference).unwrap_or(body);
-        let mut shown = self.masked(&without_generated(body, twin));
-        let sealed = [
-            "/data",
-            "/stringData",
-            "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
-        ];
-        for pointer in sealed.into_iter().filter(|_| is_secret(body)) {
-            if let Some(value) = shown.pointer_mut(pointer) {
-                *value = keys_only(value);
-            }
-        }
-        shown
+        self.masked(&without_generated(body, twin))
     }
 
     fn is_stand_in(&self, text: &str) -> bool {
@@ -251,8 +253,18 @@ impl<'a> Teller<'a> {
     }
 }
 
-fn is_secret(object: &Value) -> bool {
-    object["apiVersion"] == "v1" && object["kind"] == "Secret"
+fn is_new_version(Difference { path, before, after, .. }: &Difference) -> bool {
+    let [.., "labels", label] = path.keys()[..] else { return false };
+    VERSION_LABELS.contains(&label) && before.is_some() && after.is_some()
+}
+
+fn leads_into_secret(path: &FieldPath, root: &Value) -> bool {
+    let mut parent = root;
+    path.steps().iter().any(|step| {
+        let enters = matches!(step, Step::Key(key) if is_sealed(parent, key));
+        parent = step.find(parent).unwrap_or(&Value::Null);
+        enters
+    })
 }
 
 /// The last step of the path or, for the `value` of a list's item, that item.

@@ -83,8 +83,16 @@ impl<'a> Lookout<'a> {
         changes.forecast(cluster, policy, self.depth).await
     }
 
-    pub(crate) fn add(&self, more: Forecast) {
+    pub(crate) fn add(&self, mut more: Forecast) {
         let mut seen = self.seen();
+        if matches!(seen.action, NodeAction::Unchanged | NodeAction::Repair) {
+            // A repair leaves out what is only spelt another way, and so does not conflict over it.
+            let differing = more.prospects.iter().filter(|prospect| !prospect.outlook.changes.is_empty());
+            let differing: Vec<_> = differing.map(|prospect| Some(&prospect.desired.reference)).collect();
+            more.dangers.retain(|danger| {
+                danger.kind != DangerKind::Conflict || differing.contains(&danger.object.as_ref())
+            });
+        }
         let writes = !more.removals.is_empty() || more.prospects.iter().any(|prospect| prospect.is_written);
         if writes && seen.action == NodeAction::Unchanged {
             seen.action = NodeAction::Repair;

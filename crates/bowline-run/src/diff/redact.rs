@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use crate::feed::strings_in;
 
-pub(super) const GENERATED: &str = "(generated)";
+const GENERATED: &str = "(generated)";
+/// `kubectl apply` keeps a copy of the whole object in it.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A value that the files no longer have has lost its origin, so only its name can tell that it was a secret.
 const TELLING_WORDS: [&str; 6] = ["passw", "secret", "token", "credential", "apikey", "privatekey"];
 
@@ -34,6 +36,27 @@ pub(super) fn keys_only(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields.keys().map(|key| (key.clone(), Value::from(MASK))).collect(),
         _ => MASK.into(),
+    }
+}
+
+pub(super) fn is_secret(object: &Value) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+/// Whether the values under that key of `parent` are never shown.
+pub(super) fn is_sealed(parent: &Value, key: &str) -> bool {
+    key == LAST_APPLIED || (is_secret(parent) && matches!(key, "data" | "stringData"))
+}
+
+/// Masks the contents of every Secret in the value, such as the templates in a definition.
+pub(super) fn without_secrets(value: &Value) -> Value {
+    let field = |(key, field): (&String, &Value)| {
+        (key.clone(), if is_sealed(value, key) { keys_only(field) } else { without_secrets(field) })
+    };
+    match value {
+        Value::Object(fields) => fields.iter().map(field).collect(),
+        Value::Array(items) => items.iter().map(without_secrets).collect(),
+        _ => value.clone(),
     }
 }
 
@@ -136,6 +159,12 @@ mod tests {
         let [own, twin] =
             ["a", "b"].map(|password| json!({"file": format!("host: db\npassword: {password}\n")}));
         assert_eq!(without_generated(&own, &twin), json!({"file": "host: db\n(generated)\n"}));
+    }
+
+    #[test]
+    fn a_secret_inside_another_object_shows_its_keys_only() {
+        let inside = |value| json!({"list": [{"apiVersion": "v1", "kind": "Secret", "stringData": {"a": value}}], "data": "x"});
+        assert_eq!(without_secrets(&inside("literal")), inside(MASK));
     }
 
     #[test]

@@ -102,9 +102,8 @@ impl<'a> Walk<'a> {
         let look = async |orders: Orders| {
             let mut session = Session::new(self.context, node, connection.clone(), node.apply.timeout);
             session.orders = Orders { foresight: Some(depth), ..orders };
-            if let Some(brought) = wake.clusters.get(node.id.cluster()) {
-                session.cluster = session.cluster.expecting(&brought.kinds);
-            }
+            let brought = wake.clusters.get(node.id.cluster());
+            session.cluster = session.cluster.expecting(brought.map_or(&[], |brought| &brought.kinds));
             let lookout = Lookout::new(&session, depth, is_untried);
             let result = self.foresee(&lookout, feed.as_ref()).await;
             (lookout.finish(), result)

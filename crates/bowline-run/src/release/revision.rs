@@ -185,6 +185,7 @@ impl Release<'_> {
         let [before, after] = operation.hook_events();
         if self.run_hooks(stored, before).await? {
             changes.refresh(&session.cluster, Some(&self.owner)).await?;
+            session.follow_rules(&mut changes, policy).await?;
         }
         session.report_spared(&changes);
         let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
