@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use crate::change::Transfers;
 use crate::client::Client;
 use crate::discovery::{Catalog, Discovery, served_by};
 use crate::error::ApiError;
@@ -51,6 +52,7 @@ struct Shared {
     reach: Reach,
     views: Mutex<HashMap<Collection, View>>,
     names: Mutex<HashMap<Collection, Names>>,
+    transfers: Transfers,
 }
 
 impl Cluster {
@@ -71,6 +73,7 @@ impl Cluster {
             reach,
             views: Mutex::default(),
             names: Mutex::default(),
+            transfers: Transfers::default(),
         };
         Ok(Self { client, shared: Arc::new(shared), expected: None })
     }
@@ -102,6 +105,10 @@ impl Cluster {
 
     pub fn reach(&self) -> Reach {
         self.shared.reach
+    }
+
+    pub fn transfers(&self) -> &Transfers {
+        &self.shared.transfers
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {

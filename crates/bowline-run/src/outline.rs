@@ -29,6 +29,8 @@ pub(crate) struct Outline {
     pub warnings: Vec<Diagnostic>,
     /// The objects that it would own. Empty offline.
     pub claims: Vec<ObjectRef>,
+    /// Whether it is sure to want no other object.
+    pub claims_are_all: bool,
     /// Those that other nodes may have too, provided that they agree on the content.
     pub shared: Vec<(ObjectRef, Digest)>,
     /// Whether it may render differently once the nodes before it have run.
@@ -93,6 +95,7 @@ impl Outliner<'_> {
                         catalog.as_deref(),
                         certain.map(|planned| &planned.rendered.object),
                     ),
+                    claims_are_all: sketch.objects.iter().all(|planned| planned.is_certain),
                     is_tentative: false,
                     doubt: sketch.doubt.clone().or(unserved(
                         catalog.as_deref(),
@@ -132,6 +135,7 @@ impl Outliner<'_> {
         Ok(Outline {
             footprint: draft.footprint(),
             claims: claims_of(node, catalog.as_deref(), manifest),
+            claims_are_all: draft.desired.is_ok(),
             shared: Vec::new(),
             is_tentative: is_deferred || draft.answers.may_improve(),
             doubt,
@@ -156,6 +160,7 @@ impl Outliner<'_> {
                 catalog.as_deref().filter(|_| manifests.strategy != Strategy::SkipIfExists),
                 items::bodies(&objects),
             ),
+            claims_are_all: manifests.strategy != Strategy::SkipIfExists,
             shared: Vec::new(),
             is_tentative: false,
             doubt: unserved(catalog.as_deref(), &objects, &[])?,
@@ -171,13 +176,11 @@ impl Outliner<'_> {
     }
 }
 
-/// A node that may take others' objects is expected to share some with their present owner.
 fn claims_of<'v>(
     node: &Node,
     catalog: Option<&Catalog>,
     objects: impl Iterator<Item = &'v Value> + Clone,
 ) -> Vec<ObjectRef> {
-    let catalog = catalog.filter(|_| !node.apply.take_ownership);
     catalog.map(|catalog| claimed(catalog, objects, &node.namespace)).unwrap_or_default()
 }
 

@@ -12,9 +12,10 @@ use crate::inventory::Tracked;
 use crate::outline::{Outline, Outliner};
 use crate::outputs::Wiring;
 use crate::release::Release;
-use crate::run::Loss;
+use crate::removed::Removed;
+use crate::run::{Loss, Options};
 use crate::select::{Selection, for_each};
-use crate::session::Session;
+use crate::session::{Session, owner_of};
 
 /// What the checks found out about one node.
 pub(crate) struct Finding {
@@ -29,11 +30,23 @@ pub(crate) struct Checks<'a> {
     pub outliner: Outliner<'a>,
     pub wiring: Wiring<'a>,
     pub command: Command,
+    pub options: &'a Options,
+}
+
+pub(crate) struct Checked {
+    /// The selected nodes.
+    pub plan: Plan,
+    /// One for each of them.
+    pub findings: HashMap<NodeId, Finding>,
+    /// Looked for only where they would be pruned or shown.
+    pub removed: Option<Removed>,
 }
 
 impl Checks<'_> {
-    /// Gives the plan of the selected nodes, and a finding for each.
-    pub(crate) async fn run(&self, stack: &Stack) -> Result<(Plan, HashMap<NodeId, Finding>), Problems> {
+    pub(crate) async fn run(&self, stack: &Stack) -> Result<Checked, Problems> {
+        if self.options.prune {
+            Removed::require_prunable(&stack.plan)?;
+        }
         let selection = Selection::begin(self.outliner.context, stack).await?;
         let mut findings = HashMap::new();
         self.wiring.clusters.aim_at(&selection.first);
@@ -43,10 +56,38 @@ impl Checks<'_> {
         let plan = selection.finish(footprints, self.command).await?;
         self.wiring.clusters.aim_at(&plan);
         self.examine(&plan, &mut findings).await?;
-        if self.command == Command::Apply {
-            self.judge(&plan, &findings).await?;
+        if self.command != Command::Apply {
+            return Ok(Checked { plan, findings, removed: None });
         }
-        Ok((plan, findings))
+        self.announce(&plan, &findings).await?;
+        let mut removed = None;
+        if self.options.prune || self.options.lists_removed {
+            removed = Removed::find(self.outliner.context, self.wiring.clusters, stack, &plan).await?;
+        }
+        self.judge(&plan, &findings).await?;
+        if let Some(removed) = &mut removed {
+            let outline = |node: &NodeId| findings.get(node)?.outline.as_ref();
+            removed.note_users(&stack.plan, |node| outline(node).map_or(&[], |outline| &outline.claims));
+            if self.options.prune && !self.options.lists_dangers {
+                removed.check(self.options.allow_destroy)?;
+            }
+        }
+        Ok(Checked { plan, findings, removed })
+    }
+
+    /// Tells each cluster who will want which objects, so that they can move between nodes.
+    async fn announce(&self, plan: &Plan, findings: &HashMap<NodeId, Finding>) -> Result<(), Diagnostic> {
+        for node in plan.nodes() {
+            if let Some(outline) = findings.get(&node.id).and_then(|finding| finding.outline.as_ref()) {
+                let connection = self.wiring.clusters.of(node).await?;
+                connection.cluster.transfers().announce(
+                    &owner_of(node),
+                    &outline.claims,
+                    outline.claims_are_all,
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Adds a finding for each node that has none.
@@ -106,7 +147,8 @@ impl Checks<'_> {
                 faults.add(&node.id, doubt);
             }
             faults.keep(&node.id, claims.share(node, &outline.shared));
-            if !(may_wait && outline.is_tentative) {
+            // A node that may take others' objects is expected to share some with their present owner.
+            if !(node.apply.take_ownership || (may_wait && outline.is_tentative)) {
                 faults.keep(&node.id, claims.add(node, &outline.claims));
             }
             for reference in

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::event::{Command, EventKind, Outcome, PlannedNode, RunStatus};
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, ErrorClass, Hasher, NodeId, ObjectRef};
+use bowline_core::{Diagnostic, ErrorClass, NodeId, ObjectRef};
 use bowline_kube::Target;
+use bowline_kube::change::OnLoss;
 use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
 use jiff::Timestamp;
 
@@ -22,17 +23,23 @@ use crate::hooks::{self, Mode, Setting};
 use crate::inventory::{Realised, Tracked};
 use crate::journal::{Chronicle, Chronicler, Course, JournalOptions, Recorder};
 use crate::lock::Lock;
+use crate::marks::Marks;
 use crate::outline::Outliner;
 use crate::outputs::{Known, Wiring};
-use crate::prepare::{Checks, Finding};
+use crate::prepare::{Checked, Checks, Finding};
 use crate::release::Release;
 use crate::release::draft::Draft;
+use crate::removed::{self, Removed};
 use crate::session::{Orders, Session};
 use crate::verify::verify;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub allow_destroy: bool,
+    /// After an `apply`, delete the nodes that have left the files.
+    pub prune: bool,
+    /// Look for those nodes all the same, so that a diff shows them.
+    pub lists_removed: bool,
     /// Write a new revision even where nothing has changed.
     pub reapply: bool,
     /// Run the stack's hooks in a sandbox too.
@@ -76,6 +83,7 @@ pub struct Run {
     settings: Settings,
     clusters: Clusters,
     findings: Mutex<HashMap<NodeId, Finding>>,
+    removed: Option<Removed>,
     /// The nodes that others need, whether or not those others are selected.
     needed: HashSet<NodeId>,
     /// The nodes that the checks before the run have found free of dangers.
@@ -108,27 +116,28 @@ impl Run {
             outliner: Outliner { context: &context, clusters: Some(&clusters), reapply: options.reapply },
             wiring: Wiring { context: &context, clusters: &clusters, whole: &stack.plan, known: &known },
             command,
+            options: &options,
         };
         let all_checks = async {
             if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.seen.as_ref()) {
                 clusters.aim_at(plan);
                 binding::check(&context, &clusters, &stack.plan, seen).await?;
             }
-            let (mut plan, findings) = checks.run(stack).await?;
+            let mut checked = checks.run(stack).await?;
             let chronicler = Chronicler { context: &context, clusters: &clusters, stack, command };
             let chronicle =
                 match options.journal.as_ref().filter(|it| it.sequel.is_some() || !options.preview) {
-                    Some(journal) => Some(chronicler.draw_up(&id, journal, &mut plan).await?),
+                    Some(journal) => Some(chronicler.draw_up(&id, journal, &mut checked.plan).await?),
                     None => None,
                 };
-            Ok::<_, Problems>((plan, findings, chronicle))
+            Ok::<_, Problems>((checked, chronicle))
         };
         let interrupted = || Err(context.abort_reason().unwrap_or_else(interruption).into());
         let checked = context.interrupt.run_until_cancelled(all_checks).await.unwrap_or_else(interrupted);
         if checked.is_err() {
             context.release_locks().await;
         }
-        let (plan, findings, chronicle) = checked?;
+        let (Checked { plan, findings, removed }, chronicle) = checked?;
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
         let run = Self {
             id,
@@ -139,6 +148,7 @@ impl Run {
             whole: stack.plan.clone(),
             chronicle,
             known,
+            removed,
             context,
             command,
             options,
@@ -155,7 +165,7 @@ impl Run {
     /// For `delete`: what the user has to agree to before [`Run::execute`].
     pub fn losses(&self) -> Vec<Loss> {
         let findings = locked(&self.findings);
-        let of_nodes = self.due().filter_map(|node| findings.get(&node.id));
+        let of_nodes = self.due(&self.plan).filter_map(|node| findings.get(&node.id));
         of_nodes
             .filter(|_| self.command == Command::Delete)
             .flat_map(|finding| finding.losses.clone())
@@ -195,7 +205,8 @@ impl Run {
     async fn carry_out(self: Arc<Self>) -> (RunStatus, Option<Diagnostic>) {
         let (run, context, plan) = (&self, &self.context, &self.plan);
         if let Some(lock) = &run.clusters.lock {
-            lock.avoid(&run.losses()).await;
+            let pruned = run.to_prune().into_iter().flat_map(Removed::losses);
+            lock.avoid(&run.losses().into_iter().chain(pruned).collect::<Vec<_>>()).await;
         }
 
         let namespace = plan.nodes().first().map(|node| node.namespace.as_str());
@@ -213,9 +224,22 @@ impl Run {
                 };
                 let earlier_attempts =
                     run.chronicle.as_ref().map(Chronicle::earlier_attempts).unwrap_or_default();
-                drive(context, plan, run.scheduler(), &earlier_attempts, start).await
+                drive(context, plan, run.scheduler(plan, run.command), &earlier_attempts, start).await
             }
         };
+        if let Some(Removed { plan, .. }) = run.to_prune().filter(|_| status == RunStatus::Succeeded) {
+            let start = |node: usize| {
+                let node = &plan.nodes()[node];
+                run.options.executor.start(&node.id, Command::Delete, run.clone().prune(node.clone()))
+            };
+            status = match context.interrupt.is_cancelled() {
+                true => RunStatus::Interrupted,
+                false => {
+                    drive(context, plan, run.scheduler(plan, Command::Delete), &Default::default(), start)
+                        .await
+                }
+            };
+        }
         if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
             if status == RunStatus::Succeeded {
                 status = status_after(&failure);
@@ -225,41 +249,47 @@ impl Run {
         (status, error)
     }
 
+    fn to_prune(&self) -> Option<&Removed> {
+        self.removed.as_ref().filter(|_| self.options.prune)
+    }
+
     fn opening(&self) -> EventKind {
-        let (stack, nodes, dag) = (self.plan.stack(), self.plan.nodes(), self.plan.dag());
-        let planned = |node: usize| {
-            let before = if self.command == Command::Apply { dag.needs(node) } else { dag.dependents(node) };
-            PlannedNode::new(
-                nodes[node].id.clone(),
-                before.iter().map(|&other| nodes[other].id.clone()).collect(),
-            )
-        };
+        let stack = self.plan.stack();
+        let pruned = self.to_prune().map(|removed| planned(&removed.plan, Command::Delete));
         EventKind::RunStarted {
             run_id: self.id.clone(),
             command: self.command,
             stack: stack.name.clone(),
             profile: stack.profile.clone(),
             concurrency: stack.runner.concurrency,
-            nodes: (0..nodes.len()).map(planned).collect(),
+            nodes: [planned(&self.plan, self.command), pruned.unwrap_or_default()].concat(),
         }
     }
 
-    fn scheduler(&self) -> Scheduler {
+    fn scheduler(&self, plan: &Plan, command: Command) -> Scheduler {
         let seed = random_bytes().map_or(0, u64::from_le_bytes);
         Scheduler::new(
-            &self.plan,
-            self.command,
+            plan,
+            command,
             Policy { fail_fast: self.settings.fail_fast, attempts: self.settings.attempts, seed },
         )
     }
 
     /// The nodes that an earlier run has left anything to do for.
-    fn due(&self) -> impl Iterator<Item = &Node> {
-        self.plan.nodes().iter().filter(|node| !matches!(self.course(node), Some(Course::Leave(_))))
+    fn due<'p>(&self, plan: &'p Plan) -> impl Iterator<Item = &'p Node> {
+        plan.nodes().iter().filter(|node| !matches!(self.course(node), Some(Course::Leave(_))))
     }
 
     fn course(&self, node: &Node) -> Option<Course> {
         self.chronicle.as_ref()?.courses.get(&node.id).copied()
+    }
+
+    async fn prune(self: Arc<Self>, node: Node) -> Result<Outcome, Diagnostic> {
+        let mut session =
+            Session::new(&self.context, &node, self.clusters.of(&node).await?, node.delete.timeout);
+        let marks = self.removed.as_ref().map(|removed| removed.marks_of(&node)).unwrap_or_default();
+        session.orders = Orders { marks, ..self.orders(&node) };
+        removed::prune(&session).await
     }
 
     async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
@@ -299,8 +329,10 @@ impl Run {
             _ => (self.command, self.options.revision),
         };
         match (command, node.release().is_some()) {
-            (Command::Delete, true) => release.delete(finding.is_none() || follows_hooks).await,
-            (Command::Delete, false) => tracked.delete().await,
+            (Command::Delete, true) => {
+                release.delete(finding.is_none() || follows_hooks, OnLoss::Destroy).await
+            }
+            (Command::Delete, false) => tracked.delete(OnLoss::Destroy).await,
             (Command::Rollback, true) => release.rollback(revision).await,
             (Command::Rollback, false) => tracked.rollback(revision).await,
             _ => self.apply(session, finding.and_then(|finding| finding.outline?.draft)).await,
@@ -324,15 +356,7 @@ impl Run {
     }
 
     fn orders(&self, node: &Node) -> Orders {
-        let stack = self.plan.stack();
-        let mark = || {
-            let mut hasher = Hasher::default();
-            hasher
-                .field(&stack.name)
-                .field(stack.profile.as_deref().unwrap_or_default())
-                .field(&node.cluster.name);
-            hasher.finish().hex()[..40].to_owned()
-        };
+        let declared = self.whole.position(&node.id).map_or(node, |at| &self.whole.nodes()[at]);
         Orders {
             allow_destroy: self.options.allow_destroy,
             force_conflicts: self.options.force_conflicts,
@@ -342,7 +366,7 @@ impl Run {
             reapply: self.options.reapply,
             takeover: self.settings.lock.takeover.value,
             has_dependents: self.needed.contains(&node.id),
-            stack_mark: stack.name_is_explicit.then(mark),
+            marks: Marks::of(self.whole.stack(), declared),
         }
     }
 
@@ -368,6 +392,18 @@ impl Run {
             mode,
         }
     }
+}
+
+fn planned(plan: &Plan, command: Command) -> Vec<PlannedNode> {
+    let (nodes, dag) = (plan.nodes(), plan.dag());
+    let planned = |node: usize| {
+        let before = if command == Command::Apply { dag.needs(node) } else { dag.dependents(node) };
+        PlannedNode::new(
+            nodes[node].id.clone(),
+            before.iter().map(|&other| nodes[other].id.clone()).collect(),
+        )
+    };
+    (0..nodes.len()).map(planned).collect()
 }
 
 fn status_after(error: &Diagnostic) -> RunStatus {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use bowline_core::event::{EventKind, ObjectChange, Phase};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{Applied, ChangeSet, Depth, OnLoss, Policy};
+use bowline_kube::change::{Applied, ChangeSet, Depth, OnLoss, Owner, Policy};
+use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
-use bowline_kube::wait::{Holdup, Wait, until_gone};
+use bowline_kube::wait::{Holdup, Wait, holding_back, until_gone};
 use bowline_kube::{ApiError, Cluster, Goal, Grace, Notice, Readiness, kinds};
 use bowline_stack::{Node, Verdict};
 use jiff::Timestamp;
@@ -18,12 +19,10 @@ use crate::connect::Connection;
 use crate::context::Context;
 use crate::items::{self, Item};
 use crate::lock::Address;
+use crate::marks::Marks;
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(20);
-
-/// The stack, profile and cluster that a record belongs to. A label, so that it outlives a `helm upgrade`.
-pub(crate) const STACK_LABEL: &str = "bowline.dev/stack";
 
 /// What the command allows, and what the node's place in the stack asks.
 #[derive(Clone, Debug, Default)]
@@ -39,8 +38,8 @@ pub(crate) struct Orders {
     pub reapply: bool,
     pub takeover: bool,
     pub has_dependents: bool,
-    /// Names the stack, profile and cluster on each record, if the stack has a name.
-    pub stack_mark: Option<String>,
+    /// For each record that is written.
+    pub marks: Marks,
 }
 
 /// What deleting a node would come to.
@@ -284,6 +283,34 @@ impl<'a> Session<'a> {
         until_gone(&self.cluster, lingering, self.timeout, &*self.on_holdup).await
     }
 
+    /// For objects whose deletion is not waited for. Most finalizers let go at once, so it looks again first.
+    pub(crate) async fn report_lingering(&self, lingering: Vec<Live>) {
+        for object in lingering {
+            let Live { resource, reference, state } = &object;
+            let now =
+                self.cluster.client().get(resource, reference.namespace.as_deref(), &reference.name).await;
+            if let Ok(Some(now)) = now
+                && uid(&now) == uid(state)
+            {
+                self.warn(
+                    Diagnostic::new(format!("{reference} is not gone yet")).with_cause(holding_back(&now)),
+                );
+            }
+        }
+    }
+
+    /// Warns if the record that the node is about to relabel was another stack's.
+    pub(crate) fn report_former_stack(&self, former: &Marks) {
+        if former.stack().is_some_and(|former| Some(former) != self.orders.marks.stack()) {
+            self.warn(
+                Diagnostic::new(
+                    "it was last applied by another stack, or under another profile or cluster name",
+                )
+                .with_note("from now on only this one would prune it"),
+            );
+        }
+    }
+
     /// Tells the user of each object that was left alone to protect its data.
     pub(crate) fn report_spared(&self, changes: &ChangeSet) {
         for spared in changes.spared() {
@@ -294,6 +321,13 @@ impl<'a> Session<'a> {
                 None => Diagnostic::new(format!("{} was kept, as its resource policy asks", spared.object)),
             });
         }
+    }
+}
+
+pub(crate) fn owner_of(node: &Node) -> Owner {
+    match node.release() {
+        Some(_) => Owner::release(&node.namespace, &node.name),
+        None => Owner::inventory(&node.namespace, &node.name),
     }
 }
 

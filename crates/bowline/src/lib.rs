@@ -10,6 +10,8 @@
 //! | `k8s-earliest`, `k8s-latest` | A choice of k8s-openapi's Kubernetes release, which a program has to make once | |
 
 mod composition;
+#[cfg(feature = "engine")]
+pub mod diff;
 mod error;
 #[cfg(feature = "engine")]
 pub mod stack;

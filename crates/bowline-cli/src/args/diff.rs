@@ -24,6 +24,9 @@ pub struct DiffArgs {
     /// As for `apply`
     #[arg(long)]
     pub force_conflicts: bool,
+    /// As for `apply`. Removed nodes are listed without it too
+    #[arg(long)]
+    pub prune: bool,
     /// As for `apply`
     #[arg(long)]
     pub reapply: bool,

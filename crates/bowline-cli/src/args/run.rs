@@ -14,6 +14,9 @@ pub struct ApplyArgs {
     /// Let the run delete claims, CRDs, Namespaces and adopted objects, and drop a CRD's versions and fields
     #[arg(long)]
     pub allow_destroy: bool,
+    /// Afterwards, uninstall the nodes that the stack once had and its files no longer do
+    #[arg(long)]
+    pub prune: bool,
     /// Write a new revision even where nothing has changed
     #[arg(long)]
     pub reapply: bool,

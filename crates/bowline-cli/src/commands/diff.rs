@@ -20,6 +20,8 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> 
         allow_destroy: args.allow_destroy,
         force_conflicts: args.force_conflicts,
         reapply: args.reapply,
+        prune: args.prune,
+        lists_removed: true,
         ..RunOptions::default()
     };
     let screen = Screen::open();

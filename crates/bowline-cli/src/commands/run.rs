@@ -140,6 +140,7 @@ pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure
     let mut job = Job::new(global, Command::Apply, args.run);
     (job.options.allow_destroy, job.options.reapply) = (args.allow_destroy, args.reapply);
     job.options.force_conflicts = args.force_conflicts;
+    job.options.prune = args.prune;
     job.run().await
 }
 

@@ -71,7 +71,7 @@ impl Step {
         if let Some(live) = self.live.take_if(|_| !immutable.is_empty()) {
             self.make_way(cluster, &live, &immutable, policy, wait).await?;
             observer(&self.desired.reference, ObjectChange::Deleted);
-            self.is_adoption = false;
+            (self.is_adoption, self.is_move) = (false, false);
             result = self.write(cluster, policy).await;
         }
         let written = self.desired.live(result?);

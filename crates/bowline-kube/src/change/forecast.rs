@@ -197,7 +197,7 @@ impl Step {
     fn likely_conflicts(&self, changes: &[FieldChange], policy: Policy<'_>) -> Vec<(String, String)> {
         let taken = changes.iter().filter(|FieldChange { difference, managers, .. }| {
             policy.server_side
-                && !self.is_adoption
+                && !self.changes_hands()
                 && !managers.is_empty()
                 && !difference.is_order
                 && difference.after.is_some()

@@ -40,6 +40,22 @@ pub(super) fn annotators<'v>(live: &'v Value, annotations: &Value) -> Vec<&'v st
         .collect()
 }
 
+/// The part of the object that these managers own, without its lists.
+pub(super) fn set_by(live: &Value, managers: &[&str]) -> Value {
+    fn within(value: &Value, fields: &Value) -> Value {
+        let Value::Object(children) = value else { return value.clone() };
+        let owned = children.iter().filter(|(_, child)| !child.is_array()).filter_map(|(name, child)| {
+            Some((name.clone(), within(child, fields.get(format!("f:{name}"))?)))
+        });
+        Value::Object(owned.collect())
+    }
+    let mut fields = json!({});
+    let entries = items(&live["metadata"]["managedFields"]).iter();
+    let theirs = entries.filter(|entry| managers.iter().any(|&manager| entry["manager"] == manager));
+    theirs.for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
+    within(live, &fields)
+}
+
 /// The JSON patch that makes the move, and hands over the fields of the `former` managers too. It fails with a
 /// conflict if the object has changed since `live`.
 pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<Value> {

@@ -14,6 +14,7 @@ mod protect;
 mod rules;
 mod shared;
 mod three_way;
+mod transfers;
 mod write;
 
 use bowline_core::ObjectRef;
@@ -30,6 +31,7 @@ pub use self::plan::PlanError;
 pub use self::protect::{Loss, loss_on_deletion};
 pub use self::rules::Rules;
 pub use self::shared::{is_shared, share};
+pub use self::transfers::Transfers;
 use crate::object::{Live, Object};
 
 /// How objects are written, and what may be taken or destroyed on the way.
@@ -74,6 +76,8 @@ struct Step {
     previous: Option<Value>,
     live: Option<Value>,
     is_adoption: bool,
+    /// It comes from another node of the run.
+    is_move: bool,
     /// Known to need no write.
     is_settled: bool,
     /// Settled without the server, which the credentials may not ask.

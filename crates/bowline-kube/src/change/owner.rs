@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::json::{annotation, label, map_at};
 
 /// One way of marking objects.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Scheme {
     /// The label that all such objects have, as a selector too. Shared watches select by it.
     selector: &'static str,
@@ -23,7 +23,7 @@ const INVENTORY: Scheme = Scheme {
     annotations: ["bowline.dev/node-namespace", "bowline.dev/node-name"],
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     scheme: &'static Scheme,
     identity: [String; 2],
@@ -71,11 +71,16 @@ impl Owner {
 
     /// The other node that the object's marks name, as `namespace/name`.
     pub(super) fn rival(&self, live: &Value) -> Option<String> {
-        let named = |scheme: &Scheme| {
+        let named = Self::named_by(live).next().filter(|_| !self.is_named_by(live));
+        named.map(|other| other.identity.join("/"))
+    }
+
+    /// Each node that the object's marks name.
+    pub(super) fn named_by(live: &Value) -> impl Iterator<Item = Self> {
+        [&HELM, &INVENTORY].into_iter().filter_map(|scheme| {
             let [namespace, name] = scheme.annotations.map(|mark| annotation(live, mark));
-            Some(format!("{}/{}", namespace.unwrap_or_default(), name?))
-        };
-        [HELM, INVENTORY].iter().find_map(named).filter(|_| !self.is_named_by(live))
+            Some(Self { scheme, identity: [namespace.unwrap_or_default(), name?].map(str::to_owned) })
+        })
     }
 
     /// The annotations of a merge patch that removes every owner's name. They may be another field manager's, and

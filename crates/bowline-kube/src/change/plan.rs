@@ -10,6 +10,7 @@ use super::protect::{
     Loss, counted_instances, dropped_stored_versions, loss_of_members, loss_on_deletion, loss_on_update,
 };
 use super::rules::scaled_workloads;
+use super::transfers::Passage;
 use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Rules, Spared, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -41,9 +42,14 @@ impl Diagnose for PlanError {
     fn hint(&self) -> Option<String> {
         match self {
             Self::Read(error) => error.hint(),
-            Self::Foreign { .. } => {
+            Self::Foreign { owner: None, .. } => {
                 Some("give it another name, or set `apply.takeOwnership: true` to adopt it".to_owned())
             }
+            Self::Foreign { .. } => Some(
+                "to move it, apply both nodes in one run, with --prune if its owner has left the stack; \
+                 or give it another name, or set `apply.takeOwnership: true` to adopt it"
+                    .to_owned(),
+            ),
             Self::StoredVersion { .. } => Some(
                 "keep the version, or store each object anew in another and then take it out of the CRD's \
                 `status.storedVersions`"
@@ -91,10 +97,22 @@ impl ChangeSet {
                 previous,
                 live,
                 is_adoption: false,
+                is_move: false,
                 is_settled: false,
                 was_merged_locally: false,
                 rules: Rules::default(),
             };
+            let passage = owner.map_or(Passage::None, |owner| {
+                cluster.transfers().want(owner, &step.desired.reference, step.live.as_ref())
+            });
+            match passage {
+                Passage::None => {}
+                Passage::Take => step.take_over(),
+                Passage::Leave => {
+                    set.steps.push(Step { is_settled: true, ..step });
+                    continue;
+                }
+            }
             step.claim(owner, policy).or_else(|error| {
                 set.object(error, policy)?;
                 step.claim(owner, Policy { take_ownership: true, ..policy })
@@ -105,8 +123,11 @@ impl ChangeSet {
             set.add_step(step, policy)?;
         }
         for (stored, live) in dropped.into_iter().zip(states) {
-            // An object that another node has taken since is no longer this one's to delete.
-            if let Some(live) = live.filter(|live| owner.is_none_or(|owner| owner.retains(live))) {
+            // An object that another node has taken, or is about to, is no longer this one's to delete.
+            let is_own = |owner: &Owner, live: &Value| {
+                owner.retains(live) && !cluster.transfers().outlives(owner, &stored.reference)
+            };
+            if let Some(live) = live.filter(|live| owner.is_none_or(|owner| is_own(owner, live))) {
                 let indirect =
                     loss_of_members(cluster, &live).await?.or(counted_instances(cluster, &live).await);
                 set.add_removal(&stored, live, indirect, owner, policy)?;
@@ -197,7 +218,7 @@ impl Step {
         if super::is_shared(&self.desired.body) {
             return self.join(owner, policy);
         }
-        if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live)) {
+        if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live) && !self.is_move) {
             let rival = owner.rival(live);
             let is_foreign = self.previous.is_none() || !owner.retains(live);
             // The revision that lists an unmarked object may have failed before it adopted it.
@@ -208,6 +229,18 @@ impl Step {
         }
         self.previous.iter_mut().chain([&mut self.desired.body]).for_each(|body| owner.stamp(body));
         Ok(())
+    }
+
+    pub(super) fn changes_hands(&self) -> bool {
+        self.is_adoption || self.is_move
+    }
+
+    /// A client-side write drops what only `previous` has, so that becomes what the former owner set.
+    fn take_over(&mut self) {
+        let Some(live) = &self.live else { return };
+        let mut former = managed_fields::set_by(live, &managed_fields::annotators(live, &Owner::erasure()));
+        Owner::named_by(live).for_each(|owner| owner.stamp(&mut former));
+        (self.is_move, self.previous) = (true, Some(former));
     }
 
     /// Whether it is as it was sent before, and as the cluster has it.

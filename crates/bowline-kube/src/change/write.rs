@@ -51,7 +51,7 @@ impl Step {
         let (namespace, name) = (reference.namespace.as_deref(), reference.name.as_str());
         if policy.server_side && !name.is_empty() {
             // An object that is taken from another node comes with that node's fields.
-            let adopted = self.live.as_ref().filter(|_| self.is_adoption);
+            let adopted = self.live.as_ref().filter(|_| self.changes_hands());
             let former =
                 adopted.map_or_else(Vec::new, |live| managed_fields::annotators(live, &Owner::erasure()));
             if let Some(migration) =
@@ -131,7 +131,7 @@ impl Step {
 
     /// A dry run cannot first move fields between managers, so a merge here stands in for a write that does.
     fn applies_at_once(&self, live: &Value, policy: Policy<'_>) -> bool {
-        policy.server_side && !self.is_adoption && !managed_fields::needs_migration(live, policy.manager)
+        policy.server_side && !self.changes_hands() && !managed_fields::needs_migration(live, policy.manager)
     }
 
     async fn try_apply(

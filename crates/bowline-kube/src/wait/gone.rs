@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Holdup;
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::{items, text, uid};
+use crate::json::{condition_at, items, text, uid};
 use crate::object::Live;
 
 /// Only for credentials that may read an object but not watch it.
@@ -68,13 +68,18 @@ async fn follow_until_gone(cluster: &Cluster, object: &mut Live) -> Result<(), A
     }
 }
 
-fn holding_back(state: &Value) -> String {
-    // A Namespace keeps its own in `spec`.
+/// Why an object that was deleted is still there.
+pub fn holding_back(state: &Value) -> String {
+    // A Namespace keeps its own in `spec`, and says in its status which ones hold the objects inside it.
     let finalizers =
         items(&state["metadata"]["finalizers"]).iter().chain(items(&state["spec"]["finalizers"]));
-    match finalizers.map(text).collect::<Vec<_>>()[..] {
+    let own = match finalizers.map(text).collect::<Vec<_>>()[..] {
         [] => "it is being deleted".to_owned(),
         [one] => format!("its deletion waits for the finalizer {one}"),
         ref several => format!("its deletion waits for the finalizers {}", several.join(", ")),
+    };
+    match condition_at(state, "NamespaceFinalizersRemaining", "True") {
+        Some(inside) => format!("{own}. {}", text(&inside["message"])),
+        None => own,
     }
 }

@@ -12,7 +12,7 @@ use futures::future::{select_all, try_join_all};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
-pub use self::gone::until_gone;
+pub use self::gone::{holding_back, until_gone};
 use self::pending::Pending;
 pub use self::pods::family_uids;
 pub use self::report::pod_logs;

@@ -21,6 +21,7 @@ pub(crate) use self::foresee::Rehearsal;
 use self::ledger::Ledger;
 use self::model::{Inventory, Status};
 use self::payload::Payload;
+pub(crate) use self::store::node_of_inventory;
 use self::store::{Held, Store};
 pub(crate) use self::work::Realised;
 use self::work::Work;
@@ -30,7 +31,8 @@ use crate::faults::{Errors, merged};
 use crate::feed::Feed;
 use crate::items::{self, Item};
 use crate::manifests;
-use crate::session::Session;
+use crate::marks::Marks;
+use crate::session::{Session, owner_of};
 
 const DEFAULT_MANAGER: &str = "bowline";
 
@@ -46,6 +48,11 @@ impl<'a> Tracked<'a> {
 
     pub(crate) async fn inventory(&self) -> Result<Option<Inventory>, Diagnostic> {
         Ok(self.store.read().await?.map(|held| held.inventory))
+    }
+
+    /// Those of the node's inventory, if it has one.
+    pub(crate) async fn marks(&self) -> Result<Option<Marks>, Diagnostic> {
+        Ok(self.store.read().await?.map(|held| held.marks))
     }
 
     /// What the last revision that succeeded was made from.
@@ -108,6 +115,7 @@ impl<'a> Tracked<'a> {
             Err(error) => error,
         };
         let left = format!("revision {number} is marked as failed, and its objects are left in place");
+        session.cluster.transfers().retreat(&owner_of(session.node));
         let undone = match deployed {
             _ if !session.node.apply.atomic
                 || matches!(error.class, ErrorClass::Interrupted | ErrorClass::HelmBusy) =>

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use super::model::Inventory;
 use super::payload::Payload;
+use crate::marks::{Labels, Marks};
 use crate::packing;
-use crate::session::{STACK_LABEL, Session};
+use crate::session::Session;
 
 const FORMAT: u32 = 1;
 const FORMAT_LABEL: &str = "bowline.dev/format";
@@ -28,13 +29,15 @@ pub(super) struct Held {
     pub inventory: Inventory,
     /// The inventory as the cluster has it, with the Secret's version. `None` before the first write.
     pub saved: Option<(Inventory, String)>,
+    /// As the cluster has them.
+    pub marks: Marks,
     /// The data of a write whose outcome is not known.
     in_flight: Option<Value>,
 }
 
 impl Held {
     pub(super) fn unsaved(inventory: Inventory) -> Self {
-        Self { inventory, saved: None, in_flight: None }
+        Self { inventory, saved: None, marks: Marks::default(), in_flight: None }
     }
 }
 
@@ -46,14 +49,21 @@ impl Store<'_> {
     pub(super) async fn read(&self) -> Result<Option<Held>, Diagnostic> {
         let Some(secret) = self.get(&self.inventory_name()).await? else { return Ok(None) };
         let inventory: Inventory = unpack(&secret, &self.session.context.limits)?;
-        Ok(Some(Held { saved: Some((inventory.clone(), version_of(&secret))), inventory, in_flight: None }))
+        Ok(Some(Held {
+            saved: Some((inventory.clone(), version_of(&secret))),
+            inventory,
+            marks: Marks::on(&secret),
+            in_flight: None,
+        }))
     }
 
     /// Writes nothing if nothing has changed, and fails if someone else has written since.
     pub(super) async fn save(&self, client: &Client, held: &mut Held) -> Result<(), Diagnostic> {
-        if held.saved.as_ref().is_some_and(|(saved, _)| *saved == held.inventory) {
+        let marks = &self.session.orders.marks;
+        if held.marks == *marks && held.saved.as_ref().is_some_and(|(saved, _)| *saved == held.inventory) {
             return Ok(());
         }
+        self.session.report_former_stack(&held.marks);
         if held.saved.is_none() {
             // The namespace exists by now, and is a better place for the lock than a borrowed one.
             self.session.lease().await;
@@ -81,6 +91,7 @@ impl Store<'_> {
             version = Some(version_of(&live));
         };
         (held.saved, held.in_flight) = (Some((held.inventory.clone(), version_of(&written))), None);
+        held.marks = marks.clone();
         Ok(())
     }
 
@@ -137,9 +148,10 @@ impl Store<'_> {
 
     fn pack(&self, name: &str, role: &str, content: &impl Serialize) -> Result<Value, Diagnostic> {
         let node = self.session.node;
-        let mut labels = json!({RECORD_LABEL: role, NODE_LABEL: node.name, FORMAT_LABEL: FORMAT.to_string()});
-        if let Some(mark) = &self.session.orders.stack_mark {
-            labels[STACK_LABEL] = mark.as_str().into();
+        let own = [(RECORD_LABEL, role), (NODE_LABEL, &node.name), (FORMAT_LABEL, &FORMAT.to_string())];
+        let mut labels: Labels = own.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        if role == "inventory" {
+            self.session.orders.marks.replace_in(&mut labels);
         }
         Ok(json!({
             "apiVersion": "v1",
@@ -178,6 +190,11 @@ pub(super) fn is_record_of(node: &Node, object: &Value) -> bool {
     object["metadata"]["namespace"] == node.namespace
         && label(object, RECORD_LABEL).is_some()
         && label(object, NODE_LABEL) == Some(&node.name)
+}
+
+/// The name of the node, if the Secret is an inventory.
+pub(crate) fn node_of_inventory(secret: &Value) -> Option<&str> {
+    label(secret, NODE_LABEL).filter(|_| label(secret, RECORD_LABEL) == Some("inventory"))
 }
 
 fn version_of(secret: &Value) -> String {

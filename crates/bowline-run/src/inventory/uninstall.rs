@@ -24,10 +24,10 @@ impl Tracked<'_> {
         Ok(Standing { objects: objects.collect(), probes: Vec::new(), losses: losses.collect() })
     }
 
-    /// The user has agreed to the losses that [`Tracked::standing`] listed.
-    pub(crate) async fn delete(&self) -> Result<Outcome, Diagnostic> {
+    /// [`Tracked::standing`] has listed the losses beforehand.
+    pub(crate) async fn delete(&self, on_loss: OnLoss) -> Result<Outcome, Diagnostic> {
         let Some(held) = self.read_for_deletion().await? else { return Ok(Outcome::Absent) };
-        self.remove(held, OnLoss::Destroy).await.map(|()| Outcome::Deleted)
+        self.remove(held, on_loss).await.map(|()| Outcome::Deleted)
     }
 
     /// The inventory goes last, and only once it lists nothing: while it stands, `delete` can be run again.

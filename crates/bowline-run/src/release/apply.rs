@@ -104,6 +104,9 @@ impl Release<'_> {
         }
         let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
         self.session.await_ready(&objects, self.selector()).await?;
+        if let Some(current) = history.current() {
+            self.store.relabel(current).await;
+        }
         let revision = u64::from(revision);
         Ok((
             if drifted == 0 {
@@ -262,6 +265,7 @@ impl Release<'_> {
         if !self.session.node.apply.atomic || error.class == ErrorClass::Interrupted {
             return error.with_note(left);
         }
+        self.session.cluster.transfers().retreat(&self.owner);
         let undone = match history.successes().last() {
             Some(&target) => self
                 .restore(history, target, OnLoss::Spare)

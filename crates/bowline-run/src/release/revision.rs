@@ -3,7 +3,7 @@
 use bowline_chart::HookEvent;
 use bowline_core::event::Phase;
 use bowline_core::{Diagnostic, ErrorClass};
-use bowline_kube::change::{ChangeSet, Policy};
+use bowline_kube::change::{Applied, ChangeSet, Policy};
 use bowline_kube::object::{Live, Object};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::progress::Progress;
 use super::record::{Info, Record, Status};
 use super::store::{History, Stored};
 use crate::items;
-use crate::session::STACK_LABEL;
+use crate::marks::Marks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "kebab-case")]
@@ -129,8 +129,8 @@ impl Release<'_> {
             notes: record.info.notes,
         };
         let mut labels = predecessor.map(|stored| stored.labels.clone()).unwrap_or_default();
-        labels.remove(STACK_LABEL);
-        labels.extend(self.session.orders.stack_mark.clone().map(|mark| (STACK_LABEL.to_owned(), mark)));
+        self.session.report_former_stack(&Marks::among(&labels));
+        self.session.orders.marks.replace_in(&mut labels);
 
         let changes = async {
             let changes = self.plan_revision(history, desired, policy).await?;
@@ -188,8 +188,9 @@ impl Release<'_> {
             session.follow_rules(&mut changes, policy).await?;
         }
         session.report_spared(&changes);
-        let objects = session.execute(changes, policy, Some(self.selector())).await?.objects;
+        let Applied { objects, lingering } = session.execute(changes, policy, Some(self.selector())).await?;
         self.session.await_ready(&objects, self.selector()).await?;
+        session.report_lingering(lingering).await;
         self.run_hooks(stored, after).await?;
         Ok(objects)
     }

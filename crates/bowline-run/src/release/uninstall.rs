@@ -35,8 +35,8 @@ impl Release<'_> {
         Ok(Standing { objects: items.into_iter().map(|item| item.body).collect(), probes, losses })
     }
 
-    /// The user has agreed to the losses that [`Release::standing`] listed.
-    pub(crate) async fn delete(&self, reread: bool) -> Result<Outcome, Diagnostic> {
+    /// [`Release::standing`] has listed the losses beforehand.
+    pub(crate) async fn delete(&self, reread: bool, on_loss: OnLoss) -> Result<Outcome, Diagnostic> {
         let mut history = self.history(reread).await?;
         if history.revisions().is_empty() {
             return Ok(Outcome::Absent);
@@ -47,7 +47,7 @@ impl Release<'_> {
         if let Some(latest) = history.latest().map(|latest| latest.record.clone()) {
             self.close_unfinished(&mut history, Operation::Uninstall, &latest).await?;
         }
-        self.remove(&mut history, OnLoss::Destroy).await.map(|()| Outcome::Deleted)
+        self.remove(&mut history, on_loss).await.map(|()| Outcome::Deleted)
     }
 
     pub(super) async fn remove(&self, history: &mut History, on_loss: OnLoss) -> Result<(), Diagnostic> {

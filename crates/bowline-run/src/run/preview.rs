@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use bowline_core::event::{Command, EventKind, RunStatus};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, NodeId};
-use bowline_kube::change::Depth;
-use bowline_stack::{Node, Problems};
+use bowline_kube::change::{Danger, DangerKind, Depth};
+use bowline_stack::{Node, Plan, Problems};
 
 use super::Run;
-use crate::diff::model::{Diff, FORMAT, Totals};
+use crate::diff::model::{Diff, FORMAT, NodeDiff, Totals};
 use crate::diff::{Foresight, Walk, describe, stack_hooks};
 use crate::faults::{Faults, merged};
 use crate::outputs::{Known, Wiring};
@@ -35,10 +35,15 @@ impl Run {
         let digest = |node: &Node, seen: Foresight| {
             (seen.is_denied, describe(&self.context.events, node, self.command, seen))
         };
-        let (denials, nodes): (Vec<bool>, Vec<_>) =
-            self.walk(depth, digest).await?.into_iter().map(|(_, described)| described).unzip();
+        let (denials, nodes): (Vec<bool>, Vec<_>) = self
+            .walk(&self.plan, self.command, depth, digest)
+            .await?
+            .into_iter()
+            .map(|(_, described)| described)
+            .unzip();
+        let removed = self.diff_removed().await?;
         let (stack, mut totals) = (self.plan.stack(), Totals::default());
-        nodes.iter().for_each(|node| totals += node.totals);
+        nodes.iter().chain(&removed).for_each(|node| totals += node.totals);
         Ok(Diff {
             format: FORMAT,
             command: self.command,
@@ -48,8 +53,27 @@ impl Run {
             totals,
             hooks: stack_hooks(&stack.hooks, self.command).concat(),
             nodes,
-            removed: Vec::new(),
+            removed,
         })
+    }
+
+    async fn diff_removed(&self) -> Result<Vec<NodeDiff>, Diagnostic> {
+        let Some(removed) = &self.removed else { return Ok(Vec::new()) };
+        let losses = removed.losses();
+        let digest = |node: &Node, mut seen: Foresight| {
+            for loss in losses.iter().filter(|loss| loss.node == node.id) {
+                let Some(refusal) = removed.refusal(loss, self.options.allow_destroy) else { continue };
+                let mut danger = Danger::new(DangerKind::DataLoss, Some(&loss.object), refusal);
+                danger.blocks = self.options.prune;
+                seen.forecast.dangers.retain(|allowed| allowed.object != danger.object);
+                seen.forecast.dangers.push(danger);
+            }
+            let how = if self.options.prune { "" } else { "; `apply --prune` uninstalls it" };
+            seen.notes.push(format!("it is no longer in the stack's files{how}"));
+            describe(&self.context.events, node, Command::Delete, seen)
+        };
+        let described = self.walk(&removed.plan, Command::Delete, Depth::Updates, digest).await?;
+        Ok(described.into_iter().map(|(_, described)| described).collect())
     }
 
     pub(super) async fn vetted(mut self) -> Result<Self, Problems> {
@@ -82,36 +106,38 @@ impl Run {
             (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
         };
         let (mut faults, mut vetted) = (Faults::default(), HashSet::new());
-        for (node, (is_whole, dangers)) in self.walk(Depth::Dangers, digest).await? {
+        for (node, (is_whole, dangers)) in self.walk(&self.plan, self.command, Depth::Dangers, digest).await?
+        {
             dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem));
             vetted.extend(is_whole.then(|| node.id.clone()));
         }
         faults.check().map(|()| vetted)
     }
 
-    async fn walk<T>(
+    async fn walk<'p, T>(
         &self,
+        plan: &'p Plan,
+        command: Command,
         depth: Depth,
         digest: impl Fn(&Node, Foresight) -> T,
-    ) -> Result<Vec<(&Node, T)>, Diagnostic> {
+    ) -> Result<Vec<(&'p Node, T)>, Diagnostic> {
         // Outputs that are only expected must not reach the run's own.
         let (context, known) = (&self.context, Known::default());
-        let due: Vec<&NodeId> = self.due().map(|node| &node.id).collect();
-        let narrowed = (due.len() < self.plan.nodes().len()).then(|| self.plan.only(due)).transpose();
+        let due: Vec<&NodeId> = self.due(plan).map(|node| &node.id).collect();
+        let narrowed = (due.len() < plan.nodes().len()).then(|| plan.only(due)).transpose();
         let narrowed = narrowed.map_err(|problems| merged(problems.errors))?;
         let findings = std::mem::take(&mut *locked(&self.findings));
         let walk = Walk {
             context,
             wiring: Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &known },
-            plan: narrowed.as_ref().unwrap_or(&self.plan),
-            command: self.command,
+            plan: narrowed.as_ref().unwrap_or(plan),
+            command,
             findings: &findings,
             orders: &|node| self.orders(node),
             depth,
         };
         let digests = context.interruptible(async { Ok(walk.run(digest).await) }).await;
-        let placed =
-            |(node, digest): (&Node, T)| Some((&self.plan.nodes()[self.plan.position(&node.id)?], digest));
+        let placed = |(node, digest): (&Node, T)| Some((&plan.nodes()[plan.position(&node.id)?], digest));
         let digests = digests.map(|digests| digests.into_iter().filter_map(placed).collect());
         locked(&self.findings).extend(findings);
         digests

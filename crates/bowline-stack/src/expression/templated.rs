@@ -82,6 +82,10 @@ impl Templated {
         Self { root, producers: BTreeMap::new() }
     }
 
+    pub(crate) fn empty(place: Place) -> Self {
+        Self { root: Entry { place, tree: Tree::Mapping(BTreeMap::new()) }, producers: BTreeMap::new() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.root.children().is_empty()
     }

@@ -4,6 +4,7 @@ mod graph;
 mod names;
 mod placement;
 mod references;
+mod removed;
 mod sequence;
 mod waves;
 

@@ -21,6 +21,18 @@ impl Apply {
         self
     }
 
+    /// Afterwards, deletes the nodes that the stack once had and no longer does.
+    pub fn prune(mut self) -> Self {
+        self.0.prune = true;
+        self
+    }
+
+    /// Takes back the fields that another field manager has set.
+    pub fn force_conflicts(mut self) -> Self {
+        self.0.force_conflicts = true;
+        self
+    }
+
     /// Writes a new revision even where nothing has changed.
     pub fn reapply(mut self) -> Self {
         self.0.reapply = true;

@@ -7,10 +7,11 @@ use bowline_chart::{Offline, Output};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 pub use bowline_run::Revision;
+use bowline_run::{Diff, Options, Scrutiny};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Plan, Stack};
+use super::{Apply, Plan, Stack};
 use crate::{Error, Result};
 
 impl Stack {
@@ -33,6 +34,27 @@ impl Stack {
                 .into_iter()
                 .map(|(id, rendered)| Ok((id, rendered.template_output(&form).map_err(Diagnostic::from)?)));
             printed.collect()
+        })
+        .await
+    }
+
+    /// What [`Stack::apply`] would change in the live objects, and the nodes that have left the stack.
+    ///
+    /// It takes no lock and writes nothing. What would stop the run is among the diff's dangers, and is no error.
+    pub async fn diff(&self, options: Apply) -> Result<Diff> {
+        self.preview(Options { lists_removed: true, ..options.0 }, Scrutiny::Changes).await
+    }
+
+    /// As [`Stack::diff`], but the server also checks each new object, and removed nodes count only with `prune`.
+    pub async fn dry_run(&self, options: Apply) -> Result<Diff> {
+        self.preview(options.0, Scrutiny::DryRun).await
+    }
+
+    async fn preview(&self, options: Options, scrutiny: Scrutiny) -> Result<Diff> {
+        self.call(Command::Apply, async move |this, stack| {
+            let options = Options { preview: true, lists_dangers: true, ..options };
+            let run = stack.prepare(this.access(), options).await.map_err(Error::of)?;
+            Ok(run.diff(scrutiny).await.map_err(|error| stack.context().events.masked(error))?)
         })
         .await
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use bowline_core::Diagnostic;
 use bowline_kube::json::label;
-use bowline_kube::{ApiError, Client, Snapshot};
+use bowline_kube::{ApiError, Client, Patch, Snapshot};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -18,6 +18,7 @@ pub(crate) use self::history::{History, Stored};
 pub(crate) use self::survey::Survey;
 use super::FIELD_MANAGER;
 use super::record::{Record, Status};
+use crate::marks::Marks;
 use crate::session::Session;
 
 /// Others, such as a backup tool, may annotate a record between two writes of it.
@@ -37,6 +38,9 @@ impl<'a> Store<'a> {
     /// From the lists that all of the cluster's releases share.
     pub(crate) async fn surveyed(&self) -> Result<History, Diagnostic> {
         let (node, connection) = (self.session.node, &self.session.connection);
+        if !connection.releases.covers(&node.name) {
+            return self.read().await;
+        }
         self.assemble(connection.releases.find(&connection.cluster, &node.namespace, &node.name).await?).await
     }
 
@@ -129,6 +133,24 @@ impl<'a> Store<'a> {
         let node = self.session.node;
         let name = driver::object_name(&node.name, stored.record.version);
         self.client().get(&self.driver.resource(), Some(&node.namespace), &name).await
+    }
+
+    /// Gives the record of a revision that stands the marks that a new one would get.
+    pub(crate) async fn relabel(&self, stored: &Stored) {
+        let (session, former) = (self.session, Marks::among(&stored.labels));
+        if former == session.orders.marks {
+            return;
+        }
+        session.report_former_stack(&former);
+        let (node, patch) = (session.node, session.orders.marks.patch_over(&former));
+        let (resource, name) =
+            (self.driver.resource(), driver::object_name(&node.name, stored.record.version));
+        if let Err(error) =
+            self.client().patch(&resource, Some(&node.namespace), &name, Patch::Merge(&patch)).await
+        {
+            session
+                .warn(Diagnostic::from(error).context("the release's record was not marked as this stack's"));
+        }
     }
 
     pub(crate) async fn delete(&self, revisions: &[u32]) -> Result<(), ApiError> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::sync::locked;
-use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Snapshot};
+use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Resource, Snapshot};
 use futures::future::try_join;
 use tokio::sync::OnceCell;
 
@@ -26,6 +26,7 @@ type Listed = Arc<OnceCell<Result<Releases, ApiError>>>;
 
 pub(crate) struct Survey {
     driver: Driver,
+    names: BTreeSet<String>,
     name_selector: String,
     /// By namespace, with `None` for the whole cluster.
     listings: Mutex<HashMap<Option<String>, Listed>>,
@@ -33,10 +34,20 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub(crate) fn new(driver: Driver, names: &BTreeSet<String>) -> Self {
-        let names = names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+        let list = names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         let name_selector =
-            if names.len() <= MAX_NAME_LIST_BYTES { format!(",name in ({names})") } else { String::new() };
-        Self { driver, name_selector, listings: Mutex::default() }
+            if list.len() <= MAX_NAME_LIST_BYTES { format!(",name in ({list})") } else { String::new() };
+        Self { driver, names: names.clone(), name_selector, listings: Mutex::default() }
+    }
+
+    /// A release that has left the stack is in no list.
+    pub(super) fn covers(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// The kind of object that holds a record.
+    pub(crate) fn resource(&self) -> Resource {
+        self.driver.resource()
     }
 
     pub(super) fn driver(&self) -> Driver {

@@ -1,0 +1,90 @@
+//! A plan for the nodes that a cluster still has, and the files no longer do.
+
+use std::collections::BTreeMap;
+
+use bowline_core::NodeId;
+
+use super::{Plan, Waves};
+use crate::{
+    ApplyOptions, Chart, DeleteOptions, Hooks, Manifests, Need, Node, NodeKind, Problems, Release,
+    SourcePath, Strategy, Templated, VerifyOptions,
+};
+
+impl Node {
+    /// Stands for a removed node of this one's cluster. It has no source, and can only be deleted.
+    pub fn removed_neighbour(&self, namespace: &str, name: &str, is_release: bool) -> Self {
+        let (reference, base, place) = (String::new(), self.dir.clone(), self.place.clone());
+        let kind = if is_release {
+            NodeKind::Release(Release {
+                inputs: Templated::empty(place.clone()),
+                chart: Chart { reference, base, place },
+                version: None,
+                values: Vec::new(),
+                set: BTreeMap::new(),
+            })
+        } else {
+            NodeKind::Manifests(Manifests {
+                path: SourcePath { reference, base, local: None, command: Vec::new(), place },
+                recursive: true,
+                include: Vec::new(),
+                exclude: Vec::new(),
+                strategy: Strategy::ServerSideApply,
+                field_manager: "bowline".to_owned(),
+            })
+        };
+        Self {
+            id: NodeId::new(&self.cluster.name, namespace, name),
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            kind,
+            outputs: BTreeMap::new(),
+            tags: Vec::new(),
+            wave: 0,
+            effective_wave: 0,
+            critical: false,
+            parallelism_group: None,
+            needs: Vec::new(),
+            references: Vec::new(),
+            apply: ApplyOptions::default(),
+            delete: DeleteOptions { timeout: self.delete.timeout },
+            verify: VerifyOptions::default(),
+            hooks: Hooks::default(),
+            selected_by: Vec::new(),
+            role: None,
+            primary_kind: None,
+            ..self.clone()
+        }
+    }
+}
+
+impl Plan {
+    /// A plan of this stack for `nodes`, with an edge wherever the first `needed` the second.
+    ///
+    /// The nodes may stem from different states of the files, and so their edges and waves may contradict each
+    /// other. Waves give way first, and then edges, since what is installed must always be removable.
+    pub fn of_removed(
+        &self,
+        mut nodes: Vec<Node>,
+        needed: impl Fn(&Node, &Node) -> bool,
+    ) -> Result<Self, Problems> {
+        nodes.sort_by(|a, b| a.id.cmp(&b.id));
+        for index in 0..nodes.len() {
+            let needs =
+                nodes.iter().filter(|other| other.id != nodes[index].id && needed(&nodes[index], other));
+            nodes[index].needs =
+                needs.map(|other| Need::new(other.id.clone(), other.id.to_string())).collect();
+        }
+        let plan = |nodes: &[Node]| {
+            Self::new(self.stack.clone(), nodes.to_vec(), Waves::Recompute, Problems::default())
+        };
+        plan(&nodes)
+            .or_else(|_| {
+                nodes.iter_mut().for_each(|node| (node.wave, node.effective_wave) = (0, 0));
+                plan(&nodes)
+            })
+            .or_else(|_| {
+                nodes.iter_mut().for_each(|node| node.needs.clear());
+                plan(&nodes)
+            })
+    }
+}
