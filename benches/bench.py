@@ -1,0 +1,92 @@
+"""The programs under test, and one measured run of each."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from control_plane import ControlPlane
+from measure import HERE, Command, Failure, Sample, measure, output_of
+from results import Results
+from stacks import Stack, check_out
+
+BOWLINE, HELM, HELMFILE, BARE_CLIENT = "bowline", "helm", "helmfile", "bare client"
+VERSION_ARGUMENTS = {BOWLINE: ["--version"], HELM: ["version", "--short"], HELMFILE: ["--version"]}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    """The program, then any flags that set this run apart."""
+    command: Command
+
+
+@contextmanager
+def fresh_checkout(stack: Stack) -> Iterator[tuple[Path, Path]]:
+    """The stack's files and an empty home folder, as a CI job has them."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        check_out(stack, Path(scratch, "stack"))
+        yield Path(scratch, "stack"), Path(scratch, "home")
+
+
+@dataclass
+class Bench:
+    results: Results
+    programs: dict[str, str]
+    corpus: Path
+    rounds: int
+    repeats: int
+    with_peers: bool
+    helmfile_concurrency: list[int]
+    large_concurrency: int
+
+    def program(self, name: str) -> Path:
+        found = shutil.which(self.programs[name])
+        if not found:
+            raise Failure(f"cannot find `{self.programs[name]}`; give its path with --{name}")
+        self.results.notes[name] = output_of([found, *VERSION_ARGUMENTS[name]])
+        return Path(found).absolute()
+
+    def bowline(self, *flags: str) -> Tool:
+        return Tool(BOWLINE, [self.program(BOWLINE), "apply", *flags])
+
+    def helmfiles(self) -> list[Tool]:
+        if not self.with_peers:
+            return []
+        # No chart here has dependencies to fetch, so Helmfile is spared looking.
+        sync: Command = [self.program(HELMFILE), "--helm-binary", self.program(HELM), "sync", "--skip-deps"]
+        flags = [f"--concurrency={limit}" for limit in self.helmfile_concurrency]
+        return [Tool(f"{HELMFILE} {flag}", [*sync, flag]) for flag in flags]
+
+    def bare_client(self, stack: Stack, scratch: Path) -> Tool:
+        manifests, needs = scratch / "manifests.yaml", scratch / "needs.json"
+        with fresh_checkout(stack) as (folder, home):
+            manifests.write_bytes(measure([self.program(BOWLINE), "template"], folder, home)[1])
+        needs.write_text(json.dumps({release.name: release.needs for release in stack}))
+        return Tool(BARE_CLIENT, [sys.executable, HERE / "bare_client.py", manifests, needs])
+
+    def record(self, work: str, tool: str, sample: Sample) -> None:
+        self.results.add(work, tool, sample)
+        self.results.save()
+        print(f"{work}: {tool}: {sample.wall:.2f} s", file=sys.stderr)
+
+
+def deploy(tool: Tool, stack: Stack, plane: ControlPlane, port: int | None = None) -> Sample:
+    """Runs the tool from a fresh checkout, and checks that it did the work."""
+    with fresh_checkout(stack) as (folder, home):
+        plane.settle()
+        before = plane.requests()
+        sample, _ = measure(tool.command, folder, home, plane.kubeconfig(port))
+        requests = plane.requests() - before
+    if requests == 0:
+        raise Failure(f"the API server counted no request of {tool.name}")
+    revisions = plane.deployed_revisions()
+    if tool.name != BARE_CLIENT and len(revisions) != len(stack):
+        raise Failure(f"{tool.name} left {len(revisions)} of {len(stack)} releases deployed")
+    if tool.name == BOWLINE and set(revisions) != {1}:
+        raise Failure("bowline upgraded a release that had not changed")
+    return replace(sample, requests=requests)

@@ -1,0 +1,1 @@
+startDelay: 0s

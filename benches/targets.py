@@ -1,0 +1,106 @@
+"""The targets, and how the samples stand against them."""
+
+import operator
+from dataclasses import dataclass
+
+from bench import BARE_CLIENT, BOWLINE, HELM, HELMFILE
+from measure import Sample
+from results import Results
+from stacks import critical_path, generate
+
+SLOWEST_COUNTED = 10
+RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    measure: str
+    figure: float | None
+    """None until all that it needs has been measured."""
+    relation: str
+    bound: float
+    unit: str = "x"
+
+    @property
+    def holds(self) -> bool | None:
+        return None if self.figure is None else bool(RELATIONS[self.relation](self.figure, self.bound))
+
+
+def ratio(above: float | None, below: float | None) -> float | None:
+    return above / below if above is not None and below else None
+
+
+def template_pairs(results: Results) -> list[tuple[str, Sample, Sample]]:
+    """Each case with Helm's medians and bowline's, Helm's slowest first."""
+    works = [work for work in results.samples if work.startswith("template ")]
+    pairs = [(work, results.best(work, HELM), results.best(work, BOWLINE)) for work in works]
+    return sorted(((work, helm, own) for work, helm, own in pairs if helm and own), key=lambda pair: -pair[1].wall)
+
+
+def targets(results: Results) -> list[Target]:
+    def of(work: str, tool: str = BOWLINE, figure: str = "wall") -> float | None:
+        sample = results.best(work, tool)
+        return getattr(sample, figure) if sample else None
+
+    def beside_helmfile(work: str, figure: str = "wall") -> float | None:
+        return ratio(of(work, HELMFILE, figure), of(work, BOWLINE, figure))
+
+    workload = results.workload
+    pairs = template_pairs(results)
+    summed = ratio(sum(helm.wall for _, helm, _ in pairs), sum(own.wall for _, _, own in pairs))
+    lowest = min((helm.wall / own.wall for _, helm, own in pairs[:SLOWEST_COUNTED]), default=None)
+    path = critical_path(generate(workload.releases, workload.seed))
+    peak = max(filter(None, (of(work, figure="megabytes") for work in ("large install", "large again"))), default=None)
+    round_trips = ratio(of("latency again"), workload.round_trip_ms / 1000)
+
+    rendering = f"`template`, {len(pairs)} cases"
+    some, many = f"{workload.releases:,} releases", f"{workload.large_releases:,} releases"
+    far = f"{some}, {workload.round_trip_ms} ms away, again"
+    planning = f"`plan`, {workload.plan_releases:,} releases"
+    faster = "Helmfile's time over bowline's"
+    return [
+        Target(rendering, "Helm's time over bowline's, summed", summed, "at least", 10),
+        Target(rendering, "The lowest such ratio of Helm's ten slowest", lowest, "at least", 4),
+        Target(
+            f"{some}, install",
+            f"Time over the critical path of {path} s",
+            ratio(of("generated install"), path),
+            "at most",
+            1.2,
+        ),
+        Target(
+            f"{some}, install",
+            "Helmfile's CPU over bowline's",
+            beside_helmfile("generated install", "cpu"),
+            "at least",
+            30,
+        ),
+        Target(f"{some}, again", faster, beside_helmfile("generated again"), "at least", 50),
+        Target(f"{some}, again", "API requests", of("generated again", figure="requests"), "under", 50, ""),
+        Target("Platform, install", faster, beside_helmfile("platform install"), "at least", 2.5),
+        Target("Platform, again", faster, beside_helmfile("platform again"), "at least", 20),
+        Target(
+            f"{many}, install",
+            "Time over a bare API client's",
+            ratio(of("large install"), of("large install", BARE_CLIENT)),
+            "at most",
+            1.3,
+        ),
+        Target(
+            f"{many}, again",
+            f"Time over that of {some}",
+            ratio(of("large again"), of("generated again")),
+            "at most",
+            12,
+        ),
+        Target(many, "Peak memory", peak, "under", 300, " MB"),
+        Target(far, "Whole time, in round trips", round_trips, "under", 30, ""),
+        Target(
+            planning,
+            f"Time over that of {workload.plan_releases // 10:,}",
+            ratio(of("plan large"), of("plan small")),
+            "at most",
+            12,
+        ),
+    ]
