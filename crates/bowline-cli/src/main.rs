@@ -12,7 +12,7 @@ mod table;
 use std::process::ExitCode;
 
 use bowline::unstable::Diagnostic;
-use clap::Parser;
+use clap::FromArgMatches;
 
 use crate::args::Cli;
 use crate::exit::{Exit, Failure};
@@ -24,7 +24,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const THREAD_STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match args::definition()
+        .try_get_matches()
+        .and_then(|mut given| Cli::from_arg_matches_mut(&mut given))
+    {
         Ok(cli) => cli,
         Err(usage) => {
             usage.print().ok();

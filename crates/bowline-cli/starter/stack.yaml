@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./stack.schema.json
 name: STACK_NAME
 
 # What every release inherits.

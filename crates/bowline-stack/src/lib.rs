@@ -19,6 +19,7 @@ mod plan;
 mod problems;
 mod rules;
 mod schedule;
+mod schema;
 mod select;
 mod settings;
 
@@ -39,6 +40,7 @@ pub use plan::{PlacedNeed, Placement, Plan, StackInfo};
 pub use problems::Problems;
 pub use rules::{DiffOptions, IgnoreRule, ObjectFilter, ReplaceRule};
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
+pub use schema::json_schema;
 pub use select::{Changes, LocalChart};
 pub use settings::{
     Adaptive, AdaptiveMode, Flags, Given, Lock, Origin, Output, Resume, Runner, RunnerLimits, Selector,

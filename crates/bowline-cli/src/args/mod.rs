@@ -1,8 +1,11 @@
 //! The command line.
 
 mod diff;
+pub mod examples;
 mod handoff;
 mod journal;
+#[cfg(test)]
+mod reference;
 mod run;
 mod seal;
 mod stack;
@@ -10,7 +13,7 @@ mod template;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use self::diff::{DiffArgs, DiffFormat};
 pub use self::handoff::{FluxArgs, HandoffCommand};
@@ -25,7 +28,7 @@ pub use self::template::TemplateArgs;
 
 /// Deploys Helm releases, manifests and compositions to Kubernetes as one dependency graph.
 #[derive(Parser)]
-#[command(name = "bowline", version, max_term_width = 110, after_help = EXAMPLES)]
+#[command(name = "bowline", version, max_term_width = 110)]
 pub struct Cli {
     #[command(flatten)]
     pub global: GlobalArgs,
@@ -33,11 +36,27 @@ pub struct Cli {
     pub command: Option<Command>,
 }
 
-const EXAMPLES: &str = "\
-Examples:
-  bowline init shop                        Write a small working stack
-  bowline apply --sandbox --config shop    Rehearse it, with no cluster needed
-  bowline apply --config shop              Deploy it to the cluster in KUBECONFIG";
+/// The definitions, with their examples.
+pub fn definition() -> clap::Command {
+    examples::add(Cli::command(), &[])
+}
+
+/// The same as a reader sees them: each command has its full name and the global options.
+pub fn built_definition() -> clap::Command {
+    let mut root = definition().disable_help_subcommand(true);
+    root.build();
+    root
+}
+
+/// The program and each command that is not hidden, with the names that lead to it.
+pub fn documented(root: &clap::Command) -> Vec<(Vec<&str>, &clap::Command)> {
+    let mut found = vec![(Vec::new(), root)];
+    for child in root.get_subcommands().filter(|child| !child.is_hide_set()) {
+        let below = documented(child).into_iter();
+        found.extend(below.map(|(path, command)| ([vec![child.get_name()], path].concat(), command)));
+    }
+    found
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -166,6 +185,15 @@ pub enum Command {
     /// Run a local control plane, in which no container runs
     #[command(subcommand)]
     Sandbox(SandboxCommand),
+    /// Print the JSON Schema of stack.yaml and release.yaml, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    Man {
+        /// The folder to write them to
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args, Default)]
@@ -227,10 +255,8 @@ pub enum SandboxCommand {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     #[test]
     fn the_definitions_are_consistent() {
-        super::Cli::command().debug_assert();
+        super::definition().debug_assert();
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use bowline::unstable::Diagnostic;
+use bowline::unstable::{Diagnostic, json_schema};
 
 use crate::args::GlobalArgs;
 use crate::exit::Failure;
@@ -20,15 +20,17 @@ const FILES: [(&str, &str); 4] = [
 pub fn init(global: &GlobalArgs, dir: &Path) -> Result<(), Failure> {
     super::refuse_stack_flags(global, "init")
         .map_err(|error| error.with_hint("name the folder as in `bowline init shop`"))?;
+    let schema = format!("{:#}\n", json_schema());
+    let files = [&FILES[..], &[("stack.schema.json", &schema)]].concat();
     if let Some(taken) =
-        FILES.iter().map(|(file, _)| dir.join(file)).find(|path| path.symlink_metadata().is_ok())
+        files.iter().map(|(file, _)| dir.join(file)).find(|path| path.symlink_metadata().is_ok())
     {
         let error = Diagnostic::new(format!("`{}` exists already, so nothing was written", taken.display()));
         return Err(error.with_hint("name a new folder, as in `bowline init shop`").into());
     }
     let folder = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     let name = format!("\"{}\"", stack_name(&folder.file_name().unwrap_or_default().to_string_lossy()));
-    for (file, text) in FILES {
+    for (file, text) in files {
         let path = dir.join(file);
         write_new(&path, &text.replace("STACK_NAME", &name)).map_err(|error| {
             Diagnostic::new(format!("cannot write `{}`", path.display())).with_cause(error)

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod confirm;
+mod describe;
 mod diff;
 mod explain;
 mod handoff;
@@ -60,6 +61,9 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         }
         Command::Lock { update, offline } => lock::lock(global, update, offline).await,
         Command::Handoff(HandoffCommand::Flux(args)) => handoff::flux(global, args).await,
+        Command::Schema => describe::schema(global),
+        Command::Completions { shell } => describe::completions(global, shell),
+        Command::Man { dir } => describe::man(global, &dir),
         Command::Sandbox(command) => sandbox::sandbox(global, command).await,
     };
     done.map(|()| Exit::Done)

@@ -30,6 +30,7 @@ mod moves;
 mod offline;
 mod ordering;
 mod outputs;
+mod packaging;
 mod platform;
 mod protection;
 mod prune;

@@ -10,6 +10,7 @@ mod merging;
 mod plan;
 mod schedule;
 mod schedule_properties;
+mod schema;
 mod select;
 mod settings;
 mod support;

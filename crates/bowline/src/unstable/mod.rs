@@ -21,7 +21,7 @@ pub use bowline_run::{
 #[cfg(feature = "sandbox")]
 pub use bowline_sandbox as sandbox;
 pub use bowline_source::{Flags as SourceFlags, redact};
-pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings};
+pub use bowline_stack::{Flags, Node, NodeKind, Output, Plan, PostRenderer, Problems, Settings, json_schema};
 
 pub use self::chart::{ChartRender, SetFlags};
 pub use self::handoff::FluxTarget;
