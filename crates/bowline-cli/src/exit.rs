@@ -33,6 +33,10 @@ impl<P: Into<Problems>> From<P> for Failure {
 }
 
 impl Failure {
+    pub fn of(error: bowline::Error) -> Self {
+        Self(Problems { errors: error.problems().to_vec(), warnings: error.warnings().to_vec() })
+    }
+
     pub fn errors(&self) -> &[Diagnostic] {
         &self.0.errors
     }

@@ -45,6 +45,12 @@ pub fn explanation(source: &Value) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
+/// The tag of the image of a workload's first container.
+pub fn image_tag(workload: &Value) -> Option<&str> {
+    let image = workload["spec"]["template"]["spec"]["containers"][0]["image"].as_str()?;
+    Some(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1)
+}
+
 /// The map at `key`, made if it is absent or something else.
 pub(crate) fn map_at<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
     if !parent.is_object() {

@@ -14,6 +14,8 @@ use crate::resource::{Collection, Resource};
 
 /// The name that stands for all the members of a kind that the credentials may not list.
 pub const UNLISTED: &str = "*";
+/// Selects the Deployment of kro's chart.
+pub const CONTROLLER_LABELS: &str = "app.kubernetes.io/part-of=kro,app.kubernetes.io/component=controller";
 const FINALIZER: &str = "kro.run/finalizer";
 
 pub fn definitions() -> Resource {

@@ -9,6 +9,8 @@
 //! | `sandbox` | Runs against a local control plane | |
 //! | `k8s-earliest`, `k8s-latest` | A choice of k8s-openapi's Kubernetes release, which a program has to make once | |
 
+#[cfg(feature = "engine")]
+pub mod bootstrap;
 mod composition;
 #[cfg(feature = "engine")]
 pub mod diff;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod bootstrap;
 mod diff;
 pub mod examples;
 mod handoff;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
+pub use self::bootstrap::BootstrapArgs;
 pub use self::diff::{DiffArgs, DiffFormat};
 pub use self::handoff::{FluxArgs, HandoffCommand};
 pub use self::journal::{
@@ -182,6 +184,8 @@ pub enum Command {
     /// Hand the stack over to a controller in the cluster
     #[command(subcommand)]
     Handoff(HandoffCommand),
+    /// Install Flux and kro, and report their status
+    Bootstrap(Box<BootstrapArgs>),
     /// Run a local control plane, in which no container runs
     #[command(subcommand)]
     Sandbox(SandboxCommand),

@@ -121,6 +121,10 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub fn at(kubeconfig: PathBuf) -> Self {
+        Self { kubeconfig: Some(kubeconfig), context: None, sandbox: false }
+    }
+
     pub fn target(&self) -> Target {
         Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
@@ -146,7 +150,7 @@ pub struct LockArgs {
     takeover: Option<bool>,
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
     duration::parse(text).map_err(|_| "write a number with a unit, such as 90s, 5m or 1h30m")
 }
 

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod bootstrap;
 mod confirm;
 mod describe;
 mod diff;
@@ -37,6 +38,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Status(args) => journal::status(global, args).await,
         Command::Audit(args) => journal::audit(global, args),
         Command::Export(args) => journal::export(global, args),
+        Command::Bootstrap(args) => return bootstrap::bootstrap(global, *args).await,
         Command::Init { dir } => init::init(global, &dir),
         Command::Plan(args) => match args.bundle.clone() {
             Some(path) => seal::plan_bundle(global, args, &path).await,

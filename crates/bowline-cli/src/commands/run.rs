@@ -16,6 +16,9 @@ use crate::console::{self, Console, Screen};
 use crate::exit::{Exit, Failure};
 use crate::output;
 
+pub(super) const SANDBOX_REMOVED: &str =
+    "The sandbox has been removed. To keep one, run `bowline sandbox up` first.";
+
 /// All that the flags say about a run.
 struct Job {
     command: Command,
@@ -103,7 +106,7 @@ impl Job {
         stack.context().release_locks().await;
         console.close(result.as_ref().err().map_or(&[], Failure::errors));
         if reach.close()? && result.is_ok() && self.console.log_level >= LogLevel::Info {
-            output::note("The sandbox has been removed. To keep one, run `bowline sandbox up` first.");
+            output::note(SANDBOX_REMOVED);
         }
         result
     }
@@ -183,6 +186,21 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, F
         is_confirmed: true,
     };
     job.run().await
+}
+
+/// Runs a stack that another command has built.
+pub(super) async fn built(
+    command: Command,
+    open: OpenOptions,
+    options: RunOptions,
+    cluster: ClusterArgs,
+    console: ConsoleArgs,
+    is_confirmed: bool,
+) -> Result<Exit, Failure> {
+    let (sealed, scope) = (SealedArgs::default(), Scope::Selection);
+    Job { command, open, sealed, options, cluster, console, scope, plan_only: false, is_confirmed }
+        .run()
+        .await
 }
 
 /// The first SIGINT or SIGTERM lets running nodes close their records; a second ends the process.

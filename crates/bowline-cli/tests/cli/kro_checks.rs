@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use crate::support::definitions::{crd, deployment, namespace, resource, settings};
 use crate::support::examples::{documents, index};
-use crate::support::kro::{establish, install_crds};
+use crate::support::kro::{crd_of, establish, install_crds};
 use crate::support::{TestCluster, TestStack, corpus};
 
-const NODE: &str = "name: app, definition: App.yaml, mode: kro, apply: {timeout: 1s}";
+const NODE: &str = "name: app, definition: App.yaml, mode: kro, apply: {timeout: 1s, atomic: false}";
 const DEFINITION: &str = "ResourceGraphDefinition";
 
 #[test]
@@ -39,24 +39,16 @@ fn what_is_sent_fits_kros_crds_and_what_kro_would_refuse_is_not_sent() {
     with("", "").fails_with(&["kro is not running"]);
     stack.delete("Deployment", "kro");
 
-    let own_crd = resource("gadgets", &crd("kro-checks.test", "Gadget", &[]));
+    let own_crd = resource("gadgets", &crd("kro-checks", "Gadget", &[]));
     let gadget = resource("gadget", "{apiVersion: kro-checks.test/v1, kind: Gadget, metadata: {name: a}}");
     stack.definition("App", "", &[&own_crd, &gadget]).run("apply").fails_with(&["does not serve Gadget"]);
     stack.definition("App", "", &[&resource("home", &namespace("kro-checks"))]);
     stack.run("validate").fails_with(&["kro could never delete it"]);
 
     let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-    establish(
-        stack.cluster(),
-        &json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "apps.kro.run", "labels": {"kro.run/resource-graph-definition-name": "app"}},
-            "spec": {"group": "kro.run", "scope": "Namespaced", "names": {"kind": "App", "plural": "apps"},
-                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]},
-        }),
-    );
+    let mut generated = crd_of("kro.run/v1alpha1", "App", json!({"spec": spec}));
+    generated["metadata"]["labels"] = json!({"kro.run/resource-graph-definition-name": "app"});
+    establish(stack.cluster(), &generated);
     with("spec: {size: string}", "")
         .fails_with(&["breaking change", "`spec.size` changes from integer to string"]);
     stack.definition("App", "", &[&resource("main", &settings("main", ""))]);

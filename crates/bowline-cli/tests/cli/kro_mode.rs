@@ -136,3 +136,33 @@ fn a_definition_that_is_someone_elses_is_used_and_left_alone() {
     stack.run("delete --yes").succeeds();
     assert!(stack.has(DEFINITION, "lent"));
 }
+
+#[test]
+fn a_field_is_added_previewed_and_sealed_and_no_diff_shows_a_secret() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "kro-previews");
+    let with = |password: &str, field: &str, value: &str| {
+        let secret = format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: '${{schema.metadata.name}}'}}, stringData: {{key: {password}}}}}"
+        );
+        let schema = format!("spec: {{after: string, {field}}}, status: {{name: '${{keys.metadata.name}}'}}");
+        stack.definition("Vault", &schema, &[&resource("keys", &secret)]).nodes(&[
+            &format!("name: one, definition: Vault.yaml, mode: kro, spec: {{{value}}}"),
+            &format!("name: two, definition: Vault.yaml, mode: kro, spec: {{after: '${{outputs.one.name}}', {value}}}"),
+        ])
+    };
+    let previewed = |text: &str| {
+        let run = stack.run("diff --dry-run --full").succeeds().prints(text);
+        assert!(!run.to_string().contains("hunter"), "{run}");
+    };
+    with("hunter1", "", "");
+    previewed("ResourceGraphDefinition");
+    stack.applies("", "one installed 1, two installed 1").prints("ACTIVE");
+    stack.differs_by("", &[]);
+
+    with("hunter2", "size: integer", "size: 2");
+    previewed("spec.size");
+    stack.run("plan --bundle plan.tgz").succeeds();
+    stack.file("Vault.yaml", "").applies("--from-bundle plan.tgz", "one upgraded 2, two upgraded 2");
+    assert_eq!(stack.get("Vault", "two")["spec"], json!({"after": "one", "size": 2}));
+}

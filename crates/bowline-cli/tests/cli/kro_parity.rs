@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use bowline_core::Limits;
-use bowline_template::yaml;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::definitions::crd;
 use crate::support::examples::{documents, index};
-use crate::support::kro::{Kro, establish};
+use crate::support::kro::{Kro, crd_of, establish};
 use crate::support::{TestStack, at_rest, corpus, eventually};
 
 const BOOKKEEPING: [&str; 5] = [
@@ -168,20 +165,14 @@ fn kro_refuses_the_examples_that_do_not_fit_the_definitions_they_use() {
         let name = definition["metadata"]["name"].as_str().unwrap();
         kro.cluster.get("ResourceGraphDefinition", "", name).unwrap()["status"].to_string()
     };
-    let open = [
-        ("acm.services.k8s.aws", "v1alpha1", "Certificate"),
-        ("route53.services.k8s.aws", "v1alpha1", "RecordSet"),
-        ("application-networking.k8s.aws", "v1alpha1", "TargetGroupPolicy"),
-        ("gateway.networking.k8s.io", "v1beta1", "HTTPRoute"),
-    ];
-    for (group, version, kind) in open {
-        let mut crd: Value = yaml::deserialize(crd(group, kind, &[]).as_bytes(), &Limits::default()).unwrap();
-        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        crd["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved, for a test"});
-        crd["spec"]["versions"][0]["name"] = version.into();
-        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
-            json!({"type": "object", "properties": {"spec": anything, "status": anything}});
-        establish(&kro.cluster, &crd);
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    for (api_version, kind) in [
+        ("acm.services.k8s.aws/v1alpha1", "Certificate"),
+        ("route53.services.k8s.aws/v1alpha1", "RecordSet"),
+        ("application-networking.k8s.aws/v1alpha1", "TargetGroupPolicy"),
+        ("gateway.networking.k8s.io/v1beta1", "HTTPRoute"),
+    ] {
+        establish(&kro.cluster, &crd_of(api_version, kind, json!({"spec": anything, "status": anything})));
     }
     for used in ["aws-ingress-triangle", "lattice", "lattice-webapp"] {
         eventually(&format!("kro accepts {used}"), || verdict(used).contains("\"Active\""));

@@ -4,6 +4,7 @@ mod support;
 
 mod access;
 mod api_faults;
+mod bootstrap;
 mod bundles;
 mod clusters;
 mod compositions;

@@ -30,7 +30,7 @@ spec:
           seeded: ${random.seededString(12, "demo")}-${string(random.seededInt(30000, 32768, "demo"))}
           lists: ${lists.insertAtIndex(lists.range(3), 3, 9).reverse().map(n, string(n)).join("-")}
           pairs: ${schema.spec.tags.transformList(key, value, key + value).sort().join()}
-          quantity: ${string(quantity("1.5Gi").add(quantity("512Mi")).asInteger())}
+          quantity: ${string(quantity("1Gi").add(quantity("512Mi")).asInteger())}
           network: ${string(cidr("10.1.2.3/16").masked())} ${string(ip("::1").family())}
           version: ${string(semver("1.2.3").compareTo(semver("1.10.0")))}
           url: ${url("https://example.com:8443/a b?x=1").getEscapedPath()}

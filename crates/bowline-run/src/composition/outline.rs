@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bowline_compose::kro::deletion_hazards;
 use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
 use bowline_core::{Diagnostic, Limit, Limits, Location};
 use bowline_kube::object::is_crd;
@@ -73,8 +72,7 @@ pub(crate) async fn sketch(
     if recipe.mode == Mode::Kro {
         kro::checks::home(&graphs, &sketch, &node.namespace)?;
         sketch.for_kro = kro::documents(&graphs, &instance);
-        sketch.warnings.extend(kro::checks::exposure(node, &instance));
-        sketch.warnings.extend(graphs.0.iter().flat_map(|graph| deletion_hazards(graph.definition())));
+        sketch.warnings.extend(kro::checks::warnings(node, &graphs, &instance));
         let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (recipe.mode, &recipe.definitions));
         if let Some(session) = session.filter(|_| !is_known) {
             // Whether data may be lost is for the node to check, once it has its orders.

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::instance::Pass;
 use super::outline::{Planned, preview_all};
-use super::{Composition, sketch};
+use super::{Composition, kro, sketch};
 use crate::faults::merged;
 use crate::feed::strings_in;
 use crate::inventory::Rehearsal;
@@ -86,7 +86,7 @@ pub(crate) async fn rehearse_unfed(rehearsal: &Rehearsal<'_>) -> Result<bool, Di
         sketch.for_kro.iter().map(body).map(|(api, kind)| Resource::namespaced(&api, &kind, "")).collect();
     let catalog = session.cluster.catalog();
     let kinds = Kinds::new(&catalog, []).expecting(session.cluster.expected()).expecting(&guessed);
-    let objects = items::resolve(&kinds, &sketch.for_kro, &session.node.namespace)?;
+    let objects = items::resolve(&kinds, &kro::shared(sketch.for_kro), &session.node.namespace)?;
     rehearsal
         .put_sketched(objects.into_iter().map(|object| Ranked { object, rank: Rank::new() }).collect())
         .await?;

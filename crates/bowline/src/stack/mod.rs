@@ -69,7 +69,7 @@ type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 #[derive(Clone)]
 #[must_use]
 pub struct Stack {
-    options: OpenOptions,
+    pub(crate) options: OpenOptions,
     target: Target,
     observers: Vec<Observer>,
     executor: Executor,

@@ -29,3 +29,8 @@ pub use self::in_memory::InMemory;
 #[cfg(feature = "sandbox")]
 pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};
 pub use self::stack::{OpenOptions, ResumeOptions, Stack};
+
+/// How to open a stack that was built in code.
+pub fn options_of(stack: &crate::stack::Stack) -> OpenOptions {
+    stack.options.clone()
+}

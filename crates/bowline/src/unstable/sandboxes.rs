@@ -34,9 +34,16 @@ impl Sandboxes {
         on_progress: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Self, Diagnostic> {
         let clusters: BTreeSet<&str> = plan.nodes().iter().map(|node| node.id.cluster()).collect();
+        Self::for_clusters(clusters.len(), on_progress)
+    }
+
+    pub fn for_clusters(
+        count: usize,
+        on_progress: impl Fn(Progress) + Send + Sync + 'static,
+    ) -> Result<Self, Diagnostic> {
         Ok(Self {
             options: Options::from_env()?,
-            has_one_cluster: clusters.len() == 1,
+            has_one_cluster: count == 1,
             on_progress: Arc::new(on_progress),
             throwaways: Arc::default(),
         })
@@ -58,7 +65,7 @@ impl Sandboxes {
     }
 
     /// A running sandbox with the cluster's name, or the default one for a stack's only cluster, or else a new one.
-    async fn kubeconfig(self, cluster: String) -> Result<PathBuf, Diagnostic> {
+    pub async fn kubeconfig(self, cluster: String) -> Result<PathBuf, Diagnostic> {
         for name in [cluster.as_str()].into_iter().chain(self.has_one_cluster.then_some(DEFAULT_SANDBOX)) {
             if let Some(State::Running(running)) =
                 named::find(&self.options, name)?.map(|status| status.state)

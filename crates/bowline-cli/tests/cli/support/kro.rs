@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::examples::documents;
 use super::{TestCluster, corpus, eventually};
@@ -53,4 +53,18 @@ pub fn install_crds(cluster: &TestCluster) -> Option<()> {
 pub fn establish(cluster: &TestCluster, crd: &Value) {
     cluster.apply("", crd);
     eventually("the kind is served", || cluster.serves(crd["spec"]["names"]["kind"].as_str().unwrap()));
+}
+
+/// A CRD with one version, whose objects have these fields.
+pub fn crd_of(api_version: &str, kind: &str, properties: Value) -> Value {
+    let ((group, version), plural) =
+        (api_version.split_once('/').unwrap(), format!("{}s", kind.to_lowercase()));
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
+    })
 }

@@ -1,7 +1,7 @@
 //! What kro would refuse or destroy, found before anything is written. kro itself says so only once a definition is
 //! stored, and by then the definition has stopped serving all its instances.
 
-use bowline_compose::kro::{BreakingChange, breaking_changes, unsupported};
+use bowline_compose::kro::{BreakingChange, breaking_changes, deletion_hazards, unsupported};
 use bowline_compose::{Definition, FieldPath, Instance};
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
@@ -145,9 +145,12 @@ pub(super) fn pruning(members: &[Live], sketch: &Sketch) -> Result<(), Diagnosti
     }
 }
 
-pub(in crate::composition) fn exposure(node: &Node, instance: &Instance) -> Option<Diagnostic> {
-    let path = FieldPath::from_keys(["spec"]).join(instance.secret.first()?);
-    let warning =
-        Diagnostic::new(format!("`{path}` is secret, and whoever may read kro's instance can read it"));
-    Some(warning.with_location(node.place.location()).with_hint("pass the name of a Secret instead"))
+pub(in crate::composition) fn warnings(node: &Node, graphs: &Graphs, instance: &Instance) -> Vec<Diagnostic> {
+    let exposed = instance.secret.first().map(|path| {
+        let path = FieldPath::from_keys(["spec"]).join(path);
+        Diagnostic::new(format!("`{path}` is secret, and whoever may read kro's instance can read it"))
+            .with_location(node.place.location())
+            .with_hint("pass the name of a Secret instead")
+    });
+    in_order(graphs).into_iter().flat_map(deletion_hazards).chain(exposed).collect()
 }

@@ -47,9 +47,8 @@ pub(in crate::composition) fn documents(graphs: &Graphs, instance: &Instance) ->
     definitions.chain([item(root, body)]).collect()
 }
 
-/// As [`documents`], with the definitions marked as belonging to every node that has them.
-pub(super) fn shared_documents(graphs: &Graphs, instance: &Instance) -> Vec<Item> {
-    let mut items = documents(graphs, instance);
+/// The [`documents`] with the definitions marked as belonging to every node that has them.
+pub(in crate::composition) fn shared(mut items: Vec<Item>) -> Vec<Item> {
     items.iter_mut().rev().skip(1).for_each(|definition| share(&mut definition.body));
     items
 }

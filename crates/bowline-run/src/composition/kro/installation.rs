@@ -2,14 +2,13 @@
 
 use bowline_compose::kro::{Installation, Version};
 use bowline_core::Diagnostic;
-use bowline_kube::json::{items, label, text};
+use bowline_kube::json::{image_tag, items, label, text};
 use bowline_kube::{Collection, Resource, kro};
 use serde_json::Value;
 
 use crate::composition::schemas::unless_withheld;
 use crate::session::Session;
 
-const CONTROLLER: &str = "app.kubernetes.io/part-of=kro,app.kubernetes.io/component=controller";
 const GATES: &str = "--feature-gates";
 
 /// A controller that runs outside the cluster, as a managed one does, or that these credentials may not see, gives
@@ -22,7 +21,7 @@ pub(super) async fn find(session: &Session<'_>) -> Result<Installation, Diagnost
             .with_hint("install it with `bowline bootstrap`, or use `mode: direct`"));
     }
     let deployments = Resource::namespaced("apps/v1", "Deployment", "deployments");
-    let controllers = Collection::new(&deployments, None).with_labels(CONTROLLER);
+    let controllers = Collection::new(&deployments, None).with_labels(kro::CONTROLLER_LABELS);
     let listing = unless_withheld(session.cluster.client().list(&controllers).await)?;
     let controllers: Vec<Value> = listing.iter().flat_map(|it| &it.items).map(|item| item.json()).collect();
     let running = controllers.iter().find(|controller| controller["spec"]["replicas"] != 0);
@@ -38,8 +37,7 @@ pub(super) async fn find(session: &Session<'_>) -> Result<Installation, Diagnost
 
 fn described(deployment: &Value) -> Installation {
     let container = &deployment["spec"]["template"]["spec"]["containers"][0];
-    let image = text(&container["image"]).split('@').next().unwrap_or_default();
-    let tagged = image.rsplit_once(':').and_then(|(_, tag)| Version::parse(tag));
+    let tagged = image_tag(deployment).and_then(Version::parse);
     let arguments: Vec<&str> = items(&container["args"]).iter().map(text).collect();
     let arguments = arguments.join(" ").replace(&format!("{GATES}="), &format!("{GATES} "));
     let lists = arguments.split(GATES).skip(1).filter_map(|rest| rest.split_whitespace().next());

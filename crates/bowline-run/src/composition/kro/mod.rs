@@ -19,7 +19,7 @@ use bowline_kube::{ApiError, Resource, kro};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
-pub(super) use self::documents::documents;
+pub(super) use self::documents::{documents, shared};
 pub(crate) use self::retire::retire;
 use super::outline::{Sketch, preview_all};
 use super::{Composition, Graphs};
@@ -57,16 +57,13 @@ impl Delegation {
         if self.is_new {
             checks::support(session, graphs).await?;
             checks::succession(session, graphs, session.orders.allow_destroy).await.map_err(merged)?;
-        }
-        let objects = self.objects(session);
-        if self.is_new {
             let sketch = self.sketch(session)?;
             checks::home(graphs, &sketch, &session.node.namespace)?;
             if let Some(instance) = self.read(session).await?.filter(|_| !session.orders.allow_destroy) {
                 checks::pruning(&kro::members(&session.cluster, &instance.state).await?, &sketch)?;
             }
         }
-        Ok((objects, !self.takes_over))
+        Ok((self.objects(session), !self.takes_over))
     }
 
     pub(crate) async fn realise(
@@ -74,6 +71,12 @@ impl Delegation {
         session: &Session<'_>,
         ledger: &Ledger<'_>,
     ) -> Result<Realised, Diagnostic> {
+        if self.is_new {
+            let Composition { graphs, instance, .. } = &self.composition;
+            checks::warnings(session.node, graphs, instance)
+                .into_iter()
+                .for_each(|warning| session.warn(warning));
+        }
         let mut definitions = self.objects(session);
         definitions.pop();
         // Until the instance exists, another node would take the definitions for unused.
@@ -121,7 +124,7 @@ impl Delegation {
                 &format!("{}s", root.kind().to_lowercase()),
             )
         };
-        let mut bodies = documents::shared_documents(&self.composition.graphs, &self.composition.instance);
+        let mut bodies = shared(documents(&self.composition.graphs, &self.composition.instance));
         let instance = bodies.pop().map(|item| {
             (item.body, catalog.find(root.api_version(), root.kind()).cloned().unwrap_or_else(coming), 1)
         });
