@@ -15,7 +15,7 @@ pub fn describe(event: &EventKind, state: &State) -> String {
             format!("{}: {}, run {run_id}", state.heading, count(nodes.len(), "node"))
         }
         EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds } => format!(
-            "{holder} (run {holder_run_id}) holds the lock in `{cluster}`; if it has died, that ends in {ttl_seconds}s"
+            "{holder} (run {holder_run_id}) holds the lock in the cluster `{cluster}`; if it has died, the lock frees itself in {ttl_seconds}s"
         ),
         EventKind::RunResumed { from } => format!("carrying on run {from}"),
         EventKind::RevisionStarted { revision, .. } => format!("writing revision {revision}"),

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::documents::{SETTINGS, WEB, job};
-use crate::support::{Helm, Run, TestStack, eventually};
+use crate::support::{Helm, Proxy, Request, Run, TestStack, Verdict, eventually};
 
 /// A hook Job that does not start until [`resume`] lets it.
 fn suspended(name: &str, annotations: &str) -> String {
@@ -118,6 +118,30 @@ fn a_rollback_that_was_killed_is_carried_on_to_the_same_revision() {
     assert_eq!(run_through(&stack, "rollback app", "undo").changes(), ["updated ConfigMap settings"]);
     assert_eq!(stack.get("ConfigMap", "settings")["data"]["colour"], "red");
     assert_eq!(stack.run_json("rollback app 1").succeeds().outcomes(), "app unchanged 4");
+}
+
+#[test]
+fn an_inventory_lists_the_revisions_that_are_stored_and_no_others_are_left() {
+    let stack = TestStack::new("half-stored");
+    let version = |number: u8| {
+        stack.file("all.yaml", format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: v{number}}}}}"))
+    };
+    let killed_at = |method: &'static str| {
+        let is_it = move |request: &Request| {
+            request.method == method && (request.path.clone() + &request.body).contains("bowline.revision.")
+        };
+        let proxy =
+            Proxy::start(&stack, move |it| if is_it(it) { Verdict::ResetBefore } else { Verdict::Forward });
+        let _killed = stack.start(&mut stack.command("apply -k proxy.yaml --lock-ttl 1s"));
+        eventually("it has come that far", || proxy.seen().iter().any(is_it));
+    };
+    version(1).nodes(&["name: all, path: all.yaml, apply: {historyMax: 1}"]);
+    killed_at("POST");
+    stack.applies("", "all installed 1");
+    version(2);
+    killed_at("DELETE");
+    version(3).applies("", "all upgraded 3");
+    assert_eq!(stack.names("Secret"), "bowline.inventory.all bowline.revision.all.v3");
 }
 
 #[test]

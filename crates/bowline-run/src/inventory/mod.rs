@@ -98,6 +98,7 @@ impl<'a> Tracked<'a> {
         {
             return session.context.interruptible(self.keep(held, &payload)).await;
         }
+        self.forget_unwritten(&mut held).await?;
         let (is_first, deployed) =
             (held.inventory.revisions.is_empty(), held.inventory.deployed().map(|revision| revision.number));
         let number = held.inventory.next_number();
@@ -133,6 +134,18 @@ impl<'a> Tracked<'a> {
             None => Ok(left),
         };
         Err(error.with_note(undone.unwrap_or_else(|also| format!("undoing it failed too: {also}"))))
+    }
+
+    /// A run that was killed before it had stored its revision wrote no object, and left nothing to go back to.
+    async fn forget_unwritten(&self, held: &mut Held) -> Result<(), Diagnostic> {
+        let pending = held.inventory.revisions.last().filter(|latest| latest.status == Status::Pending);
+        if let Some(pending) = pending
+            && self.store.find_payload(pending.number).await?.is_none()
+        {
+            held.inventory.revisions.pop();
+            self.store.save(self.session.cluster.client(), held).await?;
+        }
+        Ok(())
     }
 
     /// The current revision stands. Only what has drifted, or follows from live data that has changed, is written.
@@ -219,7 +232,13 @@ impl<'a> Tracked<'a> {
                 }
             });
         }
-        if let Err(error) = self.store.delete_payloads(surplus).await {
+        let inventory = &held.inventory;
+        let is_dropped = |number| {
+            number < inventory.next_number() && inventory.revisions.iter().all(|kept| kept.number != number)
+        };
+        if !surplus.is_empty()
+            && let Err(error) = self.store.delete_payloads(is_dropped).await
+        {
             session.warn(Diagnostic::from(error).context("old revisions were not removed"));
         }
         result

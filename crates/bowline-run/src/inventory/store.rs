@@ -122,23 +122,15 @@ impl Store<'_> {
         }
     }
 
-    pub(super) async fn delete_payloads(
-        &self,
-        revisions: impl IntoIterator<Item = u32>,
-    ) -> Result<(), ApiError> {
-        try_join_all(revisions.into_iter().map(|revision| self.delete(self.payload_name(revision))))
-            .await
-            .map(drop)
-    }
-
-    /// Also those that a killed run dropped from the inventory and did not get to delete.
-    pub(super) async fn delete_all_payloads(&self) -> Result<(), ApiError> {
+    /// Goes by what the cluster has, since a killed run may have dropped a revision and not got to delete it.
+    pub(super) async fn delete_payloads(&self, is_dropped: impl Fn(u32) -> bool) -> Result<(), ApiError> {
         let node = self.session.node;
         let payloads = Collection::new(&kinds::secrets(), Some(&node.namespace))
             .with_labels(format!("{RECORD_LABEL}=revision,{NODE_LABEL}={}", node.name));
         let listing = self.client().list_metadata(&payloads).await?;
-        let deletions: Vec<_> =
-            listing.items.iter().map(|item| self.delete(item.name().to_owned())).collect();
+        let numbers = listing.items.iter().filter_map(|item| item.name().rsplit_once(".v")?.1.parse().ok());
+        let dropped = numbers.filter(|&number| is_dropped(number));
+        let deletions: Vec<_> = dropped.map(|number| self.delete(self.payload_name(number))).collect();
         try_join_all(deletions).await.map(drop)
     }
 

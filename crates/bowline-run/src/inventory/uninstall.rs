@@ -42,7 +42,7 @@ impl Tracked<'_> {
         let ledger = self.ledger(held, on_loss);
         session.context.interruptible(ledger.clear()).await?;
         let mut held = ledger.into_held();
-        self.store.delete_all_payloads().await?;
+        self.store.delete_payloads(|_| true).await?;
         if held.inventory.objects.is_empty() {
             return Ok(self.store.delete_inventory().await?);
         }
