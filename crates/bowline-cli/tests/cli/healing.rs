@@ -75,6 +75,20 @@ fn a_hook_that_completed_and_expired_with_nobody_watching_is_not_repeated() {
 }
 
 #[test]
+fn what_an_unfinished_revision_generated_stays_even_where_it_cannot_be_changed() {
+    let stack = TestStack::new("generated-once");
+    let key = "{apiVersion: v1, kind: Secret, metadata: {name: key}, immutable: true, stringData: {key: x{{ randAlpha 9 }} }}";
+    stop(
+        stack.chart("app", &[key, &suspended("last", "helm.sh/hook: post-install")]).app(""),
+        "apply",
+        Signal::KILL,
+    );
+    stack.run("diff").succeeds().prints("do not start again");
+    assert_eq!(run_through(&stack, "apply", "last").changes(), [""; 0]);
+    stack.is_left_alone();
+}
+
+#[test]
 fn with_other_files_a_running_hook_gets_to_finish_and_is_cleared_away() {
     let stack = TestStack::new("wound-up");
     let annotations = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded";

@@ -50,7 +50,9 @@ fn a_second_run_names_the_holder_whatever_it_selects_or_waits_and_reads_afresh()
         run.finish().fails_with(&["the stack is locked by ada (apply, run first)", "--lock-wait"]);
     }
     assert!(second.cluster().get("Namespace", "", "a-locked").is_none());
-    second.run("apply --plan-only").succeeds();
+    for preview in ["apply --plan-only", "apply --dry-run", "diff"] {
+        second.run(preview).succeeds();
+    }
 
     let mut waiter = second.start(&mut second.command("apply -o json --lock-wait 3m"));
     waiter.wait_for("lock-waiting");

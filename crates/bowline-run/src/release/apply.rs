@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bowline_chart::Rendered;
 use bowline_core::event::{Outcome, Phase};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::change::{ChangeSet, OnLoss, Policy};
@@ -13,7 +12,7 @@ use bowline_stack::CrdPolicy;
 
 use super::Release;
 use super::content::Content;
-use super::draft::{Desired, Draft};
+use super::draft::{Desired, Draft, Source};
 use super::fingerprint::Fingerprint;
 use super::inputs::Inputs;
 use super::record::{Info, Record, Status};
@@ -40,22 +39,20 @@ impl Release<'_> {
         let Draft { inputs, mut history, crds, answers, desired, .. } =
             context.interruptible(self.up_to_date(context, draft, feed)).await?;
         let Desired { content, revision } = desired?;
-        let Some((rendered, occasion)) = revision else {
+        let Some((source, occasion)) = revision else {
             self.tidy(&mut history).await?;
             return context.interruptible(self.keep(&history, &crds, &content)).await;
         };
-        rendered.warnings.iter().for_each(|warning| self.session.warn(Diagnostic::new(warning)));
-        // Its hooks may have put what it generated to use, so a revision that was cut short is not rendered twice.
-        if let Some(open) = history.latest().filter(|latest| latest.is_unfinished(operation_of(occasion)))
-            && !self.session.orders.reapply
-            && let Some(content) = Draft::reuse(context, &inputs, &self.session.cluster, &crds, open).await?
-        {
-            let record = (open.record.clone(), open.fingerprint.clone());
-            return self.write(history, &crds, &content, record, occasion).await;
-        }
+        let rendered_as = match &source {
+            Source::Render(rendered) => {
+                rendered.warnings.iter().for_each(|warning| self.session.warn(Diagnostic::new(warning)));
+                occasion
+            }
+            Source::Unfinished(stored) => Fingerprint::of(stored)?.map_or(occasion, |own| own.rendered_as),
+        };
         let inputs_digest = inputs.digest();
-        let record = self.new_record(inputs, rendered).await?;
-        let fingerprint = Fingerprint::new(inputs_digest, &record.manifest, occasion, answers).to_text();
+        let record = self.new_record(inputs, source).await?;
+        let fingerprint = Fingerprint::new(inputs_digest, &record.manifest, rendered_as, answers).to_text();
         self.write(history, &crds, &content, (record, fingerprint), occasion).await
     }
 
@@ -186,11 +183,11 @@ impl Release<'_> {
         self.session.resolve(&content.objects, if self.skips_crds() { &[] } else { crds }).await
     }
 
-    pub(super) async fn new_record(
-        &self,
-        inputs: Arc<Inputs>,
-        rendered: Rendered,
-    ) -> Result<Record, Diagnostic> {
+    pub(super) async fn new_record(&self, inputs: Arc<Inputs>, source: Source) -> Result<Record, Diagnostic> {
+        let rendered = match source {
+            Source::Render(rendered) => *rendered,
+            Source::Unfinished(stored) => return Ok(stored.record),
+        };
         let build = move || {
             let chart =
                 serde_json::value::to_raw_value(&inputs.chart.record(&inputs.values)?).ok().map(Arc::from);

@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::answers::{Answers, Blindfold, LiveCluster, Recorder};
+use super::apply::operation_of;
 use super::compare::is_same;
 use super::content::{self, Content};
 use super::fingerprint::Fingerprint;
@@ -38,7 +39,15 @@ pub(crate) struct Draft {
 pub(crate) struct Desired {
     pub content: Content,
     /// `None` if the current revision stands.
-    pub(super) revision: Option<(Rendered, Occasion)>,
+    pub(super) revision: Option<(Source, Occasion)>,
+}
+
+/// Where a new revision comes from.
+#[derive(Clone)]
+pub(super) enum Source {
+    Render(Box<Rendered>),
+    /// One that was cut short. Its hooks may have put what it generated to use, so it is not rendered twice.
+    Unfinished(Box<Stored>),
 }
 
 impl Draft {
@@ -73,20 +82,6 @@ impl Draft {
     ) -> Result<bool, Diagnostic> {
         let (answers, live) = (self.answers.clone(), live_view(context, cluster, &self.crds));
         context.compute(move || Ok(answers.hold_in(&live))).await
-    }
-
-    /// The content of a revision that never got to be deployed, if it is still what the files give.
-    pub(super) async fn reuse(
-        context: &Arc<Context>,
-        inputs: &Arc<Inputs>,
-        cluster: &Cluster,
-        crds: &[Item],
-        stored: &Stored,
-    ) -> Result<Option<Content>, Diagnostic> {
-        let (shared, inputs, live) = (context.clone(), inputs.clone(), live_view(context, cluster, crds));
-        let (cluster, stored) = (cluster.clone(), stored.clone());
-        let check = move || Drafter { context: &shared, inputs: &inputs }.uphold(&stored, &live, &cluster);
-        Ok(context.compute(check).await?.map(|(_, content)| content))
     }
 
     /// With other random values, and at another time.
@@ -142,10 +137,15 @@ impl Drafter<'_> {
         {
             return Ok((answers, Ok(Desired { content, revision: None })));
         }
-        Ok(self.render_anew(
-            live.clone(),
-            Occasion { revision: history.next_revision(), is_install: history.needs_install() },
-        ))
+        let occasion = Occasion { revision: history.next_revision(), is_install: history.needs_install() };
+        if let Some(open) =
+            history.latest().filter(|latest| !reapply && latest.is_unfinished(operation_of(occasion)))
+            && let Some((answers, content)) = self.uphold(open, live, cluster)?
+        {
+            let revision = Some((Source::Unfinished(open.clone().into()), occasion));
+            return Ok((answers, Ok(Desired { content, revision })));
+        }
+        Ok(self.render_anew(live.clone(), occasion))
     }
 
     /// If the stored revision is still what the files give: the answers that this rests on, and its content.
@@ -246,7 +246,7 @@ impl Drafter<'_> {
         let desired = render(self.context, self.inputs, occasion, recorder.clone()).and_then(|rendered| {
             Ok(Desired {
                 content: Content::of_render(&rendered, &self.context.limits)?,
-                revision: Some((rendered, occasion)),
+                revision: Some((Source::Render(rendered.into()), occasion)),
             })
         });
         (recorder.answers(), desired)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bowline_chart::{HookEvent, Rendered};
+use bowline_chart::HookEvent;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{Depth, OnLoss};
 use bowline_kube::object::Object;
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Release;
 use super::apply::operation_of;
-use super::draft::{Desired, Draft};
+use super::draft::{Desired, Draft, Source};
 use super::hooks::names;
 use super::inputs::Inputs;
 use super::record::{Record, Status};
@@ -54,7 +54,7 @@ impl Release<'_> {
             }
         };
         let Desired { content, revision } = draft.desired.as_ref().map_err(Clone::clone)?;
-        let Some((rendered, occasion)) = revision else {
+        let Some((source, occasion)) = revision else {
             lookout.begin(NodeAction::Unchanged, latest);
             for changes in self.plan_repair(&draft.crds, content).await? {
                 lookout.examine(changes, self.policy(OnLoss::Spare)).await;
@@ -64,7 +64,7 @@ impl Release<'_> {
         let policy = self.policy(OnLoss::Refuse);
         lookout.examine(self.plan_crds(&draft.crds, false).await?, policy).await;
         let desired = self.resolve_revision(content, &draft.crds).await?;
-        self.describe_revision(context, lookout, draft, (rendered, *occasion), &desired).await?;
+        self.describe_revision(context, lookout, draft, (source, *occasion), &desired).await?;
         lookout.examine(self.plan_revision(&draft.history, desired, policy).await?, policy).await;
         Ok(())
     }
@@ -83,16 +83,26 @@ impl Release<'_> {
         context: &Arc<Context>,
         lookout: &Lookout<'_>,
         draft: &Draft,
-        (rendered, occasion): (&Rendered, Occasion),
+        (source, occasion): (&Source, Occasion),
         desired: &[Object],
     ) -> Result<(), Diagnostic> {
-        let record = self.new_record(draft.inputs.clone(), rendered.clone()).await?;
+        let record = self.new_record(draft.inputs.clone(), source.clone()).await?;
         lookout.seen().hooks = hook_runs(&record, &operation_of(occasion).hook_events());
+        if draft
+            .history
+            .latest()
+            .is_some_and(|latest| latest.bequest(operation_of(occasion), &record).is_some())
+        {
+            lookout
+                .seen()
+                .notes
+                .push("hooks that a run which was cut short began do not start again".to_owned());
+        }
         lookout.check_record(context.compute(move || Ok(record.encode()?)).await);
         if lookout.depth == Depth::Dangers {
             return Ok(());
         }
-        let twins = if rendered.generated {
+        let twins = if matches!(source, Source::Render(rendered) if rendered.generated) {
             self.twins(context, draft, occasion, desired).await?
         } else {
             HashMap::new()
