@@ -133,7 +133,7 @@ impl Round {
     /// Runs the step to its end. Also gives the number of writes since the last step.
     fn complete(&self, step: (&str, u8)) -> (State, usize) {
         let (stack, run) = self.run(step, None);
-        run.succeeds();
+        assert_journal_verifies(&stack, &run.succeeds());
         let Tally { writes, jobs, .. } = std::mem::take(&mut *self.tally.lock().unwrap());
         assert_records_are_closed(&stack, step.0.starts_with("delete"));
         for migration in jobs.iter().filter(|job| job["metadata"]["name"] == "migrate") {
@@ -143,6 +143,15 @@ impl Round {
         }
         let name_of = |job: &Value| job["metadata"]["name"].as_str().unwrap().replace(char::is_numeric, "");
         (State { objects: objects(&stack), jobs: jobs.iter().map(name_of).collect() }, writes)
+    }
+}
+
+/// A run that is killed while it takes the lock has recorded nothing yet.
+fn assert_journal_verifies(stack: &TestStack, run: &Run) {
+    if run.stderr.contains("node-") || run.stderr.contains("phase-started") {
+        assert_eq!(stack.run_json("audit").succeeds().json()["integrity"]["eventsOk"], true);
+    } else {
+        stack.run("runs").succeeds();
     }
 }
 
@@ -197,8 +206,9 @@ fn after_a_kill_at_any_point_a_fresh_checkout_reaches_the_same_objects() {
             (seed, number, step).hash(&mut dice);
             let kill = (1 + (dice.finish() >> 1) as usize % writes, dice.finish() & 1 == 1);
             let point = format!("round {number}, {step:?}, killed at {kill:?} of {writes} writes");
-            let (_, killed) = round.run(step, Some(kill));
+            let (dead, killed) = round.run(step, Some(kill));
             assert_eq!(killed.code, None, "{point}: {killed}");
+            assert_journal_verifies(&dead, &killed);
             assert_eq!(&round.complete(step).0, state, "{point}, after:\n{killed}");
         }
     };
