@@ -8,10 +8,10 @@ use bowline_kube::json::text;
 use bowline_kube::object::{Object, is_crd};
 use bowline_kube::served_by;
 use bowline_source::ManifestsRequest;
-use bowline_stack::Manifests;
+use bowline_stack::{Manifests, Node, NodeKind};
 
 use crate::context::Context;
-use crate::faults::Errors;
+use crate::faults::{Errors, merged};
 use crate::inventory::ledger::Ranked;
 use crate::items::{self, Item};
 
@@ -23,6 +23,19 @@ pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
         include: manifests.include.clone(),
         exclude: manifests.exclude.clone(),
     }
+}
+
+/// Gets the files of a manifests node, without reading them.
+pub async fn fetch_manifests(context: &Context, node: &Node) -> Result<(), Diagnostic> {
+    let NodeKind::Manifests(manifests) = &node.kind else { return Ok(()) };
+    context.sources.manifests(&manifests_request(manifests)).await.map(drop)
+}
+
+/// The objects of a manifests node.
+pub async fn read_manifests(context: &Context, node: &Node) -> Result<Vec<serde_json::Value>, Diagnostic> {
+    let NodeKind::Manifests(manifests) = &node.kind else { return Ok(Vec::new()) };
+    let items = load(context, manifests, &node.namespace).await.map_err(merged)?;
+    Ok(items.into_iter().map(|item| item.body).collect())
 }
 
 /// The objects in the order of application: Namespaces and CRDs, then the rest in Helm's order of kinds.

@@ -18,6 +18,9 @@ use crate::release::render::{Occasion, render};
 use crate::select::{Footprints, Selection, for_each, not_inferred};
 use crate::{composition, manifests};
 
+/// Starts each comment that names a value which `template` cannot know.
+pub const KNOWN_AT_APPLY: &str = "# Known only at apply: ";
+
 /// The selected nodes, with inferred edges unless the settings turn that off.
 pub async fn plan(context: &Arc<Context>, stack: &Stack) -> Result<Plan, Problems> {
     let selection = Selection::begin(context, stack).await?;
@@ -142,8 +145,7 @@ fn document(
 ) -> Result<Document, Diagnostic> {
     let one_line =
         |text: &str| text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ");
-    let marks: String =
-        deferred.iter().map(|what| format!("# Known only at apply: {}\n", one_line(what))).collect();
+    let marks: String = deferred.iter().map(|what| format!("{KNOWN_AT_APPLY}{}\n", one_line(what))).collect();
     let yaml = yaml::to_string(&object.into(), Dialect::Kubernetes, limits)?;
     Ok(Document {
         source: one_line(&source),

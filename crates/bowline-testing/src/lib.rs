@@ -21,6 +21,11 @@ pub fn program_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from).or_else(|| say_skipped(&format!("{variable} is not set")))
 }
 
+/// A file that only a wider build makes, with the command that does.
+pub fn built(file: PathBuf, command: &str) -> Option<PathBuf> {
+    if file.is_file() { Some(file) } else { skip(&format!("{} is missing: run `{command}`", file.display())) }
+}
+
 pub fn installed(programs: &[&str]) -> bool {
     programs.iter().all(|name| program(name).is_some())
 }

@@ -1,4 +1,6 @@
-//! A web app with a database. Prints its ResourceGraphDefinition; with `--deploy`, deploys an instance.
+//! A web app with a database.
+//!
+//! It prints its ResourceGraphDefinition. `--deploy`, `--list` and `--delete` act on the cluster in `KUBECONFIG`.
 
 #![expect(clippy::print_stdout)]
 
@@ -13,6 +15,7 @@ struct WebApp {
     replicas: i32,
     /// Where to serve it from outside the cluster.
     host: Option<String>,
+    db_password: String,
 }
 
 #[schema]
@@ -24,8 +27,9 @@ struct WebAppStatus {
 
 fn webapp(graph: &mut Graph, spec: Expr<WebApp>) -> Expr<WebAppStatus> {
     let (name, db_name) = (graph.name(), cel!(format!("{}-db", graph.name())));
+    let login = graph.add(simple::secret(&db_name).string_data("password", cel!(spec.db_password)));
     let postgres = simple::stateful_set(&db_name, "postgres:17", &db_name).port(5432);
-    let postgres = graph.add(postgres.env_secret("POSTGRES_PASSWORD", &db_name, "password"));
+    let postgres = graph.add(postgres.env_secret("POSTGRES_PASSWORD", cel!(login.metadata.name), "password"));
     let db = graph.add(resource!(Service {
         metadata: { name: db_name },
         spec: { selector: postgres.spec.selector.match_labels, ports: [{ port: 5432 }] },
@@ -46,7 +50,30 @@ fn webapp(graph: &mut Graph, spec: Expr<WebApp>) -> Expr<WebAppStatus> {
     })
 }
 
-fn main() -> bowline::Result<()> {
-    print!("{}", Composition::new("WebApp", webapp).to_yaml()?);
+#[tokio::main]
+async fn main() -> bowline::Result<()> {
+    let composition = Composition::new("WebApp", webapp);
+    let factory = composition.direct()?.namespace("webapp").create_namespace();
+    match std::env::args().nth(1).as_deref() {
+        None => print!("{}", composition.to_yaml()?),
+        Some("--deploy") => {
+            let image = "nginxinc/nginx-unprivileged:1.29".to_owned();
+            let spec = WebApp { image, replicas: 2, host: None, db_password: "only-an-example".to_owned() };
+            println!("{:#?}", factory.deploy("shop", &spec).await?.status);
+        }
+        Some("--list") => {
+            for instance in factory.instances().await? {
+                println!("{} is {:?}: {:?}", instance.name(), instance.health(), instance.status().ok());
+                instance.checks().iter().for_each(|check| println!("  {check}"));
+            }
+        }
+        Some("--delete") => {
+            for instance in factory.instances().await? {
+                factory.delete(instance.name()).await?;
+                println!("deleted {}", instance.name());
+            }
+        }
+        Some(_) => return Err(bowline::Diagnostic::new("expected --deploy, --list or --delete").into()),
+    }
     Ok(())
 }

@@ -16,6 +16,8 @@ mod composition;
 pub mod diff;
 mod error;
 #[cfg(feature = "engine")]
+mod factory;
+#[cfg(feature = "engine")]
 pub mod stack;
 /// What the `bowline` command is built on. It may change in any release.
 #[cfg(feature = "engine")]
@@ -33,6 +35,12 @@ pub use bowline_sdk::{
 
 pub use self::composition::Composition;
 pub use self::error::{Error, Result};
+#[cfg(feature = "engine")]
+pub use self::factory::{Check, Deployed, Factory, Health, Instance};
+
+#[cfg(all(doctest, feature = "engine"))]
+#[doc = include_str!("../../../docs/sdk.md")]
+struct Guide;
 
 /// What most compositions need.
 ///

@@ -38,5 +38,7 @@ mod prune;
 mod refusals;
 mod resuming;
 mod revisions;
+mod sdk_examples;
+mod sdk_factory;
 mod secrets;
 mod stack_hooks;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use bowline_compose::{Awaited, Evaluation, FieldPath, Graph, Instance, Pending, Resolution, Status, Step};
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ObjectRef, duration};
+use bowline_kube::Readiness;
 use bowline_kube::object::{Live, Object};
 use futures::future::{BoxFuture, select};
 use futures::stream::FuturesUnordered;
@@ -42,6 +43,7 @@ pub(super) struct Finished {
     /// The fields of the status that wait for a value, rather than for a resource that is skipped.
     awaited: Vec<(FieldPath, Pending)>,
     pub objects: Vec<Live>,
+    pub verdicts: Vec<(ObjectRef, Readiness)>,
 }
 
 enum Progress {
@@ -174,7 +176,7 @@ impl Pass<'_> {
     }
 
     fn finish(&self, mut state: State<'_>) -> Result<Finished, Diagnostic> {
-        let mut objects = Vec::new();
+        let (mut objects, mut verdicts) = (Vec::new(), Vec::new());
         for (resource, progress) in state.progress.iter_mut().enumerate() {
             if let (Progress::NotStarted(_), Some(trial)) = (&progress, self.trial) {
                 locked(&trial.unreached).push((state.ranks[resource].clone(), resource));
@@ -182,6 +184,7 @@ impl Pass<'_> {
             if let Progress::Done(observed) = progress {
                 state.evaluation.observe(resource, observed.values.clone(), observed.is_ready);
                 objects.extend(observed.live.iter().filter(|_| observed.is_own).cloned());
+                verdicts.append(&mut observed.verdicts);
             }
         }
         let mut status = state.evaluation.status(&Value::Null, &self.since);
@@ -197,7 +200,7 @@ impl Pass<'_> {
             !pending.resources.iter().any(|&resource| matches!(state.progress[resource], Progress::Skipped))
         };
         let awaited = status.missing.iter().filter(may_come).cloned().collect();
-        Ok(Finished { status, awaited, objects })
+        Ok(Finished { status, awaited, objects, verdicts })
     }
 }
 

@@ -13,13 +13,14 @@ mod schemas;
 use std::sync::Arc;
 
 use bowline_compose::{Graph, Instance, Rendered, compile_all};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::Readiness;
 use bowline_kube::object::Kinds;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 pub use self::files::validate_definitions;
-use self::instance::Pass;
+use self::instance::{Finished, Pass};
 pub(crate) use self::kro::{Delegation, retire};
 pub use self::library::Library;
 pub(crate) use self::outline::sketch;
@@ -31,6 +32,7 @@ use crate::inventory::Realised;
 use crate::inventory::ledger::{Ledger, Ranked};
 use crate::inventory::model::{Inventory, Rank, uid_from};
 use crate::inventory::payload::Recipe;
+use crate::outputs::Outputs;
 use crate::session::Session;
 
 /// A node's definition and those that it uses, compiled. The node's own comes first.
@@ -115,12 +117,30 @@ impl Composition {
         ledger: Option<&Ledger<'_>>,
         since: Timestamp,
     ) -> Result<Realised, Diagnostic> {
+        let done = self.pass(session, ledger, since).await?;
+        Ok(Realised { status: Some(done.outputs()), objects: done.objects })
+    }
+
+    /// The status, and how each object that exists stands. It only reads.
+    pub(crate) async fn inspect(
+        &self,
+        session: &Session<'_>,
+        since: Timestamp,
+    ) -> Result<(Outputs, Vec<(ObjectRef, Readiness)>), Diagnostic> {
+        self.pass(session, None, since).await.map(|done| (done.outputs(), done.verdicts))
+    }
+
+    async fn pass(
+        &self,
+        session: &Session<'_>,
+        ledger: Option<&Ledger<'_>>,
+        since: Timestamp,
+    ) -> Result<Finished, Diagnostic> {
         let foreseen = if ledger.is_some() { self.foresee(session).await?.0 } else { Vec::new() };
         let foreseen: Vec<_> = foreseen.into_iter().map(|ranked| ranked.object).collect();
         let since = since.strftime("%FT%TZ").to_string();
         let pass = Pass { session, graphs: &self.graphs, ledger, trial: None, foreseen: &foreseen, since };
-        let result = pass.run(self.graphs.root(), self.instance.clone(), Rank::new()).await?;
-        Ok(Realised { status: Some(result.outputs()), objects: result.objects })
+        pass.run(self.graphs.root(), self.instance.clone(), Rank::new()).await
     }
 }
 

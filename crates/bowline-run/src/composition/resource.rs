@@ -30,6 +30,8 @@ pub(super) struct Observed {
     pub is_own: bool,
     pub is_ready: bool,
     pub secret: Vec<FieldPath>,
+    /// How each of its own objects that exists stands, by the rules that count for it.
+    pub verdicts: Vec<(ObjectRef, Readiness)>,
     /// For a resource whose objects are instances of another definition.
     nested: Vec<Nested>,
 }
@@ -130,9 +132,17 @@ impl Pass<'_> {
                 .or_else(|| expired_job(object))
         };
         let values: Vec<Value> = objects.iter().filter_map(state_of).collect();
-        let is_ready = values.len() == objects.len()
-            && live.iter().all(|live| self.is_ready(graph, resource, live, Goal::Running));
-        Observed { values, live, is_own: true, is_ready, ..Observed::default() }
+        let verdict_on = |object: &Object| {
+            let verdict = match live.iter().find(|live| live.reference == object.reference) {
+                Some(live) => self.verdict(graph, resource, live, Goal::Running),
+                None => expired_job(object).map(|_| Readiness::Ready)?,
+            };
+            Some((object.reference.clone(), verdict))
+        };
+        let verdicts: Vec<_> = objects.iter().filter_map(verdict_on).collect();
+        let is_ready = verdicts.len() == objects.len()
+            && verdicts.iter().all(|(_, verdict)| *verdict == Readiness::Ready);
+        Observed { values, live, is_own: true, is_ready, verdicts, ..Observed::default() }
     }
 
     /// Gives the objects as they are once they are ready.
@@ -151,15 +161,16 @@ impl Pass<'_> {
         Wait { rule: Some(&rule), ..session.wait(goal, labels) }
             .until_ready(&session.cluster, live.clone())
             .await?;
-        let stale = live.iter_mut().filter(|live| !self.is_ready(graph, resource, live, goal));
+        let stale =
+            live.iter_mut().filter(|live| self.verdict(graph, resource, live, goal) != Readiness::Ready);
         try_join_all(stale.map(|live| session.refresh(live)).collect::<Vec<_>>()).await?;
         Ok(live)
     }
 
-    fn is_ready(&self, graph: &Graph, resource: usize, live: &Live, goal: Goal) -> bool {
+    fn verdict(&self, graph: &Graph, resource: usize, live: &Live, goal: Goal) -> Readiness {
         let built_in =
             self.session.judge(&live.reference, &live.state, readiness(&live.reference, &live.state, goal));
-        judge(graph, resource, &live.state, built_in) == Readiness::Ready
+        judge(graph, resource, &live.state, built_in)
     }
 
     async fn run_nested(&self, nested: Vec<Nested>, rank: &Rank) -> Result<Observed, Diagnostic> {
@@ -178,6 +189,7 @@ impl Pass<'_> {
             );
             observed.is_ready &= finished.status.state == State::Active;
             observed.live.extend(finished.objects);
+            observed.verdicts.extend(finished.verdicts);
         }
         Ok(Observed { nested, ..observed })
     }

@@ -19,7 +19,7 @@ use crate::session::Session;
 
 const FORMAT: u32 = 1;
 const FORMAT_LABEL: &str = "bowline.dev/format";
-const RECORD_LABEL: &str = "bowline.dev/record";
+pub(super) const RECORD_LABEL: &str = "bowline.dev/record";
 const NODE_LABEL: &str = "bowline.dev/node";
 const MANAGER: &str = "bowline";
 

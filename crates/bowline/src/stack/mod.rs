@@ -194,7 +194,7 @@ impl Stack {
         thread.await.map_err(|cause| Diagnostic::new("the call ended unexpectedly").with_cause(cause))?
     }
 
-    fn access(&self) -> Access {
+    pub(crate) fn access(&self) -> Access {
         #[cfg(feature = "sandbox")]
         if let Some(sandboxes) = &self.sandboxes {
             return sandboxes.access();

@@ -84,6 +84,15 @@ impl Stack {
 pub struct Outputs(Arc<bowline_run::Outputs>);
 
 impl Outputs {
+    pub(crate) fn new(outputs: bowline_run::Outputs) -> Self {
+        Self(outputs.into())
+    }
+
+    /// Whether any that has no value may yet get one.
+    pub(crate) fn awaits_values(&self) -> bool {
+        !self.0.missing.is_empty()
+    }
+
     /// All that have a value.
     pub fn values(&self) -> &Map<String, Value> {
         &self.0.values

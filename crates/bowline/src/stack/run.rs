@@ -61,7 +61,7 @@ impl Stack {
 fn refuse_losses(run: &Run) -> Result<()> {
     let refusal = |loss: bowline_run::Loss| {
         Diagnostic::new(format!("deleting {} ({}) loses {}", loss.object, loss.node, loss.what))
-            .with_hint("use `Delete::allow_destroy` if that is intended")
+            .with_hint("use `allow_destroy` if that is intended")
     };
     let refusals: Vec<Diagnostic> = run.losses().into_iter().map(refusal).collect();
     if refusals.is_empty() { Ok(()) } else { Err(refusals.into()) }

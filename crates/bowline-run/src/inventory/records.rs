@@ -1,0 +1,176 @@
+//! The inventories in a namespace, read without the stack that wrote them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bowline_core::object::group_of;
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::{Collection, Goal, Readiness, kinds, readiness};
+use bowline_stack::{Mode, Node, Plan};
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::model::{Inventory, Status};
+use super::payload::Payload;
+use super::store::RECORD_LABEL;
+use super::work::Work;
+use super::{Tracked, node_of_inventory};
+use crate::connect::{Access, Clusters, Connection};
+use crate::context::Context;
+use crate::marks::{Marks, stack_mark};
+use crate::outputs::Outputs;
+use crate::session::Session;
+
+/// Reads the nodes that are stored in one node's cluster and namespace.
+pub struct Records<'a> {
+    context: &'a Context,
+    node: &'a Node,
+    connection: Arc<Connection>,
+    /// The mark that the plan's own stack gives its records.
+    pub own_mark: Option<String>,
+}
+
+/// What a stored composition is an instance of.
+pub struct StoredInstance {
+    pub group: String,
+    pub kind: String,
+    pub mode: Mode,
+    pub spec: Value,
+}
+
+/// How a stored node is doing.
+#[derive(Default)]
+pub struct Condition {
+    pub deployed: Option<u32>,
+    /// The latest revision, unless it is the deployed one: whether it has failed, and how it stands in words.
+    pub unsettled: Option<(bool, String)>,
+    pub status: Option<Outputs>,
+    pub objects: BTreeMap<ObjectRef, Readiness>,
+}
+
+impl<'a> Records<'a> {
+    pub async fn connect(
+        context: &'a Context,
+        plan: &Plan,
+        node: &'a Node,
+        access: Access,
+    ) -> Result<Self, Diagnostic> {
+        let connection = Clusters::new(plan, access, context)?.of(node).await?;
+        Ok(Self { context, node, connection, own_mark: stack_mark(plan.stack(), &node.cluster.name) })
+    }
+
+    /// The name of each node with an inventory, and the mark of its stack.
+    pub async fn list(&self) -> Result<BTreeMap<String, Option<String>>, Diagnostic> {
+        let inventories = Collection::new(&kinds::secrets(), Some(&self.node.namespace))
+            .with_labels(format!("{RECORD_LABEL}=inventory"));
+        let listing = self.connection.cluster.client().list_metadata(&inventories).await?;
+        let entry = |secret: Value| {
+            Some((node_of_inventory(&secret)?.to_owned(), Marks::on(&secret).stack().map(str::to_owned)))
+        };
+        Ok(listing.items.iter().filter_map(|item| entry(item.json())).collect())
+    }
+
+    /// `None` unless the node is a composition with a stored revision.
+    pub async fn instance(&self, name: &str) -> Result<Option<StoredInstance>, Diagnostic> {
+        let node = self.named(name);
+        let session = self.session(&node);
+        let tracked = Tracked::new(&session);
+        let Some(inventory) = tracked.inventory().await? else { return Ok(None) };
+        let Some(revision) = inventory.deployed().or(inventory.revisions.last()) else { return Ok(None) };
+        let Some(Payload::Composition(recipe)) = tracked.store.find_payload(revision.number).await? else {
+            return Ok(None);
+        };
+        let definition = recipe.parse(&self.context.limits)?.swap_remove(0);
+        let (group, kind) = (group_of(definition.api_version()).to_owned(), definition.kind().to_owned());
+        Ok(Some(StoredInstance { group, kind, mode: recipe.mode, spec: recipe.spec }))
+    }
+
+    pub async fn condition(&self, name: &str) -> Result<Condition, Diagnostic> {
+        let node = self.named(name);
+        let session = self.session(&node);
+        let tracked = Tracked::new(&session);
+        match tracked.inventory().await? {
+            Some(inventory) => tracked.condition(&inventory).await,
+            None => Ok(Condition::default()),
+        }
+    }
+
+    /// Any object, if it exists and is ready.
+    pub async fn ready_object(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Diagnostic> {
+        let cluster = &self.connection.cluster;
+        let Some(resource) = cluster.catalog().find(api_version, kind).cloned() else { return Ok(None) };
+        let reference = resource.reference(Some(namespace), name);
+        let live = cluster.client().get(&resource, reference.namespace.as_deref(), name).await?;
+        Ok(live.filter(|live| readiness(&reference, live, Goal::Settled) == Readiness::Ready))
+    }
+
+    fn named(&self, name: &str) -> Node {
+        Node { name: name.to_owned(), ..self.node.clone() }
+    }
+
+    fn session<'s>(&'s self, node: &'s Node) -> Session<'s> {
+        Session::new(self.context, node, self.connection.clone(), node.apply.timeout)
+    }
+}
+
+impl Tracked<'_> {
+    async fn condition(&self, inventory: &Inventory) -> Result<Condition, Diagnostic> {
+        let session = self.session;
+        let unsettled =
+            inventory.revisions.last().filter(|latest| latest.status != Status::Deployed).map(|latest| {
+                let words =
+                    format!("revision {} is {}: {}", latest.number, latest.status, latest.description);
+                (latest.status == Status::Failed, words)
+            });
+        let mut condition = Condition { unsettled, ..Condition::default() };
+        let mut expiring = Vec::new();
+        if let Some(revision) = inventory.deployed() {
+            condition.deployed = Some(revision.number);
+            let payload = self.store.payload(revision.number).await?;
+            match Work::new(session, &payload, inventory, revision.number).await? {
+                Work::Composition(direct) => {
+                    let (status, verdicts) = direct.inspect(session, revision.updated).await?;
+                    (condition.status, condition.objects) = (Some(status), verdicts.into_iter().collect());
+                }
+                Work::Kro(delegation) => condition.status = delegation.observe(session).await?.status,
+                Work::Manifests(objects) => {
+                    let objects = objects.into_iter().map(|ranked| ranked.object);
+                    let jobs =
+                        objects.filter(|object| !object.body["spec"]["ttlSecondsAfterFinished"].is_null());
+                    expiring.extend(jobs.map(|job| job.reference));
+                }
+            }
+        }
+        let (catalog, expiring) = (session.cluster.catalog(), &expiring);
+        let unjudged = inventory
+            .objects
+            .iter()
+            .filter(|(it, entry)| !entry.spared && !condition.objects.contains_key(it));
+        let verdicts = unjudged.map(|(object, entry)| {
+            let resource = catalog.find_successor(&entry.api_version, &object.kind);
+            async move {
+                let live = match resource {
+                    Some(it) => {
+                        session.cluster.client().get(it, object.namespace.as_deref(), &object.name).await?
+                    }
+                    None => None,
+                };
+                let verdict = match live {
+                    Some(live) => readiness(object, &live, Goal::Running),
+                    None if expiring.contains(object) => Readiness::Ready,
+                    None => Readiness::Failed("it does not exist".to_owned()),
+                };
+                Ok::<_, Diagnostic>((object.clone(), verdict))
+            }
+        });
+        let verdicts = try_join_all(verdicts.collect::<Vec<_>>()).await?;
+        condition.objects.extend(verdicts);
+        Ok(condition)
+    }
+}

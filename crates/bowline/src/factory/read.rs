@@ -1,0 +1,173 @@
+//! The calls of a factory that write nothing.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use bowline_core::event::Command;
+use bowline_run::{Diff, KNOWN_AT_APPLY, Records, StoredInstance};
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::instance::Found;
+use super::nodes::step_name;
+use super::{Core, Factory, Health, Instance};
+use crate::stack::Revision;
+use crate::{Diagnostic, Result};
+
+/// How many instances are read at once.
+const READERS: usize = 16;
+
+/// The stack's mark on each inventory in the namespace, by the name of its node.
+type Listing = BTreeMap<String, Option<String>>;
+
+/// The nodes that an instance has in the cluster.
+pub(super) struct Holdings {
+    pub has_graph: bool,
+    pub steps: Vec<String>,
+}
+
+impl<S, T> Factory<S, T> {
+    /// The instances of this kind in the namespace, by name, whichever process or stack deployed them.
+    pub async fn instances(&self) -> Result<Vec<Instance<S, T>>> {
+        let read = self.core.with_records("all", async |core, records| {
+            let listing = records.list().await?;
+            let read = async |name: &String| match records.instance(name).await? {
+                Some(stored) if core.is_kind_of(&stored) && stored.mode == core.mode => {
+                    Ok(Some(found(records, &listing, name, stored.spec).await))
+                }
+                _ => Ok::<_, Diagnostic>(None),
+            };
+            Ok(stream::iter(listing.keys()).map(read).buffered(READERS).try_collect::<Vec<_>>().await?)
+        });
+        Ok(read.await?.into_iter().flatten().map(|found| Instance { found, types: PhantomData }).collect())
+    }
+
+    /// One instance, or `None` if there is none of that name and kind.
+    pub async fn instance(&self, name: &str) -> Result<Option<Instance<S, T>>> {
+        Ok(self.core.find(name).await?.map(|found| Instance { found, types: PhantomData }))
+    }
+
+    /// That of the worst instance, or healthy if there is none. [`Instance::checks`] has the details.
+    pub async fn health(&self) -> Result<Health> {
+        Ok(self.instances().await?.iter().map(Instance::health).max().unwrap_or(Health::Healthy))
+    }
+
+    /// The revisions of an instance's graph, oldest first.
+    pub async fn history(&self, name: &str) -> Result<Vec<Revision>> {
+        self.core.holdings(name).await?;
+        self.core.bare(name)?.history(name).await
+    }
+}
+
+impl<S: Serialize, T> Factory<S, T> {
+    /// What [`deploy`](Self::deploy) would change, as the API server's dry run says. It writes nothing.
+    ///
+    /// What would stop the deployment is among the diff's dangers, and is no error.
+    pub async fn dry_run(&self, name: &str, spec: &S) -> Result<Diff> {
+        let (core, spec) = (&self.core, self.core.spec(spec)?);
+        core.holdings(name).await?;
+        core.chain(name, spec, core.load_steps(name, true).await?)?.dry_run(core.application()).await
+    }
+
+    /// An instance's objects as plain manifests, in the order of their application. It needs no cluster.
+    ///
+    /// # Errors
+    ///
+    /// Lists the values that only a cluster can give.
+    pub async fn to_yaml(&self, name: &str, spec: &S) -> Result<String> {
+        let text = self.template(name, spec).await?;
+        let unknown = text.lines().filter_map(|line| line.strip_prefix(KNOWN_AT_APPLY));
+        let problem =
+            unknown.fold(Diagnostic::new("some values are known only at apply"), Diagnostic::with_note);
+        if problem.notes.is_empty() {
+            return Ok(text);
+        }
+        Err(problem.with_hint("`Factory::template` prints their expressions in their place").into())
+    }
+
+    /// As [`to_yaml`](Self::to_yaml), but a value that only a cluster can give keeps its `${...}`, under a comment.
+    pub async fn template(&self, name: &str, spec: &S) -> Result<String> {
+        let stack = self.core.chain(name, self.core.spec(spec)?, self.core.load_steps(name, false).await?)?;
+        Ok(stack.template().await?.into_iter().map(|(_, text)| text).collect())
+    }
+}
+
+impl Core {
+    async fn with_records<R: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl AsyncFnOnce(&Self, &Records<'_>) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let (core, stack) = (self.clone(), self.bare(name)?);
+        let call = stack.call(Command::Apply, async move |this, stack| {
+            let (context, plan) = (stack.context(), stack.declared());
+            let read = async {
+                work(&core, &Records::connect(context, plan, &plan.nodes()[0], this.access()).await?).await
+            };
+            tokio::select! {
+                biased;
+                () = context.interrupt.cancelled() => Err(super::write::cancelled()),
+                result = read => result,
+            }
+        });
+        call.await
+    }
+
+    fn is_kind_of(&self, stored: &StoredInstance) -> bool {
+        stored.group == self.header.group && stored.kind == self.header.kind
+    }
+
+    pub(super) async fn find(&self, name: &str) -> Result<Option<Found>> {
+        let owned = name.to_owned();
+        self.with_records(name, async move |core, records| match records.instance(&owned).await? {
+            Some(stored) if core.is_kind_of(&stored) => {
+                Ok(Some(found(records, &records.list().await?, &owned, stored.spec).await))
+            }
+            _ => Ok(None),
+        })
+        .await
+    }
+
+    /// Refuses a name that something else has, since writing under it would prune that one's objects.
+    pub(super) async fn holdings(&self, name: &str) -> Result<Holdings> {
+        let owned = name.to_owned();
+        self.with_records(name, async move |core, records| {
+            let (name, listing) = (owned.as_str(), records.list().await?);
+            let is_foreign = |node: &str| listing.get(node).is_some_and(|mark| *mark != records.own_mark);
+            let is_other_kind = is_foreign(name)
+                && !records.instance(name).await?.is_some_and(|stored| core.is_kind_of(&stored));
+            let step =
+                core.steps.iter().map(|step| step_name(name, &step.name)).find(|node| is_foreign(node));
+            if let Some(taken) = is_other_kind.then(|| name.to_owned()).or(step) {
+                let (namespace, kind) = (&core.namespace, &core.header.kind);
+                let message = format!(
+                    "`{taken}` in the namespace `{namespace}` is taken by something that is no {kind}"
+                );
+                return Err(Diagnostic::new(message).with_hint("give the instance another name").into());
+            }
+            let steps = steps_of(&listing, name, &records.own_mark).cloned().collect();
+            Ok(Holdings { has_graph: listing.contains_key(name), steps })
+        })
+        .await
+    }
+}
+
+fn steps_of<'a>(
+    listing: &'a Listing,
+    instance: &str,
+    mark: &'a Option<String>,
+) -> impl Iterator<Item = &'a String> {
+    let prefix = step_name(instance, "");
+    listing
+        .iter()
+        .filter(move |&(node, other)| node.starts_with(&prefix) && other == mark)
+        .map(|(node, _)| node)
+}
+
+async fn found(records: &Records<'_>, listing: &Listing, name: &str, spec: Value) -> Found {
+    let mark = listing.get(name).cloned().flatten();
+    let steps = join_all(steps_of(listing, name, &mark).map(|step| records.condition(step))).await;
+    Found::new(name.to_owned(), spec, records.condition(name).await, steps)
+}
