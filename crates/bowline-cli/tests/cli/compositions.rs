@@ -222,6 +222,22 @@ fn a_wait_names_what_it_waits_for_and_has_a_deadline() {
 }
 
 #[test]
+fn an_immutable_field_of_a_nested_instance_cannot_change() {
+    let stack = TestStack::new("direct-nested-immutable");
+    let own = resource("own", &settings("own", "size: '${schema.spec.size}', note: '${schema.spec.note}'"));
+    stack.definition("Disk", "spec: {size: 'string | immutable=true', note: string}", &[&own]);
+    let disk = "{apiVersion: kro.run/v1alpha1, kind: Disk, metadata: {name: disk}, spec: '${schema.spec}'}";
+    stack.definition("Host", "spec: {size: string, note: string}", &[&resource("disk", disk)]);
+    let with = |spec: &str| {
+        stack.nodes(&[&format!("name: host, definition: Host.yaml, uses: [Disk.yaml], spec: {{{spec}}}")])
+    };
+    with("size: small, note: one").applies("", "host installed 1");
+    with("size: small, note: two").applies("", "host upgraded 2");
+    with("size: large, note: two").run("apply").fails_with(&["Disk", "`spec.size`", "immutable"]);
+    assert_eq!(stack.get("ConfigMap", "own")["data"]["size"], "small");
+}
+
+#[test]
 fn nested_definitions_give_their_status_and_keep_their_secrets() {
     const TOKEN: &str = "n3sted-t0ken";
     let stack = TestStack::new("direct-nested");

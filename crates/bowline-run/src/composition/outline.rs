@@ -1,9 +1,10 @@
 //! What a composition comes to before any of its objects exists.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bowline_compose::{Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, preview};
-use bowline_core::{Diagnostic, Limit, Limits, Location};
+use bowline_core::{Diagnostic, Limit, Limits, Location, ObjectRef};
 use bowline_kube::object::is_crd;
 use bowline_stack::{Mode, Node, NodeKind};
 
@@ -25,6 +26,8 @@ pub(crate) struct Sketch {
     pub for_kro: Vec<Item>,
     /// What kro lacks now, and an earlier node may bring.
     pub doubt: Option<Diagnostic>,
+    /// The instances of other definitions whose names are known.
+    nested: BTreeMap<ObjectRef, (Arc<Graph>, Instance)>,
     /// Of objects and nested instances.
     size: usize,
     limits: Limits,
@@ -64,11 +67,23 @@ pub(crate) async fn sketch(
     };
     let (stack_crds, instance) = (stack_crds.clone(), Instance { unknown, ..recipe.instance(node) });
     let limits = context.limits;
-    let work = move || {
-        let graphs = compile_all(&definitions, &(stack_crds, live)).map(Graphs);
-        Ok(graphs.and_then(|graphs| Ok((preview_all(&graphs, &instance, limits)?, graphs, instance))))
+    let former = match &deployed {
+        Some(Payload::Composition(old)) if *old != recipe => {
+            old.parse(&limits).ok().map(|definitions| (definitions, old.instance(node)))
+        }
+        _ => None,
     };
-    let (mut sketch, graphs, instance) = context.compute(work).await??;
+    let work = move || -> Result<_, Vec<Diagnostic>> {
+        let schemas = (stack_crds, live);
+        let graphs = Graphs(compile_all(&definitions, &schemas)?);
+        let sketch = preview_all(&graphs, &instance, limits)?;
+        let former = former.filter(|_| !sketch.nested.is_empty()).and_then(|(definitions, instance)| {
+            preview_all(&Graphs(compile_all(&definitions, &schemas).ok()?), &instance, limits).ok()
+        });
+        former.map_or(Ok(()), |former| sketch.check_transitions(&former))?;
+        Ok((sketch, graphs, instance))
+    };
+    let (mut sketch, graphs, instance) = context.compute(move || Ok(work())).await??;
     if recipe.mode == Mode::Kro {
         kro::checks::home(&graphs, &sketch, &node.namespace)?;
         sketch.for_kro = kro::documents(&graphs, &instance);
@@ -122,6 +137,21 @@ impl Sketch {
         first.collect()
     }
 
+    /// Holds each nested instance's spec against the one that it has, as far as both are known without a cluster.
+    fn check_transitions(&self, former: &Self) -> Result<(), Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        for (reference, (graph, instance)) in &self.nested {
+            let Some((_, before)) = former.nested.get(reference) else { continue };
+            let unknown = [&instance.unknown[..], &before.unknown].concat();
+            let violations =
+                graph.definition().spec().admit(&instance.spec, Some(&before.spec), &unknown).err();
+            let context = format!("the spec of {reference} is not valid");
+            errors
+                .extend(violations.into_iter().flatten().map(|violation| violation.error.context(&context)));
+        }
+        if errors.is_empty() { Ok(()) } else { Err(errors) }
+    }
+
     fn add(
         &mut self,
         graphs: &Graphs,
@@ -149,12 +179,11 @@ impl Sketch {
                 path: format!("{}{}", outer.path, graph.definition().resources()[resource].id()),
             };
             if let Some(inner) = graphs.nested(graph, resource) {
-                self.add(
-                    graphs,
-                    inner,
-                    &nested_instance(inner, &rendered, instance)?,
-                    &Frame { path: format!("{}/", frame.path), ..frame },
-                )?;
+                let nested = nested_instance(inner, &rendered, instance)?;
+                self.add(graphs, inner, &nested, &Frame { path: format!("{}/", frame.path), ..frame })?;
+                if rendered.has_identity() {
+                    self.nested.insert(rendered.reference, (inner.clone(), nested));
+                }
                 continue;
             }
             let deferred =
