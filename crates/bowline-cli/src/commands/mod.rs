@@ -40,10 +40,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Export(args) => journal::export(global, args),
         Command::Bootstrap(args) => return bootstrap::bootstrap(global, *args).await,
         Command::Init { dir } => init::init(global, &dir),
-        Command::Plan(args) => match args.bundle.clone() {
-            Some(path) => seal::plan_bundle(global, args, &path).await,
-            None => plan::plan(global, args.plan).await,
-        },
+        Command::Plan(args) => seal::plan(global, args).await,
         Command::Seal(args) => seal::seal(global, args).await,
         Command::Keygen { out } => seal::keygen(global, out),
         Command::Sign { bundle, key } => seal::sign(global, &bundle, &key),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline::unstable::event::Command;
 use bowline::unstable::seal::{self, Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, Trust};
-use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, text};
+use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, Target, text};
 use serde_json::{Value, json};
 
 use super::sandbox::Reach;
@@ -39,6 +39,7 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
         None => own_folder(global, "sealed")?.join(&sealed.hash().hex()[..16]),
     };
     sealed.write_folder(&folder, &names)?;
+    note_hook_files(&sealed);
     output::note(&format!("Sealed {}", summary(&sealed)));
     Ok(match stack.settings().output {
         Output::Json => output::json(&json!({"path": folder, "planHash": sealed.hash()})),
@@ -46,7 +47,13 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
     }?)
 }
 
-pub async fn plan_bundle(global: &GlobalArgs, args: PlanCommandArgs, path: &Path) -> Result<(), Failure> {
+/// `bowline plan`, which seals if it is given a bundle to write.
+pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Failure> {
+    if !args.bundle_diff_summary && (args.cluster.sandbox || args.cluster.target() != Target::default()) {
+        let error = Diagnostic::new("`plan` reaches a cluster only with --bundle-diff-summary");
+        return Err(error.with_hint("leave out --sandbox, --kubeconfig and --context").into());
+    }
+    let Some(path) = &args.bundle else { return plan::plan(global, args.plan).await };
     let stack = open_for_reading(&plan::options(global, args.plan))?;
     let (sealed, found) = if args.bundle_diff_summary {
         let reach = Reach::new(&stack, &args.cluster, |_| {})?;
@@ -65,6 +72,7 @@ pub async fn plan_bundle(global: &GlobalArgs, args: PlanCommandArgs, path: &Path
     if let Some(found) = found.filter(|_| stack.settings().output == Output::Table) {
         output::data(&format!("\n{}", diff::text(&found, false)))?;
     }
+    note_hook_files(&sealed);
     output::note(&format!("Wrote {}: {}", path.display(), summary(&sealed)));
     Ok(())
 }
@@ -153,6 +161,17 @@ fn trust(args: &SealedArgs) -> Result<Trust, Diagnostic> {
             .with_hint("give the signer's public key with --bundle-pub")),
         (None, _, Some(false)) => Ok(Trust::Unchecked),
         (None, ..) => Ok(Trust::Intact),
+    }
+}
+
+/// They are found by looking at arguments, so the user should see what was taken.
+fn note_hook_files(sealed: &Sealed) {
+    const MOST_LISTED: usize = 20;
+    let names: Vec<String> = sealed.inputs().iter().flat_map(|inputs| inputs.hook_files()).map(|(name, _)| name).collect();
+    let (listed, rest) = names.split_at(names.len().min(MOST_LISTED));
+    if !listed.is_empty() {
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        output::note(&output::printable(&format!("Sealed for hooks and post-renderers: {}{more}", listed.join(", "))));
     }
 }
 

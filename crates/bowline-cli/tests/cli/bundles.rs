@@ -277,6 +277,29 @@ fn a_sealed_folder_obeys_its_names_and_command_and_notices_edits() {
 }
 
 #[test]
+fn only_what_a_hook_names_as_a_path_is_sealed() {
+    let stack = small("hook-files");
+    for name in ["secrets/prod.yaml", "overlay/a.yaml", "overlay/.key", "up.sh", "a.sql", "log", ".env", "other"] {
+        stack.file(name, "");
+    }
+    let sealing = |hook: &str| stack.app(&format!("hooks: {{preApply: [{{{hook}}}]}}")).run("plan --bundle ../plan.tgz");
+    let kubectl = |args: &str| format!("type: kubectl, kubectl: {{args: [{args}]}}");
+    let shell = "type: script, script: {command: [sh, -c, '. ./.env; sh ./up.sh <a.sql >log']}";
+    for (hook, sealed) in [
+        (kubectl("get, secrets"), None),
+        (kubectl("apply, -k, overlay"), Some("overlay/a.yaml")),
+        (kubectl("create, cm, a, --from-file=key=a.sql"), Some("a.sql")),
+        (shell.to_owned(), Some("a.sql, up.sh")),
+    ] {
+        let printed = sealing(&hook).succeeds().stderr;
+        assert_eq!(printed.lines().find_map(|line| line.strip_prefix("Sealed for hooks and post-renderers: ")), sealed);
+    }
+    sealing(&kubectl("apply, -k, .")).succeeds().prints("it holds the whole stack");
+    sealing(&kubectl("apply, -f, absent.yaml")).succeeds().prints("`absent.yaml` is not sealed");
+    sealing(&(kubectl("version") + ", files: [absent]")).fails_with(&["stack.yaml:4", "cannot read"]);
+}
+
+#[test]
 fn a_sops_file_stays_encrypted() {
     let author = small("sealed-sops");
     let Some(key) = author.file("values.yaml", format!("colour: {TOKEN}")).encrypt("values.yaml") else {

@@ -70,7 +70,7 @@ pub(super) fn gather<'a>(
     inputs: &mut Inputs,
 ) -> Result<(), Diagnostic> {
     let root = &stack.declared().stack().root;
-    let mut packer = Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), bytes: 0 };
+    let mut packer = Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), warned: BTreeSet::new(), bytes: 0 };
     for call in calls(stack.command, nowhere.root(), run_once, nodes) {
         packer.call(&call).map_err(|error| error.or_location(&call.location))?;
     }
@@ -83,7 +83,42 @@ struct Packer<'a> {
     nowhere: &'a Nowhere,
     inputs: &'a mut Inputs,
     seen: BTreeSet<PathBuf>,
+    warned: BTreeSet<String>,
     bytes: usize,
+}
+
+/// How sure it is that a word of a command is a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mention {
+    /// Under `files`.
+    Listed,
+    /// The stack's loader takes it for one.
+    Certain,
+    /// It is spelt like one, or follows a flag that takes one.
+    Likely,
+    /// It counts if a file has that name, but not a folder: `kubectl get secrets` does not read `secrets/`.
+    Possible,
+}
+
+/// The paths that an argument may name, as a whole, after `=`, or as words of a line for a shell.
+fn mentions<'w>(flag: &'w str, argument: &'w str) -> Vec<(&'w str, Mention)> {
+    let judge = |flag: &str, word: &'w str| {
+        let takes_path = flag.starts_with('-') && ["-k", "-kustomize", "file", "filename"].iter().any(|end| flag.ends_with(end));
+        let is_likely = takes_path || word.contains('/') || word.starts_with('.');
+        (word, if is_likely { Mention::Likely } else { Mention::Possible })
+    };
+    let mut found = vec![judge(flag, argument)];
+    if argument.contains(char::is_whitespace) {
+        // What follows `>` is written, and a hidden file is most often one of credentials.
+        let read = argument.split([';', '&', '|', '\n']).filter_map(|command| command.split('>').next());
+        let words = read.flat_map(|command| command.split(|c: char| c.is_whitespace() || "\"'`<()=".contains(c)));
+        let is_hidden = |word: &&str| word.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        found.extend(words.filter(|word| !is_hidden(word)).map(|word| (word, Mention::Possible)));
+    } else if let Some(((flag, _), (_, value))) = argument.split_once('=').zip(argument.rsplit_once('=')) {
+        found.push(judge(flag, value));
+    }
+    found.retain(|(word, _)| !word.is_empty());
+    found
 }
 
 impl Packer<'_> {
@@ -92,60 +127,56 @@ impl Packer<'_> {
             self.inputs.reach(&way);
         }
         for path in call.listed {
-            self.path(path, true, call)?;
+            self.path(path, Mention::Listed, call)?;
         }
+        let mut previous = "";
         for word in call.words {
-            // The stack's loader has made a path absolute where it knows it to be one.
-            let is_path = self.nowhere.way_to(word.as_ref()).is_some();
-            let value = word.rsplit_once('=').map(|(_, value)| value).filter(|_| !is_path);
-            for candidate in [word.as_str()].into_iter().chain(value).filter(|word| !word.is_empty()) {
-                self.path(&paths::join(call.folder, candidate.as_ref()), is_path, call)?;
+            let is_resolved = self.nowhere.way_to(word.as_ref()).is_some();
+            let found = if is_resolved { vec![(word.as_str(), Mention::Certain)] } else { mentions(previous, word) };
+            for (word, mention) in found {
+                self.path(&paths::join(call.folder, word.as_ref()), mention, call)?;
             }
+            previous = word;
         }
         Ok(())
     }
 
-    /// A word that merely could be a path is passed over unless something is there.
-    fn path(&mut self, path: &Path, is_named: bool, call: &Call) -> Result<(), Diagnostic> {
-        let stack = self.stack;
-        let warn = |message: String, hint: &str| {
-            let warning = Diagnostic::new(message).with_location(call.location.clone()).with_hint(hint);
-            stack.context().events.warn(None, warning);
-        };
+    fn path(&mut self, path: &Path, mention: Mention, call: &Call) -> Result<(), Diagnostic> {
         let Some(way) = self.nowhere.way_to(path) else {
-            if (path.starts_with(self.root) || call.listed.iter().any(|listed| listed == path))
-                && self.seen.insert(path.to_owned())
-            {
+            if mention == Mention::Listed || path.starts_with(self.root) {
                 let message = format!("{} is not sealed, since its path is absolute", path.display());
-                warn(message, "write it relative to the stack file");
+                self.warn(call, message, "write it relative to the stack file");
             }
             return Ok(());
         };
+        self.inputs.reach(&way);
         let real = paths::join(self.root, way.as_ref());
-        if !real.exists() {
-            if call.listed.iter().any(|listed| listed == path) {
-                return Err(Diagnostic::new(format!("`{way}` is listed under `files`, but does not exist")));
+        match mention {
+            Mention::Listed => return self.pack(path, &real, &mut Vec::new()),
+            Mention::Possible if !real.is_file() => {}
+            Mention::Likely if !real.exists() => {}
+            Mention::Certain if !real.exists() => {
+                let message = format!("`{way}` is not sealed, since it does not exist");
+                self.warn(call, message, "the hook fails unless an earlier one writes it");
             }
-            if is_named {
-                self.inputs.reach(&way);
-                if self.seen.insert(path.to_owned()) {
-                    let message = format!("`{way}` is not sealed, since it does not exist");
-                    warn(message, "the hook fails unless an earlier one writes it");
+            // The whole stack may hold a provider's secrets, so it is taken only when `files` asks for it.
+            _ if self.root.starts_with(&real) => {
+                if call.listed.is_empty() {
+                    let message = format!("the folder `{way}` is not sealed, since it holds the whole stack");
+                    self.warn(call, message, "list what the program reads under `files`");
                 }
             }
-            return Ok(());
+            _ => return self.pack(path, &real, &mut Vec::new()),
         }
-        // The whole stack may hold a provider's secrets, so it is taken only when `files` asks for it.
-        if self.root.starts_with(&real) && !call.listed.iter().any(|listed| listed == path) {
-            self.inputs.reach(&way);
-            if call.listed.is_empty() && self.seen.insert(path.join("(warned)")) {
-                let message = format!("the folder `{way}` is not sealed, since it holds the whole stack");
-                warn(message, "list what the program reads under `files`");
-            }
-            return Ok(());
+        Ok(())
+    }
+
+    /// Once, however many nodes inherit the hook.
+    fn warn(&mut self, call: &Call, message: String, hint: &str) {
+        if self.warned.insert(message.clone()) {
+            let warning = Diagnostic::new(message).with_location(call.location.clone()).with_hint(hint);
+            self.stack.context().events.warn(None, warning);
         }
-        self.inputs.reach(&way);
-        self.pack(path, &real, &mut Vec::new())
     }
 
     /// Follows links. Hidden names inside a folder hold state, keys and version control, and are left out.
