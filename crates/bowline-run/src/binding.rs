@@ -10,6 +10,7 @@ use crate::connect::{Access, Clusters};
 use crate::context::Context;
 use crate::faults::Faults;
 use crate::history::revisions;
+use crate::removed::Removed;
 use crate::select::for_each;
 use crate::session::Session;
 
@@ -34,8 +35,42 @@ pub(crate) async fn check(
     seen: &Sightings,
 ) -> Result<(), Problems> {
     let nodes = whole.nodes().iter().filter(|node| seen.contains_key(&node.id));
+    compare(seen, sight_each(context, clusters, nodes).await?)
+}
+
+/// The same for the nodes that a run would prune, of which there may be neither more nor fewer.
+pub(crate) async fn check_removed(
+    context: &Context,
+    clusters: &Clusters,
+    removed: Option<&Removed>,
+    seen: &Sightings,
+) -> Result<(), Problems> {
+    let now = sight_removed(context, clusters, removed).await?;
+    let unseen = now.keys().find(|id| !seen.contains_key(id)).map(|id| (id, "would now be pruned too"));
+    match unseen
+        .or_else(|| Some((seen.keys().find(|id| !now.contains_key(id))?, "is no longer there to prune")))
+    {
+        Some((id, change)) => Err(stale(id, change).into()),
+        None => compare(seen, now),
+    }
+}
+
+pub(crate) async fn sight_removed(
+    context: &Context,
+    clusters: &Clusters,
+    removed: Option<&Removed>,
+) -> Result<Sightings, Problems> {
+    sight_each(context, clusters, removed.map_or(&[][..], |removed| removed.plan.nodes()).iter()).await
+}
+
+fn stale(id: &NodeId, change: &str) -> Diagnostic {
+    Diagnostic::new(format!("the plan is stale: `{id}` {change}")).with_hint("seal and review the plan again")
+}
+
+/// `seen` has each node of `found`.
+fn compare(seen: &Sightings, found: Sightings) -> Result<(), Problems> {
     let mut faults = Faults::default();
-    for (id, now) in sight_each(context, clusters, nodes).await? {
+    for (id, now) in found {
         let then = &seen[&id];
         if now.cluster_uid != then.cluster_uid {
             let error = Diagnostic::new(format!(
@@ -45,10 +80,10 @@ pub(crate) async fn check(
             .with_note(format!("it saw the uid {}, and this one has {}", then.cluster_uid, now.cluster_uid));
             faults.add(&id, error.with_hint("check the kubeconfig and context"));
         } else if now.latest != then.latest {
-            let error = Diagnostic::new(format!("the plan is stale: `{id}` has changed since it was sealed"))
+            let error = stale(&id, "has changed since it was sealed")
                 .with_note(format!("it was {}", describe(then)))
                 .with_note(format!("it is {}", describe(&now)));
-            faults.add(&id, error.with_hint("seal and review the plan again"));
+            faults.add(&id, error);
         }
     }
     faults.check()

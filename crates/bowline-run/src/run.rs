@@ -10,6 +10,7 @@ use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, NodeId, ObjectRef};
 use bowline_kube::Target;
 use bowline_kube::change::OnLoss;
+use bowline_seal::Binding;
 use bowline_stack::{Node, Plan, Policy, Problems, Scheduler, Settings, Stack};
 use jiff::Timestamp;
 
@@ -58,7 +59,7 @@ pub struct Options {
     /// Take the fields that other managers have set, in every node.
     pub force_conflicts: bool,
     /// What a bound plan saw. The run is refused unless it finds the same.
-    pub seen: Option<Sightings>,
+    pub binding: Option<Binding>,
 }
 
 /// Data that a `delete` would destroy.
@@ -119,11 +120,14 @@ impl Run {
             options: &options,
         };
         let all_checks = async {
-            if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.seen.as_ref()) {
+            if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.binding.as_ref()) {
                 clusters.aim_at(plan);
-                binding::check(&context, &clusters, &stack.plan, seen).await?;
+                binding::check(&context, &clusters, &stack.plan, &seen.nodes).await?;
             }
             let mut checked = checks.run(stack).await?;
+            if let Some(seen) = options.binding.as_ref().and_then(|binding| binding.prune.as_ref()) {
+                binding::check_removed(&context, &clusters, checked.removed.as_ref(), &seen.nodes).await?;
+            }
             let chronicler = Chronicler { context: &context, clusters: &clusters, stack, command };
             let chronicle =
                 match options.journal.as_ref().filter(|it| it.sequel.is_some() || !options.preview) {
@@ -247,6 +251,11 @@ impl Run {
             error.get_or_insert(failure);
         }
         (status, error)
+    }
+
+    /// Where the nodes that it would prune stand.
+    pub async fn sight_pruned(&self) -> Result<Sightings, Problems> {
+        binding::sight_removed(&self.context, &self.clusters, self.to_prune()).await
     }
 
     fn to_prune(&self) -> Option<&Removed> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bowline_core::event::Command;
 use bowline_core::{Digest, NodeId};
-use bowline_stack::{Placement, Runner};
+use bowline_stack::{Placement, Runner, Selector};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,6 +47,16 @@ pub struct SealedNode {
 pub struct Binding {
     pub nodes: BTreeMap<NodeId, Sighting>,
     pub diff_summary_hash: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune: Option<Pruning>,
+}
+
+/// The nodes that have left the files, and that the plan deletes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pruning {
+    /// What they were found by.
+    pub selector: Selector,
+    pub nodes: BTreeMap<NodeId, Sighting>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,9 @@ pub struct PlanCommandArgs {
     /// Pack the diff too, and have the bundle refused on another cluster or once a node has a new revision
     #[arg(long, requires = "bundle")]
     pub bundle_diff_summary: bool,
+    /// Have the bundle also delete the nodes that its diff shows to have left the files
+    #[arg(long, requires = "bundle_diff_summary")]
+    pub prune: bool,
     #[command(flatten)]
     pub plan: PlanArgs,
     #[command(flatten)]

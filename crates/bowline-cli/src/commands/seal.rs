@@ -57,7 +57,9 @@ pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Fail
     let stack = open_for_reading(&plan::options(global, args.plan))?;
     let (sealed, found) = if args.bundle_diff_summary {
         let reach = Reach::new(&stack, &args.cluster, |_| {})?;
-        let bound = stack.seal_bound(|| reach.access()).await;
+        let access = || reach.access();
+        let bound =
+            if args.prune { stack.seal_pruning(access).await } else { stack.seal_bound(access).await };
         if reach.close()? && bound.is_ok() {
             let error = Diagnostic::new("the plan would be bound to a sandbox that is gone");
             return Err(error.with_hint("start one that lasts with `bowline sandbox up`").into());
@@ -167,11 +169,15 @@ fn trust(args: &SealedArgs) -> Result<Trust, Diagnostic> {
 /// They are found by looking at arguments, so the user should see what was taken.
 fn note_hook_files(sealed: &Sealed) {
     const MOST_LISTED: usize = 20;
-    let names: Vec<String> = sealed.inputs().iter().flat_map(|inputs| inputs.hook_files()).map(|(name, _)| name).collect();
+    let names: Vec<String> =
+        sealed.inputs().iter().flat_map(|inputs| inputs.hook_files()).map(|(name, _)| name).collect();
     let (listed, rest) = names.split_at(names.len().min(MOST_LISTED));
     if !listed.is_empty() {
         let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        output::note(&output::printable(&format!("Sealed for hooks and post-renderers: {}{more}", listed.join(", "))));
+        output::note(&output::printable(&format!(
+            "Sealed for hooks and post-renderers: {}{more}",
+            listed.join(", ")
+        )));
     }
 }
 
@@ -179,7 +185,11 @@ fn summary(sealed: &Sealed) -> String {
     let plan = sealed.plan();
     let stack = plan.stack_name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
     let profile = plan.profile.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
-    let bound = if plan.binding.is_some() { ", bound to its diff" } else { "" };
+    let bound = match plan.binding.as_ref().map(|binding| &binding.prune) {
+        Some(Some(pruning)) => format!(", pruning {}, bound to its diff", pruning.nodes.len()),
+        Some(None) => ", bound to its diff".to_owned(),
+        None => String::new(),
+    };
     let nodes = text::count(plan.nodes.len(), "node");
     output::printable(&format!(
         "a plan to {} {nodes}{stack}{profile}{bound}, {}",

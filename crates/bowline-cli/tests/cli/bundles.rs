@@ -252,6 +252,30 @@ fn a_bound_bundle_is_refused_once_stale_or_on_another_cluster() {
 }
 
 #[test]
+fn a_bundle_prunes_exactly_the_nodes_that_its_diff_showed() {
+    let stack = TestStack::new("sealed-prune");
+    stack.chart("app", &[&settings("{{ .Release.Name }}", "")]).file("old.yaml", settings("old", ""));
+    let (kept, old, new) =
+        ("name: kept, chart: ./app", "name: old, path: old.yaml", "name: new, chart: ./app");
+    let seal = || stack.nodes(&[kept]).run("plan --bundle plan.tgz --bundle-diff-summary --prune").succeeds();
+    stack.nodes(&[kept, old]).run("apply").succeeds();
+    stack.nodes(&[kept]).run("plan --bundle plan.tgz").succeeds();
+    stack.run("apply --from-bundle plan.tgz --prune").fails_with(&["sealed without --prune"]);
+
+    seal().prints("pruning 1,");
+    stack.nodes(&[kept, new]).run("apply").succeeds();
+    stack.run("apply --from-bundle plan.tgz").fails_with(&["sealed-prune/new` would now be pruned too"]);
+    seal().prints("pruning 2,");
+    stack.nodes(&[kept, new]).run("apply --release new --reapply").succeeds();
+    stack.run("apply --from-bundle plan.tgz").fails_with(&["sealed-prune/new` has changed"]);
+    assert_eq!(stack.names("ConfigMap"), "kept new old");
+
+    seal();
+    stack.applies("--from-bundle plan.tgz", "kept unchanged 1, new deleted, old deleted");
+    stack.run("apply --resume").fails_with(&["was of a sealed plan"]);
+}
+
+#[test]
 fn a_sealed_folder_obeys_its_names_and_command_and_notices_edits() {
     let stack = TestStack::new("sealed-folder");
     stack.chart("app", &[SETTINGS]).app("set: {colour: blue}");
@@ -279,10 +303,14 @@ fn a_sealed_folder_obeys_its_names_and_command_and_notices_edits() {
 #[test]
 fn only_what_a_hook_names_as_a_path_is_sealed() {
     let stack = small("hook-files");
-    for name in ["secrets/prod.yaml", "overlay/a.yaml", "overlay/.key", "up.sh", "a.sql", "log", ".env", "other"] {
+    for name in
+        ["secrets/prod.yaml", "overlay/a.yaml", "overlay/.key", "up.sh", "a.sql", "log", ".env", "other"]
+    {
         stack.file(name, "");
     }
-    let sealing = |hook: &str| stack.app(&format!("hooks: {{preApply: [{{{hook}}}]}}")).run("plan --bundle ../plan.tgz");
+    let sealing = |hook: &str| {
+        stack.app(&format!("hooks: {{preApply: [{{{hook}}}]}}")).run("plan --bundle ../plan.tgz")
+    };
     let kubectl = |args: &str| format!("type: kubectl, kubectl: {{args: [{args}]}}");
     let shell = "type: script, script: {command: [sh, -c, '. ./.env; sh ./up.sh <a.sql >log']}";
     for (hook, sealed) in [
@@ -292,7 +320,10 @@ fn only_what_a_hook_names_as_a_path_is_sealed() {
         (shell.to_owned(), Some("a.sql, up.sh")),
     ] {
         let printed = sealing(&hook).succeeds().stderr;
-        assert_eq!(printed.lines().find_map(|line| line.strip_prefix("Sealed for hooks and post-renderers: ")), sealed);
+        assert_eq!(
+            printed.lines().find_map(|line| line.strip_prefix("Sealed for hooks and post-renderers: ")),
+            sealed
+        );
     }
     sealing(&kubectl("apply, -k, .")).succeeds().prints("it holds the whole stack");
     sealing(&kubectl("apply, -f, absent.yaml")).succeeds().prints("`absent.yaml` is not sealed");

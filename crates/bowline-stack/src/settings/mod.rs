@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnose, Location};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::layer::Flags;
 pub(crate) use self::layer::Layer;
@@ -93,8 +93,8 @@ pub enum Output {
 }
 
 /// Which nodes to run. The default selects all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Selector {
     pub clusters: Vec<String>,
     pub tags: Vec<String>,

@@ -183,10 +183,6 @@ impl Stack {
     }
 
     pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
-        if options.prune && self.options.sealed.is_some() {
-            let error = Diagnostic::new("a sealed plan is applied as it was sealed, and so without --prune");
-            return Err(error.with_hint("prune from the stack's files").into());
-        }
         let options = bowline_run::Options { journal: self.journal.clone(), ..self.bound(options)? };
         self.masked(Run::prepare(self.context.clone(), &self.files, self.command, access, options).await)
     }

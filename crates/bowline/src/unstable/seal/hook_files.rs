@@ -70,7 +70,8 @@ pub(super) fn gather<'a>(
     inputs: &mut Inputs,
 ) -> Result<(), Diagnostic> {
     let root = &stack.declared().stack().root;
-    let mut packer = Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), warned: BTreeSet::new(), bytes: 0 };
+    let mut packer =
+        Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), warned: BTreeSet::new(), bytes: 0 };
     for call in calls(stack.command, nowhere.root(), run_once, nodes) {
         packer.call(&call).map_err(|error| error.or_location(&call.location))?;
     }
@@ -103,7 +104,8 @@ enum Mention {
 /// The paths that an argument may name, as a whole, after `=`, or as words of a line for a shell.
 fn mentions<'w>(flag: &'w str, argument: &'w str) -> Vec<(&'w str, Mention)> {
     let judge = |flag: &str, word: &'w str| {
-        let takes_path = flag.starts_with('-') && ["-k", "-kustomize", "file", "filename"].iter().any(|end| flag.ends_with(end));
+        let takes_path = flag.starts_with('-')
+            && ["-k", "-kustomize", "file", "filename"].iter().any(|end| flag.ends_with(end));
         let is_likely = takes_path || word.contains('/') || word.starts_with('.');
         (word, if is_likely { Mention::Likely } else { Mention::Possible })
     };
@@ -111,7 +113,8 @@ fn mentions<'w>(flag: &'w str, argument: &'w str) -> Vec<(&'w str, Mention)> {
     if argument.contains(char::is_whitespace) {
         // What follows `>` is written, and a hidden file is most often one of credentials.
         let read = argument.split([';', '&', '|', '\n']).filter_map(|command| command.split('>').next());
-        let words = read.flat_map(|command| command.split(|c: char| c.is_whitespace() || "\"'`<()=".contains(c)));
+        let words =
+            read.flat_map(|command| command.split(|c: char| c.is_whitespace() || "\"'`<()=".contains(c)));
         let is_hidden = |word: &&str| word.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
         found.extend(words.filter(|word| !is_hidden(word)).map(|word| (word, Mention::Possible)));
     } else if let Some(((flag, _), (_, value))) = argument.split_once('=').zip(argument.rsplit_once('=')) {
@@ -132,7 +135,8 @@ impl Packer<'_> {
         let mut previous = "";
         for word in call.words {
             let is_resolved = self.nowhere.way_to(word.as_ref()).is_some();
-            let found = if is_resolved { vec![(word.as_str(), Mention::Certain)] } else { mentions(previous, word) };
+            let found =
+                if is_resolved { vec![(word.as_str(), Mention::Certain)] } else { mentions(previous, word) };
             for (word, mention) in found {
                 self.path(&paths::join(call.folder, word.as_ref()), mention, call)?;
             }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Digest, Limits};
 use bowline_run::{Access, Diff, Run, Scrutiny};
-use bowline_seal::{Binding, Inputs, SealedNode, SealedPlan};
+use bowline_seal::{Binding, Inputs, Pruning, SealedNode, SealedPlan};
 pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Problems};
@@ -61,13 +61,24 @@ impl Stack {
 
     /// As [`Stack::seal`], with the diff. The plan then runs only while its clusters are as the diff saw them.
     pub async fn seal_bound(&self, access: impl Fn() -> Access) -> Result<(Sealed, Diff), Problems> {
+        self.bind(access, false).await
+    }
+
+    /// As [`Stack::seal_bound`], and the plan also deletes the removed nodes that its diff shows, and no others.
+    pub async fn seal_pruning(&self, access: impl Fn() -> Access) -> Result<(Sealed, Diff), Problems> {
+        self.bind(access, true).await
+    }
+
+    async fn bind(&self, access: impl Fn() -> Access, prune: bool) -> Result<(Sealed, Diff), Problems> {
         let (context, plan) = (self.context(), self.plan().await?);
         // Before the diff, so that a change between the two makes the plan stale and does not go unseen.
         let nodes = self.masked(bowline_run::sight(context, self.declared(), &plan, access()).await)?;
         let files = bowline_stack::Stack { sealed: Some(plan.clone()), ..self.files.clone() };
-        let options = RunOptions { preview: true, lists_dangers: true, ..RunOptions::default() };
+        let options = RunOptions { prune, preview: true, lists_dangers: true, ..RunOptions::default() };
         let run =
             self.masked(Run::prepare(context.clone(), &files, self.command, access(), options).await)?;
+        let pruned = self.masked(run.sight_pruned().await)?;
+        let prune = prune.then(|| Pruning { selector: self.settings().selector.clone(), nodes: pruned });
         let diff = self.masked(run.diff(Scrutiny::Changes).await)?;
         let uncompared = diff.all_nodes().filter_map(|node| {
             Some(node.error.clone()?.context(format!("cannot seal a diff of `{}`", node.id)))
@@ -79,17 +90,21 @@ impl Stack {
         let summary = serde_json::to_vec_pretty(&diff)
             .map_err(|error| Diagnostic::new("cannot write the diff").with_cause(error))?;
         let (mut sealed, inputs) = self.masked(self.describe(&plan).await)?;
-        sealed.binding = Some(Binding { nodes, diff_summary_hash: Digest::of(&summary) });
+        sealed.binding = Some(Binding { nodes, prune, diff_summary_hash: Digest::of(&summary) });
         Ok((self.try_out(Sealed::new(sealed, inputs, Some(summary))?, &plan).await?, diff))
     }
 
     /// The options of a run, held to the sealed plan if there is one.
     pub(super) fn bound(&self, options: RunOptions) -> Result<RunOptions, Diagnostic> {
         let Some(sealed) = &self.options.sealed else { return Ok(options) };
-        Ok(RunOptions {
-            seen: sealed.plan().binding.as_ref().map(|binding| binding.nodes.clone()),
-            ..options
-        })
+        let binding = sealed.plan().binding.clone();
+        let prune = binding.as_ref().is_some_and(|binding| binding.prune.is_some());
+        if options.prune && !prune {
+            return Err(Diagnostic::new("the plan was sealed without --prune")
+                .with_hint("seal one with `bowline plan --bundle FILE --bundle-diff-summary --prune`"));
+        }
+        // Without its selector, a plan cannot tell which removed nodes concern it.
+        Ok(RunOptions { binding, prune, lists_removed: false, ..options })
     }
 
     /// Adds the inputs to a plan that was sealed without them, from the stack's files, which must be unchanged.

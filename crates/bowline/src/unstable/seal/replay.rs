@@ -84,8 +84,10 @@ impl Replay {
         let selected = files.plan.placed(plan.nodes.iter().map(|node| &node.placement))?;
         unpack_hook_files(inputs, &selected, &top, &request)?;
         let sources = Arc::new(sources(inputs, &files.plan, &request.limits)?);
+        let pruning = plan.binding.as_ref().and_then(|binding| binding.prune.as_ref());
+        let selector = pruning.map_or_else(Selector::default, |pruning| pruning.selector.clone());
         (files.sealed, files.settings.selector, files.settings.infer_deps) =
-            (Some(selected), Selector::default(), false);
+            (Some(selected), selector, false);
 
         let warn = |name| Diagnostic::new(format!("{name} is set, but has no say in a sealed plan"));
         Ok((

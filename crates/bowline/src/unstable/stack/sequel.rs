@@ -32,6 +32,12 @@ impl Stack {
         }
         let run = ended_run(&options.journal()?, resume.run_id.as_deref())?;
         let (id, own) = (run.id(), run.record.command);
+        if run.record.sealed_plan.is_some() {
+            let error = Diagnostic::new(format!(
+                "run {id} was of a sealed plan, so the stack's files cannot resume it"
+            ));
+            return Err(error.with_hint("run the sealed plan again, or seal what is left").into());
+        }
         if own != command || own == Command::Rollback {
             let hint = match &run.record.undoes {
                 Some(undone) => format!("`bowline rollback --run-id {undone}` carries it on"),
