@@ -1,0 +1,3 @@
+secrets:
+  providers:
+    alchemy: {type: env}

@@ -1,0 +1,5 @@
+name: folder
+releases:
+  - name: from-folder
+    chart: ../chart
+    inputs: {value: "secret://alchemy/PASSWORD", text: folder}
