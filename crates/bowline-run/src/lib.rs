@@ -41,7 +41,7 @@ pub use composition::{Library, validate_definitions};
 pub use connect::{Access, Sandboxes};
 pub use context::Context;
 pub use diff::model::{
-    Diff, FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
+    Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
 };
 pub use events::{Events, Observer};
 pub use executor::{Executor, Work};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bowline::unstable::diff::{
-    FieldDiff, FieldFlag, MASK, NodeAction, NodeDiff, ObjectAction, ObjectDiff, yaml_text,
+    FieldDiff, FieldFlag, GENERATED, MASK, NodeAction, NodeDiff, ObjectAction, ObjectDiff, yaml_text,
 };
 use bowline::unstable::text::count;
 use serde_json::Value;
@@ -108,7 +108,8 @@ impl Page {
     }
 
     fn field(&mut self, field: &FieldDiff) {
-        let flag = field.flag.map(|flag| match flag {
+        let says_so = field.after.as_ref().is_some_and(|after| after == GENERATED);
+        let flag = field.flag.filter(|_| !says_so).map(|flag| match flag {
             FieldFlag::Generated => "generated",
             FieldFlag::KnownAtApply => "known at apply",
             FieldFlag::Order => "order",
@@ -207,7 +208,7 @@ fn inline(value: &Value) -> Option<String> {
     let is_nested = |item: &Value| item.is_object() || item.is_array();
     match value {
         Value::String(text) if text.trim_end().contains('\n') => None,
-        Value::String(text) if text == MASK => Some(text.clone()),
+        Value::String(text) if text == MASK || text == GENERATED => Some(text.clone()),
         Value::Array(items) if items.iter().any(is_nested) => None,
         Value::Object(fields) if !fields.is_empty() => None,
         _ => Some(value.to_string()),

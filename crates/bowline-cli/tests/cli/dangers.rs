@@ -216,15 +216,22 @@ fn an_object_that_is_someone_elses_or_in_two_nodes_stops_the_run() {
 }
 
 #[test]
-fn a_deferred_node_is_checked_before_its_own_first_write() {
+fn a_node_that_reads_outputs_is_checked_before_the_run_if_they_can_be_told_and_else_before_its_own_writes() {
     let stack = TestStack::new("deferred").with_workloads();
     let frozen = "{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: {{ .Values.value }} }}";
-    stack.chart("app", &[frozen]).releases(&[
-        r#"name: a, chart: ./settings, set: {value: one}, outputs: {value: '${object("ConfigMap", "a").data.value}'}"#,
-        "name: b, chart: ./app, inputs: {value: '${outputs.a.value}'}",
-    ]);
-    stack.run("apply").succeeds();
-    stack.edit("stack.yaml", "value: one", "value: two");
-    stack.run("apply").fails_with(&["ConfigMap deferred/frozen", "data.a is immutable"]);
-    assert_eq!([stack.revisions("a"), stack.revisions("b")], ["1 superseded, 2 deployed", "1 deployed"]);
+    let fed_by = |producer: &str, value: &str| {
+        let output = format!(r#"${{object("ConfigMap", "{producer}").data.value}}"#);
+        stack.chart("app", &[frozen]).releases(&[
+            &format!(
+                "name: {producer}, chart: ./settings, set: {{value: {value}}}, outputs: {{value: '{output}'}}"
+            ),
+            &format!("name: b, chart: ./app, inputs: {{value: '${{outputs.{producer}.value}}'}}"),
+        ]);
+        stack.run("apply")
+    };
+    fed_by("a", "one").succeeds();
+    for producer in ["a", "new"] {
+        fed_by(producer, "two").fails_with(&["ConfigMap deferred/frozen", "data.a is immutable"]);
+    }
+    assert_eq!(["a", "new", "b"].map(|node| stack.revisions(node)), ["1 deployed"; 3]);
 }

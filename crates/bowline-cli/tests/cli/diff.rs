@@ -421,6 +421,21 @@ fn a_blank_that_a_controller_has_filled_is_no_drift_and_survives_an_upgrade() {
 }
 
 #[test]
+fn an_edit_is_drift_under_the_strategy_replace_too() {
+    let stack = TestStack::new("diff-replace");
+    stack.file("m.yaml", settings("own", "a: b")).nodes(&["name: a, path: ./m.yaml, strategy: replace"]);
+    stack.applies("", "a installed 1");
+    stack.differs_by("", &[]);
+    stack.patch("ConfigMap", "own", json!({"data": {"a": "x", "more": "y"}}));
+    stack.differs_by(
+        "",
+        &["a repair", "!change ConfigMap own", r#"!data.a "x" "b""#, r#"!data.more "y" null"#],
+    );
+    stack.applies("", "a repaired 1");
+    stack.differs_by("", &[]);
+}
+
+#[test]
 fn a_key_added_to_a_selector_is_drift() {
     let stack = TestStack::new("diff-selector");
     stack.chart("app", &[SERVICE]).app("").applies("", "app installed 1");

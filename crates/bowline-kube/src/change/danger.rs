@@ -74,8 +74,9 @@ impl Danger {
             "take the field back with --force-conflicts or `apply.forceConflicts: true`, or leave it to its \
             manager with a rule under `diff.ignore`",
         );
-        let causes = fields.iter().map(|(path, manager)| format!("{path} was set by {manager}"));
-        Self::new(DangerKind::Conflict, Some(object), causes.fold(problem, Diagnostic::with_cause))
+        let taken: Vec<_> =
+            fields.iter().map(|(path, manager)| format!("{path} was set by {manager}")).collect();
+        Self::new(DangerKind::Conflict, Some(object), problem.with_cause(taken.join("; ")))
     }
 
     pub(super) fn refusal(object: &ObjectRef, error: ApiError) -> Self {

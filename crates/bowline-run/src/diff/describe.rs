@@ -8,8 +8,7 @@ use bowline_core::field::{FieldPath, Step};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{Danger, DangerKind, Difference, FieldChange, Prospect, Replacement, compare};
 use bowline_kube::json::is_terminating;
-use bowline_kube::object::is_crd;
-use bowline_stack::{Hooks, Node, When};
+use bowline_stack::{Hooks, Node, NodeKind, When};
 use serde_json::Value;
 
 use super::Foresight;
@@ -49,7 +48,7 @@ pub(crate) fn stack_hooks(hooks: &Hooks, command: Command) -> [Vec<HookRun>; 2] 
 }
 
 pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: Foresight) -> NodeDiff {
-    let teller = Teller::new(events, &seen);
+    let teller = Teller::new(events, node, &seen);
     let forecast = &seen.forecast;
     let plain = |object: &ObjectRef, action| ObjectDiff::new(teller.named(object), action);
     let namespace = seen.new_namespace.iter().map(|namespace| plain(namespace, ObjectAction::Add));
@@ -105,10 +104,12 @@ struct Teller<'a> {
     seen: &'a Foresight,
     /// The passwords in the node's Secrets, old and new.
     passwords: RefCell<Masker>,
+    /// Neither the files have changed nor, as they can for a composition, live values that the objects follow.
+    is_all_drift: bool,
 }
 
 impl<'a> Teller<'a> {
-    fn new(events: &'a Events, seen: &'a Foresight) -> Self {
+    fn new(events: &'a Events, node: &Node, seen: &'a Foresight) -> Self {
         let forecast = &seen.forecast;
         let states = forecast
             .prospects
@@ -122,7 +123,9 @@ impl<'a> Teller<'a> {
                 passwords.add(&text);
             }
         }
-        Self { events, seen, passwords: passwords.into() }
+        let is_all_drift =
+            seen.action == NodeAction::Repair && !matches!(node.kind, NodeKind::Composition(_));
+        Self { events, seen, passwords: passwords.into(), is_all_drift }
     }
 
     fn mask(&self, text: &str) -> String {
@@ -164,9 +167,7 @@ impl<'a> Teller<'a> {
         let mut diff = ObjectDiff::new(self.named(&desired.reference), ObjectAction::Add);
         if is_new {
             let expires = !desired.body["spec"]["ttlSecondsAfterFinished"].is_null();
-            // The files of `crds/` are in no revision.
-            let was_there =
-                prospect.is_known || (is_crd(&desired.body) && self.seen.action == NodeAction::Repair);
+            let was_there = prospect.is_known || self.is_all_drift;
             diff.drift = was_there && !expires && self.seen.action != NodeAction::Install;
             (diff.fields, diff.body) = (self.flagged_fields(prospect), Some(self.body(prospect)));
             return Some(diff);
@@ -177,11 +178,9 @@ impl<'a> Teller<'a> {
         (diff.adopted, diff.ignored) = (*is_adoption, outlook.ignored);
         for change in &outlook.changes {
             let FieldChange { difference, is_drift, managers } = change;
-            let field = FieldDiff {
-                drift: *is_drift,
-                managers: managers.clone(),
-                ..self.field(prospect, difference)
-            };
+            let is_drift = *is_drift || self.is_all_drift;
+            let field =
+                FieldDiff { drift: is_drift, managers: managers.clone(), ..self.field(prospect, difference) };
             diff.drift |= is_drift;
             let is_churn = is_new_version(difference) && !is_drift && diff.action == ObjectAction::Change;
             if is_churn { &mut diff.version_labels } else { &mut diff.fields }.push(field);

@@ -119,3 +119,11 @@ pub(crate) fn expected_object(prospect: &Prospect) -> Option<Live> {
     let state = outlook.updated.as_ref().or(staying).or(is_written.then_some(&desired.body))?;
     Some(desired.live(state.clone()))
 }
+
+/// For objects with expressions in place of some values. They say nothing about fields, and may turn out otherwise.
+pub(crate) fn keep_as_warnings(forecast: &mut Forecast) {
+    forecast
+        .dangers
+        .retain(|danger| !matches!(danger.kind, DangerKind::ImmutableField | DangerKind::Conflict));
+    forecast.dangers.iter_mut().for_each(|danger| danger.blocks = false);
+}

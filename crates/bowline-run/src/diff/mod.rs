@@ -7,5 +7,5 @@ mod redact;
 mod walk;
 
 pub(crate) use self::describe::{describe, stack_hooks};
-pub(crate) use self::lookout::{Foresight, Lookout, expected_object};
+pub(crate) use self::lookout::{Foresight, Lookout, expected_object, keep_as_warnings};
 pub(crate) use self::walk::Walk;

@@ -10,6 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 pub(crate) const FORMAT: u32 = 1;
+/// What stands in a diff for a value or a line that a chart generates.
+pub const GENERATED: &str = "(generated)";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

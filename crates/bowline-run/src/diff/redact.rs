@@ -7,9 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use bowline_core::secret::MASK;
 use serde_json::Value;
 
+use super::model::GENERATED;
 use crate::feed::strings_in;
 
-const GENERATED: &str = "(generated)";
 /// `kubectl apply` keeps a copy of the whole object in it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A value that the files no longer have has lost its origin, so only its name can tell that it was a secret.

@@ -12,7 +12,7 @@ use bowline_kube::{Resource, kinds, kro, served_by};
 use bowline_stack::{Composition, Mode, Node, NodeKind, Plan};
 
 use super::model::NodeAction;
-use super::{Foresight, Lookout, expected_object};
+use super::{Foresight, Lookout, expected_object, keep_as_warnings};
 use crate::context::Context;
 use crate::feed::{Feed, strings_in, value_at};
 use crate::hooks;
@@ -181,10 +181,7 @@ impl<'a> Walk<'a> {
                 None => self.wiring.require(reference).await?,
             };
             let is_awaited = |name| reference.output.as_ref().is_none_or(|wanted| wanted == name);
-            // What is about to be written has to be checked against the outputs as they turn out.
-            if wake.changing.contains(&reference.producer)
-                && (self.depth == Depth::Dangers || outputs.missing.keys().any(is_awaited))
-            {
+            if wake.changing.contains(&reference.producer) && outputs.missing.keys().any(is_awaited) {
                 return Ok(None);
             }
             feed.insert(reference.producer.clone(), outputs);
@@ -261,7 +258,5 @@ fn mark_as_sketch(node: &Node, seen: &mut Foresight) {
         seen.forecast.removals.clear();
         seen.forecast.dangers.clear();
     }
-    seen.forecast
-        .dangers
-        .retain(|danger| !matches!(danger.kind, DangerKind::ImmutableField | DangerKind::Conflict));
+    keep_as_warnings(&mut seen.forecast);
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{DangerKind, Depth, OnLoss};
+use bowline_kube::change::{Depth, OnLoss};
 use bowline_kube::object::{Live, Object};
 use jiff::Timestamp;
 
@@ -13,7 +13,7 @@ use super::work::Work;
 use super::{Tracked, fresh};
 use crate::composition;
 use crate::diff::model::NodeAction;
-use crate::diff::{Lookout, expected_object};
+use crate::diff::{Lookout, expected_object, keep_as_warnings};
 use crate::faults::merged;
 use crate::feed::Feed;
 
@@ -38,7 +38,7 @@ impl Rehearsal<'_> {
         let (cluster, policy) = (&self.lookout.session.cluster, self.ledger.policy);
         let mut forecast =
             self.ledger.plan_put(objects, &[]).await?.forecast(cluster, policy, Depth::Local).await;
-        forecast.dangers.retain(|danger| danger.kind == DangerKind::Ownership);
+        keep_as_warnings(&mut forecast);
         self.lookout.add(forecast);
         self.lookout.seen().is_partial = true;
         Ok(())

@@ -101,7 +101,8 @@ impl Run {
     async fn vet(&self) -> Result<HashSet<NodeId>, Problems> {
         let digest = |node: &Node, mut seen: Foresight| {
             seen.forecast.dangers.retain(|danger| danger.blocks);
-            let is_whole = !seen.is_partial && seen.error.is_none();
+            // Outputs may turn out other than expected.
+            let is_whole = !seen.is_partial && seen.error.is_none() && node.references.is_empty();
             let is_safe = seen.forecast.dangers.is_empty();
             (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
         };

@@ -4,7 +4,8 @@ use bowline_core::Limits;
 pub use bowline_core::secret::MASK;
 pub use bowline_kube::change::{Danger, DangerKind};
 pub use bowline_run::{
-    Diff, FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Scrutiny, Totals,
+    Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Scrutiny,
+    Totals,
 };
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
