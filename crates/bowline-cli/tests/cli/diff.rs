@@ -426,10 +426,10 @@ fn an_edit_is_drift_under_the_strategy_replace_too() {
     stack.file("m.yaml", settings("own", "a: b")).nodes(&["name: a, path: ./m.yaml, strategy: replace"]);
     stack.applies("", "a installed 1");
     stack.differs_by("", &[]);
-    stack.patch("ConfigMap", "own", json!({"data": {"a": "x", "more": "y"}}));
+    stack.put(&settings("own", "a: x, more: z"));
     stack.differs_by(
         "",
-        &["a repair", "!change ConfigMap own", r#"!data.a "x" "b""#, r#"!data.more "y" null"#],
+        &["a repair", "!change ConfigMap own", r#"!data.a "x" "b""#, r#"!data.more "z" null"#],
     );
     stack.applies("", "a repaired 1");
     stack.differs_by("", &[]);
