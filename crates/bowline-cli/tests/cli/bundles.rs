@@ -365,6 +365,7 @@ fn the_first_formats_are_still_read_and_newer_ones_are_refused() {
     stack.copy(&checkout("crates/bowline-cli/tests/fixtures/bundle-v1"), ".");
     assert_eq!(stack.run_json(SIGNED).succeeds().outcomes().matches("installed 1").count(), 3);
     assert_eq!(stack.names("ConfigMap"), "composed plain released");
+    stack.run("apply --from-bundle bound.tgz").fails_with(&["sealed for another cluster"]);
     stack.run("sign --bundle plan.tgz --key test-only-key.json").succeeds();
     stack.run("verify --bundle plan.tgz --pub key.pub.json").succeeds();
 
