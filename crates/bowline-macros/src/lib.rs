@@ -27,7 +27,7 @@ use crate::translate::{Mode, translate};
 /// | Numbers | `+ - * / %`, `min`, `max`, `abs`, `as`, and `a..b` for a list |
 /// | Conditions | `== != < <= > >=`, `&&`, <code>\|\|</code>, `!`, `if`, `if let Some(x)`, `match` |
 /// | Text | `format!`, `+`, `to_string`, `len`, `is_empty`, `contains`, `starts_with`, `ends_with`, `trim`, `replace`, `split`, `to_ascii_lowercase`, `to_ascii_uppercase` |
-/// | What may be unset | `unwrap_or`, `unwrap_or_default`, `or`, `is_some`, `is_none`, `is_some_and`, `map_or` |
+/// | What may be unset | `unwrap_or`, `unwrap_or_default`, `unwrap_or_else`, `or`, `is_some`, `is_none`, `is_some_and`, `map_or`, `and_then`, and `map` of all but a list |
 /// | Lists | `[a, b]`, `list[0]`, `get`, `first`, `last`, `len`, `is_empty`, `contains`, `any`, `all`, `map`, `filter`, `find`, `chain`, `join`, `sum` |
 /// | Maps | `{ "key": value, ..others }`, `map["key"]`, `get`, `contains_key`, `keys`, `values`, `len`, `is_empty` |
 /// | Structs | `Type { field: value }`; inside it, `{ field: value }` needs no type |
@@ -188,7 +188,7 @@ fn expand(body: syn::Result<Tokens>) -> TokenStream {
     let expansion = body.map(|body| {
         quote!({
             #[allow(unused_imports)]
-            use ::bowline::__private::{Ordinary as _, Put as _, Serialized as _, SerializedOption as _, Settled as _};
+            use ::bowline::__private::{OptionMap as _, Ordinary as _, Put as _, Serialized as _, SerializedOption as _, Settled as _};
             #body
         })
     });

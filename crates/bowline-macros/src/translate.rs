@@ -18,9 +18,9 @@ const TRANSPARENT: &str = "as_deref as_ref as_slice as_str clone cloned collect 
     to_owned to_vec unwrap";
 
 /// Methods of `Expr` whose arguments are expressions too.
-const SYMBOLIC: &str = "abs all any chain contains contains_key count ends_with filter find first get is_empty \
-    is_none is_some is_some_and join keys last len map map_or max min or replace split starts_with sum \
-    to_ascii_lowercase to_ascii_uppercase to_string trim unwrap_or unwrap_or_default values";
+const SYMBOLIC: &str = "abs all and_then any chain contains contains_key count ends_with filter find first \
+    get is_empty is_none is_some is_some_and join keys last len map map_or max min or replace split starts_with \
+    sum to_ascii_lowercase to_ascii_uppercase to_string trim unwrap_or unwrap_or_default unwrap_or_else values";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {

@@ -163,9 +163,10 @@ impl<K: Workload> Resource<K> {
         self.set(&in_container::<K>("args"), args.fit())
     }
 
-    /// Adds a port that the container listens on.
+    /// Adds a port that the container listens on, unless the spec leaves it unset.
     pub fn port(self, port: impl Fits<i32>) -> Self {
-        self.push(&in_container::<K>("ports"), untyped!({ "containerPort": port.fit() }).node)
+        let port = port.fit();
+        self.push(&in_container::<K>("ports"), untyped!({ "containerPort": port }).node.only_with(&port.node))
     }
 
     /// Adds an environment variable. If the spec leaves the value unset, there is no variable.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use serde::Serialize;
 
-use super::operand::{Number, Ordered, Printable};
+use super::operand::{Number, Ordered, Printable, Unset};
 use super::operators::display;
 use super::{Expr, Fits};
 use crate::tree::Node;
@@ -32,6 +32,14 @@ impl<T> Expr<T> {
 
     pub fn unwrap_or(self, fallback: impl Fits<T>) -> Self {
         Self::new(self.node.or_else(fallback.fit().node))
+    }
+
+    pub fn and_then<U>(self, convert: impl FnOnce(Self) -> Expr<U>) -> Expr<U> {
+        self.map_or(Unset, convert)
+    }
+
+    pub fn unwrap_or_else<V: Fits<T>>(self, fallback: impl FnOnce() -> V) -> Self {
+        self.unwrap_or(fallback())
     }
 
     pub fn unwrap_or_default(self) -> Self
@@ -82,27 +90,79 @@ impl<T> Expr<T> {
     fn call<U>(self, name: &'static str, arguments: impl Into<Vec<Node>>) -> Expr<U> {
         Expr::new(self.node.method(name, arguments))
     }
+}
 
-    fn has_no_size(self) -> Expr<bool> {
+/// Text, a list or a map.
+pub trait Measured: Sized {
+    fn size(value: Expr<Self>) -> Expr<usize> {
+        value.call("size", [])
+    }
+}
+
+impl Measured for String {
+    /// CEL counts characters, and Rust bytes.
+    fn size(text: Expr<Self>) -> Expr<usize> {
+        Expr::new(text.node.through("bytes").method("size", []))
+    }
+}
+
+impl<T> Measured for Vec<T> {}
+impl<T> Measured for BTreeMap<String, T> {}
+
+#[doc(hidden)]
+impl<T: Measured> Expr<T> {
+    pub fn len(self) -> Expr<usize> {
+        T::size(self)
+    }
+
+    pub fn is_empty(self) -> Expr<bool> {
         Expr::new(self.node.method("size", []).binary("==", 0.into()))
+    }
+}
+
+/// Text or a list.
+pub trait Searched: Sized {
+    type Part;
+
+    fn contains(whole: Expr<Self>, part: Expr<Self::Part>) -> Expr<bool>;
+}
+
+impl Searched for String {
+    type Part = Self;
+
+    fn contains(text: Expr<Self>, part: Expr<Self>) -> Expr<bool> {
+        text.call("contains", [part.node])
+    }
+}
+
+impl<T> Searched for Vec<T> {
+    type Part = T;
+
+    fn contains(list: Expr<Self>, item: Expr<T>) -> Expr<bool> {
+        Expr::new(item.node.binary("in", list.node))
+    }
+}
+
+#[doc(hidden)]
+impl<T: Searched> Expr<T> {
+    pub fn contains(self, part: impl Fits<T::Part>) -> Expr<bool> {
+        T::contains(self, part.fit())
+    }
+}
+
+/// `Option::map`, for all but lists, whose own `map` comes first.
+pub trait OptionMap<T> {
+    fn map<U>(self, convert: impl FnOnce(Expr<T>) -> Expr<U>) -> Expr<U>;
+}
+
+impl<T> OptionMap<T> for Expr<T> {
+    fn map<U>(self, convert: impl FnOnce(Self) -> Expr<U>) -> Expr<U> {
+        self.and_then(convert)
     }
 }
 
 #[doc(hidden)]
 impl Expr<String> {
-    /// CEL counts characters, and Rust bytes.
-    pub fn len(self) -> Expr<usize> {
-        Expr::new(self.node.through("bytes").method("size", []))
-    }
-
-    pub fn is_empty(self) -> Expr<bool> {
-        self.has_no_size()
-    }
-
-    pub fn contains(self, part: impl Fits<String>) -> Expr<bool> {
-        self.call("contains", [part.fit().node])
-    }
-
     pub fn starts_with(self, start: impl Fits<String>) -> Expr<bool> {
         self.call("startsWith", [start.fit().node])
     }
@@ -141,20 +201,8 @@ impl Expr<ByteString> {
 
 #[doc(hidden)]
 impl<T> Expr<Vec<T>> {
-    pub fn len(self) -> Expr<usize> {
-        self.call("size", [])
-    }
-
     pub fn count(self) -> Expr<usize> {
         self.len()
-    }
-
-    pub fn is_empty(self) -> Expr<bool> {
-        self.has_no_size()
-    }
-
-    pub fn contains(self, item: impl Fits<T>) -> Expr<bool> {
-        Expr::new(item.fit().node.binary("in", self.node))
     }
 
     pub fn first(self) -> Expr<T> {
@@ -211,14 +259,6 @@ impl<T> Expr<Vec<T>> {
 
 #[doc(hidden)]
 impl<T> Expr<BTreeMap<String, T>> {
-    pub fn len(self) -> Expr<usize> {
-        self.call("size", [])
-    }
-
-    pub fn is_empty(self) -> Expr<bool> {
-        self.has_no_size()
-    }
-
     pub fn contains_key(self, key: impl Fits<String>) -> Expr<bool> {
         Expr::new(key.fit().node.binary("in", self.node))
     }

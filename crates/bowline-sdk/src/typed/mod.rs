@@ -17,6 +17,7 @@ use crate::schema::without_nulls;
 use crate::tree::{Names, Node, caller};
 
 pub mod glue {
+    pub use super::methods::OptionMap;
     pub use super::operand::{Assign, EmptyList, Printable, Unset};
     pub use super::operators::{choose, display, format, lift, logic, not, range, raw};
     pub use super::plain::{Ordinary, Serialized, SerializedOption, Settled};

@@ -218,6 +218,14 @@ impl Operand for str {
     }
 }
 
+impl Operand for char {
+    type Type = String;
+
+    fn to_expr(&self) -> Expr<String> {
+        self.to_string().to_expr()
+    }
+}
+
 impl Operand for Json {
     type Type = Self;
 

@@ -1,7 +1,8 @@
 //! Ordinary values inside the macros, and the steps through `Option` and `Box`.
 //!
 //! The macros cannot see types, so they write the same calls for every value. An inherent method answers where
-//! there is one, and a method of these traits everywhere else.
+//! there is one, and a method of these traits everywhere else. No two inherent methods of `Expr` or `Slot` share a
+//! name: after a misspelt field the type is unknown, and the compiler would add an error about the choice.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Deref;
@@ -77,7 +78,7 @@ impl<T> Serialized<T> for Plain<'_, T> {
     }
 }
 
-/// The steps where there is nothing to step through. With one name for both, every typo would get a second error.
+/// The steps where there is nothing to step through.
 pub trait Settled: Sized {
     fn __unopt(self) -> Self {
         self
@@ -98,27 +99,50 @@ impl<T> Plain<'_, Expr<T>> {
     }
 }
 
-macro_rules! step {
-    ($name:ident: <$($parameter:ident),*> $from:ty => $to:ty) => {
-        #[doc(hidden)]
-        impl<$($parameter),*> Expr<$from> {
-            pub fn $name(self) -> Expr<$to> {
-                Expr::new(self.node)
-            }
-        }
-
-        impl<$($parameter),*> Slot<$from> {
-            pub fn $name(self) -> Slot<$to> {
-                Slot::new()
-            }
-        }
-    };
+#[doc(hidden)]
+impl<T> Expr<Option<T>> {
+    pub fn __unopt(self) -> Expr<T> {
+        Expr::new(self.node)
+    }
 }
 
-step!(__unopt: <T> Option<T> => T);
-step!(__plain: <T> Box<T> => T);
-step!(__plain: <T> BTreeSet<T> => Vec<T>);
-step!(__plain: <T, S> HashSet<T, S> => Vec<T>);
-step!(__plain: <T, S> HashMap<String, T, S> => BTreeMap<String, T>);
-step!(__plain: <> JSON => Json);
-step!(__plain: <> RawExtension => Json);
+impl<T> Slot<Option<T>> {
+    pub fn __unopt(self) -> Slot<T> {
+        Slot::new()
+    }
+}
+
+/// A type that has the same JSON as a plainer one.
+pub trait Disguised {
+    type Plain;
+}
+
+#[doc(hidden)]
+impl<T: Disguised> Expr<T> {
+    pub fn __plain(self) -> Expr<T::Plain> {
+        Expr::new(self.node)
+    }
+}
+
+impl<T: Disguised> Slot<T> {
+    pub fn __plain(self) -> Slot<T::Plain> {
+        Slot::new()
+    }
+}
+
+macro_rules! disguised {
+    ($(<$($parameter:ident),*> $from:ty => $to:ty;)*) => {$(
+        impl<$($parameter),*> Disguised for $from {
+            type Plain = $to;
+        }
+    )*};
+}
+
+disguised! {
+    <T> Box<T> => T;
+    <T> BTreeSet<T> => Vec<T>;
+    <T, S> HashSet<T, S> => Vec<T>;
+    <T, S> HashMap<String, T, S> => BTreeMap<String, T>;
+    <> JSON => Json;
+    <> RawExtension => Json;
+}

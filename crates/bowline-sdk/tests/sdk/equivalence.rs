@@ -86,6 +86,8 @@ cases! { |s|
     presence: bool = { s.maybe.is_some() && s.maybe != Some(3) || s.maybe.is_none() == s.flag }
     tested: bool = { s.maybe.is_some_and(|n| n > s.a) }
     converted: String = { s.maybe.map_or("none".to_string(), |n| n.to_string()) }
+    chained: String = { s.maybe.map(|n| n + s.a).and_then(|n| if n > 2 { Some(n) } else { None }).map(|n| n.to_string()).unwrap_or_else(|| s.text.replace('a', "b")) }
+    doubled: Option<i64> = { s.maybe.map(|n| n * 2) }
     bound: i64 = { if let Some(n) = s.maybe { n * 2 } else { s.b } }
     kept: Option<i64> = { if s.flag { s.maybe } else { None } }
     unwrapped: i64 = { match s.maybe { Some(n) => n + 1, None => 0 } }

@@ -1,6 +1,7 @@
 //! The typed SDK, used as through the `bowline` crate.
 
 mod builders;
+mod compile_errors;
 mod equivalence;
 mod graphs;
 mod mistakes;
