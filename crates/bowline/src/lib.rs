@@ -18,6 +18,10 @@ mod error;
 #[cfg(feature = "engine")]
 mod factory;
 #[cfg(feature = "engine")]
+pub mod journal;
+#[cfg(feature = "engine")]
+pub mod seal;
+#[cfg(feature = "engine")]
 pub mod stack;
 /// What the `bowline` command is built on. It may change in any release.
 #[cfg(feature = "engine")]

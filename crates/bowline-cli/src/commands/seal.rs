@@ -105,7 +105,7 @@ pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Failure>
     let key = PrivateKey::read(key)?;
     let mut bundle = Bundle::read(path, &seal::limits()?)?;
     let (content, _) = examine(&bundle, path)?;
-    bundle.sign(&key, &jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string())?;
+    bundle.sign(&key, &seal::now())?;
     bundle.write(path)?;
     output::note(&format!("Signed {} with the key {}: {content}", path.display(), key.public()));
     Ok(())

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use bowline::event::{EventKind, Outcome};
+use bowline::event::{EventKind, Outcome, RunStatus};
+use bowline::journal::{Resume, RunState};
+use bowline::seal::{Bundle, PrivateKey};
 use bowline::stack::{Apply, Cancel, Definition, Delete, Node, NodeState, Rollback, Selection, Stack};
 use bowline::{Diagnostic, ErrorClass};
 use serde_json::json;
@@ -126,6 +128,62 @@ fn an_executor_replaces_the_work_and_its_failures_are_retried_and_block_dependen
 }
 
 #[test]
+fn a_failed_run_is_listed_audited_resumed_and_taken_back() {
+    let files = TestStack::new("library-runs");
+    files.chart("app", &[SETTINGS]).chart("none", &[]);
+    let nodes = [Node::release("a", "./app"), Node::release("b", "./none").needs("a")];
+    let builder = Stack::builder("library-runs").folder(files.path("")).namespace("library-runs");
+    let stack = nodes.into_iter().fold(builder.create_namespaces(), |stack, node| stack.node(node));
+    let stack = stack.build().unwrap().kubeconfig(files.cluster().kubeconfig());
+    assert!(stack.runs().unwrap_err().to_string().contains("keeps no journal"));
+    let stack = stack.journal(files.path("state"));
+    assert_eq!(stack.runs().unwrap(), []);
+
+    let failing = stack.clone().executor(|task| async {
+        if task.node().name() == "b" { Err(Diagnostic::new("no").into()) } else { task.run().await }
+    });
+    block_on(failing.apply(Apply::new())).unwrap_err();
+    let [failed] = &stack.runs().unwrap()[..] else { panic!() };
+    let audit = stack.audit(&failed.id).unwrap();
+    audit.verify().unwrap();
+    assert_eq!((failed.state, audit.critical_path().len()), (RunState::Ended(RunStatus::Failed), 2));
+    assert!(matches!(audit.report().state_of("b"), Some(NodeState::Failed(_))));
+
+    let resumed = block_on(stack.resume(Resume::latest(), Apply::new())).unwrap();
+    assert_eq!((files.revisions("a"), files.revisions("b")), ("1 deployed".into(), "1 deployed".into()));
+    block_on(stack.rollback_run(resumed.run_id(), Rollback::new())).unwrap();
+    assert_eq!(files.revisions("b"), "");
+}
+
+#[test]
+fn a_stack_built_in_code_is_sealed_signed_and_applied_by_the_command() {
+    let files = TestStack::new("library-seal");
+    files.chart("app", &[SETTINGS]);
+    let part =
+        Node::composition("part", Definition::yaml(nested_definitions(&files)), json!({"colour": "blue"}));
+    let builder = Stack::builder("library-seal").folder(files.path("")).namespace("library-seal");
+    let stack = builder.create_namespaces().node(part).node(Node::release("app", "./app")).build().unwrap();
+    let (mut bundle, diff) =
+        block_on(stack.kubeconfig(files.cluster().kubeconfig()).seal_with_diff()).unwrap();
+    assert!(diff.has_changes());
+    let key = PrivateKey::generate().unwrap();
+    assert!(Stack::from_signed_bundle(&bundle, &key.public()).is_err());
+    bundle.sign(&key).unwrap();
+    bundle.write(files.path("plan.tgz")).unwrap();
+    key.public().write(&files.path("key.json")).unwrap();
+    std::fs::remove_dir_all(files.path("app")).unwrap();
+
+    files.applies(
+        "--from-bundle plan.tgz --require-signed --bundle-pub key.json",
+        "app installed 1, part installed 1",
+    );
+    let again =
+        Stack::from_signed_bundle(&Bundle::read(files.path("plan.tgz")).unwrap(), &key.public()).unwrap();
+    let again = again.kubeconfig(files.cluster().kubeconfig()).journal(files.path("state"));
+    assert!(block_on(again.apply(Apply::new())).unwrap_err().report().is_none(), "the plan is stale by now");
+}
+
+#[test]
 fn a_cancelled_run_leaves_no_pending_record() {
     let files = TestStack::new("cancelled");
     files.chart("app", &[WEB]).app("set: {delay: 1h}");
@@ -155,6 +213,10 @@ fn a_command_prints_a_definition_with_those_that_it_nests() {
         (Some("blue"), "ran\n")
     );
     stack.is_left_alone();
+    stack.run("plan --bundle plan.tgz").succeeds();
+    let runs = stack.read("runs");
+    stack.applies("--from-bundle plan.tgz", "app unchanged 1");
+    assert_eq!(stack.read("runs"), runs, "a bundle holds what was printed");
 
     stack.nodes(&[&node("app", "missing.yaml")]).run("validate").fails_with(&[
         "stack.yaml:",

@@ -100,7 +100,7 @@ impl Stack {
         StackBuilder::new(name.into())
     }
 
-    fn checked(options: OpenOptions) -> Result<Self> {
+    pub(crate) fn checked(options: OpenOptions) -> Result<Self> {
         let stack = Self {
             options: OpenOptions { ignores_variables: true, ..options },
             target: Target::default(),
@@ -110,8 +110,13 @@ impl Stack {
             #[cfg(feature = "sandbox")]
             sandboxes: None,
         };
-        unstable::Stack::open(&stack.options, Command::Apply).map_err(Error::of)?;
+        stack.read_files()?;
         Ok(stack)
+    }
+
+    fn read_files(&self) -> Result<unstable::Stack> {
+        let command = self.options.sealed.as_ref().map_or(Command::Apply, |sealed| sealed.plan().command);
+        unstable::Stack::open(&self.options, command).map_err(Error::of)
     }
 
     /// Narrows all later calls to some of the nodes.
@@ -135,7 +140,7 @@ impl Stack {
     /// Puts a local control plane in the place of each cluster, until the stack and its clones are dropped.
     #[cfg(feature = "sandbox")]
     pub fn in_sandbox(mut self) -> Result<Self> {
-        let opened = unstable::Stack::open(&self.options, Command::Apply).map_err(Error::of)?;
+        let opened = self.read_files()?;
         self.sandboxes = Some(unstable::Sandboxes::new(opened.declared(), |_| {})?);
         Ok(self)
     }
@@ -176,17 +181,26 @@ impl Stack {
         self
     }
 
-    /// Reads the files and does `work`, on a thread of its own. Reading blocks, the compiler cannot prove the
-    /// engine's futures `Send`, and a run whose caller has gone must still close its records.
     pub(crate) async fn call<T: Send + 'static>(
         &self,
         command: Command,
         work: impl AsyncFnOnce(&Self, unstable::Stack) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let options = self.options.clone();
+        self.call_on(move || unstable::Stack::open(&options, command), work).await
+    }
+
+    /// Opens the stack and does `work`, on a thread of its own. Reading blocks, the compiler cannot prove the
+    /// engine's futures `Send`, and a run whose caller has gone must still close its records.
+    pub(crate) async fn call_on<T: Send + 'static>(
+        &self,
+        open: impl FnOnce() -> Result<unstable::Stack, unstable::Problems> + Send + 'static,
+        work: impl AsyncFnOnce(&Self, unstable::Stack) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (this, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let (cancel, _cancels_when_dropped) = self.cancel.for_one_call();
         let thread = tokio::task::spawn_blocking(move || {
-            let stack = unstable::Stack::open(&this.options, command).map_err(Error::of)?;
+            let stack = open().map_err(Error::of)?;
             let (observers, interrupt) = (this.observers.clone(), stack.context().interrupt.clone());
             stack.observe(Box::new(move |event| observers.iter().for_each(|observer| observer(event))));
             runtime.block_on(cancel.relay(&interrupt, Box::pin(work(&this, stack))))

@@ -7,7 +7,7 @@
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Apply(pub(super) bowline_run::Options);
+pub struct Apply(pub(crate) bowline_run::Options);
 
 impl Apply {
     /// Changes what differs, and destroys no data.
@@ -71,7 +71,7 @@ impl Delete {
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Rollback(pub(super) bowline_run::Options);
+pub struct Rollback(pub(crate) bowline_run::Options);
 
 impl Rollback {
     /// Goes back to the revision that was deployed before the latest, and destroys no data.

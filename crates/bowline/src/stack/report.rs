@@ -55,7 +55,7 @@ impl Report {
         found.map(|report| &report.state)
     }
 
-    pub(super) fn hear(&mut self, event: &EventKind) {
+    pub(crate) fn hear(&mut self, event: &EventKind) {
         match event {
             EventKind::RunStarted { run_id, nodes, .. } => {
                 let unstarted = |id: &NodeId| NodeReport { id: id.clone(), state: NodeState::NotStarted };

@@ -37,7 +37,7 @@ impl Stack {
         .await
     }
 
-    async fn run(
+    pub(crate) async fn run(
         &self,
         stack: unstable::Stack,
         options: Options,

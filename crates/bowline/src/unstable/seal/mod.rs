@@ -38,6 +38,11 @@ pub fn limits() -> Result<Limits, Diagnostic> {
     Limits::from_variables(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
+/// The time as a signature states it.
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
 pub fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
     let limits = limits()?;
     let bundle = match trust {

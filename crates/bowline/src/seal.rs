@@ -1,0 +1,108 @@
+//! Sealed plans: a stack's plan with all that it reads, as one file that can be signed and applied elsewhere.
+//!
+//! ```
+//! use bowline::seal::PrivateKey;
+//! use bowline::stack::{Node, Stack};
+//! use serde_json::json;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> bowline::Result<()> {
+//! let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}});
+//! let stack = Stack::builder("shop").node(Node::objects("settings", [settings])).build()?;
+//!
+//! let (key, mut bundle) = (PrivateKey::generate()?, stack.seal().await?);
+//! bundle.sign(&key)?;
+//!
+//! let approved = Stack::from_signed_bundle(&bundle, &key.public())?;
+//! assert_eq!(approved.plan().await?.steps().len(), 1);
+//! assert!(Stack::from_signed_bundle(&bundle, &PrivateKey::generate()?.public()).is_err());
+//! # Ok(())
+//! # }
+//! ```
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bowline_core::event::Command;
+use bowline_seal::Sealed;
+pub use bowline_seal::{PrivateKey, PublicKey};
+
+use crate::diff::Diff;
+use crate::stack::Stack;
+use crate::unstable::OpenOptions;
+use crate::unstable::seal::{limits, now, unusable};
+use crate::{Error, Result};
+
+/// A sealed plan, as `bowline plan --bundle` writes it. Equal inputs give equal bytes; secrets stay references.
+pub struct Bundle {
+    file: bowline_seal::Bundle,
+    sealed: Arc<Sealed>,
+}
+
+impl Bundle {
+    fn new(sealed: Sealed) -> Result<Self> {
+        Ok(Self { file: sealed.to_bundle()?, sealed: Arc::new(sealed) })
+    }
+
+    /// Fails if the file is damaged. Only [`Bundle::verify`] finds one that is forged.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, limits) = (path.as_ref(), limits()?);
+        let file = bowline_seal::Bundle::read(path, &limits)?;
+        let sealed = Sealed::from_bundle(&file, &limits).map_err(|error| unusable(path, error))?;
+        Ok(Self { file, sealed: Arc::new(sealed) })
+    }
+
+    /// Replaces any file at the path, whole or not at all.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(self.file.write(path.as_ref())?)
+    }
+
+    /// Replaces any earlier signature.
+    pub fn sign(&mut self, key: &PrivateKey) -> Result<()> {
+        Ok(self.file.sign(key, &now())?)
+    }
+
+    /// Fails unless this key signed exactly these contents.
+    pub fn verify(&self, trusted: &PublicKey) -> Result<()> {
+        Ok(self.file.verify(trusted).map(drop)?)
+    }
+
+    /// `sha256:` and the digest of the plan, which covers its inputs.
+    pub fn plan_hash(&self) -> String {
+        self.sealed.hash().to_string()
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bundle").field("plan_hash", &self.plan_hash()).finish_non_exhaustive()
+    }
+}
+
+impl Stack {
+    /// Seals a plan to apply the selected nodes. It needs no cluster.
+    pub async fn seal(&self) -> Result<Bundle> {
+        self.call(Command::Apply, async |_, stack| Bundle::new(stack.seal().await.map_err(Error::of)?)).await
+    }
+
+    /// As [`Stack::seal`], with the diff in the bundle. It then applies only to these clusters, and only while
+    /// no node has a revision that the diff did not see.
+    pub async fn seal_with_diff(&self) -> Result<(Bundle, Diff)> {
+        self.call(Command::Apply, async |this, stack| {
+            let (sealed, diff) = stack.seal_bound(|| this.access()).await.map_err(Error::of)?;
+            Ok((Bundle::new(sealed)?, diff))
+        })
+        .await
+    }
+
+    /// The stack that a bundle holds, whoever made it. It needs neither the files nor a chart source.
+    pub fn from_bundle(bundle: &Bundle) -> Result<Self> {
+        Self::checked(OpenOptions { sealed: Some(bundle.sealed.clone()), ..OpenOptions::default() })
+    }
+
+    /// As [`Stack::from_bundle`], provided that the trusted key signed it.
+    pub fn from_signed_bundle(bundle: &Bundle, trusted: &PublicKey) -> Result<Self> {
+        bundle.verify(trusted).and_then(|()| Self::from_bundle(bundle))
+    }
+}
