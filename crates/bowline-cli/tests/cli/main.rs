@@ -27,6 +27,7 @@ mod kro_parity;
 mod library;
 mod locks;
 mod manifests;
+mod manual;
 mod moves;
 mod offline;
 mod ordering;

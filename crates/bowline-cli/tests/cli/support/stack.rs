@@ -155,6 +155,12 @@ impl TestStack {
         self.clean_command(Path::new(env!("CARGO_BIN_EXE_bowline")), arguments)
     }
 
+    /// Runs a script that stops at its first failure, with `bowline` on its `PATH`.
+    pub fn shell(&self, script: &str) -> Run {
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_bowline"), self.path("../bin/bowline")).ok();
+        self.start(self.clean_command(&self.path("../bin/sh"), "-ec").arg(script)).finish()
+    }
+
     pub fn start(&self, command: &mut Command) -> Running {
         Running::start(command, self.root.path())
     }

@@ -1,0 +1,88 @@
+//! The examples in the manual, run as they are printed.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::{TestStack, checkout};
+
+/// The page's fenced blocks in one language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(checkout(page)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    let found: Vec<String> = fenced
+        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+        .collect();
+    assert!(!found.is_empty(), "{page} has no {language} block");
+    found
+}
+
+#[test]
+fn getting_started_runs_from_top_to_bottom() {
+    let stack = TestStack::offline("getting-started");
+    let script = blocks("docs/getting-started.md", "sh").concat();
+    stack
+        .shell(&format!("trap 'bowline sandbox down --all' EXIT\n{script}"))
+        .succeeds()
+        .prints("spec.replicas: 2 -> 3");
+    assert!(stack.read("shop/run.html").contains("rollback"));
+}
+
+#[test]
+fn the_commands_of_each_pipeline_deploy_a_signed_plan() {
+    for (number, pipeline) in blocks("docs/ci.md", "yaml").iter().enumerate() {
+        let stack = TestStack::new(&format!("pipeline-{number}"));
+        bowline_template::yaml::deserialize::<serde_json::Value>(pipeline.as_bytes(), &Default::default())
+            .unwrap();
+        let commands = pipeline.lines().filter_map(|line| line.find("bowline ").map(|start| &line[start..]));
+        let (name, setup) = (&stack.name, blocks("docs/ci.md", "sh").concat());
+        let commands = commands.collect::<Vec<_>>().join("\n");
+        stack
+            .shell(&format!("bowline init {name}; cd {name}; SIGNING_KEY=release.json\n{setup}{commands}"))
+            .succeeds();
+        assert_eq!(stack.revisions("frontend"), "1 deployed");
+        assert!(stack.read(&format!("{name}/diff.md")).contains("frontend"));
+    }
+}
+
+#[test]
+fn each_whole_stack_in_the_manual_is_valid() {
+    for page in ["README.md", "docs/stacks.md", "docs/migrating.md"] {
+        let stack = TestStack::offline("manual");
+        stack.file("stack.yaml", &blocks(page, "yaml")[0]).run("plan --infer-deps=false").succeeds();
+    }
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let link = regex::Regex::new(r"\]\(([^)#:\s]*)(?:#([^)\s]+))?\)").unwrap();
+    let anchors = |page: &Path| -> Vec<String> {
+        let text = fs::read_to_string(page).unwrap().to_lowercase();
+        let headings = text
+            .lines()
+            .filter_map(|line| line.strip_prefix('#'))
+            .map(|it| it.trim_start_matches('#').trim());
+        let is_kept = |c: &char| c.is_alphanumeric() || " -_".contains(*c);
+        headings
+            .map(|heading| heading.chars().filter(is_kept).collect::<String>().replace(' ', "-"))
+            .collect()
+    };
+    let pages = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let (readme, mut broken) = (fs::read_to_string(checkout("README.md")).unwrap(), Vec::new());
+    for page in
+        pages.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([checkout("README.md")])
+    {
+        let name = page.file_name().unwrap().to_str().unwrap();
+        if name != "README.md" && !readme.contains(&format!("(docs/{name})")) {
+            broken.push(format!("the README does not list {name}"));
+        }
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            if !target.exists()
+                || found.get(2).is_some_and(|anchor| !anchors(&target).contains(&anchor.as_str().to_owned()))
+            {
+                broken.push(format!("{name}: {}", &found[0]));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
