@@ -46,6 +46,10 @@ pub use self::factory::{Check, Deployed, Factory, Health, Instance};
 #[doc = include_str!("../../../docs/sdk.md")]
 struct Guide;
 
+#[cfg(all(doctest, feature = "engine"))]
+#[doc = include_str!("../../../docs/library.md")]
+struct LibraryGuide;
+
 /// What most compositions need.
 ///
 /// ```

@@ -53,6 +53,21 @@ fn each_whole_stack_in_the_manual_is_valid() {
 }
 
 #[test]
+fn each_crate_depends_only_on_those_above_it_in_the_architecture() {
+    let page = fs::read_to_string(checkout("docs/architecture.md")).unwrap();
+    let rows = page.split("## Rules").next().unwrap().lines();
+    let listed: Vec<&str> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(listed.len(), fs::read_dir(checkout("crates")).unwrap().count());
+    for (place, name) in listed.iter().enumerate() {
+        let manifest = fs::read_to_string(checkout(&format!("crates/{name}/Cargo.toml"))).unwrap();
+        let needs = manifest.split("[dependencies]").nth(1).unwrap().split("\n[").next().unwrap();
+        for need in needs.lines().filter_map(|line| line.split(['.', ' ']).next()) {
+            assert!(!listed[place..].contains(&need), "{name} depends on {need}");
+        }
+    }
+}
+
+#[test]
 fn each_link_leads_to_a_file_and_a_heading() {
     let link = regex::Regex::new(r"\]\(([^)#:\s]*)(?:#([^)\s]+))?\)").unwrap();
     let anchors = |page: &Path| -> Vec<String> {

@@ -67,3 +67,22 @@ fn a_custom_resource_is_typed_as_any_other() {
     deployed.prints("\"@hourly\"").prints("\"none yet\"");
     assert_eq!(stack.cluster().get("Backup", "volumes", "uploads").unwrap()["spec"]["keepLast"], 48);
 }
+
+#[test]
+fn a_stack_built_in_code_wires_a_release_to_a_composition() {
+    let stack = TestStack::new("sdk-stack");
+    let Some(planned) = example(&stack, "stack", &[]) else { return };
+    planned.prints(r#"default/jobs/worker needs ["default/jobs/queue"]"#);
+    let run = |flag| example(&stack, "stack", &[flag]).unwrap();
+    run("--deploy");
+    let get = |kind, name| stack.cluster().get(kind, "jobs", name);
+    let host = get("Service", "queue").unwrap()["spec"]["clusterIP"].as_str().unwrap().to_owned();
+    let worker = get("Deployment", "worker").unwrap();
+    assert_eq!(
+        worker["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"],
+        format!("nats://{host}:4222")
+    );
+    run("--diff").prints("add: 0, change: 0");
+    run("--delete");
+    assert_eq!(get("Service", "queue"), None);
+}
