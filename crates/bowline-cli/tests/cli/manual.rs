@@ -60,7 +60,7 @@ fn each_crate_depends_only_on_those_above_it_in_the_architecture() {
     assert_eq!(listed.len(), fs::read_dir(checkout("crates")).unwrap().count());
     for (place, name) in listed.iter().enumerate() {
         let manifest = fs::read_to_string(checkout(&format!("crates/{name}/Cargo.toml"))).unwrap();
-        let needs = manifest.split("[dependencies]").nth(1).unwrap().split("\n[").next().unwrap();
+        let needs = manifest.split("[dependencies]").nth(1).unwrap_or_default().split("\n[").next().unwrap();
         for need in needs.lines().filter_map(|line| line.split(['.', ' ']).next()) {
             assert!(!listed[place..].contains(&need), "{name} depends on {need}");
         }
