@@ -11,7 +11,7 @@ pub(super) fn derive(draft: &Draft, scope_name: &Node) -> String {
     let (name, of_calls) =
         (constant_parts(&draft.body.at(&["metadata", "name"])), constant_parts(scope_name));
     let name = name.strip_prefix(&of_calls).unwrap_or(&name);
-    let own = camel(&name);
+    let own = camel(name);
     let stands_alone = name.to_ascii_lowercase().contains(&kind) && own.starts_with(char::is_alphabetic);
     let id = if stands_alone { own } else { camel(&format!("{kind}-{name}")) };
     if is_reserved(&id) { id + "Resource" } else { id }
