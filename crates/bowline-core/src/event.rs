@@ -268,6 +268,8 @@ pub enum ObjectChange {
     Created,
     Updated,
     Adopted,
+    /// It has passed to this node from another.
+    Moved,
     Deleted,
 }
 

@@ -9,8 +9,9 @@ use crate::store::FORMAT;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
-    #[error(transparent)]
-    Database(#[from] rusqlite::Error),
+    /// Not a source, since that would only say the same again.
+    #[error("{0}")]
+    Database(rusqlite::Error),
     #[error(transparent)]
     File(#[from] std::io::Error),
     #[error("an entry is damaged: {0}")]
@@ -23,6 +24,21 @@ pub(crate) enum Fault {
     UnknownRun(String),
     #[error("it has no run yet")]
     Empty,
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl Fault {
+    pub(crate) fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Database(error) => error.sqlite_error_code(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,17 +58,14 @@ struct JournalError {
 
 impl Diagnose for JournalError {
     fn hint(&self) -> Option<String> {
-        let is_damage = |error: &rusqlite::Error| {
-            matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-        };
+        let is_damaged =
+            matches!(self.fault.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase));
         let hint = match (&self.fault, self.doing) {
             (Fault::Newer(_), _) => "upgrade bowline",
             (Fault::TakenId(_), _) => "choose another --run-id, or add --resume to carry that run on",
             (Fault::UnknownRun(_), _) => "`bowline runs` lists the runs",
             (Fault::Empty, _) => "a run is recorded in the checkout that made it, or under BOWLINE_STATE_DIR",
-            (Fault::Database(error), _) if is_damage(error) => {
-                "move the file away; it holds history, and nothing that an apply needs"
-            }
+            _ if is_damaged => "move the file away; it holds history, and nothing that an apply needs",
             (_, Doing::Write) => {
                 "free some space, or set BOWLINE_STATE_DIR to a folder that can be written, and run again"
             }

@@ -64,8 +64,8 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// Its last attempt failed, or was cut short.
     pub has_failed: bool,
-    /// That attempt got as far as verifying.
-    pub is_applied: bool,
+    /// The revision that it wrote, if that attempt got as far as verifying it.
+    pub applied: Option<u64>,
 }
 
 impl Progress {

@@ -7,7 +7,9 @@ use std::time::Duration;
 use bowline_core::Diagnostic;
 use bowline_core::event::Event;
 use jiff::Timestamp;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params,
+};
 
 use crate::chain::{Integrity, Link, Row};
 use crate::error::{Doing, Fault};
@@ -57,7 +59,7 @@ impl Journal {
             if !path.exists() {
                 private_file(&path)?;
             }
-            let journal = Self::connect(&path)?;
+            let journal = Self::connect(&path, "NORMAL")?;
             if journal.format()? == 0 {
                 // With a write-ahead log, readers never block the run, and a commit needs no fsync.
                 journal.connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
@@ -72,7 +74,11 @@ impl Journal {
         let path = folder.join(DATABASE);
         Doing::Read.on(&path, || {
             if path.try_exists()? {
-                let journal = Self::connect(&path)?;
+                // On a full disk there is no room for the file that readers share, but one that is alone needs none.
+                let journal = Self::connect(&path, "NORMAL").or_else(|fault| match fault.code() {
+                    Some(ErrorCode::SystemIoFailure) => Self::connect(&path, "EXCLUSIVE"),
+                    _ => Err(fault),
+                })?;
                 if journal.format()? != 0 {
                     return Ok(journal);
                 }
@@ -82,11 +88,11 @@ impl Journal {
         })
     }
 
-    fn connect(path: &Path) -> Result<Self, Fault> {
+    fn connect(path: &Path, locking: &str) -> Result<Self, Fault> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(PATIENCE)?;
-        connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+        connection.execute_batch(&format!("PRAGMA locking_mode = {locking}; PRAGMA synchronous = NORMAL"))?;
         Ok(Self { path: path.to_owned(), connection })
     }
 

@@ -49,11 +49,12 @@ impl StoredRun {
             return node.earlier;
         };
         let has_failed = now.status != NodeStatus::Succeeded;
+        let was_verifying = now.last_attempt().any(|step| step.phase == Phase::Verify);
         Progress {
             attempts: now.attempt,
             outcome: now.outcome,
             has_failed,
-            is_applied: has_failed && now.last_attempt().any(|step| step.phase == Phase::Verify),
+            applied: now.revision.or(node.earlier.applied).filter(|_| has_failed && was_verifying),
         }
     }
 

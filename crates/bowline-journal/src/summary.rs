@@ -67,6 +67,9 @@ pub struct NodeSummary {
     pub started_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+    /// The last that the run set out to write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -273,6 +276,7 @@ impl NodeSummary {
                     ended_at: None,
                 });
             }
+            EventKind::RevisionStarted { revision, .. } => self.revision = Some(*revision),
             EventKind::NodeWaiting { object, reason, .. } => {
                 self.waiting_for = Some(format!("{} {}: {reason}", object.kind, object.name));
             }

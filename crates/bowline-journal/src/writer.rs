@@ -1,7 +1,7 @@
 //! Writing one run.
 
 use bowline_core::Diagnostic;
-use bowline_core::event::{Event, EventKind, Phase};
+use bowline_core::event::{Event, EventKind, ObjectChange, Phase};
 use serde_json::Value;
 
 use crate::chain::{Chain, Link, Row};
@@ -34,7 +34,8 @@ impl Writer {
         Ok(Self { journal, number, chain, summary, waiting: Vec::new(), _presence: presence })
     }
 
-    /// Says whether the event is one to commit before the run goes on: it announces a change, or the end.
+    /// Says whether the event is one to commit before the run goes on: it announces a change or the end,
+    /// or a rollback has to know of it.
     pub fn append(&mut self, event: &Event) -> Result<bool, Diagnostic> {
         // A script may print anything, and without end.
         if matches!(event.kind, EventKind::HookOutput { .. }) {
@@ -48,6 +49,7 @@ impl Writer {
             EventKind::RunStarted { .. }
                 | EventKind::RevisionStarted { .. }
                 | EventKind::PhaseStarted { phase: Phase::Crds | Phase::Repair | Phase::Uninstall, .. }
+                | EventKind::ObjectChanged { change: ObjectChange::Moved, .. }
                 | EventKind::HookStarted { .. }
                 | EventKind::RunInterrupted
                 | EventKind::RunFinished { .. }

@@ -5,11 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use bowline_core::event::{Command, Event, EventKind, Outcome, Phase, PlannedNode, RunStatus};
-use bowline_core::{Diagnostic, Digest, Location, NodeId};
+use bowline_core::{Diagnostic, Digest, Limits, Location, NodeId};
 use bowline_journal::{
     Audit, AuditOptions, ClusterIdentity, DATABASE, DEFAULT_FOLDER, EffectiveInput, Journal, Progress,
     Provenance, RecordedNode, Retention, RunRecord, Status, StepStatus, StoredRun, Writer,
 };
+use bowline_seal::Bundle;
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -38,7 +39,7 @@ fn record(run_id: &str) -> RunRecord {
             wave: 0,
             input_hash: input.hash(),
             input,
-            earlier: Progress { attempts: u32::from(name == "jobs"), ..Progress::default() },
+            earlier: Progress { applied: (name == "jobs").then_some(4), ..Progress::default() },
         }
     };
     let cluster = ClusterIdentity {
@@ -145,6 +146,17 @@ fn format_1_reads_whole_verifies_and_takes_new_runs() {
 }
 
 #[test]
+fn an_export_of_format_1_reads_and_verifies() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/export-1.tgz");
+    let (bundle, folder) = (Bundle::read(&path, &Limits::default()).unwrap(), TempDir::new().unwrap());
+    fs::write(folder.path().join(DATABASE), bundle.file(DATABASE).unwrap()).unwrap();
+    let run = load(folder.path()).unwrap();
+    run.verify().unwrap();
+    assert_eq!((bundle.kind(), run.id()), ("StackRunBundle", "one"));
+    assert_eq!(bundle.field("runDigest").unwrap(), &run.integrity.run_digest_expected);
+}
+
+#[test]
 fn a_newer_format_is_refused_for_reading_and_writing() {
     let folder = with_runs(&["one"]);
     sql(folder.path(), "PRAGMA user_version = 2");
@@ -242,7 +254,7 @@ fn steps_progress_causes_and_the_critical_path_follow_from_the_events() {
     assert_eq!(steps, [(Phase::Wait, StepStatus::Failed), (Phase::Rollback, StepStatus::Finished)]);
     let progress = run.record.nodes.iter().map(|node| run.progress(node));
     let progress: Vec<_> =
-        progress.map(|got| (got.outcome.is_some(), got.has_failed, got.is_applied)).collect();
+        progress.map(|got| (got.outcome.is_some(), got.has_failed, got.applied.is_some())).collect();
     assert_eq!(
         progress,
         [(true, false, false), (false, true, false), (false, true, true), (false, false, false)]

@@ -192,10 +192,29 @@ fn read_record(folder: &Folder) -> Result<Option<Running>, Error> {
     let Some(bytes) = ignore_absence(fs::read(&path).map(Some)).map_err(Error::state(&path))? else {
         return Ok(None);
     };
+    parse_record(&bytes, path).map(Some)
+}
+
+fn parse_record(bytes: &[u8], path: PathBuf) -> Result<Running, Error> {
     let damaged = |error: serde_json::Error| Error::state(&path)(error.into());
-    let record: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let record: Value = serde_json::from_slice(bytes).map_err(damaged)?;
     if record["format"].as_u64() > Some(RECORD_FORMAT) {
         return Err(Error::NewerRecord(path));
     }
-    Running::deserialize(&record["sandbox"]).map(Some).map_err(damaged)
+    Running::deserialize(&record["sandbox"]).map_err(damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = r#"{"format":1,"sandbox":{"kubeconfig":"/s/kubeconfig","pid":7,
+        "server":"https://127.0.0.1:6443","started":"2026-01-02T03:04:05Z","version":"v1.34.3"}}"#;
+
+    #[test]
+    fn format_1_reads_and_a_newer_one_is_refused() {
+        let read = |text: &str| parse_record(text.as_bytes(), PathBuf::new());
+        assert_eq!(read(FORMAT_1).unwrap().server, "https://127.0.0.1:6443");
+        assert!(matches!(read(r#"{"format":2}"#), Err(Error::NewerRecord(_))));
+    }
 }

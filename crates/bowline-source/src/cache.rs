@@ -92,3 +92,22 @@ impl Cache {
         written.map_err(|error| error.with_hint("set BOWLINE_CACHE_DIR to a folder that can be written"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn version_1_of_the_folder_is_read() {
+        let root = tempfile::tempdir().unwrap();
+        let record = "sha256:4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945\n[]";
+        for (kind, content) in [("blobs", "abc"), ("tags", record)] {
+            let folder = root.path().join("sources/v1").join(kind);
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(folder.join(Digest::of("abc").hex()), content).unwrap();
+        }
+        let cache = Cache::new(Some(root.path().to_owned()));
+        assert_eq!(cache.blob(Digest::of("abc")).await.unwrap().bytes(), "abc");
+        assert_eq!(cache.record::<Vec<String>>("tags", Digest::of("abc")).await, Some(Vec::new()));
+    }
+}

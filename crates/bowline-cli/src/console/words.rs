@@ -102,6 +102,7 @@ fn past_tense(change: ObjectChange) -> &'static str {
     match change {
         ObjectChange::Created => "created",
         ObjectChange::Adopted => "adopted",
+        ObjectChange::Moved => "took over",
         ObjectChange::Deleted => "deleted",
         _ => "updated",
     }

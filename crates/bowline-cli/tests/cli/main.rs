@@ -43,3 +43,4 @@ mod sdk_examples;
 mod sdk_factory;
 mod secrets;
 mod stack_hooks;
+mod stored_formats;

@@ -25,7 +25,7 @@ fn an_object_keeps_its_uid_whichever_of_the_two_releases_goes_first() {
         let totals = stack.run_json("diff --dry-run").succeeds().json()["totals"].clone();
         assert_eq!([&totals["add"], &totals["change"], &totals["destroy"]], [0, 2, 0]);
         let changes = stack.run_json("apply").succeeds().changes();
-        assert_eq!(changes, ["updated ConfigMap moving", "updated PersistentVolumeClaim data"]);
+        assert_eq!(changes, ["moved ConfigMap moving", "moved PersistentVolumeClaim data"]);
         assert_eq!(
             (uids(), &stack.get("ConfigMap", "moving")["data"]),
             (before.clone(), &json!({"from": taker}))

@@ -103,6 +103,11 @@ fn a_node_that_failed_only_its_verification_is_only_verified() {
         stack.run(command).fails_with(&["Blessed"]);
     }
     assert_eq!((stack.read("count"), stack.revisions("db")), ("\n".to_owned(), "1 deployed".to_owned()));
+
+    let run_id = stack.run_json("runs").json()[0]["runId"].clone();
+    stack.run("delete").succeeds();
+    stack.run(&format!("apply --resume --run-id {}", run_id.as_str().unwrap())).fails_with(&["Blessed"]);
+    assert_eq!(stack.read("count"), "\n\n", "once its revision is gone, it runs in full");
 }
 
 #[test]
@@ -155,6 +160,37 @@ fn a_run_is_rolled_back_dependents_first_and_loses_no_data() {
     stack.run("apply --run-id again --release store --allow-missing-deps").succeeds();
     stack.run("rollback --run-id again --allow-destroy").succeeds();
     assert!(!stack.has("PersistentVolumeClaim", "data"));
+}
+
+#[test]
+fn a_killed_run_is_rolled_back_from_its_pending_revision() {
+    let stack = TestStack::new("undo-killed").with_workloads();
+    stack.releases(&["name: db, chart: ./workload"]).applies("", "db installed 1");
+    stack.releases(&["name: db, chart: ./workload, set: {delay: 1h}"]);
+    let mut apply = stack.start(&mut stack.command("apply --run-id killed --lock-ttl 1s -o json"));
+    apply.wait_for("node-waiting");
+    drop(apply);
+    assert_eq!(stack.run_json("rollback --run-id killed").succeeds().outcomes(), "db rolled-back 3");
+    assert_eq!(stack.revisions("db"), "1 superseded, 2 failed, 3 deployed");
+}
+
+#[test]
+fn a_rollback_warns_of_pruned_nodes_and_refuses_a_run_that_moved_objects() {
+    let stack = TestStack::new("undo-pruned").with_workloads();
+    let old = "name: old, chart: ./fixed";
+    stack
+        .chart("fixed", &[SETTINGS])
+        .releases(&[old, "name: gone, chart: ./settings"])
+        .run("apply")
+        .succeeds();
+    stack.releases(&[old]).applies("--prune --run-id pruned", "gone deleted, old unchanged 1");
+    stack.run("rollback --run-id pruned").succeeds().prints("so it is not restored");
+
+    stack.releases(&["name: new, chart: ./fixed"]).run("apply --prune --run-id renamed").succeeds();
+    stack
+        .run("rollback --run-id renamed")
+        .fails_with(&["moved ConfigMap undo-pruned/settings between nodes"]);
+    assert!(stack.has("ConfigMap", "settings"));
 }
 
 #[test]

@@ -78,6 +78,7 @@ impl Step {
         let version = |state: &serde_json::Value| state["metadata"]["resourceVersion"].clone();
         match &self.live {
             None => observer(&written.reference, ObjectChange::Created),
+            Some(_) if self.is_move => observer(&written.reference, ObjectChange::Moved),
             Some(_) if self.is_adoption => observer(&written.reference, ObjectChange::Adopted),
             Some(live) if version(live) != version(&written.state) => {
                 observer(&written.reference, ObjectChange::Updated)

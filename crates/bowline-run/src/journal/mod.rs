@@ -197,7 +197,5 @@ fn refuse_other_clusters(now: &RunRecord, earlier: &RunRecord) -> Result<(), Dia
     Err(Diagnostic::new(format!("run {} was made against another cluster", earlier.run_id))
         .with_note(format!("`{name}` was {then}"))
         .with_note(format!("now it is {now}"))
-        .with_hint(
-            "check the kubeconfig, the context and --sandbox; a plain `bowline apply` needs no earlier run",
-        ))
+        .with_hint("check the kubeconfig, the context and --sandbox, or name another run with --run-id"))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use bowline_core::event::{Command, Outcome};
 use bowline_core::{Diagnostic, NodeId};
 use bowline_journal::{Progress, RecordedNode, RunRecord, StoredRun};
-use bowline_stack::{Node, Plan, Problems};
+use bowline_stack::{Plan, Problems};
 
 use super::{Chronicler, Course};
 use crate::faults::Faults;
@@ -29,29 +29,21 @@ impl Chronicler<'_> {
             record.nodes.retain(|node| then.contains_key(&node.id));
         }
         record.resumes = Some(earlier.id().to_owned());
-        let mut changed = HashSet::new();
         for node in &mut record.nodes {
             let Some(&old) = then.get(&node.id) else { continue };
             node.earlier = earlier.progress(old);
             if node.input_hash == old.input_hash {
                 continue;
             }
-            node.earlier.is_applied = false;
-            if replan {
-                changed.insert(node.id.clone());
-            } else if node.earlier.outcome.is_some() {
+            if node.earlier.outcome.is_some() && !replan {
                 // It is left as it is, so its record goes on saying what it was applied from.
                 (node.input, node.input_hash) = (old.input.clone(), old.input_hash);
+            } else {
+                (node.earlier.outcome, node.earlier.applied) = (None, None);
             }
         }
-        let done = record.nodes.iter().filter(|node| !changed.contains(&node.id));
-        let mut done: HashMap<NodeId, Outcome> =
-            done.filter_map(|node| Some((node.id.clone(), node.earlier.outcome?))).collect();
-        if self.command == Command::Apply && !settings.rerun_failed.value {
-            self.drop_overtaken(&mut done, plan).await?;
-        }
-        for node in &mut record.nodes {
-            node.earlier.outcome = done.get(&node.id).copied();
+        if self.command == Command::Apply {
+            self.forget_overtaken(&mut record.nodes, plan).await?;
         }
 
         let is_scheduled = |node: &&RecordedNode| node.earlier.has_failed || !settings.rerun_failed.value;
@@ -93,21 +85,26 @@ impl Chronicler<'_> {
         Ok(())
     }
 
-    /// A success counts only while its revision is the deployed one, and the outputs that it read still stand.
-    async fn drop_overtaken(&self, done: &mut HashMap<NodeId, Outcome>, plan: &Plan) -> Result<(), Problems> {
-        let mut faults = Faults::default();
-        let nodes: Vec<&Node> = plan.nodes().iter().filter(|node| done.contains_key(&node.id)).collect();
-        for (node, current) in for_each(nodes, |node| self.current_revision(node)).await {
-            if faults.keep(&node.id, current).flatten() != done.get(&node.id).and_then(|done| done.revision())
-            {
-                done.remove(&node.id);
+    /// What was applied counts only while its revision is the deployed one, and the outputs that it read still stand.
+    async fn forget_overtaken(&self, nodes: &mut [RecordedNode], plan: &Plan) -> Result<(), Problems> {
+        let claim = |progress: Progress| progress.outcome.and_then(Outcome::revision).or(progress.applied);
+        let claims: HashMap<&NodeId, u64> =
+            nodes.iter().filter_map(|node| Some((&node.id, claim(node.earlier)?))).collect();
+        let claimed = plan.nodes().iter().filter(|node| claims.contains_key(&node.id));
+        let (mut faults, mut standing) = (Faults::default(), HashSet::new());
+        for (node, current) in for_each(claimed, |node| self.current_revision(node)).await {
+            if faults.keep(&node.id, current).flatten().as_ref() == claims.get(&node.id) {
+                standing.insert(&node.id);
             }
         }
         for node in plan.dag().order().iter().map(|&position| &plan.nodes()[position]) {
             let mut producers = node.references.iter().map(|reference| &reference.producer);
-            if producers.any(|id| plan.position(id).is_some() && !done.contains_key(id)) {
-                done.remove(&node.id);
+            if producers.any(|id| plan.position(id).is_some() && !standing.contains(id)) {
+                standing.remove(&node.id);
             }
+        }
+        for node in nodes.iter_mut().filter(|node| !standing.contains(&node.id)) {
+            (node.earlier.outcome, node.earlier.applied) = (None, None);
         }
         faults.check()
     }
@@ -116,7 +113,7 @@ impl Chronicler<'_> {
 fn course(progress: Progress) -> Option<Course> {
     match progress.outcome {
         Some(outcome) => Some(Course::Leave(Outcome::AlreadyDone { revision: outcome.revision() })),
-        None => progress.is_applied.then_some(Course::Verify),
+        None => progress.applied.map(|_| Course::Verify),
     }
 }
 

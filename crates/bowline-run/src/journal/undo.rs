@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bowline_core::event::{Outcome, Phase};
+use bowline_core::event::{EventKind, ObjectChange, Outcome, Phase};
 use bowline_core::{Diagnostic, NodeId};
 use bowline_journal::{StoredRun, Written};
 use bowline_stack::{Node, Plan, Problems};
@@ -25,6 +25,15 @@ impl Chronicler<'_> {
             written.entry(node).or_default().push(revision);
         }
         let mut faults = Faults::default();
+        for event in &run.events {
+            // Its new node would go first and delete it, and its old one may be gone.
+            if let EventKind::ObjectChanged { node, object, change: ObjectChange::Moved } = &event.kind {
+                let error = Diagnostic::new(format!(
+                    "the run moved {object} between nodes, which a rollback cannot undo"
+                ));
+                faults.add(node, error.with_hint("apply the earlier files, which moves it back"));
+            }
+        }
         for (id, node) in &run.summary.nodes {
             if written.contains_key(id) && plan.position(id).is_none() {
                 let error = Diagnostic::new("the run changed a node that is no longer in the stack's files");

@@ -164,6 +164,16 @@ mod tests {
     }
 
     #[test]
+    fn format_1_reads_whole() {
+        let text = include_str!("../../tests/fixtures/format-1.lock");
+        let lockfile = Lockfile::parse("bowline.lock", text).unwrap();
+        let key =
+            Key { source: "oci://registry.example.com/charts/db".to_owned(), requested: "^17".to_owned() };
+        assert_eq!(lockfile.fitting(&key).unwrap().to_string(), "17.1.0 (sha256:ba7816bf8f01)");
+        assert_eq!(lockfile.to_text(), text);
+    }
+
+    #[test]
     fn refuses_what_it_cannot_trust() {
         assert_eq!(
             fault(r#"{"version": 2, "pins": {}}"#),
