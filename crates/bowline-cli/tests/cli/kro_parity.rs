@@ -6,6 +6,7 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::{Value, json};
 
+use crate::sdk_examples::example;
 use crate::support::examples::{documents, index};
 use crate::support::kro::{Kro, crd_of, establish};
 use crate::support::{TestStack, at_rest, corpus, eventually};
@@ -154,6 +155,28 @@ fn the_features_that_the_corpus_lacks_give_the_same_objects_and_status() {
         ("functions.yaml", json!({})),
     ] {
         assert_same_in_both_modes(&stack, &json!({"name": "app", "spec": spec}), &[file.to_owned()]);
+    }
+}
+
+#[test]
+fn the_examples_of_the_sdk_give_the_same_objects_and_status() {
+    let Some(kro) = Kro::start() else { return };
+    let stack = TestStack::on(kro.cluster.clone(), "parity");
+    // This also installs the example's CRD. Its own instance would count among the objects.
+    let Some(_) = example(&stack, "custom_resource", &["--deploy"]) else { return };
+    kro.cluster.delete("Backup", "volumes", "uploads");
+    kro.cluster.delete("PersistentVolumeClaim", "volumes", "uploads");
+    let cases = [
+        ("webapp", json!({"image": "web:1", "dbPassword": "a password"})),
+        ("webapp", json!({"image": "web:1", "dbPassword": "a password", "host": "shop.test", "replicas": 1})),
+        ("nesting", json!({"regions": ["north", "south"]})),
+        ("custom_resource", json!({"importance": "critical"})),
+        ("custom_resource", json!({"importance": "scratch"})),
+    ];
+    for (name, spec) in cases {
+        let file = format!("{name}.yaml");
+        stack.file(&file, example(&stack, name, &[]).unwrap().stdout);
+        assert_same_in_both_modes(&stack, &json!({"name": "app", "spec": spec}), &[file]);
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::{Run, TestCluster, TestStack, kro};
 
 /// `None` if `cargo test` was asked for this crate alone, and so has not built them.
-fn example(stack: &TestStack, name: &str, arguments: &[&str]) -> Option<Run> {
+pub fn example(stack: &TestStack, name: &str, arguments: &[&str]) -> Option<Run> {
     let program = Path::new(env!("CARGO_BIN_EXE_bowline")).with_file_name("examples").join(name);
     let mut command = Command::new(bowline_testing::built(program, "cargo build -p bowline --examples")?);
     command.args(arguments).env("KUBECONFIG", stack.cluster().kubeconfig()).current_dir(stack.path(""));

@@ -1,4 +1,4 @@
-//! The direct factory of the `bowline` crate.
+//! The factories of the `bowline` crate.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,7 +11,8 @@ use bowline::stack::Cancel;
 use bowline::{ErrorClass, Existing, Factory, Health};
 use serde_json::json;
 
-use crate::support::{FileServer, TestStack};
+use crate::support::kro::Kro;
+use crate::support::{FileServer, TestStack, eventually};
 
 #[schema]
 #[derive(Debug, Default, PartialEq)]
@@ -243,4 +244,35 @@ fn yaml_steps_are_transformed_skipped_pruned_and_deleted() {
     assert_eq!(stack.names("ConfigMap"), "base copy");
     call!(with_steps(unreachable, false), delete("a")).unwrap();
     assert_eq!(stack.names("ConfigMap") + &stack.names("Secret"), "");
+}
+
+#[test]
+fn the_kro_factory_has_the_same_calls_and_sees_the_instances_of_others() {
+    let Some(cluster) = Kro::shared() else { return };
+    let stack = TestStack::on(cluster, "sdk-kro");
+    let sites = Composition::new("Site", site).kro().unwrap();
+    let sites = sites.kubeconfig(stack.cluster().kubeconfig()).namespace(&stack.name).create_namespace();
+    assert_eq!(call!(sites, definition_status()).unwrap(), None);
+    assert!(call!(sites, dry_run("a", &saying("one"))).unwrap().has_changes());
+
+    let slow = Site { start_delay: Some("1s".to_owned()), ..saying("one") };
+    assert_eq!(call!(sites, deploy("a", &slow)).unwrap().status.text, "one");
+    assert_eq!(stack.get("Deployment", "a")["status"]["availableReplicas"], 1);
+    assert_eq!(call!(sites, definition_status()).unwrap().unwrap().health, Health::Healthy);
+    assert_eq!(call!(sites, deploy("a", &saying("two"))).unwrap().status.text, "two");
+    assert_eq!(call!(sites, rollback("a")).unwrap().status.text, "one");
+
+    stack.put("{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: b}, spec: {text: theirs}}");
+    eventually("both are healthy", || call!(sites, health()).unwrap() == Health::Healthy);
+    let listed = call!(sites, instances()).unwrap();
+    let seen: Vec<_> =
+        listed.iter().map(|it| (it.name(), it.revision(), it.status().unwrap().text)).collect();
+    assert_eq!(seen, [("a", Some(3), "one".to_owned()), ("b", None, "theirs".to_owned())]);
+    assert!(listed[0].checks().iter().any(|check| check.to_string().starts_with("Deployment sdk-kro/a")));
+
+    assert!(call!(sites, delete("a")).unwrap() && !call!(sites, delete("b")).unwrap());
+    assert_eq!(
+        (stack.names("ConfigMap"), stack.has("ResourceGraphDefinition", "site")),
+        ("b".to_owned(), true)
+    );
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::Owner;
 use bowline_kube::{Collection, Goal, Readiness, kinds, readiness};
-use bowline_stack::{Mode, Node, Plan};
+use bowline_stack::{Mode, Node, NodeKind, Plan};
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -14,7 +15,8 @@ use super::model::{Inventory, Status};
 use super::payload::Payload;
 use super::store::RECORD_LABEL;
 use super::work::Work;
-use super::{Tracked, node_of_inventory};
+use super::{Tracked, fresh, node_of_inventory};
+use crate::composition::Delegation;
 use crate::connect::{Access, Clusters, Connection};
 use crate::context::Context;
 use crate::marks::{Marks, stack_mark};
@@ -95,6 +97,34 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// How kro is doing with the definition of the plan's own node, if the cluster has it.
+    pub async fn definition(&self) -> Result<Option<(ObjectRef, Readiness)>, Diagnostic> {
+        let session = self.session(self.node);
+        let Some(delegation) = self.delegation(&session).await? else { return Ok(None) };
+        delegation.definition_state(&session).await
+    }
+
+    /// The name, spec and condition of each instance of that definition which is no node's.
+    pub async fn strangers(&self) -> Result<Vec<(String, Value, Condition)>, Diagnostic> {
+        let (session, mut found) = (self.session(self.node), Vec::new());
+        let Some(delegation) = self.delegation(&session).await? else { return Ok(found) };
+        for instance in delegation.instances(&session).await? {
+            let name = instance.reference.name.clone();
+            if !Owner::inventory(&self.node.namespace, &name).owns(&instance.state) {
+                let (status, verdicts) = delegation.inspect(&session, &instance).await?;
+                let objects = verdicts.into_iter().collect();
+                let condition = Condition { status: Some(status), objects, ..Condition::default() };
+                found.push((name, instance.state["spec"].clone(), condition));
+            }
+        }
+        Ok(found)
+    }
+
+    async fn delegation(&self, session: &Session<'_>) -> Result<Option<Delegation>, Diagnostic> {
+        let NodeKind::Composition(composition) = &self.node.kind else { return Ok(None) };
+        Delegation::of_kind(session, composition, &fresh()?.inventory).await.map(Some)
+    }
+
     /// Any object, if it exists and is ready.
     pub async fn ready_object(
         &self,
@@ -138,7 +168,13 @@ impl Tracked<'_> {
                     let (status, verdicts) = direct.inspect(session, revision.updated).await?;
                     (condition.status, condition.objects) = (Some(status), verdicts.into_iter().collect());
                 }
-                Work::Kro(delegation) => condition.status = delegation.observe(session).await?.status,
+                Work::Kro(delegation) => {
+                    if let Some(instance) = delegation.read(session).await? {
+                        let (status, verdicts) = delegation.inspect(session, &instance).await?;
+                        (condition.status, condition.objects) =
+                            (Some(status), verdicts.into_iter().collect());
+                    }
+                }
                 Work::Manifests(objects) => {
                     let objects = objects.into_iter().map(|ranked| ranked.object);
                     let jobs =

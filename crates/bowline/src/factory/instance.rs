@@ -66,6 +66,17 @@ pub struct Check {
     pub reason: String,
 }
 
+impl Check {
+    pub(super) fn of((object, verdict): (ObjectRef, Readiness)) -> Self {
+        let (health, reason) = match verdict {
+            Readiness::Ready => (Health::Healthy, "it is ready".to_owned()),
+            Readiness::Waiting(reason) => (Health::Degraded, reason),
+            Readiness::Failed(reason) => (Health::Failed, reason),
+        };
+        Self { object: Some(object), health, reason }
+    }
+}
+
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.object.iter().try_for_each(|object| write!(f, "{object}: "))?;
@@ -140,17 +151,9 @@ fn checks_of(condition: Result<Condition, Diagnostic>) -> Vec<Check> {
         Ok(condition) => condition,
         Err(error) => return vec![about_whole(Health::Failed, error.to_string())],
     };
-    let of_object = |(object, verdict)| {
-        let (health, reason) = match verdict {
-            Readiness::Ready => (Health::Healthy, "it is ready".to_owned()),
-            Readiness::Waiting(reason) => (Health::Degraded, reason),
-            Readiness::Failed(reason) => (Health::Failed, reason),
-        };
-        Check { object: Some(object), health, reason }
-    };
     let of_revision =
         |(has_failed, words)| about_whole(if has_failed { Health::Failed } else { Health::Degraded }, words);
-    unsettled.map(of_revision).into_iter().chain(objects.into_iter().map(of_object)).collect()
+    unsettled.map(of_revision).into_iter().chain(objects.into_iter().map(Check::of)).collect()
 }
 
 impl<S, T> Instance<S, T> {
@@ -159,7 +162,7 @@ impl<S, T> Instance<S, T> {
         &self.found.name
     }
 
-    /// The revision that is deployed, or `None` if none has succeeded.
+    /// The revision that is deployed, or `None` if none has succeeded or bowline did not create it.
     pub fn revision(&self) -> Option<u32> {
         self.found.revision
     }

@@ -1,6 +1,7 @@
 //! Deploying a [`Composition`] from code. Each instance is a small stack, so the engine is that of the command.
 
 mod instance;
+mod kro;
 mod nodes;
 mod read;
 mod steps;

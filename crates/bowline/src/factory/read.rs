@@ -39,9 +39,13 @@ impl<S, T> Factory<S, T> {
                 }
                 _ => Ok::<_, Diagnostic>(None),
             };
-            Ok(stream::iter(listing.keys()).map(read).buffered(READERS).try_collect::<Vec<_>>().await?)
+            let own: Vec<_> = stream::iter(listing.keys()).map(read).buffered(READERS).try_collect().await?;
+            let mut all: Vec<Found> =
+                own.into_iter().flatten().chain(core.strangers(records).await?).collect();
+            all.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(all)
         });
-        Ok(read.await?.into_iter().flatten().map(|found| Instance { found, types: PhantomData }).collect())
+        Ok(read.await?.into_iter().map(|found| Instance { found, types: PhantomData }).collect())
     }
 
     /// One instance, or `None` if there is none of that name and kind.
@@ -95,7 +99,7 @@ impl<S: Serialize, T> Factory<S, T> {
 }
 
 impl Core {
-    async fn with_records<R: Send + 'static>(
+    pub(super) async fn with_records<R: Send + 'static>(
         &self,
         name: &str,
         work: impl AsyncFnOnce(&Self, &Records<'_>) -> Result<R> + Send + 'static,
@@ -125,7 +129,7 @@ impl Core {
             Some(stored) if core.is_kind_of(&stored) => {
                 Ok(Some(found(records, &records.list().await?, &owned, stored.spec).await))
             }
-            _ => Ok(None),
+            _ => Ok(core.strangers(records).await?.into_iter().find(|found| found.name == owned)),
         })
         .await
     }

@@ -115,7 +115,7 @@ impl Delegation {
     }
 
     /// Whether the resource that made the object has a `readyWhen`, which kro has then seen to.
-    fn has_conditions(&self, member: &Value) -> bool {
+    pub(super) fn has_conditions(&self, member: &Value) -> bool {
         let [kind, id] = ["kro.run/instance-kind", "kro.run/node-id"].map(|name| label(member, name));
         let definitions = self.composition.graphs.0.iter().map(|graph| graph.definition());
         let mut resources = definitions.filter(|it| Some(it.kind()) == kind).flat_map(|it| it.resources());

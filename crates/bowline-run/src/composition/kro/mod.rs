@@ -4,6 +4,7 @@
 pub(super) mod checks;
 mod documents;
 mod follow;
+mod inspect;
 mod installation;
 mod progress;
 mod retire;
@@ -141,7 +142,7 @@ impl Delegation {
             .collect()
     }
 
-    async fn read(&self, session: &Session<'_>) -> Result<Option<Live>, ApiError> {
+    pub(crate) async fn read(&self, session: &Session<'_>) -> Result<Option<Live>, ApiError> {
         self.composition.read_instance(session).await
     }
 
@@ -174,8 +175,10 @@ impl Delegation {
             |name: &&String| secret.iter().any(|path| FieldPath::from_keys([name]).contains(path));
         let declared = self.root().document()["spec"]["schema"]["status"].as_object().into_iter().flatten();
         let unset = |name: &String| {
-            let why = format!("kro has not set `status.{name}` of {}", self.composition.reference());
-            (name.clone(), Diagnostic::new(why))
+            (
+                name.clone(),
+                Diagnostic::new(format!("kro has not set `status.{name}` of the {}", self.root().kind())),
+            )
         };
         Outputs {
             secret: values.keys().filter(is_secret).cloned().collect(),
