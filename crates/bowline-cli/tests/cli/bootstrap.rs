@@ -170,6 +170,9 @@ fn a_release_is_checked_moved_and_upgraded_and_a_failed_download_needs_a_healthy
 fn what_something_else_installed_is_used_but_never_taken_or_removed_unasked() {
     let Some(stack) = with_files("flux-system") else { return };
     stack.run(&format!("bootstrap --flux-installation external {KRO}")).fails_with(&["no healthy Flux"]);
+    let unpullable =
+        format!("bootstrap --kro-only {KRO} --kro-set image.repository=kro.invalid/kro --timeout 3s");
+    stack.run(&unpullable).fails_with(&["phase: Failed", "revision 1 of kro is failed", "kroSystem: false"]);
     stack
         .run(&format!("bootstrap --kro-only {KRO}"))
         .succeeds()

@@ -165,4 +165,12 @@ fn a_field_is_added_previewed_and_sealed_and_no_diff_shows_a_secret() {
     stack.run("plan --bundle plan.tgz").succeeds();
     stack.file("Vault.yaml", "").applies("--from-bundle plan.tgz", "one upgraded 2, two upgraded 2");
     assert_eq!(stack.get("Vault", "two")["spec"], json!({"after": "one", "size": 2}));
+
+    with("hunter2", "size: integer", "")
+        .nodes(&["name: one, definition: Vault.yaml, mode: kro, spec: {size: 2}"]);
+    stack.applies("--prune", "one unchanged 2, two deleted");
+    assert_eq!(
+        (stack.names("Vault"), stack.has("Secret", "two"), stack.has(DEFINITION, "vault")),
+        ("one".to_owned(), false, true)
+    );
 }

@@ -58,7 +58,8 @@ impl Bootstrap {
         let flux = self.flux_node(&survey, &mut warnings).await?;
         let kro = self.kro_nodes(&survey, &mut warnings)?;
         let with_options = |node: Node| {
-            let node = self.timeout.into_iter().fold(node, Node::timeout);
+            // Undoing a failure would hide it from the status, and could bring back rights that were to go.
+            let node = self.timeout.into_iter().fold(node, Node::timeout).key("apply.atomic", false);
             node.key("apply.takeOwnership", self.takes_ownership)
                 .key("apply.forceConflicts", self.takes_ownership)
         };
