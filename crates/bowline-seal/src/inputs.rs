@@ -151,6 +151,11 @@ impl Inputs {
         self.manifest.height
     }
 
+    /// By their names in the archive.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &File)> {
+        self.files.files()
+    }
+
     pub fn stack_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.files.files().filter_map(|(name, file)| Some((name.strip_prefix(STACK_FOLDER)?, &*file.bytes)))
     }

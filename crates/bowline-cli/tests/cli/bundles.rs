@@ -54,6 +54,24 @@ fn colour(stack: &TestStack) -> serde_json::Value {
 }
 
 #[test]
+fn a_signing_key_or_a_providers_file_is_never_packed_with_its_folder() {
+    let author = small("stray");
+    author.run("keygen --out app/key.json").succeeds();
+    author.run("plan --bundle plan.tgz").fails_with(&["would hold a private signing key", "/key.json"]);
+    author
+        .file("app/.helmignore", "key.json")
+        .run("plan --bundle loose.tgz -K prod")
+        .succeeds()
+        .prints("is bound to none");
+
+    author.file(".bowline.yaml", "secrets: {providers: {local: {type: file, path: ci/secrets.yaml}}}");
+    author.file("ci/secrets.yaml", format!("token: {TOKEN}")).run("seal").succeeds();
+    author.app("hooks: {preApply: [{type: script, script: {command: [echo]}, files: [ci]}]}");
+    author.run("plan --bundle plan.tgz").fails_with(&["the file of a secret provider", "ci/secrets.yaml"]);
+    assert!(!author.path("plan.tgz").exists());
+}
+
+#[test]
 fn every_kind_of_source_is_sealed_and_applies_from_an_empty_folder() {
     let (Some(git), Some(kubectl)) = (find_program("git"), find_program("kubectl")) else { return };
     let origin = TestStack::offline("origin");

@@ -96,6 +96,10 @@ impl Config {
         Ok(())
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.providers.values().filter_map(Provider::file)
+    }
+
     /// The provider of that name, or the default one, with its name.
     pub fn provider(&self, name: Option<&str>) -> Result<(&String, &Provider)> {
         let name = name.or(self.default.as_deref()).ok_or_else(|| {

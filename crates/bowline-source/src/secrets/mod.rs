@@ -62,6 +62,11 @@ impl Secrets {
         self.config().await.map(drop)
     }
 
+    /// The files that providers keep their secrets in.
+    pub async fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.config().await?.files().map(PathBuf::from).collect())
+    }
+
     /// Replaces every string that starts with `secret://`, and returns each reference with its value.
     ///
     /// On failure nothing is replaced.

@@ -39,6 +39,13 @@ impl Provider {
         }
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File(file) => Some(&file.path),
+            _ => None,
+        }
+    }
+
     pub async fn get(&self, path: &str, options: &SecretOptions) -> Result<Secret> {
         match self {
             Self::File(file) => file.get(path, options).await,

@@ -1,12 +1,40 @@
-//! Taking passwords and tokens out of the addresses of sources, which a sealed plan never fetches.
+//! Keeping keys, passwords and tokens out of a sealed plan.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
+use bowline_core::Diagnostic;
+use bowline_seal::{Inputs, PrivateKey};
 use bowline_source::redact;
 use bowline_stack::{Node, NodeKind, Plan};
 
 use super::Snapshot;
 
+/// Charts and the folders of hooks are packed whole, and so may bring a signing key or a provider's secrets along.
+pub(super) fn refuse_stray(inputs: &Inputs, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
+    let secrets: Vec<_> = provider_files
+        .iter()
+        .filter_map(|path| Some((path.file_name()?.to_str()?, std::fs::read(path).ok()?)))
+        .collect();
+    for (name, file) in inputs.files() {
+        // A bare key cannot be told from other base64.
+        let what = if file.bytes.starts_with(b"{") && PrivateKey::parse(&file.bytes).is_ok() {
+            "a private signing key"
+        } else if secrets.iter().any(|(own, bytes)| name.ends_with(own) && *bytes == file.bytes) {
+            "the file of a secret provider"
+        } else {
+            continue;
+        };
+        return Err(Diagnostic::new(format!("the sealed plan would hold {what}, in clear"))
+            .with_note(format!("it would be packed as {name}"))
+            .with_hint(
+                "move it out of the chart or the hook's folder, or list it in the chart's .helmignore",
+            ));
+    }
+    Ok(())
+}
+
+/// Takes them out of the addresses of sources, which a sealed plan never fetches.
 pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
     let written = plan.nodes().iter().flat_map(sources_of).chain(plan.stack().repositories.values().cloned());
     let mut taken: BTreeSet<String> = written.filter(|address| address.contains("://")).collect();

@@ -81,6 +81,8 @@ pub(super) async fn inputs(
     }
     let selected = portable.nodes().iter().filter(|node| plan.position(&node.id).is_some());
     hook_files::gather(stack, &nowhere, &portable.stack().hooks, selected, &mut inputs)?;
+    // Providers that cannot be read have given no secret, and the job that applies may have others.
+    credentials::refuse_stray(&inputs, &context.secrets.files().await.unwrap_or_default())?;
     Ok((inputs, versions))
 }
 
