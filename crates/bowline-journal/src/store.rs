@@ -7,6 +7,7 @@ use std::time::Duration;
 use bowline_core::Diagnostic;
 use bowline_core::event::Event;
 use jiff::Timestamp;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params,
 };
@@ -29,6 +30,9 @@ CREATE TABLE plans (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE events (
   run INTEGER NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, digest TEXT NOT NULL,
   PRIMARY KEY (run, seq));";
+
+/// Without it, the database holds all that was committed.
+const LOG: &str = "state.sqlite-wal";
 
 const ROW: &str = "SELECT number, id, summary, last_digest, digest FROM runs";
 
@@ -77,6 +81,9 @@ impl Journal {
                 // On a full disk there is no room for the file that readers share, but one that is alone needs none.
                 let journal = Self::connect(&path, "NORMAL").or_else(|fault| match fault.code() {
                     Some(ErrorCode::SystemIoFailure) => Self::connect(&path, "EXCLUSIVE"),
+                    Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) if !folder.join(LOG).exists() => {
+                        Self::connect_frozen(&path)
+                    }
                     _ => Err(fault),
                 })?;
                 if journal.format()? != 0 {
@@ -93,6 +100,15 @@ impl Journal {
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(PATIENCE)?;
         connection.execute_batch(&format!("PRAGMA locking_mode = {locking}; PRAGMA synchronous = NORMAL"))?;
+        Ok(Self { path: path.to_owned(), connection })
+    }
+
+    /// For a folder that cannot be written, where SQLite cannot make the files that it reads through.
+    fn connect_frozen(path: &Path) -> Result<Self, Fault> {
+        let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let flags =
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(format!("file:{name}?immutable=1"), flags)?;
         Ok(Self { path: path.to_owned(), connection })
     }
 

@@ -1,10 +1,12 @@
 //! A run that has been read back.
 
+use std::collections::HashSet;
+
 use bowline_core::event::{Event, EventKind, Phase};
 use bowline_core::{Diagnostic, NodeId};
 use jiff::Timestamp;
 
-use crate::{Integrity, NodeStatus, Progress, RecordedNode, RunRecord, Status, Summary};
+use crate::{Integrity, NodeStatus, NodeSummary, Progress, RecordedNode, RunRecord, Status, Summary};
 
 #[derive(Clone, Debug)]
 pub struct StoredRun {
@@ -56,6 +58,12 @@ impl StoredRun {
             has_failed,
             applied: now.revision.or(node.earlier.applied).filter(|_| has_failed && was_verifying),
         }
+    }
+
+    /// The nodes that it set out to prune. They were in no file, and so are not in its plan.
+    pub fn pruned(&self) -> impl Iterator<Item = (&NodeId, &NodeSummary)> {
+        let planned: HashSet<&NodeId> = self.record.nodes.iter().map(|node| &node.id).collect();
+        self.summary.nodes.iter().filter(move |(id, _)| !planned.contains(id))
     }
 
     /// Oldest first.

@@ -128,7 +128,8 @@ impl Run {
             if let Some(seen) = options.binding.as_ref().and_then(|binding| binding.prune.as_ref()) {
                 binding::check_removed(&context, &clusters, checked.removed.as_ref(), &seen.nodes).await?;
             }
-            let chronicler = Chronicler { context: &context, clusters: &clusters, stack, command };
+            let chronicler =
+                Chronicler { context: &context, clusters: &clusters, stack, command, prunes: options.prune };
             let chronicle =
                 match options.journal.as_ref().filter(|it| it.sequel.is_some() || !options.preview) {
                     Some(journal) => Some(chronicler.draw_up(&id, journal, &mut checked.plan).await?),

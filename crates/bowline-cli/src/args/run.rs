@@ -55,7 +55,7 @@ pub struct RollbackArgs {
     /// Undo this run, dependents first: what it upgraded goes back, and what it installed is removed
     #[arg(long, value_name = "ID", conflicts_with = "node")]
     pub run_id: Option<String>,
-    /// With --run-id, also take back nodes that have changed since that run
+    /// With --run-id, also take back nodes that have changed since that run, or may have replaced one that it pruned
     #[arg(long, conflicts_with = "node")]
     pub allow_drift: bool,
     /// Let the rollback delete claims, CRDs, Namespaces and adopted objects
@@ -83,7 +83,7 @@ pub struct RunArgs {
     #[arg(long, switch = ())]
     pub diff: Option<bool>,
     /// The run's id [default: the time]; when resuming, that of the earlier run [default: the latest]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<String>,
     /// Run the stack's hooks in the sandbox too, though a script may reach real systems
     #[arg(long, requires = "sandbox")]
@@ -148,6 +148,12 @@ pub struct LockArgs {
     /// Take the lock even from a live holder, and close a pending revision even if its writer may be alive
     #[arg(long, switch = ())]
     takeover: Option<bool>,
+}
+
+/// An id is shown in tables, names an export, and has to be typed again.
+fn run_id(text: &str) -> Result<String, &'static str> {
+    let is_fit = (1..=200).contains(&text.len()) && !text.contains(char::is_control);
+    is_fit.then(|| text.to_owned()).ok_or("an id is one line of 1 to 200 bytes")
 }
 
 pub(super) fn time(text: &str) -> Result<Duration, &'static str> {

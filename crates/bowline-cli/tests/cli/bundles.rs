@@ -58,11 +58,7 @@ fn a_signing_key_or_a_providers_file_is_never_packed_with_its_folder() {
     let author = small("stray");
     author.run("keygen --out app/key.json").succeeds();
     author.run("plan --bundle plan.tgz").fails_with(&["would hold a private signing key", "/key.json"]);
-    author
-        .file("app/.helmignore", "key.json")
-        .run("plan --bundle loose.tgz -K prod")
-        .succeeds()
-        .prints("is bound to none");
+    author.file("app/.helmignore", "key.json").run("seal").succeeds();
 
     author.file(".bowline.yaml", "secrets: {providers: {local: {type: file, path: ci/secrets.yaml}}}");
     author.file("ci/secrets.yaml", format!("token: {TOKEN}")).run("seal").succeeds();

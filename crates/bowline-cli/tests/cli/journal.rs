@@ -185,3 +185,28 @@ fn the_journal_names_the_commit_and_leaves_the_checkout_clean() {
     assert_eq!(audit["gitCommit"], git("rev-parse HEAD").trim());
     assert_eq!((&audit["gitAuthor"], &audit["gitDirty"]), (&json!("Ada <a@example.com>"), &json!(false)));
 }
+
+#[test]
+fn a_failure_that_quotes_a_hooks_environment_is_recorded_without_it() {
+    let stack = TestStack::new("hook-token").with_workloads();
+    let script = "{command: [sh, -c, 'echo $MODE refused ${AUTH#* }; exit 1'], env: {MODE: prod, AUTH: Bearer t0ken-of-hook}}";
+    stack.releases(&[&format!(
+        "name: db, chart: ./settings, hooks: {{preApply: [{{type: script, script: {script}}}]}}"
+    )]);
+    stack.run("apply --run-id=").fails_with(&["an id is one line"]);
+    stack.run("apply").fails_with(&["note: prod refused ***"]);
+    stack.run_json("audit").succeeds().prints("prod refused ***");
+    assert!(!String::from_utf8_lossy(&fs::read(stack.path(JOURNAL)).unwrap()).contains("t0ken-of-hook"));
+}
+
+#[test]
+fn a_journal_is_read_where_no_file_can_be_made_beside_it() {
+    let stack = TestStack::new("read-only").with_workloads();
+    stack.releases(&["name: db, chart: ./settings"]).applies("--run-id one", "db installed 1");
+    // Permissions would not stop root.
+    std::os::unix::fs::symlink("/nowhere/log", stack.path(&format!("{JOURNAL}-wal"))).unwrap();
+    stack.run("runs").succeeds().prints("1 succeeded");
+    stack.run("audit").succeeds().prints("events verify");
+    stack.run("export --out run.tgz").succeeds();
+    stack.run("runs trim --keep 0").fails_with(&["cannot write the journal"]);
+}

@@ -85,6 +85,7 @@ fn allowed_drift_keeps_every_success_and_a_replan_only_the_unchanged() {
         "--resume --allow-drift",
         "api installed 1, db already-done 1, files already-done 1, shop already-done 1",
     );
+    stack.edit("stack.yaml", "defaults:", "cli: {resume: {rerunFailed: true}}\ndefaults:");
     stack.run("delete --release api").succeeds();
     let resumed = stack.run_json("runs").json()[1]["runId"].clone();
     stack.applies(
@@ -207,4 +208,47 @@ fn another_cluster_is_refused_for_resuming_and_for_rolling_back() {
             .fails_with(&["run far was made against another cluster"]);
     }
     assert_eq!(stack.revisions("db"), "1 deployed");
+}
+
+#[test]
+fn a_success_counts_only_while_nobody_has_deleted_or_installed_the_node() {
+    let stack = TestStack::new("overtaken").with_workloads();
+    let api = format!("name: api, chart: ./settings, needs: [shop], {GATE}");
+    one_of_each(&stack, "one", &[&api]);
+    stack.run("apply --run-id first").fails_with(&["api failed"]);
+    stack.run("delete --run-id gone").succeeds();
+    one_of_each(&stack, "two", &[]);
+    stack.run("apply").succeeds();
+
+    one_of_each(stack.file("go", ""), "one", &[&api]);
+    stack.applies(
+        "--resume --run-id first",
+        "api installed 1, db upgraded 2, files upgraded 2, shop upgraded 2",
+    );
+    assert_eq!(values(&stack), ["one"; 3]);
+    stack.run("delete --release api").succeeds();
+    let deleted = stack.run_json("delete --resume --run-id gone").succeeds();
+    assert_eq!(deleted.outcomes(), "api already-done, db deleted, files deleted, shop deleted");
+}
+
+#[test]
+fn neither_resuming_nor_rolling_back_removes_a_node_and_leaves_out_its_replacement() {
+    let stack = TestStack::new("replaced").with_workloads();
+    let (base, old) = (format!("name: base, chart: ./settings, {GATE}"), "name: old, chart: ./settings");
+    stack.releases(&[&base, old]).run("apply --continue-on-error").fails_with(&["base failed"]);
+    stack.releases(&[&base, "name: new, chart: ./settings, needs: [base]"]);
+    let refusal = ["--prune needs every selected node", "replaced/new` as it is"];
+    stack.run("apply --resume --allow-drift --prune").fails_with(&refusal);
+    stack.run("apply --prune --run-id stopped").fails_with(&["base failed"]);
+    stack.file("go", "").run("apply --rerun-failed --prune").fails_with(&refusal);
+    stack.applies("--rerun-failed", "base installed 1").prints("run stopped had yet to prune this node");
+    stack.applies("--resume --prune", "base already-done 1, new installed 1, old deleted");
+
+    let undo = format!("rollback --run-id {}", stack.run_json("runs").json()[0]["runId"].as_str().unwrap());
+    stack.run(&undo).fails_with(&["the run pruned `default/replaced/old`", "would leave neither"]);
+    assert!(stack.has("ConfigMap", "new"));
+    assert_eq!(
+        stack.run_json(&format!("{undo} --allow-drift")).succeeds().outcomes(),
+        "base unchanged 1, new deleted"
+    );
 }

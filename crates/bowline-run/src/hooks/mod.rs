@@ -4,18 +4,22 @@ mod http;
 mod process;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bowline_core::event::{Command, EventKind, SkipReason};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::Target;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
 
 pub(crate) use self::process::Groups;
 use crate::context::Context;
+use crate::mask::Masker;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A shorter value is a port, a switch or a name, which a failure is hard to read without.
+const SHORTEST_CREDENTIAL: usize = 8;
 
 /// What the hooks of a node, or of a run, are told.
 pub(crate) struct Setting<'a> {
@@ -137,7 +141,7 @@ impl Setting<'_> {
                 .unwrap_or_else(|_| Err(timed_out()))
             {
                 Err(_) if attempt < hook.attempts => tokio::time::sleep(RETRY_PAUSE * attempt).await,
-                result => return result,
+                result => return result.map_err(|error| without_credentials(&hook.action, error)),
             }
             attempt += 1;
         }
@@ -214,6 +218,19 @@ impl Setting<'_> {
         ];
         twins.chain(cluster.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)))).collect()
     }
+}
+
+/// A failure quotes what the hook or its server said, and is recorded. Any variable or header may be a credential.
+fn without_credentials(action: &HookAction, error: Diagnostic) -> Diagnostic {
+    let (HookAction::Script { env: given, .. } | HookAction::Http { headers: given, .. }) = action else {
+        return error;
+    };
+    let mut masker = Masker::default();
+    // The last word is the token of `Bearer TOKEN`.
+    let values = given.values().flat_map(|value| value.rsplit(' ').take(1).chain([value.as_str()]));
+    values.filter(|value| value.len() >= SHORTEST_CREDENTIAL).for_each(|value| masker.add(value));
+    let masker = Mutex::new(masker);
+    error.map_text(|text| locked(&masker).mask(text))
 }
 
 fn kubectl_command(args: &[String], target: &Target, namespace: Option<&str>) -> Vec<String> {

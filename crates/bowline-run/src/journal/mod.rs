@@ -85,6 +85,7 @@ pub(crate) struct Chronicler<'a> {
     pub clusters: &'a Clusters,
     pub stack: &'a Stack,
     pub command: Command,
+    pub prunes: bool,
 }
 
 impl Chronicler<'_> {
@@ -177,16 +178,37 @@ impl Chronicler<'_> {
         Ok(Session::new(self.context, node, self.clusters.of(node).await?, node.apply.timeout))
     }
 
-    /// The node's latest revision, if that one is deployed.
-    async fn current_revision(&self, node: &Node) -> Result<Option<u64>, Diagnostic> {
+    async fn presence(&self, node: &Node) -> Result<Presence, Diagnostic> {
         let session = self.session(node).await?;
-        let revision = if node.release().is_some() {
-            Release::new(&session).history(false).await?.current().map(|stored| stored.record.version)
+        let (is_recorded, current) = if node.release().is_some() {
+            let history = Release::new(&session).history(false).await?;
+            let current = history.current().map(|stored| {
+                (stored.record.version, stored.record.info.last_deployed.parse().unwrap_or_default())
+            });
+            (!history.revisions().is_empty(), current)
         } else {
-            Tracked::new(&session).inventory().await?.and_then(|inventory| Some(inventory.current()?.number))
+            let Some(inventory) = Tracked::new(&session).inventory().await? else {
+                return Ok(Presence::Absent);
+            };
+            (
+                !inventory.revisions.is_empty(),
+                inventory.current().map(|current| (current.number, current.updated)),
+            )
         };
-        Ok(revision.map(u64::from))
+        Ok(match current {
+            Some((revision, since)) => Presence::Deployed { revision: revision.into(), since },
+            None if is_recorded => Presence::Unsettled,
+            None => Presence::Absent,
+        })
     }
+}
+
+/// What a node's latest revision says.
+#[derive(Clone, Copy)]
+enum Presence {
+    Absent,
+    Unsettled,
+    Deployed { revision: u64, since: Timestamp },
 }
 
 fn refuse_other_clusters(now: &RunRecord, earlier: &RunRecord) -> Result<(), Diagnostic> {

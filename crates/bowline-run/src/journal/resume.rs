@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bowline_core::event::{Command, Outcome};
 use bowline_core::{Diagnostic, NodeId};
-use bowline_journal::{Progress, RecordedNode, RunRecord, StoredRun};
+use bowline_journal::{NodeStatus, Progress, RecordedNode, RunRecord, StoredRun};
 use bowline_stack::{Plan, Problems};
+use jiff::Timestamp;
 
-use super::{Chronicler, Course};
+use super::{Chronicler, Course, Presence};
 use crate::faults::Faults;
 use crate::select::for_each;
 
@@ -24,9 +25,11 @@ impl Chronicler<'_> {
     ) -> Result<HashMap<NodeId, Course>, Problems> {
         let settings = &self.stack.settings.resume;
         let then: BTreeMap<_, _> = earlier.record.nodes.iter().map(|node| (&node.id, node)).collect();
+        let mut left_behind = Vec::new();
         if !replan {
             self.judge_drift(earlier.id(), drift(record, &earlier.record), settings.allow_drift.value)?;
-            record.nodes.retain(|node| then.contains_key(&node.id));
+            left_behind
+                .extend(record.nodes.extract_if(.., |node| !then.contains_key(&node.id)).map(|node| node.id));
         }
         record.resumes = Some(earlier.id().to_owned());
         for node in &mut record.nodes {
@@ -38,15 +41,18 @@ impl Chronicler<'_> {
             if node.earlier.outcome.is_some() && !replan {
                 // It is left as it is, so its record goes on saying what it was applied from.
                 (node.input, node.input_hash) = (old.input.clone(), old.input_hash);
+                left_behind.push(node.id.clone());
             } else {
                 (node.earlier.outcome, node.earlier.applied) = (None, None);
             }
         }
-        if self.command == Command::Apply {
-            self.forget_overtaken(&mut record.nodes, plan).await?;
-        }
+        self.forget_overtaken(&mut record.nodes, plan, earlier.summary.entry.updated_at).await?;
 
         let is_scheduled = |node: &&RecordedNode| node.earlier.has_failed || !settings.rerun_failed.value;
+        let waiting =
+            record.nodes.iter().filter(|node| !is_scheduled(node) && node.earlier.outcome.is_none());
+        left_behind.extend(waiting.map(|node| node.id.clone()));
+        self.judge_pruning(earlier, &left_behind)?;
         let scheduled: Vec<&RecordedNode> = record.nodes.iter().filter(is_scheduled).collect();
         if scheduled.is_empty() {
             let lack =
@@ -57,6 +63,21 @@ impl Chronicler<'_> {
         }
         *plan = plan.only(scheduled.iter().map(|node| &node.id))?;
         Ok(scheduled.iter().filter_map(|node| Some((node.id.clone(), course(node.earlier)?))).collect())
+    }
+
+    /// A node that is left behind may be the one that replaces a removed node, or may still need it.
+    fn judge_pruning(&self, earlier: &StoredRun, left_behind: &[NodeId]) -> Result<(), Diagnostic> {
+        if self.prunes {
+            let Some(node) = left_behind.first() else { return Ok(()) };
+            return Err(Diagnostic::new("--prune needs every selected node to be as the files have it")
+                .with_note(format!("this run would leave `{node}` as it is"))
+                .with_hint("`bowline apply --replan --prune` does all that is left, and then prunes"));
+        }
+        for (id, _) in earlier.pruned().filter(|(_, node)| node.status != NodeStatus::Succeeded) {
+            let warning = Diagnostic::new(format!("run {} had yet to prune this node", earlier.id()));
+            self.context.events.warn(Some(id), warning.with_hint("only `apply --prune` does that"));
+        }
+        Ok(())
     }
 
     fn judge_drift(
@@ -86,18 +107,34 @@ impl Chronicler<'_> {
     }
 
     /// What was applied counts only while its revision is the deployed one, and the outputs that it read still stand.
-    async fn forget_overtaken(&self, nodes: &mut [RecordedNode], plan: &Plan) -> Result<(), Problems> {
-        let claim = |progress: Progress| progress.outcome.and_then(Outcome::revision).or(progress.applied);
-        let claims: HashMap<&NodeId, u64> =
-            nodes.iter().filter_map(|node| Some((&node.id, claim(node.earlier)?))).collect();
+    /// What was deleted counts only while it stays away.
+    async fn forget_overtaken(
+        &self,
+        nodes: &mut [RecordedNode],
+        plan: &Plan,
+        ended_at: Timestamp,
+    ) -> Result<(), Problems> {
+        let claims = nodes.iter().filter(|node| course(node.earlier).is_some());
+        let claims: HashMap<&NodeId, Option<u64>> = claims
+            .map(|RecordedNode { id, earlier, .. }| {
+                (id, earlier.outcome.and_then(Outcome::revision).or(earlier.applied))
+            })
+            .collect();
         let claimed = plan.nodes().iter().filter(|node| claims.contains_key(&node.id));
         let (mut faults, mut standing) = (Faults::default(), HashSet::new());
-        for (node, current) in for_each(claimed, |node| self.current_revision(node)).await {
-            if faults.keep(&node.id, current).flatten().as_ref() == claims.get(&node.id) {
-                standing.insert(&node.id);
-            }
+        for (node, presence) in for_each(claimed, |node| self.presence(node)).await {
+            let stands = match faults.keep(&node.id, presence) {
+                Some(Presence::Absent) => self.command == Command::Delete,
+                // A node that is deleted and installed again uses the same numbers.
+                Some(Presence::Deployed { revision, since }) => {
+                    claims[&node.id] == Some(revision) && since <= ended_at
+                }
+                _ => false,
+            };
+            standing.extend(stands.then_some(&node.id));
         }
-        for node in plan.dag().order().iter().map(|&position| &plan.nodes()[position]) {
+        let readers = plan.dag().order().iter().filter(|_| self.command == Command::Apply);
+        for node in readers.map(|&position| &plan.nodes()[position]) {
             let mut producers = node.references.iter().map(|reference| &reference.producer);
             if producers.any(|id| plan.position(id).is_some() && !standing.contains(id)) {
                 standing.remove(&node.id);

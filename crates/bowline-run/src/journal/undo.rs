@@ -7,7 +7,7 @@ use bowline_core::{Diagnostic, NodeId};
 use bowline_journal::{StoredRun, Written};
 use bowline_stack::{Node, Plan, Problems};
 
-use super::{Chronicler, Course};
+use super::{Chronicler, Course, Presence};
 use crate::faults::Faults;
 use crate::history::{Revision, revisions};
 use crate::select::for_each;
@@ -46,17 +46,35 @@ impl Chronicler<'_> {
                 self.context.events.warn(Some(id), warning.with_hint("apply it from the files that had it"));
             }
         }
+        let allow_drift = self.stack.settings.resume.allow_drift.value;
         let course = async |node: &Node| {
             let Some(written) = written.get(&node.id) else {
-                return self.current_revision(node).await.map(leave);
+                return Ok(match self.presence(node).await? {
+                    Presence::Deployed { revision, .. } => leave(Some(revision)),
+                    _ => leave(None),
+                });
             };
             let history = revisions(&self.session(node).await?).await?;
-            Trail { history: &history, written }.course(self.stack.settings.resume.allow_drift.value)
+            Trail { history: &history, written }.course(allow_drift)
         };
         let courses = for_each(plan.nodes(), course).await.into_iter();
         let courses =
             courses.filter_map(|(node, course)| Some((node.id.clone(), faults.keep(&node.id, course)?)));
-        let courses = courses.collect();
+        let courses: HashMap<NodeId, Course> = courses.collect();
+        if let Some((gone, _)) =
+            run.pruned().find(|(_, node)| node.started_at.is_some()).filter(|_| !allow_drift)
+        {
+            let error = Diagnostic::new(format!(
+                "the run pruned `{gone}`, which a rollback cannot bring back"
+            ))
+            .with_note("uninstalling a node that took its place would leave neither")
+            .with_hint(
+                "apply the earlier files with --prune, or pass --allow-drift to uninstall all the same",
+            );
+            for node in plan.nodes().iter().filter(|node| courses.get(&node.id) == Some(&Course::Remove)) {
+                faults.add(&node.id, error.clone());
+            }
+        }
         faults.check().map(|()| courses)
     }
 }

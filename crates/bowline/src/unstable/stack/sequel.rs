@@ -48,6 +48,8 @@ impl Stack {
         }
         let mut options = options.clone();
         restore_flags(&mut options.flags, &run.record.flags);
+        // A default of the files must not keep a replan from the new and the changed nodes.
+        options.flags.rerun_failed = options.flags.rerun_failed.or(resume.replan.then_some(false));
         Self::open_after(options, command, Sequel::Resume { run, replan: resume.replan })
     }
 
