@@ -39,6 +39,7 @@ pub struct Cluster {
     shared: Arc<Shared>,
     /// `None` unless the handle is for looking ahead.
     expected: Option<Arc<[Resource]>>,
+    transfers: Arc<Transfers>,
 }
 
 /// Those in a collection when a forecast first asked. `None` if it cannot be listed.
@@ -52,7 +53,6 @@ struct Shared {
     reach: Reach,
     views: Mutex<HashMap<Collection, View>>,
     names: Mutex<HashMap<Collection, Names>>,
-    transfers: Transfers,
 }
 
 impl Cluster {
@@ -73,9 +73,8 @@ impl Cluster {
             reach,
             views: Mutex::default(),
             names: Mutex::default(),
-            transfers: Transfers::default(),
         };
-        Ok(Self { client, shared: Arc::new(shared), expected: None })
+        Ok(Self { client, shared: Arc::new(shared), expected: None, transfers: Arc::default() })
     }
 
     pub fn client(&self) -> &Client {
@@ -108,7 +107,12 @@ impl Cluster {
     }
 
     pub fn transfers(&self) -> &Transfers {
-        &self.shared.transfers
+        &self.transfers
+    }
+
+    /// A handle for planning what the run will not do, and which must therefore lay claim to no object.
+    pub fn without_transfers(&self) -> Self {
+        Self { transfers: Arc::default(), ..self.clone() }
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {

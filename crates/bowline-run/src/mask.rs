@@ -10,6 +10,8 @@ use bowline_core::secret::MASK;
 
 /// A shorter text occurs by chance so often that masking it would garble messages and give it away.
 const SHORTEST: usize = 4;
+/// Where a value has lost its origin, only its name can tell that it is a secret.
+const TELLING_WORDS: [&str; 6] = ["passw", "secret", "token", "credential", "apikey", "privatekey"];
 
 #[derive(Default)]
 pub(crate) struct Masker {
@@ -63,6 +65,19 @@ impl Masker {
         }
         masked + &text[done..]
     }
+}
+
+pub(crate) fn is_telling(name: &str) -> bool {
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    TELLING_WORDS.iter().any(|word| name.contains(word))
+        && !name.ends_with("name")
+        && !name.starts_with("checksum/")
+}
+
+/// Whether an entry of a Secret is worth masking however short it is. A plain word or number turns up by chance.
+pub(crate) fn is_plainly_a_password(key: &str, value: &str) -> bool {
+    let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || value.chars().all(|c| c.is_ascii_digit());
+    is_telling(key) && !is_plain
 }
 
 /// The secret as it is, line by line, quoted, escaped for a URL, and inside base64.

@@ -6,7 +6,7 @@ use bowline_compose::SchemaSet;
 use bowline_core::{Diagnostic, Digest, ObjectRef};
 use bowline_kube::Catalog;
 use bowline_kube::object::{Kinds, is_crd};
-use bowline_stack::{Footprint, Manifests, Node, NodeKind, Strategy};
+use bowline_stack::{CrdPolicy, Footprint, Manifests, Node, NodeKind, Strategy};
 use serde_json::Value;
 
 use crate::claims::{claimed, shared_claims};
@@ -31,6 +31,8 @@ pub(crate) struct Outline {
     pub claims: Vec<ObjectRef>,
     /// Whether it is sure to want no other object.
     pub claims_are_all: bool,
+    /// Those that it needs and takes from nobody: a chart's `crds/`, and the objects of `skipIfExists`.
+    pub relies_on: Vec<ObjectRef>,
     /// Those that other nodes may have too, provided that they agree on the content.
     pub shared: Vec<(ObjectRef, Digest)>,
     /// Whether it may render differently once the nodes before it have run.
@@ -96,6 +98,7 @@ impl Outliner<'_> {
                         certain.map(|planned| &planned.rendered.object),
                     ),
                     claims_are_all: sketch.objects.iter().all(|planned| planned.is_certain),
+                    relies_on: Vec::new(),
                     is_tentative: false,
                     doubt: sketch.doubt.clone().or(unserved(
                         catalog.as_deref(),
@@ -136,6 +139,11 @@ impl Outliner<'_> {
             footprint: draft.footprint(),
             claims: claims_of(node, catalog.as_deref(), manifest),
             claims_are_all: draft.desired.is_ok(),
+            relies_on: claims_of(
+                node,
+                catalog.as_deref().filter(|_| node.apply.crds != CrdPolicy::Skip),
+                items::bodies(&draft.crds),
+            ),
             shared: Vec::new(),
             is_tentative: is_deferred || draft.answers.may_improve(),
             doubt,
@@ -153,14 +161,16 @@ impl Outliner<'_> {
     ) -> Result<Outline, Errors> {
         let objects = manifests::load(self.context, manifests, &node.namespace).await?;
         let catalog = self.session(node).await?.map(|session| session.cluster.catalog());
+        let (all, owns_all) = (
+            claims_of(node, catalog.as_deref(), items::bodies(&objects)),
+            manifests.strategy != Strategy::SkipIfExists,
+        );
+        let (claims, relies_on) = if owns_all { (all, Vec::new()) } else { (Vec::new(), all) };
         Ok(Outline {
             footprint: Footprint::new(&node.namespace, items::bodies(&objects), [""; 0]),
-            claims: claims_of(
-                node,
-                catalog.as_deref().filter(|_| manifests.strategy != Strategy::SkipIfExists),
-                items::bodies(&objects),
-            ),
-            claims_are_all: manifests.strategy != Strategy::SkipIfExists,
+            claims,
+            claims_are_all: owns_all,
+            relies_on,
             shared: Vec::new(),
             is_tentative: false,
             doubt: unserved(catalog.as_deref(), &objects, &[])?,

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, NodeId, ObjectRef};
 use bowline_stack::{Footprint, Node, NodeKind, Plan, Problems, Stack};
 
-use crate::claims::Claims;
+use crate::claims::{Claims, claimed};
 use crate::faults::Faults;
 use crate::inventory::Tracked;
 use crate::outline::{Outline, Outliner};
@@ -15,7 +15,7 @@ use crate::release::Release;
 use crate::removed::Removed;
 use crate::run::{Loss, Options};
 use crate::select::{Selection, for_each};
-use crate::session::{Session, owner_of};
+use crate::session::{Session, Standing, owner_of};
 
 /// What the checks found out about one node.
 pub(crate) struct Finding {
@@ -66,8 +66,8 @@ impl Checks<'_> {
         }
         self.judge(&plan, &findings).await?;
         if let Some(removed) = &mut removed {
-            let outline = |node: &NodeId| findings.get(node)?.outline.as_ref();
-            removed.note_users(&stack.plan, |node| outline(node).map_or(&[], |outline| &outline.claims));
+            let objects = self.objects_that_stay(&stack.plan, &findings, removed).await?;
+            removed.note_users(&stack.plan, |node| objects.get(node).map_or(&[], Vec::as_slice));
             if self.options.prune && !self.options.lists_dangers {
                 removed.check(self.options.allow_destroy)?;
             }
@@ -80,14 +80,41 @@ impl Checks<'_> {
         for node in plan.nodes() {
             if let Some(outline) = findings.get(&node.id).and_then(|finding| finding.outline.as_ref()) {
                 let connection = self.wiring.clusters.of(node).await?;
-                connection.cluster.transfers().announce(
-                    &owner_of(node),
-                    &outline.claims,
-                    outline.claims_are_all,
-                );
+                let (transfers, owner) = (connection.cluster.transfers(), owner_of(node));
+                transfers.announce(&owner, &outline.claims, outline.claims_are_all);
+                // A release does not own its `crds/`, not even those that were among its templates before.
+                transfers.rely_on(&outline.relies_on, node.release().is_none().then_some(&owner));
             }
         }
         Ok(())
+    }
+
+    /// Those of each node that a prune could take along.
+    async fn objects_that_stay(
+        &self,
+        whole: &Plan,
+        findings: &HashMap<NodeId, Finding>,
+        removed: &Removed,
+    ) -> Result<HashMap<NodeId, Vec<ObjectRef>>, Problems> {
+        let exposed: Vec<&Node> = whole.nodes().iter().filter(|node| removed.may_affect(node)).collect();
+        let (mut faults, mut objects) = (Faults::default(), HashMap::new());
+        for (node, own) in for_each(exposed, |node| self.objects_of(node, findings.get(&node.id))).await {
+            objects.extend(faults.keep(&node.id, own).map(|own| (node.id.clone(), own)));
+        }
+        faults.check().map(|()| objects)
+    }
+
+    /// A node that is not selected has what its records list, and they are read only for a prune.
+    async fn objects_of(&self, node: &Node, finding: Option<&Finding>) -> Result<Vec<ObjectRef>, Diagnostic> {
+        match finding.and_then(|finding| finding.outline.as_ref()) {
+            Some(outline) => Ok([&outline.claims[..], &outline.relies_on[..]].concat()),
+            None if self.options.prune => {
+                let catalog = self.wiring.clusters.of(node).await?.cluster.catalog();
+                let standing = self.standing(node).await?;
+                Ok(claimed(&catalog, standing.objects.iter(), &node.namespace))
+            }
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Adds a finding for each node that has none.
@@ -112,17 +139,21 @@ impl Checks<'_> {
         faults.check()
     }
 
-    async fn examine_standing(&self, node: &Node) -> Result<Finding, Diagnostic> {
+    async fn standing(&self, node: &Node) -> Result<Standing, Diagnostic> {
         let session = Session::new(
             self.wiring.context,
             node,
             self.wiring.clusters.of(node).await?,
             node.delete.timeout,
         );
-        let standing = match node.kind {
-            NodeKind::Release(_) => Release::new(&session).standing().await?,
-            _ => Tracked::new(&session).standing().await?,
-        };
+        match node.kind {
+            NodeKind::Release(_) => Release::new(&session).standing().await,
+            _ => Tracked::new(&session).standing().await,
+        }
+    }
+
+    async fn examine_standing(&self, node: &Node) -> Result<Finding, Diagnostic> {
+        let standing = self.standing(node).await?;
         let losses =
             standing.losses.into_iter().map(|(object, what)| Loss { node: node.id.clone(), object, what });
         let footprint = Footprint::new(&node.namespace, &standing.objects, &standing.probes);

@@ -114,6 +114,12 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// For planning an earlier revision again, with no effect on who gets which object in this run.
+    pub(crate) fn in_retrospect(&self) -> Self {
+        let fresh = Self::new(self.context, self.node, self.connection.clone(), self.timeout);
+        Self { cluster: self.cluster.without_transfers(), orders: self.orders.clone(), ..fresh }
+    }
+
     pub(crate) fn for_cleanup(&self) -> Cluster {
         self.cluster.through(self.cluster.client().with_patience(CLEANUP_PATIENCE))
     }

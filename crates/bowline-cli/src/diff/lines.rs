@@ -86,7 +86,7 @@ impl Page {
             Mark::Remove => '-',
             Mark::Attention => '!',
         };
-        let text = format!("{sign}{}{}", " ".repeat(depth * 4 - 3), printable(text));
+        let text = format!("{sign}{}{}", " ".repeat(depth * 4 - 3), printable(&revealed(text)));
         self.0.push(Line { mark, text });
     }
 
@@ -165,7 +165,11 @@ impl Page {
                     ChangeTag::Delete => Mark::Remove,
                     ChangeTag::Insert => Mark::Add,
                 };
-                self.push(mark, 3, change.value().trim_end_matches('\n'));
+                // Spaces at the end may be all that the two lines differ in.
+                let line = change.value().trim_end_matches('\n');
+                let text = line.trim_end_matches([' ', '\t']);
+                let spaces = if mark == Mark::Plain { 0 } else { line.len() - text.len() };
+                self.push(mark, 3, &format!("{text}{}", "·".repeat(spaces)));
             }
         }
     }
@@ -194,6 +198,19 @@ impl Page {
             restarts.map(|workloads| format!("restarts the pods of {}", count(workloads, "workload")));
         self.push(Mark::Change, 1, &with_remarks(line, remark.into_iter()));
     }
+}
+
+/// Spells out what a terminal would act on or leave out, so that no part of a value escapes review.
+fn revealed(text: &str) -> String {
+    let reveal = |c: char| {
+        let steers_text = matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
+        match c {
+            '\t' | '\n' => c.to_string(),
+            _ if c.is_control() || steers_text => c.escape_default().to_string(),
+            _ => c.to_string(),
+        }
+    };
+    text.chars().map(reveal).collect()
 }
 
 fn with_remarks(line: String, remarks: impl Iterator<Item = String>) -> String {
@@ -235,6 +252,14 @@ fn around_the_change(texts: [String; 2]) -> [String; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_part_of_a_changed_line_is_invisible() {
+        let mut page = Page(Vec::new());
+        page.patch("a\nb\n", "a  \n\u{1b}]0;rm x\u{7}b\u{202e}\r\n");
+        let added = page.0.iter().filter(|line| line.mark == Mark::Add).map(|line| line.text[1..].trim());
+        assert_eq!(added.collect::<Vec<_>>(), ["a··", r"\u{1b}]0;rm x\u{7}b\u{202e}\r"]);
+    }
 
     #[test]
     fn a_change_in_the_middle_of_a_long_line_is_shown_with_its_surroundings() {

@@ -351,6 +351,21 @@ fn secrets_show_as_changed_keys_and_generated_values_as_such() {
 }
 
 #[test]
+fn a_short_password_of_a_secret_is_masked_in_the_other_objects() {
+    let stack = TestStack::new("diff-short");
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {password: Hunter2, user: shop}}";
+    stack.chart("app", &[secret, &settings("it", "login: shop Hunter2")]).app("").run("apply").succeeds();
+    stack.chart("app", &[secret, &settings("it", "login: none")]);
+    stack.differs_by("", &["app upgrade", "change ConfigMap it", r#"data.login "shop ***" "none" secret"#]);
+
+    stack.put("{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {token: Short1}}");
+    let read = r#"login: 'as {{ (lookup "v1" "Secret" .Release.Namespace "theirs").data.token | b64dec }}'"#;
+    stack.chart("app", &[secret, &settings("it", read)]);
+    stack.differs_by("", &["app upgrade", "change ConfigMap it", r#"data.login "***" "as ***" secret"#]);
+}
+
+#[test]
 fn an_ignored_field_is_neither_shown_nor_repaired_nor_a_conflict() {
     let stack = TestStack::new("diff-ignore");
     let ignore = "diff: {ignore: [{kind: ConfigMap, path: data.col*}, {kind: Deployment, path: 'spec.template.spec.containers[*].image'}]}";

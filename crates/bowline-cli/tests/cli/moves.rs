@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::TestStack;
-use crate::support::definitions::{resource, settings};
+use crate::support::definitions::{crd, resource, settings};
 use crate::support::documents::{CLAIM, WEB, config_map};
 
 fn uid(stack: &TestStack, kind: &str, name: &str) -> Value {
@@ -100,4 +100,58 @@ fn an_object_is_not_taken_from_a_node_that_is_not_selected() {
     stack.chart("giver", &[&own, &moving]).chart("taker", &[&own]).run("apply").succeeds();
     stack.chart("giver", &[&own]).chart("taker", &[&own, &moving]);
     stack.run("apply --release taker").fails_with(&["belongs to move-unselected/giver"]);
+}
+
+#[test]
+fn an_object_moves_out_of_manifests_and_compositions_that_stay() {
+    let stack = TestStack::new("move-tracked");
+    let put_in = |holder: &str| {
+        let objects = |node: &str| {
+            let names = [node, "moving"].into_iter().take(if node == holder { 2 } else { 1 });
+            names.map(|name| (name.to_owned(), settings(name, ""))).collect::<Vec<_>>()
+        };
+        let documents =
+            |node: &str| objects(node).into_iter().map(|(_, body)| body).collect::<Vec<_>>().join("\n---\n");
+        let resources: Vec<String> = objects("part").iter().map(|(id, body)| resource(id, body)).collect();
+        stack.file("plain.yaml", documents("plain")).chart("app", &[&documents("app")]);
+        stack.definition("Part", "spec: {}", &resources.iter().map(String::as_str).collect::<Vec<_>>());
+    };
+    put_in("plain");
+    stack.nodes(&[
+        "name: plain, path: plain.yaml",
+        "name: part, definition: Part.yaml, needs: [plain]",
+        "name: app, chart: ./app, needs: [part]",
+    ]);
+    stack.run("apply").succeeds();
+    let before = uid(&stack, "ConfigMap", "moving");
+    for taker in ["part", "app", "part", "plain", "app"] {
+        put_in(taker);
+        let totals = stack.run_json("diff --dry-run").succeeds().json()["totals"].clone();
+        assert_eq!([&totals["add"], &totals["change"], &totals["destroy"]], [0, 1, 0], "{taker}");
+        stack.run("apply").succeeds();
+        assert_eq!(uid(&stack, "ConfigMap", "moving"), before, "{taker}");
+        stack.is_left_alone();
+    }
+}
+
+#[test]
+fn what_a_node_needs_without_owning_it_outlives_its_owner() {
+    let stack = TestStack::new("move-relied");
+    let definition = crd("move-relied", "Relied", &[]);
+    stack.chart("app", &[&definition]).file("seed.yaml", settings("seed", ""));
+    stack.nodes(&["name: app, chart: ./app", "name: old, path: seed.yaml"]).run("apply").succeeds();
+    let uids = || {
+        [
+            uid(&stack, "CustomResourceDefinition", "widgets.move-relied.test"),
+            uid(&stack, "ConfigMap", "seed"),
+        ]
+    };
+    let before = uids();
+
+    stack.chart("app", &[&settings("app", "")]).file("app/crds/widget.yaml", &definition);
+    stack.nodes(&["name: app, chart: ./app", "name: new, path: seed.yaml, strategy: skipIfExists"]);
+    assert_eq!(stack.run_json("diff --dry-run --prune").succeeds().json()["totals"]["destroy"], 0);
+    stack.run("apply --prune --allow-destroy").succeeds();
+    assert_eq!(uids(), before);
+    stack.run("diff --detailed-exitcode").succeeds();
 }

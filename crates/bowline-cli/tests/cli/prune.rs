@@ -130,6 +130,20 @@ fn data_is_pruned_only_with_leave_and_never_from_under_a_node_that_stays() {
 }
 
 #[test]
+fn a_node_that_is_not_selected_keeps_the_crd_of_its_objects() {
+    let stack = stack_with_chart("prune-unseen");
+    stack.chart("base", &[&crd("prune-unseen", "Unseen", &[])]);
+    stack.file("thing.yaml", "{apiVersion: prune-unseen.test/v1, kind: Unseen, metadata: {name: thing}}");
+    let [keeper, thing] = ["name: keeper, chart: ./app, tags: [base]", "name: thing, path: thing.yaml"];
+    stack.nodes(&[keeper, thing, "name: base, chart: ./base, tags: [base]"]).run("apply").succeeds();
+    stack
+        .nodes(&[keeper, thing])
+        .run("apply --prune --allow-destroy --tag base")
+        .fails_with(&["which `default/prune-unseen/thing` still needs"]);
+    assert_eq!(stack.revisions("base"), "1 deployed");
+}
+
+#[test]
 fn what_flux_has_taken_over_is_left_to_it() {
     let stack = stack_with_chart("prune-flux");
     let keeper = "name: keeper, chart: ./app";

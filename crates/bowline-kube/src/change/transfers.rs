@@ -21,6 +21,8 @@ struct State {
     /// The nodes that are going back to an earlier revision after a failure.
     retreating: HashSet<Owner>,
     moved: HashSet<ObjectRef>,
+    /// Objects that a node wants to exist, and does not take from their owner.
+    relied_on: HashMap<ObjectRef, Vec<Option<Owner>>>,
 }
 
 /// What a node that wants an object has to do about the other nodes of the run.
@@ -41,6 +43,14 @@ impl Transfers {
         objects.iter().for_each(|object| state.claim(owner, object));
         if is_all {
             state.yielding.insert(owner.clone());
+        }
+    }
+
+    /// Says before the run that the objects must stay, whoever drops them. Only `creator` may still delete them.
+    pub fn rely_on(&self, objects: &[ObjectRef], creator: Option<&Owner>) {
+        let mut state = locked(&self.0);
+        for object in objects {
+            state.relied_on.entry(object.clone()).or_default().push(creator.cloned());
         }
     }
 
@@ -74,7 +84,10 @@ impl Transfers {
     /// run, and so is older than the revision that is being undone.
     pub(super) fn outlives(&self, owner: &Owner, object: &ObjectRef) -> bool {
         let state = locked(&self.0);
-        state.is_claimed_by_another(owner, object) || state.moved.contains(object)
+        let mut reliances = state.relied_on.get(object).into_iter().flatten();
+        state.is_claimed_by_another(owner, object)
+            || state.moved.contains(object)
+            || reliances.any(|creator| creator.as_ref() != Some(owner))
     }
 }
 

@@ -20,7 +20,7 @@ use super::redact::{
 use crate::events::Events;
 use crate::feed::strings_in;
 use crate::hooks;
-use crate::mask::Masker;
+use crate::mask::{Masker, is_plainly_a_password};
 
 const RISKY_KINDS: [&str; 9] = [
     "CustomResourceDefinition",
@@ -118,8 +118,10 @@ impl<'a> Teller<'a> {
         let secrets =
             states.chain(forecast.removals.iter().map(|live| &live.state)).filter(|state| is_secret(state));
         let mut passwords = Masker::default();
-        for text in secrets.flat_map(|secret| strings_in(&secret["data"])).filter_map(decoded) {
-            if text.len() >= SHORTEST_PASSWORD && !text.contains(char::is_whitespace) {
+        for (key, value) in secrets.filter_map(|secret| secret["data"].as_object()).flatten() {
+            let Some(text) = value.as_str().and_then(decoded) else { continue };
+            let is_password = text.len() >= SHORTEST_PASSWORD || is_plainly_a_password(key, &text);
+            if is_password && !text.contains(char::is_whitespace) {
                 passwords.add(&text);
             }
         }

@@ -9,11 +9,10 @@ use serde_json::Value;
 
 use super::model::GENERATED;
 use crate::feed::strings_in;
+use crate::mask::is_telling;
 
 /// `kubectl apply` keeps a copy of the whole object in it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// A value that the files no longer have has lost its origin, so only its name can tell that it was a secret.
-const TELLING_WORDS: [&str; 6] = ["passw", "secret", "token", "credential", "apikey", "privatekey"];
 
 /// Rewrites each key, string and number. A number stays one unless its text changes.
 pub(super) fn map_text(value: &Value, rewrite: &dyn Fn(&str) -> String) -> Value {
@@ -99,7 +98,8 @@ struct Scrubber<'a> {
 
 impl Scrubber<'_> {
     fn scrub(&self, value: &Value, name: &str) -> Value {
-        let is_suspect = self.is_secret || (self.is_removed && is_telling(name));
+        // A number that changes is a lifetime or a length, such as `tokenTTL`.
+        let is_suspect = self.is_secret || ((self.is_removed || value.is_string()) && is_telling(name));
         match value {
             Value::Object(fields) => {
                 // An entry of `env` is called by its `name`.
@@ -114,7 +114,7 @@ impl Scrubber<'_> {
                 let assigns_one =
                     |line: &str| line.rsplit_once(['=', ':']).is_some_and(|(key, _)| is_telling(key));
                 hide_lines(text, MASK, |line| {
-                    !self.staying.contains(line) && (is_suspect || assigns_one(line))
+                    !self.staying.contains(line) && (is_suspect || assigns_one(line) || has_login(line))
                 })
                 .into()
             }
@@ -124,9 +124,13 @@ impl Scrubber<'_> {
     }
 }
 
-fn is_telling(name: &str) -> bool {
-    let name = name.to_lowercase().replace(['_', '-'], "");
-    TELLING_WORDS.iter().any(|word| name.contains(word)) && !name.ends_with("name")
+/// Whether the line has an address such as `postgres://user:password@host`.
+fn has_login(line: &str) -> bool {
+    line.split("://").skip(1).any(|rest| {
+        let address = rest.split(char::is_whitespace).next().unwrap_or_default();
+        let login = address.split_once('@').and_then(|(login, _)| login.split_once(':'));
+        login.is_some_and(|(user, password)| !user.contains('/') && password != MASK)
+    })
 }
 
 /// One placeholder stands for each run of hidden lines.
@@ -179,5 +183,16 @@ mod tests {
         let env = |name| without_earlier_secrets(&json!({"name": name, "value": "old"}), None, "env", false);
         assert_eq!(env("DB_PASSWORD"), json!({"name": "DB_PASSWORD", "value": "***"}));
         assert_eq!(env("SECRET_NAME")["value"], "old");
+    }
+
+    #[test]
+    fn an_earlier_password_is_hidden_when_plain_text_takes_its_place() {
+        let shown = |name, old: &str| without_earlier_secrets(&json!(old), Some(&json!("none")), name, false);
+        assert_eq!(shown("DB_PASSWORD", "old"), MASK);
+        assert_eq!(shown("url", "postgres://shop:o/ld@db:5432/shop"), MASK);
+        for plain in ["https://db:5432/shop", "oci://registry/app:1@sha256:0", "ssh://git@host:22"] {
+            assert_eq!(shown("url", plain), plain);
+        }
+        assert_eq!(shown("checksum/secret", "0a"), "0a");
     }
 }

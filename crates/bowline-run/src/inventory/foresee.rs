@@ -110,10 +110,13 @@ impl Tracked<'_> {
     ) -> Option<HashMap<ObjectRef, Object>> {
         let revision = held.inventory.deployed()?;
         let payload = self.store.find_payload(revision.number).await.ok()??;
-        let work = Work::new(self.session, &payload, &held.inventory, revision.number).await.ok()?;
-        let ledger = self.ledger(held.clone(), OnLoss::Refuse);
+        // That revision may have objects which the node is about to give to another.
+        let session = self.session.in_retrospect();
+        let work = Work::new(&session, &payload, &held.inventory, revision.number).await.ok()?;
+        let ledger = Tracked::new(&session).ledger(held.clone(), OnLoss::Refuse);
         Rehearsal { ledger: &ledger, lookout: &lookout.aside() }.run(&work, revision.updated).await.ok()?;
-        Some(std::mem::take(&mut ledger.rehearsed()))
+        let objects = std::mem::take(&mut *ledger.rehearsed());
+        Some(objects)
     }
 
     pub(crate) async fn foresee_removal(&self, lookout: &Lookout<'_>) -> Result<(), Diagnostic> {

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use crate::events::Events;
+use crate::mask::is_plainly_a_password;
 
 /// A Secret also holds plain words such as user names; masking those would only garble messages.
 const SHORTEST_LOOKED_UP_SECRET: usize = 10;
@@ -228,9 +229,11 @@ impl LiveCluster {
             .chain(items(&found["items"]))
             .filter_map(|secret| secret["data"].as_object())
             .flatten();
-        for bytes in data.filter_map(|(_, encoded)| BASE64_STANDARD.decode(text(encoded)).ok()) {
-            if bytes.len() >= SHORTEST_LOOKED_UP_SECRET {
-                self.events.conceal(&String::from_utf8_lossy(&bytes));
+        for (key, encoded) in data {
+            let bytes = BASE64_STANDARD.decode(text(encoded)).unwrap_or_default();
+            let value = String::from_utf8_lossy(&bytes);
+            if bytes.len() >= SHORTEST_LOOKED_UP_SECRET || is_plainly_a_password(key, &value) {
+                self.events.conceal(&value);
             }
         }
     }

@@ -7,6 +7,7 @@ use bowline_stack::{Node, Plan, Problems};
 
 use super::{Found, Removed};
 use crate::faults::Faults;
+use crate::inventory::removal::is_container;
 use crate::run::Loss;
 
 impl Removed {
@@ -22,6 +23,14 @@ impl Removed {
                 .with_hint("to remove everything, run `bowline delete` with the earlier files"));
         }
         Ok(())
+    }
+
+    /// Whether pruning would delete a Namespace or a CRD in the cluster of `other`.
+    pub(crate) fn may_affect(&self, other: &Node) -> bool {
+        let neighbours = self.plan.nodes().iter().filter(|node| node.cluster == other.cluster);
+        neighbours
+            .flat_map(|node| &self.found[&node.id].standing.losses)
+            .any(|(object, _)| is_container(object))
     }
 
     /// Finds the nodes that stay and would lose objects with a Namespace or a CRD. `claims` gives the objects of
