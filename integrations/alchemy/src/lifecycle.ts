@@ -102,6 +102,11 @@ function invocation(
   stack: Record<string, string | undefined>,
 ): Invocation {
   const given = Object.entries({ ...stack, kubeconfig, context }).filter(([, value]) => value !== undefined);
+  const own = mapValues(env, (value) => Secret.unwrap(value));
+  // The error of `spawn` would quote the value.
+  if (Object.values(own).some((value) => typeof value === "string" && value.includes("\0"))) {
+    throw new TypeError("a secret or a variable holds a NUL character, which no variable can carry");
+  }
   // The props alone say what is deployed, and what may be destroyed.
   const inherited = Object.entries(process.env).filter(
     ([name]) => !/^(BOWLINE|TORQUE)_(STACK_|YES$)/.test(name),
@@ -109,7 +114,7 @@ function invocation(
   return {
     binary: process.env.BOWLINE_BIN || "bowline",
     flags: given.map(([flag, value]) => `--${flag}=${value}`),
-    env: { ...Object.fromEntries(inherited), ...mapValues(env, (value) => Secret.unwrap(value)) },
+    env: { ...Object.fromEntries(inherited), ...own },
   };
 }
 

@@ -32,9 +32,8 @@ export const Stack = Resource(
   "bowline::Stack",
   { alwaysUpdate: true },
   async function (this: Context<Stack>, _id: string, props: StackProps): Promise<Stack> {
-    if ("path" in props && ["releases", "manifests", "compositions"].some((key) => key in props)) {
-      throw new TypeError("a stack takes either a `path` or its nodes");
-    }
+    // Alchemy stores the props before it calls this, so refusing them again would block every destroy.
+    if (this.phase !== "delete") refuseMixed(props);
     const deployment =
       "path" in props
         ? Deployment.inFolder(this, props, props.path, props.profile)
@@ -47,6 +46,16 @@ export const Stack = Resource(
     return { id: physicalName(this), outputs: byName(outputs) };
   },
 );
+
+/** The union of the props lets the compiler pass a key of the other kind of stack. */
+function refuseMixed(props: StackProps): void {
+  const [foreign, kind] =
+    "path" in props
+      ? [["defaults", "repositories", "releases", "manifests", "compositions"], "with"]
+      : [["profile", "prune"], "without"];
+  const key = foreign.find((key) => key in props);
+  if (key) throw new TypeError(`a stack ${kind} a \`path\` takes no \`${key}\``);
+}
 
 function byName(byId: Record<string, Outputs>): Record<string, Outputs> {
   const nameOf = (id: string): string => id.slice(id.lastIndexOf("/") + 1);

@@ -41,9 +41,16 @@ pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Failure> {
         ),
     });
     for (cluster, folder) in &handoff.clusters {
-        let command = format!("  kubectl apply --server-side -k {}", args.out.join(folder).display());
+        let path = shell_word(&args.out.join(folder).display().to_string());
+        let command = format!("  kubectl apply --server-side -k {path}");
         let place = if folder.is_empty() { String::new() } else { format!("   # in {cluster}") };
         output::note(&output::printable(&(command + &place)));
     }
     Ok(())
+}
+
+/// The text as one word of a command that is pasted into a shell.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -114,6 +114,14 @@ fn each_mode_follows_the_other_and_a_second_run_writes_nothing() {
     stack.run("bootstrap --remove --yes").fails_with(&["kro still runs the definitions app"]);
     stack.delete("ResourceGraphDefinition", "app");
     stack.run("bootstrap --remove").fails_with(&["needs confirmation"]);
+    for (flag, refusal) in [
+        ("--kro-only", "would be removed along with kro"),
+        ("--flux-installation external", "would be removed along with kro"),
+        ("--namespace other", "Flux runs in `flux-system`"),
+        ("--kro-namespace other", "kro runs in `kro-system`"),
+    ] {
+        stack.run(&format!("bootstrap --remove --yes {flag}")).fails_with(&[refusal]);
+    }
     stack.run("bootstrap --remove --yes").succeeds().prints("3 deleted");
     assert_eq!(stack.cluster().list("Deployment", None).len(), 0);
     assert!(!may(&stack, helm, "* * *") && !stack.has("Namespace", "flux-system"));
@@ -164,6 +172,12 @@ fn a_release_is_checked_moved_and_upgraded_and_a_failed_download_needs_a_healthy
     drop(server);
     download("").succeeds().prints("is healthy, and is left as it is").prints(READY);
     download("--flux-version v2.9.0").fails_with(&["not known to be v2.9.0"]);
+    stack.put(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: stray},
+          roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin},
+          subjects: [{kind: ServiceAccount, name: helm-controller, namespace: gitops}]}",
+    );
+    download("").fails_with(&["stray would leave Flux its admin rights"]);
 }
 
 #[test]
@@ -183,7 +197,11 @@ fn what_something_else_installed_is_used_but_never_taken_or_removed_unasked() {
     bootstrap(&stack, "--flux-installation managed").fails_with(&["by something else", "--take-ownership"]);
     bootstrap(&stack, "--flux-installation managed --take-ownership --rbac scoped")
         .fails_with(&["cluster-reconciler would leave Flux its admin rights"]);
-    stack.run(&format!("bootstrap --flux-installation external {KRO}")).succeeds().prints(READY);
+    stack
+        .run(&format!("bootstrap --flux-installation external --rbac cluster-admin {KRO}"))
+        .succeeds()
+        .prints(READY)
+        .prints("Flux keeps the rights that it has");
     stack.run("bootstrap --remove --yes").succeeds();
     assert_eq!((stack.versions(), stack.cluster().get("Deployment", "kro-system", "kro")), (before, None));
 

@@ -215,3 +215,66 @@ releases:
         documents(&stack, "served/out/eks-west/sources.yaml")[0]["spec"]["secretRef"]["name"].is_string()
     );
 }
+
+#[test]
+fn no_secret_comes_along_in_a_chart_a_number_or_a_definition() {
+    let stack = TestStack::offline("strays");
+    let secret = |value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pin"}, "stringData": {"a": value}});
+    let mut definition = json!({
+        "apiVersion": "kro.run/v1alpha1",
+        "kind": "ResourceGraphDefinition",
+        "metadata": {"name": "vault"},
+        "spec": {
+            "schema": {"apiVersion": "v1alpha1", "kind": "Vault", "spec": {"a": "string"}},
+            "resources": [{"id": "pin", "template": secret(SECRET)}],
+        },
+    });
+    let copy = definition.to_string();
+    definition["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": copy});
+    stack.file("saved.yaml", definition.to_string());
+    stack.file(
+        "plain.yaml",
+        format!("{copy}\n---\n{}", secret("PIN").to_string().replace("\"PIN\"", "918273")),
+    );
+    stack.chart("app", &[&settings("app", "")]).file("app/secrets.yaml", format!("token: {SECRET}"));
+    stack.file(".bowline.yaml", "secrets: {providers: {local: {type: file, path: app/secrets.yaml}}}");
+    stack.nodes(&[
+        "name: app, chart: ./app",
+        "name: plain, path: plain.yaml, namespace: other",
+        "name: saved, definition: saved.yaml",
+    ]);
+    stack
+        .run("handoff flux --out out")
+        .fails_with(&["the file of a secret provider", "charts/app/secrets.yaml"]);
+    assert!(!stack.path("out").exists());
+
+    stack.file("app/.helmignore", "secrets.yaml");
+    stack
+        .run("handoff flux --out out")
+        .succeeds()
+        .prints("the Secret `pin` is not written")
+        .prints("the ResourceGraphDefinition `vault` is not written");
+    let written = all_text(&stack.path("out"));
+    assert!(!written.contains(SECRET) && !written.contains("918273"), "{written}");
+}
+
+#[test]
+fn what_flux_would_do_otherwise_is_listed() {
+    let stack = TestStack::offline("otherwise");
+    stack.chart("app", &[SETTINGS]);
+    stack.file(
+        "job.yaml",
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {ttlSecondsAfterFinished: 0}}",
+    );
+    stack.nodes(&[
+        "name: app, chart: ./app, apply: {serverSide: false, replace: [{kind: Job, name: once}]}",
+        "name: job, path: job.yaml, delete: {timeout: 1h}, diff: {ignore: [{kind: Job, path: spec.parallelism}]}",
+    ]);
+    stack
+        .run("handoff flux --out it's;out")
+        .succeeds()
+        .prints("`apply.replace`, `apply.serverSide`")
+        .prints("`diff.ignore`, `delete.timeout`")
+        .prints("Flux runs the Job `once` again")
+        .prints(r"-k 'it'\''s;out/'");
+}

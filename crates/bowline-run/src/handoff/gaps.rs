@@ -3,7 +3,8 @@
 use std::fmt;
 
 use bowline_core::NodeId;
-use bowline_stack::{ApplyOptions, Hooks, Mode, Node, NodeKind, Plan, Strategy};
+use bowline_kube::json::text;
+use bowline_stack::{ApplyOptions, DeleteOptions, Hooks, Mode, Node, NodeKind, Plan, Strategy};
 use serde::Serialize;
 
 use super::content::Content;
@@ -79,6 +80,15 @@ pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
         let hint = "install kro, then set `mode: kro` and apply once, which checks that kro can take the objects over";
         add("it runs in direct mode, but under Flux it needs kro's controller".to_owned(), hint);
     }
+    for job in content.objects().iter().filter(|object| object["kind"] == "Job") {
+        if !job["spec"]["ttlSecondsAfterFinished"].is_null() {
+            let name = text(&job["metadata"]["name"]);
+            add(
+                format!("Flux runs the Job `{name}` again each time that its TTL has removed it"),
+                "remove `ttlSecondsAfterFinished`, or the Job",
+            );
+        }
+    }
     let keys = unmapped_keys(node);
     if !keys.is_empty() {
         add(
@@ -90,17 +100,39 @@ pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
 }
 
 fn unmapped_keys(node: &Node) -> Vec<&'static str> {
-    let (apply, usual) = (&node.apply, ApplyOptions::default());
+    // Each is named, so that a new setting does not compile until it is carried over or listed.
+    let ApplyOptions {
+        atomic: _,
+        wait: _,
+        timeout: _,
+        create_namespace: _,
+        crds: _,
+        take_ownership: _,
+        history_max: _,
+        skip_schema_validation: _,
+        post_renderer: _,
+        server_side,
+        force_conflicts,
+        failure_grace,
+        crash_loop_grace,
+        ready_when,
+        replace,
+    } = &node.apply;
+    let (usual, is_release) = (ApplyOptions::default(), node.release().is_some());
     let manifests = if let NodeKind::Manifests(manifests) = &node.kind { Some(manifests) } else { None };
     let keys = [
         ("outputs", !node.outputs.is_empty()),
         ("verify", node.verify.enabled),
         ("critical", node.critical),
         ("parallelismGroup", node.parallelism_group.is_some()),
-        ("apply.readyWhen", !apply.ready_when.is_empty()),
-        ("apply.forceConflicts", apply.force_conflicts && node.release().is_some()),
-        ("apply.failureGrace", apply.failure_grace != usual.failure_grace),
-        ("apply.crashLoopGrace", apply.crash_loop_grace != usual.crash_loop_grace),
+        ("diff.ignore", !node.diff.ignore.is_empty()),
+        ("apply.readyWhen", !ready_when.is_empty()),
+        ("apply.replace", !replace.is_empty()),
+        ("apply.serverSide", *server_side != usual.server_side),
+        ("apply.forceConflicts", *force_conflicts && is_release),
+        ("apply.failureGrace", *failure_grace != usual.failure_grace),
+        ("apply.crashLoopGrace", *crash_loop_grace != usual.crash_loop_grace),
+        ("delete.timeout", node.delete.timeout != DeleteOptions::default().timeout && !is_release),
         ("strategy", manifests.is_some_and(|it| matches!(it.strategy, Strategy::Replace | Strategy::Fail))),
         ("fieldManager", manifests.is_some_and(|it| it.field_manager != "bowline")),
     ];

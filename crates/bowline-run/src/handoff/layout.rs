@@ -111,7 +111,11 @@ impl<'a> Layout<'a> {
         let (secrets, mut objects): (Vec<Value>, Vec<Value>) =
             objects.iter().cloned().partition(withheld::holds_secret_values);
         for secret in secrets {
-            let message = format!("the Secret `{}` is not written", text(&secret["metadata"]["name"]));
+            let message = format!(
+                "the {} `{}` is not written",
+                text(&secret["kind"]),
+                text(&secret["metadata"]["name"])
+            );
             self.gap(
                 node,
                 message,

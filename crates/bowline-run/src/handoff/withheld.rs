@@ -71,19 +71,36 @@ fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String
 }
 
 const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
+/// A definition that was saved from a cluster has a copy of itself there.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
 }
 
+/// Of a Secret or a definition among the manifests.
 pub(super) fn holds_secret_values(object: &Value) -> bool {
-    is_secret(object)
-        && SECRET_FIELDS.iter().any(|field| strings_in(&object[field]).any(|text| !text.is_empty()))
+    if object["kind"] == "ResourceGraphDefinition" {
+        return !from_definition(&mut object.clone()).is_empty();
+    }
+    is_secret(object) && SECRET_FIELDS.iter().any(|field| !is_blank(&object[field]))
+}
+
+/// A password that YAML took for a number is still a password.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Object(entries) => entries.values().all(is_blank),
+        _ => value.is_null() || value == "",
+    }
 }
 
 /// Removes what the templates of a definition's Secrets spell out, and names it. Expressions stay.
 pub(super) fn from_definition(definition: &mut Value) -> Vec<String> {
     let mut removed = Vec::new();
+    if let Some(annotations) = definition.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
+    {
+        annotations.remove(LAST_APPLIED);
+    }
     let resources = definition.pointer_mut("/spec/resources").and_then(Value::as_array_mut);
     for resource in resources.into_iter().flatten().filter(|resource| is_secret(&resource["template"])) {
         let id = resource["id"].as_str().unwrap_or_default().to_owned();

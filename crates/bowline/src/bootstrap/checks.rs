@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::flux::{CONTROLLERS, Manifest, VERSION_LABEL};
 use super::rbac::{ADMIN, grants};
 use super::survey::{Controllers, Survey};
-use super::{FLUX_VERSION, KRO_VERSION, Rbac};
+use super::{FLUX_VERSION, FluxInstallation, KRO_VERSION, Rbac};
 
 /// Whether the bootstrap may write to these controllers, in that namespace.
 pub(super) fn claim(
@@ -75,6 +75,7 @@ pub(super) async fn other_grants(survey: &Survey) -> Result<(), Diagnostic> {
 pub(super) async fn standing_in(survey: &Survey, tag: Option<&str>) -> Result<(), Diagnostic> {
     health(&survey.flux)?;
     claim(&survey.flux, &survey.choices.namespace, true)?;
+    other_grants(survey).await?;
     let installed = survey.flux.deployments.iter().find_map(|it| label(&it.state, VERSION_LABEL));
     if let Some(tag) = tag.filter(|&tag| installed != Some(tag)) {
         return Err(Diagnostic::new(format!("the cluster's Flux is not known to be {tag}")));
@@ -121,6 +122,29 @@ fn downgrade(
 
 fn version_of(deployment: &Value) -> Option<Version> {
     Version::parse(image_tag(deployment)?).ok()
+}
+
+/// The record of the chosen rights goes with kro, so neither controller can be removed without the other.
+pub(super) fn whole_removal(survey: &Survey, asked: Option<FluxInstallation>) -> Result<(), Diagnostic> {
+    if survey.flux.is_own && asked.is_some_and(|asked| asked != FluxInstallation::Managed) {
+        return Err(Diagnostic::new(
+            "a bootstrap installed this Flux, and it would be removed along with kro",
+        )
+        .with_hint("to remove both, leave out --kro-only and --flux-installation"));
+    }
+    let choices = &survey.choices;
+    for (controllers, named) in [(&survey.flux, &choices.namespace), (&survey.kro, &choices.kro_namespace)] {
+        if let Some(found) =
+            controllers.namespace().filter(|&found| controllers.is_own && found != named.as_str())
+        {
+            return Err(Diagnostic::new(format!(
+                "{} runs in `{found}`, and not in `{named}`",
+                controllers.name
+            ))
+            .with_hint("leave the namespace out"));
+        }
+    }
+    Ok(())
 }
 
 /// Without kro's controller, nothing would take the finalizers off its definitions and their instances.

@@ -60,8 +60,8 @@ impl Bootstrap {
             }
         };
         if let Some(reference) = &self.flux_manifest {
-            if tag.is_some() {
-                return Err(Diagnostic::new("both a version and a manifest of Flux are given").into());
+            if tag.is_some() || self.flux_releases.is_some() {
+                return Err(Diagnostic::new("both a release and a manifest of Flux are given").into());
             }
             return Ok(read(reference, &get(reference).await?, pinned)?);
         }

@@ -74,9 +74,11 @@ impl Bootstrap {
     ///
     /// # Errors
     ///
-    /// Refuses while kro has definitions, whose instances could not be deleted without it.
+    /// Refuses while kro has definitions, whose instances could not be deleted without it. It also refuses options
+    /// that describe only a part of what is installed.
     pub async fn removal(&self) -> Result<Stack> {
         let survey = self.survey().await?;
+        checks::whole_removal(&survey, self.flux_installation)?;
         if survey.kro.is_own {
             checks::kro_is_idle(&survey).await?;
         }
@@ -115,6 +117,15 @@ impl Bootstrap {
         let choices = &survey.choices;
         if choices.flux != FluxInstallation::Managed {
             self.refuse_flux_options(choices.flux)?;
+            if self.rbac.is_some() && !survey.flux.deployments.is_empty() {
+                warnings.push(
+                    Diagnostic::new(format!(
+                        "`{}` holds for kro alone: Flux keeps the rights that it has",
+                        choices.rbac
+                    ))
+                    .with_hint("Flux's are set only with --flux-installation managed"),
+                );
+            }
             return if choices.flux == FluxInstallation::External {
                 checks::health(&survey.flux)
             } else {

@@ -10,6 +10,7 @@ use bowline_run::{Access, FluxOptions, Handoff};
 use bowline_stack::{Problems, paths};
 
 use super::Stack;
+use super::seal::stray_secret;
 
 #[derive(Clone, Debug)]
 pub struct FluxTarget {
@@ -42,6 +43,16 @@ impl Stack {
             FluxOptions { namespace, source, interval, checkout, folder: way.clone().unwrap_or_default() };
         let handoff =
             self.masked(bowline_run::handoff_flux(self.context(), &self.files, access, &options).await)?;
+        let provider_files = self.context().secrets.files().await.unwrap_or_default();
+        let files = handoff.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
+        if let Some((name, what)) = stray_secret(files, &provider_files) {
+            return Err(Diagnostic::new(format!(
+                "the hand-off would hold {what}, in clear, so nothing was written"
+            ))
+            .with_note(format!("it would be copied to {name}"))
+            .with_hint("move it out of the chart, or list it in the chart's .helmignore")
+            .into());
+        }
         write(&out, &handoff)?;
         Ok((handoff, way))
     }

@@ -12,26 +12,30 @@ use super::Snapshot;
 
 /// Charts and the folders of hooks are packed whole, and so may bring a signing key or a provider's secrets along.
 pub(super) fn refuse_stray(inputs: &Inputs, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
+    let files = inputs.files().map(|(name, file)| (name, &file.bytes[..]));
+    let Some((name, what)) = stray_secret(files, provider_files) else { return Ok(()) };
+    Err(Diagnostic::new(format!("the sealed plan would hold {what}, in clear"))
+        .with_note(format!("it would be packed as {name}"))
+        .with_hint("move it out of the chart or the hook's folder, or list it in the chart's .helmignore"))
+}
+
+/// The name of the first file that must not leave this machine, and what it is.
+pub(crate) fn stray_secret<'f>(
+    mut files: impl Iterator<Item = (&'f str, &'f [u8])>,
+    provider_files: &[PathBuf],
+) -> Option<(&'f str, &'static str)> {
     let secrets: Vec<_> = provider_files
         .iter()
         .filter_map(|path| Some((path.file_name()?.to_str()?, std::fs::read(path).ok()?)))
         .collect();
-    for (name, file) in inputs.files() {
+    files.find_map(|(name, bytes)| {
         // A bare key cannot be told from other base64.
-        let what = if file.bytes.starts_with(b"{") && PrivateKey::parse(&file.bytes).is_ok() {
-            "a private signing key"
-        } else if secrets.iter().any(|(own, bytes)| name.ends_with(own) && *bytes == file.bytes) {
-            "the file of a secret provider"
-        } else {
-            continue;
-        };
-        return Err(Diagnostic::new(format!("the sealed plan would hold {what}, in clear"))
-            .with_note(format!("it would be packed as {name}"))
-            .with_hint(
-                "move it out of the chart or the hook's folder, or list it in the chart's .helmignore",
-            ));
-    }
-    Ok(())
+        if bytes.starts_with(b"{") && PrivateKey::parse(bytes).is_ok() {
+            return Some((name, "a private signing key"));
+        }
+        let is_provided = secrets.iter().any(|(own, held)| name.ends_with(own) && held.as_slice() == bytes);
+        is_provided.then_some((name, "the file of a secret provider"))
+    })
 }
 
 /// Takes them out of the addresses of sources, which a sealed plan never fetches.

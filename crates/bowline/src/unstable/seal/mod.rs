@@ -19,6 +19,7 @@ pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Se
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Problems};
 
+pub(super) use self::credentials::stray_secret;
 pub(super) use self::replay::Replay;
 pub(super) use self::snapshot::Snapshot;
 use super::{OpenOptions, RunOptions, Stack};
