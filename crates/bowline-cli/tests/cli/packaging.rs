@@ -22,11 +22,13 @@ fn the_release_archive_is_complete_and_the_same_each_time() {
     assert!(fs::read(first).unwrap() == fs::read(second).unwrap(), "the archives differ");
 
     shell("cd 022; sha256sum --check *.sha256; tar -xf *.tar.gz -C .. --strip-components=1");
+    shell("grep -q 'Apache License' third-party/serde-1.*/LICENSE-APACHE");
     shell("bin/bowline init shop; bin/bowline validate --config shop");
     for (file, text) in [
         ("README.md", "# bowline"),
         ("LICENSE-MIT", "Permission is hereby granted"),
         ("LICENSE-APACHE", "Apache License"),
+        ("third-party/CRATES", "\nserde v1."),
         ("docs/commands.md", "## bowline apply"),
         ("share/man/man1/bowline.1", r"bowline\-apply(1)"),
         ("share/man/man1/bowline-sandbox-up.1", "bowline sandbox up edge"),
