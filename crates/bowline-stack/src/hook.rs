@@ -14,13 +14,13 @@ use crate::{Place, json};
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hooks {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "serialize_hooks")]
     pub pre_apply: Vec<Arc<Hook>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "serialize_hooks")]
     pub post_apply: Vec<Arc<Hook>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "serialize_hooks")]
     pub pre_delete: Vec<Arc<Hook>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "serialize_hooks")]
     pub post_delete: Vec<Arc<Hook>>,
 }
 
@@ -108,4 +108,15 @@ fn serialize_action<S: Serializer>(action: &HookAction, serializer: S) -> Result
     map.serialize_entry("type", action.name())?;
     map.serialize_entry(action.name(), action)?;
     map.end()
+}
+
+/// A hook's own JSON keeps its whole URL, since the digest of a node's inputs is taken from it.
+fn serialize_hooks<S: Serializer>(hooks: &[Arc<Hook>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(hooks.iter().map(|hook| {
+        let mut hook = Hook::clone(hook);
+        if let HookAction::Http { url, .. } = &mut hook.action {
+            *url = json::public(url);
+        }
+        hook
+    }))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bowline_core::secret::MASK;
+use bowline_core::secret::{MASK, redact};
 use serde::Serializer;
 
 pub(crate) fn nanoseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -13,4 +13,20 @@ pub(crate) fn nanoseconds<S: Serializer>(duration: &Duration, serializer: S) -> 
 /// Keeps the keys alone: plans end up in logs and records, and people put credentials in these maps.
 pub(crate) fn masked<S: Serializer, V>(map: &BTreeMap<String, V>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(map.keys().map(|key| (key, MASK)))
+}
+
+/// A path or a URL as written, unless it has a user part or a query.
+pub(crate) fn public(reference: &str) -> String {
+    if reference.contains(['@', '?']) { redact(reference) } else { reference.to_owned() }
+}
+
+pub(crate) fn reference<S: Serializer>(reference: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&public(reference))
+}
+
+pub(crate) fn references<S: Serializer>(
+    map: &BTreeMap<String, String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(map.iter().map(|(name, reference)| (name, public(reference))))
 }

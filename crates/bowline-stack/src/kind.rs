@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Place, Templated};
+use crate::{Place, Templated, json};
 
 /// Plain Kubernetes objects.
 #[derive(Clone, Debug, Serialize)]
@@ -75,7 +75,7 @@ pub struct SourcePath {
 impl Serialize for SourcePath {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.command.is_empty() {
-            serializer.serialize_str(&self.reference)
+            json::reference(&self.reference, serializer)
         } else {
             serializer.collect_map([("command", &self.command)])
         }

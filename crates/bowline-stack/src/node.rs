@@ -140,7 +140,7 @@ pub struct Release {
 /// A chart as written: a path, `repository/name` or a URL.
 #[derive(Clone, Debug, Serialize)]
 pub struct Chart {
-    #[serde(rename = "chart")]
+    #[serde(rename = "chart", serialize_with = "json::reference")]
     pub reference: String,
     /// The absolute folder that a relative path starts from.
     #[serde(skip)]
@@ -162,7 +162,7 @@ pub struct Values {
 pub enum ValuesSource {
     /// Absolute.
     Path(PathBuf),
-    Url(String),
+    Url(#[serde(serialize_with = "json::reference")] String),
 }
 
 impl fmt::Display for ValuesSource {

@@ -57,7 +57,7 @@ impl Place {
         let Position { line, column } = self.position;
         let mut location = Location::at(&self.source.name, line, column);
         let excerpt = self.source.line(line).filter(|text| (1..=MAX_EXCERPT_BYTES).contains(&text.len()));
-        location.excerpt = excerpt.map(str::to_owned);
+        location.excerpt = excerpt.filter(|text| !may_hold_credentials(text)).map(str::to_owned);
         location
     }
 
@@ -80,6 +80,12 @@ impl Place {
         let damage = text::paste_damage(self.position.line, |line| self.source.line(line));
         damage.into_iter().fold(problem, Diagnostic::with_note)
     }
+}
+
+/// Whether a URL in the line may have a user part or a query. There is no telling where a faulty one ends.
+fn may_hold_credentials(line: &str) -> bool {
+    let Some((_, rest)) = line.split_once("://") else { return false };
+    rest.replace("?ref=", "").replace("@sha256:", "").contains(['@', '?'])
 }
 
 impl fmt::Display for Place {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use base64::Engine;
+use bowline_core::secret::redact;
 use bowline_core::{Diagnostic, Digest, Secret};
 use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
@@ -137,19 +138,6 @@ impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// A reference as it may be shown or stored: a URL loses its user part and its query, but for a git `ref`.
-pub fn redact(reference: &str) -> String {
-    let Some((scheme, rest)) = reference.split_once("://") else { return reference.to_owned() };
-    if let Ok(url) = Url::parse(reference) {
-        let git_ref = url.query_pairs().find(|(name, _)| name == "ref" && scheme.starts_with("git+"));
-        let query = git_ref.map(|(_, value)| format!("?ref={value}")).unwrap_or_default();
-        return format!("{}{query}", Address(Box::new(url)));
-    }
-    // The usual reason is a password with `/`, `?` or `#` in it, so nothing before the last `@` is shown.
-    let rest = rest.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
-    format!("{scheme}://{rest}")
 }
 
 #[cfg(test)]

@@ -6,13 +6,13 @@ mod tls;
 
 use std::time::Duration;
 
+pub use bowline_core::secret::redact;
 use bowline_core::{Diagnostic, Limit, Limits, Secret};
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, NoProxy, Proxy, StatusCode};
 use tokio::sync::Semaphore;
 
-pub use self::address::redact;
 pub(crate) use self::address::{Address, Login};
 use self::error::{HttpError, is_refusal, status_class, tls_fault};
 pub(crate) use self::tls::Tls;

@@ -16,7 +16,7 @@ use super::error::FileError;
 use super::paths;
 use super::yaml::{Content, Document, Item, ItemId};
 use crate::place::Source;
-use crate::{Place, Problems};
+use crate::{Place, Problems, json};
 
 /// A file that is being read.
 pub(super) struct File {
@@ -122,7 +122,7 @@ impl<'a> Field<'a> {
             Content::Scalar { text, .. } if text.len() > 80 || text.contains('\n') => {
                 "a long text".to_owned()
             }
-            Content::Scalar { text, .. } => format!("`{text}`"),
+            Content::Scalar { text, .. } => format!("`{}`", json::public(text)),
             Content::List(_) => "a list".to_owned(),
             Content::Mapping(_) => "a mapping".to_owned(),
         };

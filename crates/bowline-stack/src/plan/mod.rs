@@ -18,7 +18,7 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
 pub use self::placement::{PlacedNeed, Placement};
 pub(crate) use self::sequence::Sequence;
-use crate::{Hooks, Need, Node, Place, Problems, Runner};
+use crate::{Hooks, Need, Node, Place, Problems, Runner, json};
 
 /// A node as its file gives it, with `needs` as written.
 pub(crate) struct Declaration {
@@ -38,7 +38,7 @@ pub struct StackInfo {
     pub name_is_explicit: bool,
     pub profile: Option<String>,
     /// From name to URL.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", serialize_with = "json::references")]
     pub repositories: BTreeMap<String, String>,
     pub runner: Runner,
     /// The `runOnce` hooks; each node carries its others.

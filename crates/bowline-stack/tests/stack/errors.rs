@@ -307,3 +307,17 @@ fn a_flood_of_errors_is_cut_short() {
     assert_eq!(errors.len(), 101);
     assert_eq!(errors[100].message, "there are more errors; only the first 100 are listed");
 }
+
+#[test]
+fn an_error_quotes_no_credentials_of_a_url() {
+    let root = "\
+releases:
+  - {name: a, chart: 'https://me:HUSH@a.example/a.tgz', wave: x}
+  - {name: b, chart: c, values: 'https://a.example/v.yaml?token=HUSH'}
+  - {name: c, chart: 'git+https://a.example/r.git?ref=v1', wave: x}
+";
+    let errors = stack(root).load().unwrap_err().errors;
+    assert!(!format!("{errors:?}").contains("HUSH"), "{errors:?}");
+    let is_quoted = errors.iter().map(|error| error.location.as_ref().unwrap().excerpt.is_some());
+    assert_eq!(is_quoted.collect::<Vec<_>>(), [false, false, true]);
+}

@@ -193,3 +193,21 @@ fn the_json_form() {
     }
     "#);
 }
+
+#[test]
+fn the_json_form_has_no_credentials_of_a_url() {
+    let root = "\
+repositories: {private: 'https://me:HUSH@a.example/charts'}
+hooks: {preApply: [{type: http, runOnce: true, http: {url: 'https://a.example/run?token=HUSH'}}]}
+releases:
+  - name: a
+    chart: git+https://HUSH@a.example/r.git//web?ref=v1
+    values: ['https://a.example/v.yaml?token=HUSH']
+    hooks: {postDelete: [{type: http, http: {url: 'https://me:HUSH@a.example/node'}}]}
+manifests: [{name: m, path: 'https://me:HUSH@a.example/m.yaml'}]
+compositions: [{name: c, definition: 'https://me:HUSH@a.example/c', uses: ['https://a.example/u?HUSH']}]
+";
+    let shown = serde_json::to_string(&stack(root).plan()).unwrap();
+    assert!(!shown.contains("HUSH"), "{shown}");
+    assert!(shown.contains(r#""chart":"git+https://a.example/r.git//web?ref=v1""#), "{shown}");
+}
