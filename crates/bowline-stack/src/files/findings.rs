@@ -28,8 +28,16 @@ pub(super) enum Look {
 impl Look {
     pub fn of(file: &File) -> Self {
         let Some(top) = file.top() else { return Self::Unknown };
-        match top.peek("apiVersion").and_then(|field| field.scalar()) {
-            Some(version) if !is_own_api(version) && top.peek("kind").is_some() => Self::KubernetesObject,
+        let text = |key| top.peek(key).and_then(|field| field.scalar());
+        // Operators have kinds of these names too, but without metadata it is the `apiVersion` that is misspelt.
+        let is_own_kind = |kind: &str| {
+            ["Stack", "Release"].iter().any(|own| own.eq_ignore_ascii_case(kind))
+                && top.peek("metadata").is_none()
+        };
+        match (text("apiVersion"), text("kind")) {
+            (Some(version), Some(kind)) if !is_own_api(version) && !is_own_kind(kind) => {
+                Self::KubernetesObject
+            }
             _ => Self::StackFile,
         }
     }

@@ -68,13 +68,16 @@ fn manifests_may_have_the_names_of_stack_files() {
         .file("flux/release.yaml", FLUX)
         .file("flux/stack.yaml", "---\n# First\n---\nkind: Secret")
         .file("flux/web/release.yml", FLUX)
+        .file("other/release.yaml", "{apiVersion: example.com/v1, kind: Release, metadata: {name: a}}")
         .file("base/release.yaml", FLUX);
     assert_eq!(tree.messages(), "");
 }
 
 #[test]
 fn a_broken_stack_file_never_passes_for_a_manifest() {
-    for broken in ["name: [", "", "apiVersion: bowline/v2\nkind: Release"] {
+    for broken in
+        ["name: [", "", "apiVersion: bowline/v2\nkind: Release", "apiVersion: v1\nkind: Release\nname: api"]
+    {
         let tree = stack("manifests: [{name: m, path: .}]").file("api/release.yaml", broken);
         assert!(tree.messages().starts_with("error: api/release.yaml"), "{broken}");
     }
