@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use crate::compile::referred;
 use crate::definition::INSTANCE;
 use crate::place::Place;
-use crate::problems::Problems;
+use crate::problems::{MAX_LISTED, Problems};
 use crate::template::{Expression, Template};
 use crate::{Definition, Role};
 
@@ -108,7 +108,8 @@ pub fn deletion_hazards(definition: &Definition) -> Vec<Diagnostic> {
         .with_note("it evaluates the condition again once it has deleted the object that the condition reads")
         .with_hint("decide by `schema.spec` alone")
     };
-    resources.iter().flat_map(|resource| &resource.include_when).filter(reads_own).map(warning).collect()
+    let conditions = resources.iter().flat_map(|resource| &resource.include_when);
+    conditions.filter(reads_own).take(MAX_LISTED).map(warning).collect()
 }
 
 struct Use {

@@ -87,7 +87,7 @@ impl Templated {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.root.children().is_empty()
+        self.root.len() == 0
     }
 
     /// Every use of another node's outputs, in the order of the keys.
@@ -139,7 +139,7 @@ impl Templated {
         let settled = |mut path: Vec<String>| {
             let (mut entry, mut value) = (&self.root, &whole);
             for depth in 0..path.len() {
-                if value.as_array().is_some_and(|items| items.len() != entry.children().len()) {
+                if value.as_array().is_some_and(|items| items.len() != entry.len()) {
                     path.truncate(depth);
                     break;
                 }
@@ -207,6 +207,14 @@ impl Entry {
             Tree::Scalar(_) => None,
             Tree::List(items) => items.get(step.parse::<usize>().ok()?),
             Tree::Mapping(entries) => entries.get(step),
+        }
+    }
+
+    fn len(&self) -> usize {
+        match &self.tree {
+            Tree::Scalar(_) => 0,
+            Tree::List(items) => items.len(),
+            Tree::Mapping(entries) => entries.len(),
         }
     }
 

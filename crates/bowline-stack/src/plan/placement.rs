@@ -1,5 +1,7 @@
 //! What inference and selection made of a plan, in a form that can be stored and put back.
 
+use std::collections::HashMap;
+
 use bowline_core::{Diagnostic, NodeId};
 use serde::{Deserialize, Serialize};
 
@@ -59,9 +61,10 @@ impl Plan {
         let mut nodes = Vec::new();
         for placement in placements {
             let mut node = self.nodes[find(&placement.id)?].clone();
-            let declared = std::mem::take(&mut node.needs);
+            let declared: HashMap<NodeId, Need> =
+                node.needs.drain(..).map(|need| (need.id.clone(), need)).collect();
             for PlacedNeed { id, inferred, through } in placement.needs.iter().cloned() {
-                let need = match declared.iter().find(|need| need.id == id) {
+                let need = match declared.get(&id) {
                     Some(need) => need.clone(),
                     None => names.edge(&node.id, find(&id)?),
                 };
