@@ -1,6 +1,7 @@
 //! The entries of `spec.resources`.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use bowline_core::object::group_of;
 use bowline_core::{Limit, Location};
@@ -46,6 +47,8 @@ pub struct Resource {
     kind: String,
     role: Role,
     pub(crate) place: Place,
+    /// Kept, since finding it parses the file again and it is asked for with each object.
+    location: OnceLock<Location>,
     /// The `template` or the `externalRef`.
     pub(crate) body: Template,
     pub(crate) body_place: Place,
@@ -73,7 +76,7 @@ impl Resource {
     }
 
     pub fn location(&self) -> Location {
-        self.place.location()
+        self.location.get_or_init(|| self.place.location()).clone()
     }
 
     pub fn has_ready_when(&self) -> bool {
@@ -153,6 +156,7 @@ fn read(entry: &Entry<'_>, ids: &BTreeSet<&str>, reader: &mut Reader) -> Option<
         kind: literal(&body.field("kind"), reader).unwrap_or_default().to_owned(),
         role,
         place: entry.place.clone(),
+        location: OnceLock::new(),
         body: Template::parse(&body, &mut reader.problems),
         body_place: body.place,
         ready_when,
