@@ -18,7 +18,7 @@ mod usage;
 mod value;
 
 pub use check::{Declarations, TypeError};
-pub use eval::{Bindings, CallError, Data, EvalError};
+pub use eval::{Bindings, Data, EvalError};
 pub use located::Located;
 pub use program::Program;
 pub use syntax::SyntaxError;

@@ -1,6 +1,6 @@
 //! Compositions for bowline: kro's ResourceGraphDefinition, checked and evaluated without any I/O.
 //!
-//! 1. [`Definition::parse`] reads a file, and [`Definition::spec`] defaults and validates an instance's spec.
+//! 1. [`Definition::parse_all`] reads a file, and [`Definition::spec`] defaults and validates a spec.
 //! 2. [`compile`] checks the definition against [`Schemas`] and gives a [`Graph`].
 //! 3. An [`Evaluation`] says what to apply or read next, as a driver feeds it live objects, and gives the
 //!    status. [`preview`] renders what is known without a cluster.

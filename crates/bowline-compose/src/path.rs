@@ -55,7 +55,7 @@ impl FieldPath {
         other.0.starts_with(&self.0)
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.contains(other) || other.contains(self)
     }
 

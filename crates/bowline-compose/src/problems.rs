@@ -1,7 +1,7 @@
 //! Errors and warnings, gathered so that one run reports them all.
 
 use bowline_core::Diagnostic;
-use bowline_core::text::closest;
+use bowline_core::text::{closest, did_you_mean};
 
 use crate::place::Place;
 
@@ -59,10 +59,8 @@ fn in_order(mut list: Vec<Diagnostic>) -> Vec<Diagnostic> {
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     const MOST_LISTED: usize = 12;
     let known: Vec<&str> = known.into_iter().collect();
-    match closest(typed, known.iter().copied()) {
-        Some(name) => Some(format!("did you mean `{name}`?")),
-        None => (1..=MOST_LISTED).contains(&known.len()).then(|| format!("expected {}", one_of(known))),
-    }
+    did_you_mean(closest(typed, known.iter().copied()))
+        .or_else(|| (1..=MOST_LISTED).contains(&known.len()).then(|| format!("expected {}", one_of(known))))
 }
 
 /// ``` `a`, `b` or `c` ```.

@@ -85,14 +85,16 @@ impl Dag {
         dag
     }
 
-    /// All that the given nodes need, directly or not, in ascending order.
-    pub fn all_needs(&self, from: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        reachable(&self.needs, from)
-    }
-
     /// All that need the given nodes, directly or not, in ascending order.
     pub fn all_dependents(&self, from: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        reachable(&self.dependents, from)
+        let mut seen = vec![false; self.len()];
+        let mut pending: Vec<usize> = from.into_iter().collect();
+        while let Some(node) = pending.pop() {
+            pending.extend(
+                self.dependents[node].iter().filter(|&&next| !std::mem::replace(&mut seen[next], true)),
+            );
+        }
+        (0..self.len()).filter(|&node| seen[node]).collect()
     }
 
     /// A node left out of the order needs another such node, so following those must come round.
@@ -111,15 +113,6 @@ impl Dag {
     }
 }
 
-fn reachable(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {
-    let mut seen = vec![false; edges.len()];
-    let mut pending: Vec<usize> = from.into_iter().collect();
-    while let Some(node) = pending.pop() {
-        pending.extend(edges[node].iter().filter(|&&next| !std::mem::replace(&mut seen[next], true)));
-    }
-    (0..edges.len()).filter(|&node| seen[node]).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -129,7 +122,7 @@ mod tests {
         let dag = Dag::new(vec![vec![2], vec![], vec![], vec![0, 1]]).unwrap();
         assert_eq!(dag.order(), [1, 2, 0, 3]);
         assert_eq!(dag.depths(), [1, 0, 0, 2]);
-        assert_eq!(dag.all_needs([3]), [0, 1, 2]);
+
         assert_eq!(dag.all_dependents([2]), [0, 3]);
         assert_eq!(dag.reversed().order(), [3, 0, 1, 2]);
     }

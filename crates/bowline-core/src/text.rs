@@ -45,6 +45,11 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, candidate)| candidate)
 }
 
+/// The hint for what [`closest`] found.
+pub fn did_you_mean(closest: Option<&str>) -> Option<String> {
+    closest.map(|name| format!("did you mean `{name}`?"))
+}
+
 /// A note on what pasted text brings along and YAML trips over, if it is on or just before the line of an error.
 ///
 /// `text_of` gives a line by its number. A broken line often shows as an error on the next.

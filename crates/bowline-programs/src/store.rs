@@ -67,7 +67,7 @@ impl Store {
     }
 
     /// Takes every program from `folder`, by its [`Program::name`], and downloads nothing.
-    pub fn folder(folder: impl Into<PathBuf>) -> Self {
+    fn folder(folder: impl Into<PathBuf>) -> Self {
         Self(Source::Folder(folder.into()))
     }
 

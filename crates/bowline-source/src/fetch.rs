@@ -100,7 +100,7 @@ impl Fetcher {
         Self {
             pins,
             http: Http::new(options.environment.clone(), options.limits, options.patience),
-            cache: Cache::new(options.cache_dir.clone().or_else(|| options.environment.cache_dir())),
+            cache: Cache::new(options.environment.cache_dir()),
             options,
             registries: Registries::default(),
             indexes: OnceMap::default(),

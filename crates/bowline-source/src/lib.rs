@@ -29,7 +29,7 @@ mod version;
 pub use environment::Environment;
 pub use git::{Head, changed_files, head};
 pub use http::redact;
-pub use locate::{ChartRequest, local_file};
+pub use locate::ChartRequest;
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};

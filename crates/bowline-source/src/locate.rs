@@ -33,7 +33,7 @@ impl ChartRequest {
 }
 
 /// The path, if a values reference is one rather than a remote URL.
-pub fn local_file(reference: &str) -> Option<&Path> {
+pub(crate) fn local_file(reference: &str) -> Option<&Path> {
     match reference.split_once("://") {
         None if reference.starts_with(git::SHORT_PREFIX) => None,
         None => Some(Path::new(reference)),

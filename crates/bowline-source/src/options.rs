@@ -13,8 +13,7 @@ use crate::{Environment, SealedSources};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub environment: Environment,
-    /// Replaces `BOWLINE_CACHE_DIR` and the XDG default.
-    pub cache_dir: Option<PathBuf>,
+
     /// Use the cache alone.
     pub offline: bool,
     /// The stack's aliases: name to `https://` or `oci://` URL.

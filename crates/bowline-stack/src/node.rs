@@ -103,13 +103,8 @@ impl Node {
         }
     }
 
-    pub fn role_rank(&self) -> u8 {
+    pub(crate) fn role_rank(&self) -> u8 {
         self.role.map_or(90, |role| role as u8)
-    }
-
-    /// The start of the order among ready nodes, as `wave:rank:id`.
-    pub fn ready_key(&self) -> String {
-        format!("{:08}:{:02}:{}", self.effective_wave, self.role_rank(), self.id)
     }
 }
 

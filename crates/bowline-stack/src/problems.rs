@@ -74,10 +74,6 @@ fn push_capped(list: &mut Vec<Diagnostic>, problem: Diagnostic, noun: &str) {
     }
 }
 
-pub(crate) fn did_you_mean(closest: Option<&str>) -> Option<String> {
-    closest.map(|name| format!("did you mean `{name}`?"))
-}
-
 /// The items in backquotes, with commas between them.
 pub(crate) fn quoted_list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")

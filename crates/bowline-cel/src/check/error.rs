@@ -1,3 +1,4 @@
+use bowline_core::text::did_you_mean;
 use bowline_core::{Diagnose, LimitExceeded};
 
 use crate::Type;
@@ -44,9 +45,7 @@ impl Diagnose for TypeError {
         match self {
             Self::UnknownVariable { closest, .. }
             | Self::UnknownFunction { closest, .. }
-            | Self::UnknownField { closest, .. } => {
-                closest.as_ref().map(|name| format!("did you mean `{name}`?"))
-            }
+            | Self::UnknownField { closest, .. } => did_you_mean(closest.as_deref()),
             Self::Arguments { name, found, .. }
                 if !name.starts_with("or") && found.iter().any(is_optional) =>
             {

@@ -24,16 +24,7 @@ impl<'a> From<&'a Json> for Data<'a> {
     }
 }
 
-/// Why a function of the caller gave no value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CallError {
-    /// What it looks for does not exist yet.
-    Pending,
-    /// The reason is shown as it is, so it should not quote the arguments.
-    Failed(String),
-}
-
-type Function<'a> = Box<dyn Fn(&[Json]) -> Result<Data<'a>, CallError> + Send + Sync + 'a>;
+type Function<'a> = Box<dyn Fn(&[Json]) -> Result<Data<'a>, String> + Send + Sync + 'a>;
 
 /// The values of variables, and the caller's functions. A variable that is not bound is pending.
 #[derive(Default)]
@@ -61,10 +52,11 @@ impl<'a> Bindings<'a> {
         self
     }
 
+    /// An error is shown as it is, so it should not quote the arguments.
     pub fn function(
         &mut self,
         name: &'a str,
-        function: impl Fn(&[Json]) -> Result<Data<'a>, CallError> + Send + Sync + 'a,
+        function: impl Fn(&[Json]) -> Result<Data<'a>, String> + Send + Sync + 'a,
     ) -> &mut Self {
         self.functions.insert(name, Box::new(function));
         self

@@ -7,7 +7,7 @@ mod scoped;
 
 use std::collections::BTreeMap;
 
-pub use bindings::{Bindings, CallError, Data};
+pub use bindings::{Bindings, Data};
 use bowline_core::Limits;
 pub use error::EvalError;
 use serde_json::Value as Json;
@@ -207,8 +207,7 @@ impl<'t, 'd> Evaluator<'t, 'd> {
         };
         match function(&arguments.iter().map(to_json).collect::<Result<Vec<_>, _>>().at(expr)?) {
             Ok(data) => Value::read(data.json, &data.shape, self.budget).at(expr),
-            Err(CallError::Pending) => Err(Failure::pending(expr)),
-            Err(CallError::Failed(reason)) => Err(Failure { expr, cause: Cause::Caller(reason) }),
+            Err(reason) => Err(Failure { expr, cause: Cause::Caller(reason) }),
         }
     }
 

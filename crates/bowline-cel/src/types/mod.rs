@@ -56,7 +56,7 @@ impl Type {
         Self::Map(key.into(), value.into())
     }
 
-    pub fn optional(inner: Self) -> Self {
+    pub(crate) fn optional(inner: Self) -> Self {
         Self::Optional(inner.into())
     }
 

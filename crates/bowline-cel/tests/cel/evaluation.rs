@@ -1,4 +1,4 @@
-use bowline_cel::{Bindings, CallError, Data, EvalError, Program};
+use bowline_cel::{Bindings, Data, EvalError, Program};
 use bowline_core::{Diagnostic, Limit, Limits};
 use serde_json::{Value as Json, json};
 
@@ -26,8 +26,7 @@ fn evaluate(program: &Program) -> Result<Option<Json>, EvalError> {
         .variable("secret", &secret);
     bindings.function("object", |arguments| match arguments[0].as_str() {
         Some("Widget") => Ok(Data::typed(&object, &shape)),
-        Some(_) => Err(CallError::Pending),
-        None => Err(CallError::Failed("the kind must be a string".to_owned())),
+        _ => Err("the kind must be a string".to_owned()),
     });
     program.evaluate(&bindings).map_err(|located| located.error)
 }
@@ -75,7 +74,7 @@ fn missing_data_is_pending_and_named() {
         ("${app.metadata.labels[secret]}", "app.metadata.labels[secret]"),
         ("${app.spec.env.map(it, it.value)}", "it.value"),
         ("${database.host}", "database"),
-        ("${object('Service',\n  'db').spec}", "object('Service', 'db')"),
+        ("${object('Widget',\n  'db').absent}", "object('Widget', 'db').absent"),
         ("${true && app.spec.tree.value > 0}", "app.spec.tree"),
     ] {
         assert_eq!(evaluate(&embedded(text)), Err(EvalError::Pending { path: path.to_owned() }));

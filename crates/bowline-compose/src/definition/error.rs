@@ -6,8 +6,7 @@ use bowline_core::Diagnose;
 pub(super) enum Error {
     #[error("the file holds no ResourceGraphDefinition")]
     NoDefinition,
-    #[error("the file holds more than one ResourceGraphDefinition")]
-    SeveralDefinitions,
+
     #[error("this document is not a ResourceGraphDefinition, and is not used")]
     OtherDocument,
     #[error("unknown key `{key}`")]
@@ -68,7 +67,7 @@ impl Diagnose for Error {
             Self::NoDefinition => {
                 "one has `apiVersion: kro.run/v1alpha1` and `kind: ResourceGraphDefinition`"
             }
-            Self::SeveralDefinitions => "put each in a file of its own",
+
             Self::Shape { expected: "a string", found: "a boolean" | "an integer" | "a float", .. } => {
                 "put it in quotes"
             }

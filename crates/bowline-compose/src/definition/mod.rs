@@ -49,18 +49,7 @@ struct Parsed {
 }
 
 impl Definition {
-    /// Reads the one definition in a file. Documents of other kinds beside it give a warning.
-    pub fn parse(file: &str, bytes: &[u8], limits: &Limits) -> Result<Self, Vec<Diagnostic>> {
-        let mut all = Self::parse_all(file, bytes, limits)?;
-        match all.get(1) {
-            Some(second) => {
-                Err(vec![Diagnostic::from(Error::SeveralDefinitions).with_location(second.location())])
-            }
-            None => Ok(all.remove(0)),
-        }
-    }
-
-    /// Reads all the definitions in a file, which must have at least one.
+    /// Reads all the definitions in a file, which must have at least one. Other documents give a warning.
     pub fn parse_all(file: &str, bytes: &[u8], limits: &Limits) -> Result<Vec<Self>, Vec<Diagnostic>> {
         let documents: Vec<Document<Json>> = yaml::read_all(bytes, Numbers::Integers, limits)
             .map_err(|error| vec![error.in_file(file).discreet_about(bytes)])?;

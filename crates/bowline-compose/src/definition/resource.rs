@@ -30,7 +30,7 @@ pub enum Role {
 
 impl Role {
     /// Whether expressions see the resource as a list.
-    pub fn is_list(self) -> bool {
+    pub(crate) fn is_list(self) -> bool {
         matches!(self, Self::Collection | Self::Selection)
     }
 

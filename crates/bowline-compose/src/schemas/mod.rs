@@ -47,7 +47,7 @@ impl KindSchema {
     }
 
     /// The type of its objects in expressions. Messages call it `name`.
-    pub fn to_type(&self, name: &str) -> Type {
+    pub(crate) fn to_type(&self, name: &str) -> Type {
         Type::from_schema_with(name, &self.schema, Arc::clone(&self.resolver))
     }
 
@@ -126,7 +126,7 @@ impl SchemaSet {
     }
 
     /// Adds the kind that a definition makes, with its spec and inferred status.
-    pub fn add_graph(&mut self, graph: &Graph) {
+    pub(crate) fn add_graph(&mut self, graph: &Graph) {
         let definition = graph.definition();
         let key = (definition.api_version().to_owned(), definition.kind().to_owned());
         self.kinds.insert(key, KindSchema::custom(&graph.to_openapi(), definition.is_namespaced()));

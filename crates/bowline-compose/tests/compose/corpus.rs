@@ -30,8 +30,9 @@ pub fn accepted(corpus: &Path) -> BTreeMap<PathBuf, Definition> {
     let folders = fs::read_dir(corpus.join("rgds")).unwrap().map(|entry| entry.unwrap().path());
     let read = |folder: PathBuf| {
         let file = folder.join("rgd.yaml");
-        let parsed = Definition::parse(file.to_str().unwrap(), &fs::read(&file).unwrap(), &Limits::default());
-        (folder, parsed.unwrap_or_else(|errors| panic!("{}", listed(&errors))))
+        let parsed =
+            Definition::parse_all(file.to_str().unwrap(), &fs::read(&file).unwrap(), &Limits::default());
+        (folder, parsed.unwrap_or_else(|errors| panic!("{}", listed(&errors))).remove(0))
     };
     let is_accepted =
         |folder: &PathBuf| folder.is_dir() && !REFUSED.iter().any(|name| folder.ends_with(name));

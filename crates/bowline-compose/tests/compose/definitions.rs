@@ -54,7 +54,7 @@ app.yaml:22:19: `paused` must be a boolean, but is a string";
     assert_eq!(refusal(&text), expected);
     let windows: Vec<u8> =
         format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let definition = Definition::parse("app.yaml", &windows, &Limits::default()).unwrap();
+    let definition = Definition::parse_all("app.yaml", &windows, &Limits::default()).unwrap().remove(0);
     let errors = bowline_compose::compile(&definition, &bowline_compose::BuiltinSchemas).unwrap_err();
     assert_eq!(listed(&errors), expected);
     assert_eq!(errors[2].location.as_ref().unwrap().excerpt.as_deref(), Some("          replcas: 1"));
@@ -70,7 +70,6 @@ fn a_file_may_hold_other_documents() {
     assert_eq!(Definition::parse_all("app.yaml", two.as_bytes(), &Limits::default()).unwrap().len(), 2);
     assert_all_say([
         (refusal(&format!("{instance}{}", rgd("scop: Cluster", ""))), "app.yaml:11:5: unknown key `scop`"),
-        (refusal(&two), "app.yaml:10:1: the file holds more than one"),
         (refusal(instance), "app.yaml: the file holds no ResourceGraphDefinition"),
         (refusal("a: ["), "app.yaml:"),
     ]);

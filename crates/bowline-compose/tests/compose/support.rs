@@ -28,7 +28,7 @@ pub fn rgd(schema: &str, resources: &str) -> String {
 }
 
 pub fn parse(text: &str) -> Result<Definition, Vec<Diagnostic>> {
-    Definition::parse("app.yaml", text.as_bytes(), &Limits::default())
+    Definition::parse_all("app.yaml", text.as_bytes(), &Limits::default()).map(|mut all| all.remove(0))
 }
 
 pub fn check(text: &str) -> Result<Graph, Vec<Diagnostic>> {

@@ -87,7 +87,8 @@ impl Document {
     }
 
     pub fn parse(&self) -> Result<Definition, Vec<Diagnostic>> {
-        Definition::parse("", self.text.as_bytes(), &Limits::default())
+        Definition::parse_all("", self.text.as_bytes(), &Limits::default())
+            .map(|mut all| all.remove(0))
             .map_err(|problems| self.traced(problems))
     }
 

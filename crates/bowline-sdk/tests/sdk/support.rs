@@ -8,7 +8,8 @@ use bowline_core::Limits;
 use serde_json::{Value as Json, json};
 
 pub fn definition<S, T>(composition: &Composition<S, T>) -> Definition {
-    Definition::parse("test.yaml", composition.to_yaml().unwrap().as_bytes(), &Limits::default()).unwrap()
+    let text = composition.to_yaml().unwrap();
+    Definition::parse_all("test.yaml", text.as_bytes(), &Limits::default()).unwrap().remove(0)
 }
 
 pub fn compiled<S, T>(composition: &Composition<S, T>, schemas: &dyn Schemas) -> Arc<Graph> {

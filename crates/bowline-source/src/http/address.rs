@@ -4,9 +4,9 @@ use std::fmt;
 
 use base64::Engine;
 use bowline_core::secret::redact;
-use bowline_core::{Diagnostic, Digest, Secret};
+use bowline_core::{Diagnostic, Digest, Secret, dns};
 use percent_encoding::percent_decode_str;
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use crate::task::Result;
 
@@ -111,12 +111,7 @@ impl Address {
     }
 
     pub fn is_loopback(&self) -> bool {
-        match self.0.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        }
+        self.0.host_str().is_some_and(dns::is_loopback)
     }
 
     /// Whether credentials meant for this address may go to `other`: the same scheme, host and port,

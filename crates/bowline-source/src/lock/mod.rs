@@ -14,6 +14,7 @@ use futures::future::{join_all, join3};
 use self::file::Lockfile;
 pub(crate) use self::file::{Key, Pin};
 use crate::files::{self, Keeping};
+use crate::locate::local_file;
 use crate::task::{OnceMap, Result, blocking};
 use crate::{ChartRequest, ManifestsRequest, Options, Sources};
 
@@ -131,9 +132,9 @@ pub async fn lock(options: Options, request: &LockRequest) -> Result<Vec<Change>
 
 async fn resolve(sources: &Sources, request: &LockRequest) -> Result<(), Vec<Diagnostic>> {
     let charts = request.charts.iter().map(|chart| async { sources.chart(chart).await.err() });
-    let remote_values = request.values.iter().filter(|values| crate::local_file(values).is_none());
+    let remote_values = request.values.iter().filter(|values| local_file(values).is_none());
     let values = remote_values.map(|values| async { sources.values(values).await.err() });
-    let remote_manifests = request.manifests.iter().filter(|it| crate::local_file(&it.reference).is_none());
+    let remote_manifests = request.manifests.iter().filter(|it| local_file(&it.reference).is_none());
     let manifests = remote_manifests.map(|manifests| async { sources.manifests(manifests).await.err() });
     let (charts, values, manifests) = join3(join_all(charts), join_all(values), join_all(manifests)).await;
     let mut seen = BTreeSet::new();

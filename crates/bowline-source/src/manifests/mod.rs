@@ -10,8 +10,9 @@ use bowline_template::yaml::{self, Numbers};
 use bytes::Bytes;
 
 use crate::folder::Site;
+use crate::locate::local_file;
 use crate::task::{Result, blocking};
-use crate::{Options, files, local_file};
+use crate::{Options, files};
 
 /// Manifests as a stack file names them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

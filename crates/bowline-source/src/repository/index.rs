@@ -53,10 +53,8 @@ impl Index {
     pub fn find(&self, repository: &str, chart: &str, requested: &str) -> Result<&Entry> {
         let entries = self.entries.get(chart).ok_or_else(|| {
             let error = Diagnostic::new(format!("the repository {repository} has no chart `{chart}`"));
-            match text::closest(chart, self.entries.keys().map(String::as_str)) {
-                Some(similar) => error.with_hint(format!("did you mean `{similar}`?")),
-                None => error,
-            }
+            let closest = text::closest(chart, self.entries.keys().map(String::as_str));
+            text::did_you_mean(closest).into_iter().fold(error, Diagnostic::with_hint)
         })?;
         version::choose(&format!("`{chart}` in {repository}"), requested, entries, |entry| &entry.version)
     }

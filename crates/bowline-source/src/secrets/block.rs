@@ -63,10 +63,8 @@ impl<'a> Block<'a> {
     /// Refuses any key that was not asked for.
     pub fn finish(&self) -> Result<()> {
         let Some(unknown) = self.entries.keys().next() else { return Ok(()) };
-        let hint = match text::closest(unknown, self.known.iter().map(String::as_str)) {
-            Some(similar) => format!("did you mean `{similar}`?"),
-            None => format!("the keys here are {}", self.known.join(", ")),
-        };
+        let hint = text::did_you_mean(text::closest(unknown, self.known.iter().map(String::as_str)))
+            .unwrap_or_else(|| format!("the keys here are {}", self.known.join(", ")));
         Err(self.error(Some(unknown), "is not a known key").with_hint(hint))
     }
 

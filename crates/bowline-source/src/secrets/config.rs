@@ -107,12 +107,10 @@ impl Config {
                 .with_hint("write secret://PROVIDER/PATH, set `defaultProvider`, or pass --secret-provider")
         })?;
         self.providers.get_key_value(name).ok_or_else(|| {
-            let hint = match text::closest(name, self.providers.keys().map(String::as_str)) {
-                Some(similar) => format!("did you mean `{similar}`?"),
-                None => {
-                    format!("define `secrets.providers.{name}` in .bowline.yaml, or pass --secret-config")
-                }
-            };
+            let closest = text::closest(name, self.providers.keys().map(String::as_str));
+            let hint = text::did_you_mean(closest).unwrap_or_else(|| {
+                format!("define `secrets.providers.{name}` in .bowline.yaml, or pass --secret-config")
+            });
             let error = Diagnostic::new(format!("there is no secret provider `{name}`")).with_hint(hint);
             self.searched
                 .iter()

@@ -105,9 +105,7 @@ impl File {
 pub(super) fn missing_key(holder: &str, key: &str, map: &Json) -> Diagnostic {
     let keys = map.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
     let error = Diagnostic::new(format!("{holder} has no key `{key}`"));
-    text::closest(key, keys)
-        .into_iter()
-        .fold(error, |error, similar| error.with_hint(format!("did you mean `{similar}`?")))
+    text::did_you_mean(text::closest(key, keys)).into_iter().fold(error, Diagnostic::with_hint)
 }
 
 pub(super) struct Command {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use bowline_cel::{Argument, Bindings, CallError, EvalError, Type};
-use bowline_core::text::closest;
+use bowline_cel::{Argument, Bindings, EvalError, Type};
+use bowline_core::text::{closest, did_you_mean};
 use bowline_core::{Diagnostic, ObjectRef};
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -13,7 +13,7 @@ use super::{Scalar, declarations, live_data};
 use crate::Place;
 use crate::files::{Field, FileError};
 use crate::plan::MAX_CANDIDATES;
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 
 const OBJECT: &str = "object";
 
@@ -103,10 +103,10 @@ impl DeclaredOutput {
         let hint = OnceLock::new();
         let mut bindings = Bindings::new();
         bindings.function(OBJECT, |arguments| {
-            let wanted = Wanted::new(arguments).ok_or(CallError::Failed("it takes strings".to_owned()))?;
+            let wanted = Wanted::new(arguments).ok_or("it takes strings")?;
             let (object, live) = wanted.find(objects, &self.namespace).map_err(|miss| {
                 hint.get_or_init(|| miss.hint);
-                CallError::Failed(miss.reason.to_owned())
+                miss.reason
             })?;
             Ok(live_data(object, live))
         });

@@ -1,9 +1,9 @@
 //! What can be wrong with the content of a stack file.
 
 use bowline_core::Diagnose;
-use bowline_core::text::closest;
+use bowline_core::text::{closest, did_you_mean};
 
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FileError {

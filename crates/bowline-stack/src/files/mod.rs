@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bowline_core::event::Command;
-use bowline_core::text::{self, NotText};
+use bowline_core::text::{self, NotText, did_you_mean};
 use bowline_core::{Diagnose, Diagnostic, Limit, Limits, Location};
 
 use self::defaults::Defaults;
@@ -31,7 +31,7 @@ use self::findings::{Finding, Look};
 pub use self::names::check_release_name;
 use self::stack_file::Contents;
 use crate::place::Source;
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 use crate::{Flags, Given, Origin, Plan, Problems, Settings, StackInfo, Variables, settings};
 
 /// Which stack to load, and for what.

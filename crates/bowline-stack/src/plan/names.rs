@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use bowline_core::text::closest;
+use bowline_core::text::{closest, did_you_mean};
 use bowline_core::{Diagnose, NodeId};
 
 use crate::Need;
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 
 /// How many candidates a message lists.
 pub(crate) const MAX_CANDIDATES: usize = 8;

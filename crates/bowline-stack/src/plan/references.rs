@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use bowline_core::text::closest;
+use bowline_core::text::{closest, did_you_mean};
 use bowline_core::{Diagnose, NodeId};
 
 use super::{Declaration, MAX_CANDIDATES, Names};
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 use crate::{Need, Node, NodeKind, Problems, Reference, Templated};
 
 #[derive(Debug, thiserror::Error)]

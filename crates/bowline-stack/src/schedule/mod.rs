@@ -175,11 +175,6 @@ impl Scheduler {
         self.progress[..self.node_count].iter().map(|progress| progress.state)
     }
 
-    /// How many nodes may run at once just now.
-    pub fn concurrency(&self) -> usize {
-        self.concurrency
-    }
-
     /// `now` is the time since any fixed moment, such as the start of the run.
     pub fn step(&mut self, now: Duration, input: Input) -> Vec<Action> {
         match input {

@@ -1,9 +1,10 @@
 //! What can be wrong with a selection.
 
+use bowline_core::text::did_you_mean;
 use bowline_core::{Diagnose, Location, NodeId};
 
 use crate::Need;
-use crate::problems::{did_you_mean, quoted_list};
+use crate::problems::quoted_list;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SelectError {

@@ -17,8 +17,8 @@ use crate::plan::{MAX_CANDIDATES, Names, Waves, spellings};
 use crate::{Need, Node, Plan, Problems, Selector};
 
 impl Selector {
-    /// Whether the node's cluster takes part. Nodes of the others need not be rendered for inference.
-    pub fn covers_cluster_of(&self, node: &Node) -> bool {
+    /// Whether the node's cluster takes part.
+    pub(crate) fn covers_cluster_of(&self, node: &Node) -> bool {
         self.clusters.is_empty() || self.clusters.contains(&node.cluster.name)
     }
 }

@@ -39,10 +39,6 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn is_default(&self) -> bool {
-        matches!(self, Self::Default)
-    }
-
     pub fn location(&self) -> Option<Location> {
         match self {
             Self::File { place, .. } => Some(place.location()),

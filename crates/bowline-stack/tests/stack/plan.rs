@@ -38,7 +38,6 @@ fn a_need_is_moved_to_the_wave_of_its_dependent() {
     assert_eq!(names(&plan, plan.order(Command::Apply)), "z disk db app late");
     assert_eq!(names(&plan, plan.order(Command::Delete)), "late app db disk z");
     assert_eq!(groups(&plan), "disk late z; db; app");
-    assert_eq!(node(&plan, "db").ready_key(), "00000001:90:default/default/db");
 }
 
 #[test]

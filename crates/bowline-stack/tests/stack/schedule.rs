@@ -119,7 +119,7 @@ fn adaptive_targets(outcomes: &str) -> String {
                 assert_eq!(std::mem::replace(&mut reported, to), from);
             }
         }
-        assert_eq!(scheduler.concurrency(), reported);
+
         targets.push_str(&reported.to_string());
     }
     targets

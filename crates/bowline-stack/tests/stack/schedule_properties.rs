@@ -211,6 +211,7 @@ fn run(plan: &Plan, rng: &mut TestRng) {
     };
     let trouble = rng.next_u32() % 3 * 15;
     let mut scheduler = Scheduler::new(plan, command, policy);
+    let runner = &plan.stack().runner;
     let mut model = Model {
         plan,
         command,
@@ -220,7 +221,7 @@ fn run(plan: &Plan, rng: &mut TestRng) {
         retry_at: HashMap::new(),
         wake_at: None,
         now: Duration::ZERO,
-        concurrency: scheduler.concurrency(),
+        concurrency: if runner.progressive_concurrency { runner.adaptive.min } else { runner.concurrency },
         stopped: false,
         interrupted: false,
         started: Vec::new(),

@@ -53,7 +53,7 @@ cli:
     assert_eq!((apply.attempts, apply.fail_fast, apply.dry_run.value), (3, true, true));
     assert_eq!(apply.lock.ttl.value, Duration::from_mins(1));
     assert_eq!(apply.lock.ttl.origin.to_string(), "`cli.apply.lock.ttl`");
-    assert!(apply.lock.takeover.origin.is_default());
+    assert_eq!(apply.lock.takeover.origin.to_string(), "the default");
 
     tree.command = Command::Delete;
     let delete = tree.load().unwrap().settings;
