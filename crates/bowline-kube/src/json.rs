@@ -1,6 +1,11 @@
 //! Reading the parts of an object that every kind has. Whatever is absent reads as empty.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
+
+/// The annotation in which `kubectl apply` keeps a copy of the whole object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -12,6 +17,11 @@ pub fn items(value: &Value) -> &[Value] {
 
 pub fn number(value: &Value) -> i64 {
     value.as_i64().unwrap_or_default()
+}
+
+/// The text inside base64, as in a Secret.
+pub fn decoded(text: &str) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
 }
 
 pub fn uid(object: &Value) -> &str {

@@ -83,6 +83,15 @@ pub fn is_crd(document: &Value) -> bool {
     document["kind"] == CRD_KIND && bowline_core::object::group_of(text(&document["apiVersion"])) == CRD_GROUP
 }
 
+pub fn is_secret(object: &Value) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+/// Whether it is a Job that its TTL removes once it has finished.
+pub fn expires(object: &Value) -> bool {
+    object["kind"] == "Job" && !object["spec"]["ttlSecondsAfterFinished"].is_null()
+}
+
 /// The objects in a document: none for an empty one, several for a `List`.
 pub fn flatten(document: Value) -> Vec<Value> {
     match document {

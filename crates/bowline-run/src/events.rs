@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bowline_core::event::{Event, EventKind};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, NodeId};
+use bowline_kube::json::decoded;
 use jiff::Timestamp;
 
 use crate::feed::strings_in;
@@ -53,9 +52,7 @@ impl Events {
     pub(crate) fn conceal_all(&self, value: &serde_json::Value) {
         for text in strings_in(value) {
             self.conceal(text);
-            if let Some(decoded) =
-                BASE64_STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok())
-            {
+            if let Some(decoded) = decoded(text) {
                 self.conceal(&decoded);
             }
         }

@@ -26,6 +26,17 @@ pub struct Revision {
     pub description: String,
 }
 
+/// Helm's words, which are the only record of which revision a rollback has copied.
+const ROLLBACK_TO: &str = "Rollback to ";
+
+pub(crate) fn describe_rollback(to: u32) -> String {
+    format!("{ROLLBACK_TO}{to}")
+}
+
+pub(crate) fn rollback_target(description: &str) -> Option<u32> {
+    description.strip_prefix(ROLLBACK_TO)?.parse().ok()
+}
+
 /// Oldest first.
 pub async fn history(
     context: &Context,

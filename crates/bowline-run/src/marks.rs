@@ -9,6 +9,9 @@ use bowline_core::{Digest, Hasher, NodeId};
 use bowline_stack::{Node, StackInfo};
 use serde_json::{Value, json};
 
+/// The field manager of bowline's own records and, unless a node names another, of what is not a release's.
+pub(crate) const MANAGER: &str = "bowline";
+pub(crate) const FORMAT_LABEL: &str = "bowline.dev/format";
 /// The stack, profile and cluster that a record belongs to.
 pub(crate) const STACK_LABEL: &str = "bowline.dev/stack";
 const WAVE_LABEL: &str = "bowline.dev/wave";

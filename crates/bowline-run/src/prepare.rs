@@ -4,14 +4,13 @@ use std::collections::HashMap;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId, ObjectRef};
-use bowline_stack::{Footprint, Node, NodeKind, Plan, Problems, Stack};
+use bowline_stack::{Footprint, Node, Plan, Problems, Stack};
 
 use crate::claims::{Claims, claimed};
 use crate::faults::Faults;
-use crate::inventory::Tracked;
+use crate::hooks;
 use crate::outline::{Outline, Outliner};
 use crate::outputs::Wiring;
-use crate::release::Release;
 use crate::removed::Removed;
 use crate::run::{Loss, Options};
 use crate::select::{Selection, for_each};
@@ -146,10 +145,7 @@ impl Checks<'_> {
             self.wiring.clusters.of(node).await?,
             node.delete.timeout,
         );
-        match node.kind {
-            NodeKind::Release(_) => Release::new(&session).standing().await,
-            _ => Tracked::new(&session).standing().await,
-        }
+        Standing::of(&session).await
     }
 
     async fn examine_standing(&self, node: &Node) -> Result<Finding, Diagnostic> {
@@ -165,8 +161,7 @@ impl Checks<'_> {
         let first_wave = plan.nodes().iter().map(|node| node.effective_wave).min().unwrap_or_default();
         let (mut faults, mut claims) = (Faults::default(), Claims::default());
         for node in plan.nodes() {
-            let has_hooks =
-                [&node.hooks, &plan.stack().hooks].iter().any(|hooks| !hooks.pre_apply.is_empty());
+            let has_hooks = hooks::precede(plan.stack(), node, self.command);
             let may_wait = !node.needs.is_empty()
                 || !node.references.is_empty()
                 || node.effective_wave > first_wave

@@ -31,7 +31,7 @@ use crate::prepare::{Checked, Checks, Finding};
 use crate::release::Release;
 use crate::release::draft::Draft;
 use crate::removed::{self, Removed};
-use crate::session::{Orders, Session};
+use crate::session::{Orders, Session, owner_of};
 use crate::verify::verify;
 
 #[derive(Clone, Debug, Default)]
@@ -326,9 +326,7 @@ impl Run {
         let node = session.node;
         // What was found before the run serves the first attempt only.
         let finding = locked(&self.findings).remove(&node.id);
-        let follows_hooks = [&node.hooks, &self.plan.stack().hooks]
-            .iter()
-            .any(|hooks| !hooks::around(hooks, self.command)[0].is_empty());
+        let follows_hooks = hooks::precede(self.plan.stack(), node, self.command);
         if follows_hooks {
             session.connection.note_change();
         }
@@ -353,15 +351,14 @@ impl Run {
         let (context, node) = (&self.context, session.node);
         let wiring = Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &self.known };
         let feed = context.interruptible(wiring.feed(node)).await?;
-        let (labels, (outcome, realised)) = if node.release().is_some() {
-            let release = Release::new(session);
-            let (outcome, objects) = release.apply(context, draft.map(|draft| *draft), &feed).await?;
-            (release.selector(), (outcome, Realised { objects, status: None }))
+        let (outcome, realised) = if node.release().is_some() {
+            let (outcome, objects) =
+                Release::new(session).apply(context, draft.map(|draft| *draft), &feed).await?;
+            (outcome, Realised { objects, status: None })
         } else {
-            let tracked = Tracked::new(session);
-            (tracked.selector(), tracked.apply(&feed).await?)
+            Tracked::new(session).apply(&feed).await?
         };
-        verify(session, &realised.objects, labels).await?;
+        verify(session, &realised.objects, owner_of(node).selector()).await?;
         context.interruptible(wiring.publish(session, realised)).await.map(|()| outcome)
     }
 

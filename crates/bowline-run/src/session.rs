@@ -17,9 +17,11 @@ use tokio::time::Instant;
 
 use crate::connect::Connection;
 use crate::context::Context;
+use crate::inventory::Tracked;
 use crate::items::{self, Item};
 use crate::lock::Address;
 use crate::marks::Marks;
+use crate::release::Release;
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(20);
@@ -51,6 +53,15 @@ pub(crate) struct Standing {
     pub probes: Vec<String>,
     /// Each object whose deletion loses data, and what is lost.
     pub losses: Vec<(ObjectRef, String)>,
+}
+
+impl Standing {
+    pub(crate) async fn of(session: &Session<'_>) -> Result<Self, Diagnostic> {
+        match session.node.release() {
+            Some(_) => Release::new(session).standing().await,
+            None => Tracked::new(session).standing().await,
+        }
+    }
 }
 
 type ReadyRule<'a> = Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>;

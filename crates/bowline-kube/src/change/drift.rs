@@ -9,7 +9,7 @@ use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::is_terminating;
-use crate::object::Object;
+use crate::object::{Object, expires};
 
 impl ChangeSet {
     /// Settles each object that a write would not change, so that only real differences remain.
@@ -26,9 +26,8 @@ impl ChangeSet {
 impl Step {
     async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
         let (reference, desired) = (&self.desired.reference, &self.desired.body);
-        let has_expired = self.previous.as_ref() == Some(desired)
-            && reference.is("batch", "Job")
-            && !desired["spec"]["ttlSecondsAfterFinished"].is_null();
+        let has_expired =
+            self.previous.as_ref() == Some(desired) && reference.is("batch", "Job") && expires(desired);
         self.is_settled = match &self.live {
             _ if reference.name.is_empty() => true,
             None => has_expired,

@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::json::items;
+use crate::object::is_secret;
 
 const STRING_DATA: &str = "f:stringData";
 
@@ -21,10 +22,6 @@ pub(super) fn needs_migration(live: &Value, manager: &str) -> bool {
 fn is_outdated(live: &Value, entry: &Value, manager: &str) -> bool {
     let owns_text = is_secret(live) && entry["fieldsV1"].get(STRING_DATA).is_some();
     is_entry(entry, manager, "Update") || (owns_text && is_entry(entry, manager, "Apply"))
-}
-
-fn is_secret(live: &Value) -> bool {
-    live["apiVersion"] == "v1" && live["kind"] == "Secret"
 }
 
 /// The managers that set any of these annotations.

@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{number, uid};
 use crate::kinds;
-use crate::object::Live;
+use crate::object::{Live, expires};
 use crate::readiness::Readiness;
 use crate::readiness::stall::Stall;
 use crate::view::View;
@@ -114,7 +114,7 @@ impl<'a> Pending<'a> {
 
     async fn ask_server(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
         let Live { resource, reference, state } = &self.object;
-        let expires = !state["spec"]["ttlSecondsAfterFinished"].is_null();
+        let expires = expires(state);
         match cluster.client().get(resource, reference.namespace.as_deref(), &reference.name).await? {
             Some(state) => {
                 self.object.state = Value::Null;

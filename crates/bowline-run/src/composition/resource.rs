@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bowline_compose::{External, FieldPath, Graph, Instance, Lookup, Rendered, State};
 use bowline_core::{Diagnostic, ErrorClass, ObjectRef, duration};
-use bowline_kube::object::{Live, Object};
+use bowline_kube::object::{Live, Object, expires};
 use bowline_kube::wait::Wait;
 use bowline_kube::{Collection, Goal, Readiness, Resource, readiness, served_by};
 use futures::future::try_join_all;
@@ -335,11 +335,8 @@ fn judge(graph: &Graph, resource: usize, state: &Value, otherwise: Readiness) ->
 
 /// What stands in for a Job that has finished and been removed by its TTL, so that its dependents go on.
 fn expired_job(object: &Object) -> Option<Value> {
-    let mut job = Some(&object.body)
-        .filter(|job| {
-            object.reference.is("batch", "Job") && !job["spec"]["ttlSecondsAfterFinished"].is_null()
-        })?
-        .clone();
+    let mut job =
+        Some(&object.body).filter(|job| object.reference.is("batch", "Job") && expires(job))?.clone();
     job["status"] = json!({"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]});
     Some(job)
 }

@@ -7,15 +7,15 @@ use bowline_core::event::Command;
 use bowline_core::field::{FieldPath, Step};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{Danger, DangerKind, Difference, FieldChange, Prospect, Replacement, compare};
-use bowline_kube::json::is_terminating;
+use bowline_kube::json::{decoded, is_terminating};
+use bowline_kube::object::{expires, is_secret};
 use bowline_stack::{Hooks, Node, NodeKind, When};
 use serde_json::Value;
 
 use super::Foresight;
 use super::model::{FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals};
 use super::redact::{
-    decoded, is_sealed, is_secret, keys_only, map_text, without_earlier_secrets, without_generated,
-    without_secrets,
+    is_sealed, keys_only, map_text, without_earlier_secrets, without_generated, without_secrets,
 };
 use crate::events::Events;
 use crate::feed::strings_in;
@@ -168,9 +168,8 @@ impl<'a> Teller<'a> {
         }
         let mut diff = ObjectDiff::new(self.named(&desired.reference), ObjectAction::Add);
         if is_new {
-            let expires = !desired.body["spec"]["ttlSecondsAfterFinished"].is_null();
             let was_there = prospect.is_known || self.is_all_drift;
-            diff.drift = was_there && !expires && self.seen.action != NodeAction::Install;
+            diff.drift = was_there && !expires(&desired.body) && self.seen.action != NodeAction::Install;
             (diff.fields, diff.body) = (self.flagged_fields(prospect), Some(self.body(prospect)));
             return Some(diff);
         }

@@ -2,17 +2,14 @@
 
 use std::collections::HashSet;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bowline_core::secret::MASK;
+use bowline_kube::json::LAST_APPLIED;
+use bowline_kube::object::is_secret;
 use serde_json::Value;
 
 use super::model::GENERATED;
 use crate::feed::strings_in;
 use crate::mask::is_telling;
-
-/// `kubectl apply` keeps a copy of the whole object in it.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Rewrites each key, string and number. A number stays one unless its text changes.
 pub(super) fn map_text(value: &Value, rewrite: &dyn Fn(&str) -> String) -> Value {
@@ -36,10 +33,6 @@ pub(super) fn keys_only(value: &Value) -> Value {
         Value::Object(fields) => fields.keys().map(|key| (key.clone(), Value::from(MASK))).collect(),
         _ => MASK.into(),
     }
-}
-
-pub(super) fn is_secret(object: &Value) -> bool {
-    object["apiVersion"] == "v1" && object["kind"] == "Secret"
 }
 
 /// Whether the values under that key of `parent` are never shown.
@@ -145,11 +138,6 @@ fn hide_lines(text: &str, placeholder: &str, is_hidden: impl Fn(&str) -> bool) -
         .collect();
     lines.dedup_by(|a, b| a == b && *a == placeholder);
     lines.join("\n")
-}
-
-/// The text inside a Secret's value.
-pub(super) fn decoded(text: &str) -> Option<String> {
-    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
 }
 
 #[cfg(test)]

@@ -161,9 +161,7 @@ impl<'a> Walk<'a> {
     /// Whether the node was in doubt before the run, and something goes before it that may bring what it lacks.
     fn may_be_put_right(&self, node: &Node, wake: &Wake) -> bool {
         let outline = self.findings.get(&node.id).and_then(|finding| finding.outline.as_ref());
-        let has_hooks = [&node.hooks, &self.plan.stack().hooks]
-            .iter()
-            .any(|hooks| !hooks::around(hooks, self.command)[0].is_empty());
+        let has_hooks = hooks::precede(self.plan.stack(), node, self.command);
         let gets_kinds =
             wake.clusters.get(node.id.cluster()).is_some_and(|brought| !brought.kinds.is_empty());
         let lacks_something = (gets_kinds && matches!(node.kind, NodeKind::Composition(_)))

@@ -4,10 +4,12 @@ use std::fmt;
 
 use bowline_core::NodeId;
 use bowline_kube::json::text;
+use bowline_kube::object::expires;
 use bowline_stack::{ApplyOptions, DeleteOptions, Hooks, Mode, Node, NodeKind, Plan, Strategy};
 use serde::Serialize;
 
 use super::content::Content;
+use crate::marks::MANAGER;
 
 pub(super) const FILE: &str = "NOT-HANDED-OVER.txt";
 
@@ -80,14 +82,12 @@ pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
         let hint = "install kro, then set `mode: kro` and apply once, which checks that kro can take the objects over";
         add("it runs in direct mode, but under Flux it needs kro's controller".to_owned(), hint);
     }
-    for job in content.objects().iter().filter(|object| object["kind"] == "Job") {
-        if !job["spec"]["ttlSecondsAfterFinished"].is_null() {
-            let name = text(&job["metadata"]["name"]);
-            add(
-                format!("Flux runs the Job `{name}` again each time that its TTL has removed it"),
-                "remove `ttlSecondsAfterFinished`, or the Job",
-            );
-        }
+    for job in content.objects().iter().filter(|object| expires(object)) {
+        let name = text(&job["metadata"]["name"]);
+        add(
+            format!("Flux runs the Job `{name}` again each time that its TTL has removed it"),
+            "remove `ttlSecondsAfterFinished`, or the Job",
+        );
     }
     let keys = unmapped_keys(node);
     if !keys.is_empty() {
@@ -134,7 +134,7 @@ fn unmapped_keys(node: &Node) -> Vec<&'static str> {
         ("apply.crashLoopGrace", *crash_loop_grace != usual.crash_loop_grace),
         ("delete.timeout", node.delete.timeout != DeleteOptions::default().timeout && !is_release),
         ("strategy", manifests.is_some_and(|it| matches!(it.strategy, Strategy::Replace | Strategy::Fail))),
-        ("fieldManager", manifests.is_some_and(|it| it.field_manager != "bowline")),
+        ("fieldManager", manifests.is_some_and(|it| it.field_manager != MANAGER)),
     ];
     keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
 }

@@ -1,5 +1,7 @@
 //! Taking out what must not be written, and saying where it was.
 
+use bowline_kube::json::LAST_APPLIED;
+use bowline_kube::object::is_secret;
 use bowline_source::CIPHERTEXT;
 use serde_json::{Map, Value};
 
@@ -71,12 +73,6 @@ fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String
 }
 
 const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
-/// A definition that was saved from a cluster has a copy of itself there.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
-fn is_secret(object: &Value) -> bool {
-    object["kind"] == "Secret" && object["apiVersion"] == "v1"
-}
 
 /// Of a Secret or a definition among the manifests.
 pub(super) fn holds_secret_values(object: &Value) -> bool {
@@ -97,6 +93,7 @@ fn is_blank(value: &Value) -> bool {
 /// Removes what the templates of a definition's Secrets spell out, and names it. Expressions stay.
 pub(super) fn from_definition(definition: &mut Value) -> Vec<String> {
     let mut removed = Vec::new();
+    // One that was saved from a cluster has a copy of itself there.
     if let Some(annotations) = definition.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
     {
         annotations.remove(LAST_APPLIED);

@@ -51,6 +51,11 @@ pub(crate) fn around(hooks: &Hooks, command: Command) -> [&[Arc<Hook>]; 2] {
     }
 }
 
+/// Whether a hook runs before the node's work, and so may change what that finds.
+pub(crate) fn precede(stack: &StackInfo, node: &Node, command: Command) -> bool {
+    [&stack.hooks, &node.hooks].into_iter().any(|hooks| !around(hooks, command)[0].is_empty())
+}
+
 impl Setting<'_> {
     /// Runs `work` between the hooks. Those after it run even after a failure or an interrupt, if their `when`
     /// says so, and never hide an earlier error.

@@ -13,7 +13,7 @@ mod work;
 
 use bowline_core::event::{Outcome, Phase};
 use bowline_core::{Diagnostic, ErrorClass};
-use bowline_kube::change::{OnLoss, Owner, Policy};
+use bowline_kube::change::{OnLoss, Policy};
 use bowline_stack::{NodeKind, Strategy};
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -31,12 +31,11 @@ use crate::composition::recipe;
 use crate::context::random_bytes;
 use crate::faults::{Errors, merged};
 use crate::feed::Feed;
+use crate::history::{describe_rollback, rollback_target};
 use crate::items::{self, Item};
 use crate::manifests;
-use crate::marks::Marks;
+use crate::marks::{MANAGER, Marks};
 use crate::session::{Session, owner_of};
-
-const DEFAULT_MANAGER: &str = "bowline";
 
 pub(crate) struct Tracked<'a> {
     session: &'a Session<'a>,
@@ -83,10 +82,6 @@ impl<'a> Tracked<'a> {
             }
             NodeKind::Release(_) => Err(Diagnostic::new("a release keeps no inventory").into()),
         }
-    }
-
-    pub(crate) fn selector(&self) -> &'static str {
-        Owner::inventory(&self.session.node.namespace, &self.session.node.name).selector()
     }
 
     pub(crate) async fn apply(&self, feed: &Feed) -> Result<(Outcome, Realised), Diagnostic> {
@@ -258,7 +253,7 @@ impl<'a> Tracked<'a> {
             .find(|revision| matches!(revision.status, Status::Deployed | Status::Superseded));
         let cut_short = revisions.last().filter(|latest| latest.status == Status::Pending);
         let target = target
-            .or_else(|| cut_short?.description.strip_prefix("Rollback to ")?.parse().ok())
+            .or_else(|| rollback_target(&cut_short?.description))
             .or(last_success.map(|revision| revision.number))
             .filter(|&target| revisions.iter().any(|revision| revision.number == target));
         let target = target.ok_or_else(|| {
@@ -273,7 +268,7 @@ impl<'a> Tracked<'a> {
     async fn restore(&self, held: &mut Held, target: u32, on_loss: OnLoss) -> Result<u32, Diagnostic> {
         self.session.enter(Phase::Rollback);
         let (payload, number) = (self.store.payload(target).await?, held.inventory.next_number());
-        self.deploy(held, &payload, format!("Rollback to {target}"), on_loss).await.map(|_| number)
+        self.deploy(held, &payload, describe_rollback(target), on_loss).await.map(|_| number)
     }
 
     /// The node's objects as they are now, with a composition's status. `None` if it was never deployed.
@@ -306,7 +301,7 @@ impl<'a> Tracked<'a> {
     fn ledger(&self, held: Held, otherwise: OnLoss) -> Ledger<'a> {
         let (manager, strategy) = match &self.session.node.kind {
             NodeKind::Manifests(manifests) => (manifests.field_manager.as_str(), manifests.strategy),
-            _ => (DEFAULT_MANAGER, Strategy::ServerSideApply),
+            _ => (MANAGER, Strategy::ServerSideApply),
         };
         let policy =
             Policy { server_side: strategy != Strategy::Replace, ..self.session.policy(manager, otherwise) };

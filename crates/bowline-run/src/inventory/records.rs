@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::Owner;
+use bowline_kube::object::expires;
 use bowline_kube::{Collection, Goal, Readiness, kinds, readiness};
 use bowline_stack::{Mode, Node, NodeKind, Plan};
 use futures::future::try_join_all;
@@ -177,8 +178,7 @@ impl Tracked<'_> {
                 }
                 Work::Manifests(objects) => {
                     let objects = objects.into_iter().map(|ranked| ranked.object);
-                    let jobs =
-                        objects.filter(|object| !object.body["spec"]["ttlSecondsAfterFinished"].is_null());
+                    let jobs = objects.filter(|object| expires(&object.body));
                     expiring.extend(jobs.map(|job| job.reference));
                 }
             }

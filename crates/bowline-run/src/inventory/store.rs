@@ -13,15 +13,13 @@ use serde_json::{Value, json};
 
 use super::model::Inventory;
 use super::payload::Payload;
-use crate::marks::{Labels, Marks};
+use crate::marks::{FORMAT_LABEL, Labels, MANAGER, Marks};
 use crate::packing;
 use crate::session::Session;
 
 const FORMAT: u32 = 1;
-const FORMAT_LABEL: &str = "bowline.dev/format";
 pub(super) const RECORD_LABEL: &str = "bowline.dev/record";
 const NODE_LABEL: &str = "bowline.dev/node";
-const MANAGER: &str = "bowline";
 
 /// An inventory, and which state of its Secret it was read from.
 #[derive(Clone, Debug)]

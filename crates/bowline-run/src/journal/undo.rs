@@ -9,7 +9,7 @@ use bowline_stack::{Node, Plan, Problems};
 
 use super::{Chronicler, Course, Presence};
 use crate::faults::Faults;
-use crate::history::{Revision, revisions};
+use crate::history::{Revision, revisions, rollback_target};
 use crate::select::for_each;
 
 impl Chronicler<'_> {
@@ -131,7 +131,7 @@ impl Trail<'_> {
     /// Whether both are copies of one revision.
     fn are_alike(&self, one: u64, other: u64) -> bool {
         let copied = |&number: &u64| {
-            let source = self.find(number)?.description.strip_prefix("Rollback to ")?.parse().ok();
+            let source = rollback_target(&self.find(number)?.description).map(u64::from);
             source.filter(|&source| source < number)
         };
         let original = |number| std::iter::successors(Some(number), copied).last();

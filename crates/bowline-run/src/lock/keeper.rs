@@ -19,8 +19,8 @@ use super::ground::Ground;
 use super::lease::Address;
 use super::rival;
 use crate::context::Context;
+use crate::marks::MANAGER;
 
-const MANAGER: &str = "bowline";
 /// A Lease that cannot be removed runs out by itself, so a cluster that has gone away is not waited for.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
 /// A renewal on a dead connection must leave time for another.

@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::marks::FORMAT_LABEL;
+
 const FORMAT: u32 = 1;
-const FORMAT_LABEL: &str = "bowline.dev/format";
 const LOCK_LABEL: &str = "bowline.dev/lock";
 const RUN_ID: &str = "bowline.dev/run-id";
 const COMMAND: &str = "bowline.dev/command";

@@ -3,9 +3,7 @@
 //! Whatever differs between two renders of the same inputs was generated. There, and only there, the stored
 //! revision may hold anything.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use bowline_kube::json::text;
+use bowline_kube::json::{decoded, text};
 use serde_json::Value;
 
 use super::content::Content;
@@ -63,11 +61,6 @@ fn same(stored: &Value, fresh: &Value, other: &Value) -> bool {
     }
 }
 
-/// The text inside base64, as in a Secret.
-fn decoded(text: &str) -> Option<String> {
-    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
-}
-
 /// A file with one generated password in it can still change elsewhere.
 fn same_text(stored: &str, fresh: &str, other: &str) -> bool {
     let [stored, fresh, other] = [stored, fresh, other].map(lines_with_whole_pem_bodies);
@@ -113,6 +106,8 @@ fn same_line(stored: &str, fresh: &str, other: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::prelude::BASE64_STANDARD;
     use serde_json::json;
 
     use super::*;

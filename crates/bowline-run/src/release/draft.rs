@@ -21,6 +21,7 @@ use super::inputs::Inputs;
 use super::render::{Occasion, render, render_shifted};
 use super::store::{History, Stored};
 use crate::context::Context;
+use crate::history::rollback_target;
 use crate::items::{self, Item};
 
 /// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
@@ -256,9 +257,7 @@ impl Drafter<'_> {
 /// What Helm rendered a revision as. A rollback renders nothing, and copies an earlier one.
 fn likely_occasion(stored: &Stored) -> Occasion {
     let record = &stored.record;
-    let copied =
-        record.info.description.strip_prefix("Rollback to ").and_then(|revision| revision.parse().ok());
-    let revision = copied.unwrap_or(record.version);
+    let revision = rollback_target(&record.info.description).unwrap_or(record.version);
     Occasion { revision, is_install: revision == 1 || record.info.description == "Install complete" }
 }
 

@@ -193,20 +193,11 @@ impl Release<'_> {
     async fn clear_the_way(&self, hook: &Hook, objects: &[Object]) -> Result<(), Diagnostic> {
         let mut leftovers = Vec::new();
         for object in objects.iter().filter(|object| !object.reference.name.is_empty()) {
-            let reference = &object.reference;
-            let state = self
-                .session
-                .cluster
-                .client()
-                .get(&object.resource, reference.namespace.as_deref(), &reference.name)
-                .await?;
-            let has_failed =
-                |state: &_| matches!(readiness(reference, state, Goal::Finished), Readiness::Failed(_));
-            leftovers.extend(
-                state
-                    .filter(|state| is_deleted_at(hook, BEFORE_CREATION) || has_failed(state))
-                    .map(|state| object.live(state)),
-            );
+            let has_failed = |live: &Live| {
+                matches!(readiness(&live.reference, &live.state, Goal::Finished), Readiness::Failed(_))
+            };
+            let live = self.session.read(object).await?;
+            leftovers.extend(live.filter(|live| is_deleted_at(hook, BEFORE_CREATION) || has_failed(live)));
         }
         self.delete_hook_objects(leftovers).await
     }

@@ -43,7 +43,7 @@ impl<'a> Release<'a> {
         Self { session, owner, store: Store::new(session) }
     }
 
-    pub(crate) fn selector(&self) -> &'static str {
+    fn selector(&self) -> &'static str {
         self.owner.selector()
     }
 

@@ -3,7 +3,7 @@
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::json::{annotation, text, uid};
-use bowline_kube::object::{Live, Object};
+use bowline_kube::object::{Live, Object, expires};
 use bowline_kube::{ApiError, Collection, Goal, Readiness, kinds, readiness};
 
 use super::Release;
@@ -58,7 +58,7 @@ impl Release<'_> {
     /// The uids of the completed Jobs of the hook, if they expire. Their events outlast them by about an hour.
     async fn completions(&self, objects: &[Object]) -> Result<Vec<String>, ApiError> {
         let mut uids = Vec::new();
-        for job in objects.iter().filter(|job| !job.body["spec"]["ttlSecondsAfterFinished"].is_null()) {
+        for job in objects.iter().filter(|job| expires(&job.body)) {
             let events = Collection::new(&kinds::events(), job.reference.namespace.as_deref());
             let listing =
                 match self.session.cluster.client().list(&events.with_field("reason", "Completed")).await {

@@ -14,6 +14,7 @@ use super::content::Content;
 use super::progress::Progress;
 use super::record::{Info, Record, Status};
 use super::store::{History, Stored};
+use crate::history::describe_rollback;
 use crate::items;
 use crate::marks::Marks;
 
@@ -54,7 +55,7 @@ impl Operation {
         match self {
             Self::Install => ["Initial install underway", "Install complete"].map(str::to_owned),
             Self::Upgrade => ["Preparing upgrade", "Upgrade complete"].map(str::to_owned),
-            Self::Rollback { to } => [format!("Rollback to {to}"), format!("Rollback to {to}")],
+            Self::Rollback { to } => [to; 2].map(describe_rollback),
             Self::Uninstall => ["Deletion in progress", "Uninstallation complete"].map(str::to_owned),
         }
     }

@@ -190,11 +190,7 @@ async fn examine(session: Session<'_>, mark: &str) -> Result<Option<Found>, Diag
     let Some(marks) = marks_now(&session).await?.filter(|marks| marks.stack() == Some(mark)) else {
         return Ok(None);
     };
-    let standing = match session.node.release() {
-        Some(_) => Release::new(&session).standing().await?,
-        None => Tracked::new(&session).standing().await?,
-    };
-    Ok(Some(Found { marks, standing, users: HashMap::new() }))
+    Ok(Some(Found { marks, standing: Standing::of(&session).await?, users: HashMap::new() }))
 }
 
 /// A node that is in no file has no folder, and no file that could have changed.
