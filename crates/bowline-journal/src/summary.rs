@@ -144,7 +144,7 @@ impl RunEntry {
 }
 
 impl Totals {
-    pub fn not_started(&self) -> usize {
+    pub(crate) fn not_started(&self) -> usize {
         self.planned.saturating_sub(self.succeeded + self.failed + self.blocked + self.running)
     }
 
@@ -220,7 +220,7 @@ impl Summary {
     }
 
     /// `None` for a node that never started. One that did not end counts up to the last event.
-    pub fn span_of(&self, node: &NodeSummary) -> Option<(Timestamp, Timestamp)> {
+    pub(crate) fn span_of(&self, node: &NodeSummary) -> Option<(Timestamp, Timestamp)> {
         Some((node.started_at?, node.ended_at.unwrap_or(self.entry.updated_at)))
     }
 

@@ -60,13 +60,13 @@ impl Status {
     }
 
     /// Whether server-side apply would take a field that another manager set.
-    pub fn is_field_conflict(&self) -> bool {
+    pub(crate) fn is_field_conflict(&self) -> bool {
         self.code == 409 && self.has_cause("FieldManagerConflict")
     }
 
     /// Whether server-side apply refused unknown fields or duplicate list keys. The server sends these as
     /// a bare 500 with neither reason nor cause, so the start of the message is the only sign.
-    pub fn is_schema_refusal(&self) -> bool {
+    pub(crate) fn is_schema_refusal(&self) -> bool {
         const STARTS: [&str; 2] =
             ["failed to create typed patch object", "failed to create manager for existing fields"];
         self.code == 500 && STARTS.iter().any(|start| self.message.starts_with(start))

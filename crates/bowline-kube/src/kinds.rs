@@ -2,8 +2,8 @@
 
 use crate::resource::Resource;
 
-pub const CRD_GROUP: &str = "apiextensions.k8s.io";
-pub const CRD_KIND: &str = "CustomResourceDefinition";
+pub(crate) const CRD_GROUP: &str = "apiextensions.k8s.io";
+pub(crate) const CRD_KIND: &str = "CustomResourceDefinition";
 
 pub fn namespaces() -> Resource {
     Resource::cluster_scoped("v1", "Namespace", "namespaces")
@@ -33,7 +33,7 @@ pub fn leases() -> Resource {
     Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
 }
 
-pub fn replica_sets() -> Resource {
+pub(crate) fn replica_sets() -> Resource {
     Resource::namespaced("apps/v1", "ReplicaSet", "replicasets")
 }
 

@@ -57,7 +57,7 @@ impl Snapshot {
         &self.0.0.resource_version
     }
 
-    pub fn is_owned_by(&self, uid: &str) -> bool {
+    pub(crate) fn is_owned_by(&self, uid: &str) -> bool {
         self.0.0.owner_references.iter().any(|owner| owner.uid == uid)
     }
 

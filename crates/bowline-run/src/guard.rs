@@ -1,8 +1,8 @@
 //! What every kind of node does to a change set between planning it and carrying it out.
 
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Danger, DangerKind, Depth, OnLoss, Policy, Replacement, Rules};
-use bowline_kube::{ApiError, kro};
+use bowline_kube::ApiError;
+use bowline_kube::change::{ChangeSet, Depth, OnLoss, Policy, Replacement, Rules};
 
 use crate::faults::merged;
 use crate::session::Session;
@@ -41,15 +41,7 @@ impl Session<'_> {
             return Ok(());
         }
         let dangers = changes.dangers(&self.cluster, policy).await.into_iter();
-        // The server judges an instance by the schema that its definition is about to replace.
-        let redefines = changes.unsettled().any(kro::is_definition);
-        let is_early = |danger: &Danger| {
-            redefines
-                && danger.kind == DangerKind::Refusal
-                && !danger.object.as_ref().is_some_and(kro::is_definition)
-        };
-        let blocking = dangers.filter(|danger| danger.blocks && !is_early(danger));
-        let problems: Vec<_> = blocking.map(|danger| danger.problem).collect();
+        let problems: Vec<_> = dangers.filter(|danger| danger.blocks).map(|danger| danger.problem).collect();
         if problems.is_empty() { Ok(()) } else { Err(merged(problems)) }
     }
 }

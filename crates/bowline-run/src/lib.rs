@@ -48,7 +48,7 @@ pub use executor::{Executor, Work};
 pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
 pub use history::{Revision, history};
 pub use inventory::{Condition, Records, StoredInstance};
-pub use journal::{JournalOptions, Sequel, effective_input};
+pub use journal::{JournalOptions, Sequel};
 pub use manifests::{fetch_manifests, manifests_request, read_manifests};
 pub use offline::{KNOWN_AT_APPLY, plan, template, validate};
 pub use outputs::{Outputs, has_outputs, read_outputs};

@@ -55,7 +55,7 @@ impl Archive {
         self.insert_file(name.into(), File { bytes: bytes.into(), is_executable: false })
     }
 
-    pub fn insert_file(&mut self, name: String, file: File) -> Result<(), ArchiveError> {
+    pub(crate) fn insert_file(&mut self, name: String, file: File) -> Result<(), ArchiveError> {
         if !is_plain(&name) {
             return Err(ArchiveError::Name(name));
         }
@@ -165,7 +165,7 @@ fn is_plain(name: &str) -> bool {
 }
 
 /// Replaces the file in one step, making its folder if need be. Only its owner may read it.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), ArchiveError> {
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), ArchiveError> {
     let written = staged(path, bytes).and_then(|file| Ok(file.persist(path)?));
     written.map(drop).map_err(|error| ArchiveError::Write(path.to_owned(), error))
 }

@@ -122,11 +122,6 @@ impl Bundle {
         self.archive.get(name)
     }
 
-    /// Whether there is a signature, good or bad.
-    pub fn has_signature(&self) -> bool {
-        self.file(SIGNATURE).is_some()
-    }
-
     /// Replaces any earlier signature. `time` is in RFC 3339 form.
     pub fn sign(&mut self, key: &PrivateKey, time: &str) -> Result<(), Diagnostic> {
         self.check_files()?;

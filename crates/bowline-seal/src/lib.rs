@@ -10,7 +10,7 @@ mod key;
 mod plan;
 mod sealed;
 
-pub use archive::{Archive, ArchiveError, File, write_atomically};
+pub use archive::{Archive, ArchiveError, File};
 pub use bundle::{Bundle, unusable};
 pub use inputs::{ChartFiles, Inputs, Purpose};
 pub use key::{PrivateKey, PublicKey};

@@ -8,8 +8,9 @@ use bowline_core::{Diagnose, Diagnostic, Digest, Limit, Limits, NodeId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::archive::write_atomically;
 use crate::document::{self, DocumentError};
-use crate::{Archive, ArchiveError, Bundle, Inputs, SealedPlan, write_atomically};
+use crate::{Archive, ArchiveError, Bundle, Inputs, SealedPlan};
 
 pub const PLAN_BUNDLE: &str = "StackPlanBundle";
 const PLAN_VERSION: &str = "stack-plan/v1";
@@ -138,10 +139,6 @@ impl Sealed {
         self.inputs.as_ref()
     }
 
-    pub fn diff_summary(&self) -> Option<&[u8]> {
-        self.diff_summary.as_deref()
-    }
-
     pub fn to_bundle(&self) -> Result<Bundle, Diagnostic> {
         let names = FileNames::default();
         let files = self.files(&names)?;
@@ -215,8 +212,8 @@ impl Sealed {
             files.insert(name, packed)?;
             files.insert(INPUTS_MANIFEST, inputs.manifest(hash))?;
         }
-        if let Some(summary) = self.diff_summary() {
-            files.insert(DIFF_SUMMARY, summary)?;
+        if let Some(summary) = &self.diff_summary {
+            files.insert(DIFF_SUMMARY, summary.as_slice())?;
         }
         let attestation = document::versioned(&attestation, ATTESTATION_VERSION);
         files.insert(&names.plan, document::pretty(&self.document))?;

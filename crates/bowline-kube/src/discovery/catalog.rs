@@ -53,7 +53,7 @@ impl Catalog {
     }
 
     /// Whether the group version is registered, but its server did not answer.
-    pub fn is_unavailable(&self, api_version: &str) -> bool {
+    pub(crate) fn is_unavailable(&self, api_version: &str) -> bool {
         self.unavailable.iter().any(|unavailable| unavailable == api_version)
     }
 

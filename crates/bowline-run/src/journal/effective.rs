@@ -18,7 +18,7 @@ use crate::manifests::manifests_request;
 use crate::release::inputs::chart_request;
 
 /// `node` is as the files declare it. Only `apply` reads its sources, which may be gone by the time of a `delete`.
-pub async fn effective_input(
+pub(super) async fn effective_input(
     context: &Context,
     root: &Path,
     node: &Node,

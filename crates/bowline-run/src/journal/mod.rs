@@ -19,7 +19,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-pub use self::effective::effective_input;
+use self::effective::effective_input;
 pub(crate) use self::provenance::{host, user};
 pub(crate) use self::recorder::Recorder;
 use crate::connect::Clusters;

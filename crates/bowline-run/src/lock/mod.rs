@@ -46,16 +46,15 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// `None` if the settings ask for no lock, or for a run that writes nothing.
+    /// `None` if the settings ask for no lock.
     pub(crate) fn new(
         context: &Arc<Context>,
         stack: &Stack,
         command: Command,
         run_id: &str,
     ) -> Result<Option<Self>, Diagnostic> {
-        let (settings, info) = (&stack.settings, stack.plan.stack());
-        let lock = &settings.lock;
-        if !lock.enabled.value || settings.dry_run.value || settings.diff.value {
+        let (lock, info) = (&stack.settings.lock, stack.plan.stack());
+        if !lock.enabled.value {
             return Ok(None);
         }
         let claim = Claim {
