@@ -235,3 +235,26 @@ fn a_node_that_reads_outputs_is_checked_before_the_run_if_they_can_be_told_and_e
     }
     assert_eq!(["a", "new", "b"].map(|node| stack.revisions(node)), ["1 deployed"; 3]);
 }
+
+#[test]
+fn replacing_spares_what_asks_to_be_kept_and_what_kro_would_take_along() {
+    let of_kro = "finalizers: [kro.run/finalizer], labels: {applyset.kubernetes.io/id: set}, \
+        annotations: {applyset.kubernetes.io/contains-group-kinds: PersistentVolumeClaim}";
+    for (name, metadata, text) in [
+        ("replace-kept", "annotations: {helm.sh/resource-policy: keep}", "asks to be kept"),
+        ("replace-instance", of_kro, "which kro deletes with it"),
+    ] {
+        let stack = TestStack::new(name);
+        let fixed = |value: &str| {
+            format!(
+                "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: fixed, {metadata} }}\nimmutable: true\ndata: {{a: {value}}}"
+            )
+        };
+        stack.chart("app", &[&fixed("old")]);
+        stack.after_another("chart: ./app, apply: {replace: [{kind: ConfigMap, name: '*'}]}");
+        stack.put(
+            &CLAIM.replace("{name: data}", "{name: data, labels: {applyset.kubernetes.io/part-of: set}}"),
+        );
+        stack.chart("app", &[&fixed("new")]).is_stopped_by("", &[text]);
+    }
+}

@@ -132,3 +132,13 @@ fn two_releases_with_one_object_are_refused_before_either_is_written() {
     ]);
     assert!(!stack.has("Namespace", "double-claim"));
 }
+
+#[test]
+fn a_hook_that_holds_data_and_asks_to_be_kept_outlives_leave_to_destroy() {
+    let stack = TestStack::new("kept-hook");
+    let annotations = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded, \
+        helm.sh/resource-policy: keep";
+    let claim = CLAIM.replace("{name: data}", &format!("{{name: data, annotations: {{{annotations}}} }}"));
+    stack.chart("app", &[SETTINGS, &claim]).app("").applies("--allow-destroy", "app installed 1");
+    assert!(stack.has("PersistentVolumeClaim", "data"));
+}

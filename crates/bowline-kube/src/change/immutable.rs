@@ -4,7 +4,7 @@ use bowline_core::{Diagnostic, ObjectRef};
 use serde_json::{Value, json};
 
 use super::explain::FieldChange;
-use super::protect::{Loss, loss_on_deletion};
+use super::protect::{Loss, RESOURCE_POLICY, is_kept, loss_of_members, loss_on_deletion};
 use super::{Danger, DangerKind, OnLoss, PlanError, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::{ApiError, Cause};
@@ -97,6 +97,13 @@ impl Step {
             return Some(Danger::immutable(object, fields));
         };
         let obstacle = |problem| Some(Danger::new(DangerKind::ImmutableField, Some(object), problem));
+        if is_kept(live) {
+            return obstacle(
+                Diagnostic::new(format!("{object} cannot be replaced, since it asks to be kept")).with_hint(
+                    format!("undo the change, or remove its `{RESOURCE_POLICY}` in an earlier run"),
+                ),
+            );
+        }
         let keeps_pods = replacement == Replacement::KeepingPods;
         let mut selector = body["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         let labels = &live["spec"]["template"]["metadata"]["labels"];
@@ -117,7 +124,14 @@ impl Step {
             return obstacle(Diagnostic::from(error).context(message).with_hint("correct the object"));
         }
         let loss = loss_on_deletion(object, live).filter(|loss| !(keeps_pods && *loss == Loss::Volume));
-        let loss = loss.or(self.is_adoption.then_some(Loss::Adopted))?;
+        let members = match cluster {
+            Some(cluster) => match loss_of_members(cluster, live).await {
+                Ok(loss) => loss,
+                Err(error) => return obstacle(error.into()),
+            },
+            None => None,
+        };
+        let loss = members.or(loss).or(self.is_adoption.then_some(Loss::Adopted))?;
         let error = PlanError::Loses { verb: "replacing", object: object.clone().into(), loss };
         Some(match policy.on_loss {
             OnLoss::Destroy => Danger::allowed(error),

@@ -28,7 +28,7 @@ pub use self::forecast::{Depth, Forecast, Outlook, Prospect};
 pub use self::immutable::Replacement;
 pub use self::owner::Owner;
 pub use self::plan::PlanError;
-pub use self::protect::{Loss, loss_on_deletion};
+pub use self::protect::{Loss, is_kept, loss_on_deletion};
 pub use self::rules::Rules;
 pub use self::shared::{is_shared, share};
 pub use self::transfers::Transfers;

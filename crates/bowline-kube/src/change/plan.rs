@@ -7,17 +7,15 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::protect::{
-    Loss, counted_instances, dropped_stored_versions, loss_of_members, loss_on_deletion, loss_on_update,
+    Loss, RESOURCE_POLICY, counted_instances, dropped_stored_versions, is_kept, loss_of_members,
+    loss_on_deletion, loss_on_update,
 };
 use super::rules::scaled_workloads;
 use super::transfers::Passage;
 use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Rules, Spared, Step, managed_fields, three_way};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::annotation;
 use crate::object::Object;
-
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PlanError {
@@ -194,10 +192,6 @@ impl ChangeSet {
         let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live));
         let loss =
             indirect.or_else(|| loss_on_deletion(&object, &live)).or(is_unmarked.then_some(Loss::Adopted));
-        let is_kept = |state| {
-            annotation(state, RESOURCE_POLICY)
-                .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
-        };
         match (loss, policy.on_loss) {
             _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
             (Some(loss), OnLoss::Refuse) => {

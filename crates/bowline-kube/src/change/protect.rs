@@ -18,6 +18,7 @@ use crate::resource::Collection;
 
 /// Marks an object that existed before its node did. Another field manager sets it, so no apply removes it.
 pub(super) const ADOPTED: &str = "bowline.dev/adopted";
+pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Loss {
@@ -51,6 +52,11 @@ impl fmt::Display for Loss {
             Self::Schema(parts) => f.write_str(&parts.join(", ")),
         }
     }
+}
+
+/// Whether the object asks never to be deleted.
+pub fn is_kept(object: &Value) -> bool {
+    annotation(object, RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
 pub fn loss_on_deletion(object: &ObjectRef, live: &Value) -> Option<Loss> {

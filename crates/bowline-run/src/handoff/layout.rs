@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bowline_compose::{BuiltinSchemas, SchemaSet, Schemas};
-use bowline_core::{Diagnostic, Digest, Limits, NodeId, duration};
+use bowline_core::object::group_of;
+use bowline_core::{Diagnostic, Digest, Limits, NodeId, ObjectRef, duration};
+use bowline_kube::change::loss_on_deletion;
 use bowline_kube::json::text;
-use bowline_kube::object::is_crd;
 use bowline_stack::{Node, NodeKind, Plan, Strategy};
 use bowline_template::yaml::{self, Dialect};
 use serde_json::{Value, json};
@@ -127,9 +128,8 @@ impl<'a> Layout<'a> {
         for object in &mut objects {
             let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
             let schema = kinds.find(api_version, kind).or_else(|| BuiltinSchemas.find(api_version, kind));
-            let holds_data = is_crd(object)
-                || (api_version == "v1"
-                    && matches!(kind, "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"));
+            let holds_data =
+                loss_on_deletion(&ObjectRef::new(group_of(api_version), kind, None, ""), object).is_some();
             // `targetNamespace` would move the objects that name another one.
             if schema.is_none_or(|schema| schema.is_namespaced())
                 && text(&object["metadata"]["namespace"]).is_empty()

@@ -3,7 +3,7 @@
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::event::{EventKind, SkipReason};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Loss, OnLoss, loss_on_deletion, remove};
+use bowline_kube::change::{ChangeSet, Loss, OnLoss, is_kept, loss_on_deletion, remove};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::pod_logs;
 use bowline_kube::{Goal, Readiness, readiness};
@@ -207,6 +207,7 @@ impl Release<'_> {
         objects.retain(|object| match loss_on_deletion(&object.reference, &object.state) {
             // Helm never deletes these either.
             Some(Loss::CustomResources) => false,
+            Some(_) if is_kept(&object.state) => false,
             Some(loss) if !self.session.orders.allow_destroy => {
                 session.warn(
                     Diagnostic::new(format!(

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{is_shared, loss_on_deletion, remove};
-use bowline_kube::json::{annotation, items};
+use bowline_kube::change::{is_kept, is_shared, loss_on_deletion, remove};
+use bowline_kube::json::items;
 use bowline_kube::object::Live;
 use bowline_kube::{ApiError, Collection, kro};
 use serde_json::Value;
@@ -31,7 +31,7 @@ pub(crate) async fn retire(session: &Session<'_>, dropped: &[ObjectRef]) -> Resu
         names.contains(&*reference.name)
             && is_shared(state)
             && loss_on_deletion(reference, state).is_none()
-            && annotation(state, "helm.sh/resource-policy") != Some("keep")
+            && !is_kept(state)
     };
     let mut candidates: Vec<Live> = all.iter().filter(is_own).cloned().collect();
     while let Some(unused) =
