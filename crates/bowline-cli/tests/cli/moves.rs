@@ -155,3 +155,27 @@ fn what_a_node_needs_without_owning_it_outlives_its_owner() {
     assert_eq!(uids(), before);
     stack.run("diff --detailed-exitcode").succeeds();
 }
+
+#[test]
+fn a_rollback_with_hooks_leaves_the_object_to_its_new_node() {
+    let stack = TestStack::new("move-hooked");
+    let (hook, moving) =
+        (config_map("hook", "helm.sh/hook: pre-rollback"), settings("moving", "from: '{{ .Release.Name }}'"));
+    stack
+        .chart("giver", &[&hook, &moving])
+        .releases(&["name: giver, chart: ./giver"])
+        .run("apply")
+        .succeeds();
+
+    stack.chart("giver", &[&hook, WEB]).chart("taker", &[&moving]);
+    stack.releases(&[
+        "name: giver, chart: ./giver, needs: [taker], set: {fail: image-pull}, apply: {failureGrace: 1s}",
+        "name: taker, chart: ./taker",
+    ]);
+    stack.run("apply").fails_with(&["rolled back to revision 1"]);
+    let moved = stack.get("ConfigMap", "moving");
+    assert_eq!(
+        [&moved["data"]["from"], &moved["metadata"]["annotations"]["meta.helm.sh/release-name"]],
+        ["taker"; 2]
+    );
+}

@@ -142,3 +142,19 @@ fn a_hook_that_holds_data_and_asks_to_be_kept_outlives_leave_to_destroy() {
     stack.chart("app", &[SETTINGS, &claim]).app("").applies("--allow-destroy", "app installed 1");
     assert!(stack.has("PersistentVolumeClaim", "data"));
 }
+
+#[test]
+fn an_object_that_goes_before_it_is_adopted_is_created() {
+    let stack = TestStack::new("adopt-leaving");
+    stack.put(&THEIRS.replace("{name: settings}", "{name: settings, finalizers: [example.com/hold]}"));
+    let resource = stack.cluster().resource("ConfigMap");
+    stack
+        .cluster()
+        .with_client(async |client| client.delete(&resource, Some("adopt-leaving"), "settings", None).await)
+        .unwrap();
+    stack.chart("app", &[SETTINGS]).app("apply: {takeOwnership: true}");
+    let mut running = stack.start(&mut stack.command("apply -o json"));
+    running.wait_for("waits for the finalizer");
+    stack.patch("ConfigMap", "settings", json!({"metadata": {"finalizers": null}}));
+    assert_eq!(running.finish().succeeds().changes(), ["created ConfigMap settings"]);
+}

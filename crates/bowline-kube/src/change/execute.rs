@@ -37,7 +37,9 @@ impl ChangeSet {
         let mut objects = Vec::with_capacity(self.steps.len());
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
             let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
-                step.live.take_if(|live| is_terminating(live)).map(|live| step.desired.live(live))
+                let live = step.live.take_if(|live| is_terminating(live))?;
+                (step.is_adoption, step.is_move) = (false, false);
+                Some(step.desired.live(live))
             });
             until_gone(cluster, leaving.collect(), wait.timeout, wait.on_holdup).await?;
 

@@ -78,6 +78,8 @@ struct Step {
     is_adoption: bool,
     /// It comes from another node of the run.
     is_move: bool,
+    /// It has gone to another node of the run, and only a revision that is being restored still lists it.
+    is_given_up: bool,
     /// Known to need no write.
     is_settled: bool,
     /// Settled without the server, which the credentials may not ask.

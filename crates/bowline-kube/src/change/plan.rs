@@ -96,6 +96,7 @@ impl ChangeSet {
                 live,
                 is_adoption: false,
                 is_move: false,
+                is_given_up: false,
                 is_settled: false,
                 was_merged_locally: false,
                 rules: Rules::default(),
@@ -107,7 +108,7 @@ impl ChangeSet {
                 Passage::None => {}
                 Passage::Take => step.take_over(),
                 Passage::Leave => {
-                    set.steps.push(Step { is_settled: true, ..step });
+                    set.steps.push(Step { is_given_up: true, is_settled: true, ..step });
                     continue;
                 }
             }
@@ -140,7 +141,8 @@ impl ChangeSet {
         let states = try_join_all(reads).await?;
         for (step, live) in self.steps.iter_mut().zip(states) {
             let is_spared = self.spared.iter().any(|spared| spared.object == step.desired.reference);
-            step.is_settled &= live.as_ref().is_some_and(|live| is_spared || step.desired.is_held_by(live));
+            step.is_settled &= step.is_given_up
+                || live.as_ref().is_some_and(|live| is_spared || step.desired.is_held_by(live));
             step.is_adoption &= live.is_some();
             step.live = live;
         }
