@@ -314,3 +314,28 @@ fn rights_to_one_namespace_are_enough_for_manifests_and_compositions() {
         stack.run(&format!("{command} -k user.yaml")).succeeds().prints(summary);
     }
 }
+
+#[test]
+fn the_inventorys_namespace_stays_while_a_crd_is_kept_for_others() {
+    let (stack, elsewhere) = (TestStack::new("last-home"), TestStack::new("last-home-user"));
+    stack.file("all.yaml", [namespace("last-home"), crd("last-home", "Lodger", &[])].join("\n---\n"));
+    stack.nodes(&["name: all, path: all.yaml"]).run("apply").succeeds();
+    elsewhere.put(&custom("last-home", "Lodger", "theirs"));
+    stack.run("delete --yes").succeeds().prints("Namespace last-home was kept, since it holds the record of");
+
+    elsewhere.delete("Lodger", "theirs");
+    stack.run("delete --yes").succeeds();
+    assert!(
+        !stack.has("Namespace", "last-home")
+            && !stack.has("CustomResourceDefinition", "widgets.last-home.test")
+    );
+}
+
+#[test]
+fn skip_if_exists_passes_over_the_nodes_own_namespace() {
+    let stack = TestStack::new("skip-home");
+    stack.put(&settings("theirs", ""));
+    stack.file("all.yaml", [namespace("skip-home"), settings("ours", "")].join("\n---\n"));
+    stack.nodes(&["name: all, path: all.yaml, strategy: skipIfExists"]);
+    assert_eq!(stack.applies("", "all installed 1").changes(), ["created ConfigMap ours"]);
+}

@@ -148,7 +148,7 @@ impl<'a> Ledger<'a> {
 
     /// Creates the node's own Namespace, which has to come before the inventory that is kept in it.
     pub(super) async fn put_unlisted(&self, namespace: &Ranked) -> Result<(), Diagnostic> {
-        let mut changes = self.plan(std::slice::from_ref(namespace), &[]).await?;
+        let mut changes = self.plan(&self.without_passed_over(vec![namespace.clone()]).await?, &[]).await?;
         changes.create_only();
         self.session.execute(changes, self.policy, Some(self.selector())).await.map(drop)
     }

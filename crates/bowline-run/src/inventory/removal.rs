@@ -41,15 +41,21 @@ impl Ledger<'_> {
     /// Deletes everything, except a Namespace or a CRD that would take someone else's objects along.
     pub(super) async fn clear(&self) -> Result<(), Diagnostic> {
         self.remove(|object| !is_container(object)).await?;
-        let mut occupied = HashSet::new();
+        let mut occupied: HashSet<ObjectRef> = HashSet::new();
         for container in self.plan_removal(is_container).await?.iter().flat_map(ChangeSet::removals) {
-            let Some(occupant) = first_occupant(self.session, container).await? else { continue };
             let object = &container.reference;
+            let reason = match (first_occupant(self.session, container).await?, occupied.iter().min()) {
+                (Some(occupant), _) => format!("so as not to lose {occupant}, which is not this node's"),
+                // It comes last. Without the inventory in it, no later `delete` would know of the others.
+                (None, Some(other)) if self.is_home(object) => {
+                    format!("since it holds the record of {other}")
+                }
+                (None, _) => continue,
+            };
             self.session.warn(
-                Diagnostic::new(format!(
-                    "{object} was kept, so as not to lose {occupant}, which is not this node's"
-                ))
-                .with_hint("if nothing else needs it, remove what it holds and run `bowline delete` again"),
+                Diagnostic::new(format!("{object} was kept, {reason}")).with_hint(
+                    "if nothing else needs it, remove what it holds and run `bowline delete` again",
+                ),
             );
             occupied.insert(object.clone());
         }
@@ -79,7 +85,7 @@ impl Ledger<'_> {
                 continue;
             }
             let turn = match is_container(object) {
-                true if object.group.is_empty() && object.name == *namespace => Turn::Home,
+                true if self.is_home(object) => Turn::Home,
                 true => Turn::Container,
                 false => Turn::Ranked(entry.rank.clone()),
             };
@@ -120,6 +126,10 @@ impl Ledger<'_> {
         let listed = &mut self.held.lock().await.inventory.objects;
         listed.retain(|object, entry| !is_dropped(object) || (entry.spared && !destroys));
         Ok(())
+    }
+
+    fn is_home(&self, object: &ObjectRef) -> bool {
+        object.is("", "Namespace") && object.name == self.session.node.namespace
     }
 
     async fn spare(&self, objects: impl Iterator<Item = &ObjectRef>) {
