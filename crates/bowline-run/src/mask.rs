@@ -1,11 +1,12 @@
 //! Masking secret values wherever they turn up in text.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bowline_core::Diagnostic;
 use bowline_core::secret::MASK;
 
 /// A shorter text occurs by chance so often that masking it would garble messages and give it away.
@@ -15,16 +16,23 @@ const TELLING_WORDS: [&str; 6] = ["passw", "secret", "token", "credential", "api
 
 #[derive(Default)]
 pub(crate) struct Masker {
-    forms: BTreeSet<String>,
-    /// Built on first use after the forms change.
+    secrets: HashSet<String>,
+    /// The forms that no batch has yet.
+    new_forms: Vec<String>,
+    /// Each is less than half the size of the one before, so a secret that arrives between two events does not have
+    /// the matcher of all the others built again.
+    batches: Vec<Batch>,
+}
+
+struct Batch {
+    forms: Vec<String>,
     matcher: Option<AhoCorasick>,
 }
 
 impl Masker {
     pub(crate) fn add(&mut self, secret: &str) {
-        if secret.len() >= SHORTEST && !self.forms.contains(secret) {
-            self.forms.extend(forms_of(secret).into_iter().filter(|form| form.len() >= SHORTEST));
-            self.matcher = None;
+        if secret.len() >= SHORTEST && self.secrets.insert(secret.to_owned()) {
+            self.new_forms.extend(forms_of(secret).into_iter().filter(|form| form.len() >= SHORTEST));
         }
     }
 
@@ -46,15 +54,34 @@ impl Masker {
     }
 
     pub(crate) fn mask(&mut self, text: &str) -> String {
-        if self.forms.is_empty() {
-            return text.to_owned();
+        self.catch_up();
+        self.rewrite(text)
+    }
+
+    pub(crate) fn masked(&mut self, error: Diagnostic) -> Diagnostic {
+        self.catch_up();
+        error.map_text(|text| self.rewrite(text))
+    }
+
+    fn catch_up(&mut self) {
+        let mut forms = std::mem::take(&mut self.new_forms);
+        if forms.is_empty() {
+            return;
         }
-        if self.matcher.is_none() {
-            self.matcher = AhoCorasick::new(&self.forms).ok();
+        while let Some(small) = self.batches.pop_if(|last| last.forms.len() <= 2 * forms.len()) {
+            forms.extend(small.forms);
         }
-        let Some(matcher) = &self.matcher else { return MASK.to_owned() };
-        let mut found: Vec<Range<usize>> =
-            matcher.find_overlapping_iter(text).map(|found| found.range()).collect();
+        forms.sort_unstable();
+        forms.dedup();
+        self.batches.push(Batch { matcher: AhoCorasick::new(&forms).ok(), forms });
+    }
+
+    fn rewrite(&self, text: &str) -> String {
+        let mut found: Vec<Range<usize>> = Vec::new();
+        for batch in &self.batches {
+            let Some(matcher) = &batch.matcher else { return MASK.to_owned() };
+            found.extend(matcher.find_overlapping_iter(text).map(|found| found.range()));
+        }
         found.sort_by_key(|range| range.start);
         let (mut masked, mut done) = (String::new(), 0);
         for range in found {
@@ -122,6 +149,21 @@ mod tests {
     #[test]
     fn overlapping_secrets_leave_no_part_showing() {
         assert_eq!(masker(&["abcdef", "defghi", "x"]).mask("x abcdefghi, abcdef"), "x ***, ***");
+    }
+
+    #[test]
+    fn a_line_of_one_secret_has_all_its_forms_once_it_is_a_secret_itself() {
+        assert_eq!(masker(&["first\np@ss word", "p@ss word"]).mask("p%40ss+word"), MASK);
+    }
+
+    #[test]
+    fn secrets_that_arrive_between_events_share_few_matchers() {
+        let (mut masker, secret) = (Masker::default(), |number: usize| format!("pw-{number:04}"));
+        for number in 0..200 {
+            masker.add(&secret(number));
+            assert_eq!(masker.mask(&format!("{} {}", secret(number / 2), secret(number))), "*** ***");
+            assert!(masker.batches.len() <= 9);
+        }
     }
 
     #[test]

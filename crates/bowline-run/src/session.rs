@@ -21,6 +21,7 @@ use crate::inventory::Tracked;
 use crate::items::{self, Item};
 use crate::lock::Address;
 use crate::marks::Marks;
+use crate::mask::Masker;
 use crate::release::Release;
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
@@ -205,7 +206,10 @@ impl<'a> Session<'a> {
     ) -> Result<Applied, Diagnostic> {
         self.context.check_not_aborted()?;
         let observer = |object: &ObjectRef, change| self.changed(object, change);
-        changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await
+        let secrets: Vec<Object> = changes.secrets().cloned().collect();
+        let applied =
+            changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
+        applied.map_err(|error| without_contents(error, &secrets))
     }
 
     /// The stack's own rule for the object's kind, or else what the built-in ones say.
@@ -339,6 +343,15 @@ impl<'a> Session<'a> {
             });
         }
     }
+}
+
+/// The server may quote any value of a Secret that it refuses. Some are ordinary words, so they are masked only in an
+/// error about that Secret.
+fn without_contents(error: Diagnostic, secrets: &[Object]) -> Diagnostic {
+    let mut masker = Masker::default();
+    let named = secrets.iter().filter(|secret| error.message.contains(&secret.reference.to_string()));
+    named.for_each(|secret| masker.add_contents(&secret.body));
+    masker.masked(error)
 }
 
 pub(crate) fn owner_of(node: &Node) -> Owner {

@@ -99,3 +99,17 @@ fn a_sops_file_is_decrypted_and_masked() {
     apply("fail").fails_with(&["bad token *** or ***"]);
     assert_files_clean(&stack.path(".."));
 }
+
+#[test]
+fn the_value_of_a_charts_secret_is_not_quoted_when_the_server_refuses_it() {
+    const VALUE: &str = "90817263544536";
+    let stack = TestStack::new("refused-secret");
+    let secret =
+        format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: app}}\nstringData: {{pin: {VALUE}}}");
+    stack.chart("app", &[&secret]).app("apply: {atomic: false}");
+    for run in
+        [stack.run_json("apply").fails_with(&["stringData.pin"]), stack.run_json("history app").succeeds()]
+    {
+        assert!(!run.to_string().contains(VALUE), "{run}");
+    }
+}

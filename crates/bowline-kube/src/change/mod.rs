@@ -32,7 +32,7 @@ pub use self::protect::{Loss, is_kept, loss_on_deletion};
 pub use self::rules::Rules;
 pub use self::shared::{is_shared, share};
 pub use self::transfers::Transfers;
-use crate::object::{Live, Object};
+use crate::object::{Live, Object, is_secret};
 
 /// How objects are written, and what may be taken or destroyed on the way.
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +118,12 @@ impl ChangeSet {
     /// The objects that would be written.
     pub fn unsettled(&self) -> impl Iterator<Item = &ObjectRef> {
         self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired.reference)
+    }
+
+    /// The Secrets that would be written.
+    pub fn secrets(&self) -> impl Iterator<Item = &Object> {
+        let written = self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired);
+        written.filter(|object| is_secret(&object.body))
     }
 
     /// The objects that exist and would be written.

@@ -140,15 +140,15 @@ impl<'a> Teller<'a> {
 
     /// The server may quote any value of a Secret that it refuses, however short or malformed.
     fn problem(&self, danger: &Danger) -> Diagnostic {
-        let contents = RefCell::new(Masker::default());
+        let mut contents = Masker::default();
         let desired = self.seen.forecast.prospects.iter().map(|prospect| &prospect.desired);
         let refused = desired.filter(|_| danger.kind == DangerKind::Refusal);
         for object in refused
             .filter(|object| is_secret(&object.body) && danger.object.as_ref() == Some(&object.reference))
         {
-            contents.borrow_mut().add_contents(&object.body);
+            contents.add_contents(&object.body);
         }
-        danger.problem.clone().map_text(|text| self.mask(&contents.borrow_mut().mask(text)))
+        contents.masked(danger.problem.clone()).map_text(|text| self.mask(text))
     }
 
     /// A Secret often holds the name of an object, so only what came from a provider is masked here.

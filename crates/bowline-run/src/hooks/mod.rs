@@ -4,11 +4,10 @@ mod http;
 mod process;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::event::{Command, EventKind, SkipReason};
-use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::Target;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
@@ -234,8 +233,7 @@ fn without_credentials(action: &HookAction, error: Diagnostic) -> Diagnostic {
     // The last word is the token of `Bearer TOKEN`.
     let values = given.values().flat_map(|value| value.rsplit(' ').take(1).chain([value.as_str()]));
     values.filter(|value| value.len() >= SHORTEST_CREDENTIAL).for_each(|value| masker.add(value));
-    let masker = Mutex::new(masker);
-    error.map_text(|text| locked(&masker).mask(text))
+    masker.masked(error)
 }
 
 fn kubectl_command(args: &[String], target: &Target, namespace: Option<&str>) -> Vec<String> {

@@ -90,7 +90,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub(super) fn masked(&self, error: Diagnostic) -> Diagnostic {
-        error.map_text(|text| locked(&self.secrets).mask(text))
+        locked(&self.secrets).masked(error)
     }
 
     pub(super) fn recall(&mut self, earlier: HashMap<ObjectRef, Object>) {
