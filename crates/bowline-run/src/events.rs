@@ -1,5 +1,6 @@
 //! The source of a run's event stream. Nothing leaves it unmasked.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use bowline_core::event::{Event, EventKind};
@@ -27,7 +28,7 @@ struct Shared {
 struct Stream {
     last_seq: u64,
     observers: Vec<Observer>,
-    warned: Vec<(Option<NodeId>, Diagnostic)>,
+    warned: HashMap<Option<NodeId>, Vec<Diagnostic>>,
     warnings: Vec<Event>,
 }
 
@@ -68,11 +69,16 @@ impl Events {
 
     /// Each warning is given once, however often it arises.
     pub fn warn(&self, node: Option<&NodeId>, warning: impl Into<Diagnostic>) {
-        let entry = (node.cloned(), warning.into());
-        if !locked(&self.0.stream).warned.contains(&entry) {
-            locked(&self.0.stream).warned.push(entry.clone());
-            self.emit(EventKind::Warning { node: entry.0, warning: entry.1 });
+        let (node, warning) = (node.cloned(), warning.into());
+        {
+            let mut stream = locked(&self.0.stream);
+            let given = stream.warned.entry(node.clone()).or_default();
+            if given.contains(&warning) {
+                return;
+            }
+            given.push(warning.clone());
         }
+        self.emit(EventKind::Warning { node, warning });
     }
 
     pub(crate) fn emit(&self, mut kind: EventKind) {

@@ -95,7 +95,9 @@ impl Checks<'_> {
         findings: &HashMap<NodeId, Finding>,
         removed: &Removed,
     ) -> Result<HashMap<NodeId, Vec<ObjectRef>>, Problems> {
-        let exposed: Vec<&Node> = whole.nodes().iter().filter(|node| removed.may_affect(node)).collect();
+        let clusters = removed.losing_containers();
+        let exposed: Vec<&Node> =
+            whole.nodes().iter().filter(|node| clusters.contains(&node.cluster)).collect();
         let (mut faults, mut objects) = (Faults::default(), HashMap::new());
         for (node, own) in for_each(exposed, |node| self.objects_of(node, findings.get(&node.id))).await {
             objects.extend(faults.keep(&node.id, own).map(|own| (node.id.clone(), own)));

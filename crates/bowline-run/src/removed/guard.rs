@@ -1,9 +1,11 @@
 //! What stops a prune, before the run's first write.
 
+use std::collections::BTreeSet;
+
 use bowline_core::{Diagnostic, NodeId, ObjectRef};
 use bowline_kube::object::is_crd;
 use bowline_kube::{Resource, served_by};
-use bowline_stack::{Node, Plan, Problems};
+use bowline_stack::{Cluster, Node, Plan, Problems};
 
 use super::{Found, Removed};
 use crate::faults::Faults;
@@ -25,12 +27,12 @@ impl Removed {
         Ok(())
     }
 
-    /// Whether pruning would delete a Namespace or a CRD in the cluster of `other`.
-    pub(crate) fn may_affect(&self, other: &Node) -> bool {
-        let neighbours = self.plan.nodes().iter().filter(|node| node.cluster == other.cluster);
-        neighbours
-            .flat_map(|node| &self.found[&node.id].standing.losses)
-            .any(|(object, _)| is_container(object))
+    /// The clusters in which pruning would delete a Namespace or a CRD.
+    pub(crate) fn losing_containers(&self) -> BTreeSet<&Cluster> {
+        let loses_one = |node: &&Node| {
+            self.found[&node.id].standing.losses.iter().any(|(object, _)| is_container(object))
+        };
+        self.plan.nodes().iter().filter(loses_one).map(|node| &node.cluster).collect()
     }
 
     /// Finds the nodes that stay and would lose objects with a Namespace or a CRD. `claims` gives the objects of
@@ -38,7 +40,7 @@ impl Removed {
     pub(crate) fn note_users<'c>(&mut self, whole: &Plan, claims: impl Fn(&NodeId) -> &'c [ObjectRef]) {
         for node in self.plan.nodes() {
             let Some(Found { standing, users, .. }) = self.found.get_mut(&node.id) else { continue };
-            for (object, _) in &standing.losses {
+            for (object, _) in standing.losses.iter().filter(|(object, _)| is_container(object)) {
                 let crds = standing
                     .objects
                     .iter()
