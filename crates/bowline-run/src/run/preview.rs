@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use bowline_core::event::{Command, EventKind, RunStatus};
-use bowline_core::sync::locked;
+use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_kube::change::{Danger, DangerKind, Depth};
 use bowline_stack::{Node, Plan, Problems};
@@ -89,13 +88,6 @@ impl Run {
         Ok(self)
     }
 
-    pub(super) fn refuse_to_execute(&self) -> RunStatus {
-        let error = Diagnostic::new("the run was prepared as a dry run, and cannot be carried out")
-            .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
-        self.context.events.emit(EventKind::RunFinished { status: RunStatus::Failed, error: Some(error) });
-        RunStatus::Failed
-    }
-
     /// Fails with every danger that blocks. Gives the nodes that could be checked in full; the others are checked
     /// before their own first write.
     async fn vet(&self) -> Result<HashSet<NodeId>, Problems> {
@@ -127,20 +119,17 @@ impl Run {
         let due: Vec<&NodeId> = self.due(plan).map(|node| &node.id).collect();
         let narrowed = (due.len() < plan.nodes().len()).then(|| plan.only(due)).transpose();
         let narrowed = narrowed.map_err(|problems| merged(problems.errors))?;
-        let findings = std::mem::take(&mut *locked(&self.findings));
         let walk = Walk {
             context,
             wiring: Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &known },
             plan: narrowed.as_ref().unwrap_or(plan),
             command,
-            findings: &findings,
+            findings: &self.findings,
             orders: &|node| self.orders(node),
             depth,
         };
         let digests = context.interruptible(async { Ok(walk.run(digest).await) }).await;
         let placed = |(node, digest): (&Node, T)| Some((&plan.nodes()[plan.position(&node.id)?], digest));
-        let digests = digests.map(|digests| digests.into_iter().filter_map(placed).collect());
-        locked(&self.findings).extend(findings);
-        digests
+        digests.map(|digests| digests.into_iter().filter_map(placed).collect())
     }
 }

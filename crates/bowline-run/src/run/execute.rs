@@ -1,0 +1,140 @@
+//! Carrying out a prepared run: its record, its own hooks, its nodes, and then the pruning.
+
+use std::sync::Arc;
+
+use bowline_core::event::{Command, EventKind, PlannedNode, RunStatus};
+use bowline_core::{Diagnostic, ErrorClass};
+use bowline_stack::{Plan, Policy, Scheduler};
+
+use super::Run;
+use crate::context::random_bytes;
+use crate::driver::drive;
+use crate::hooks;
+use crate::journal::{Chronicle, Recorder};
+use crate::removed::Removed;
+
+impl Run {
+    /// Everything that happens, failures included, is told through the context's events.
+    pub async fn execute(self) -> RunStatus {
+        if self.options.preview {
+            return self.refuse_to_execute();
+        }
+        let context = self.context.clone();
+        let recorder = self.chronicle.as_ref().map(|chronicle| Recorder::begin(&context, chronicle));
+        let recorder = recorder.and_then(|begun| begun.map_err(|error| context.abort(error)).ok());
+        context.events.emit(self.opening());
+        if let Some(from) = self.chronicle.as_ref().and_then(|chronicle| chronicle.record.resumes.clone()) {
+            context.events.emit(EventKind::RunResumed { from });
+        }
+        let (mut status, mut error) = match context.abort_reason() {
+            None => self.carry_out().await,
+            reason => (RunStatus::Failed, reason),
+        };
+        context.release_locks().await;
+        recorder.iter().for_each(|recorder| recorder.commit());
+        if let Some(reason) = context.abort_reason() {
+            (status, error) = (RunStatus::Failed, Some(reason));
+        }
+        let has_failed_already = error.is_some();
+        context.events.emit(EventKind::RunFinished { status, error });
+        if let Some(Err(error)) = recorder.map(Recorder::close).filter(|_| !has_failed_already) {
+            context.events.warn(None, error.context("the end of the run is not recorded"));
+        }
+        status
+    }
+
+    /// Gives the status, and any failure of the run itself.
+    async fn carry_out(mut self) -> (RunStatus, Option<Diagnostic>) {
+        if let Some(lock) = &self.clusters.lock {
+            let pruned = self.to_prune().into_iter().flat_map(Removed::losses);
+            lock.avoid(&self.losses().into_iter().chain(pruned).collect::<Vec<_>>()).await;
+        }
+        self.unspent = std::mem::take(&mut self.findings).into();
+        let run = Arc::new(self);
+        let (context, plan) = (&run.context, &run.plan);
+
+        let namespace = plan.nodes().first().map(|node| node.namespace.as_str());
+        let namespace = namespace.filter(|only| plan.nodes().iter().all(|node| node.namespace == *only));
+        let setting = run.hook_setting(None, namespace, run.clusters.default_target());
+        let [before, after] = hooks::around(&plan.stack().hooks, run.command);
+
+        let mut error = setting.run_before(before).await.err();
+        let mut status = match &error {
+            Some(error) => status_after(error),
+            None => {
+                let start = |node: usize| {
+                    let id = &plan.nodes()[node].id;
+                    run.options.executor.start(id, run.command, run.clone().attempt(node))
+                };
+                let earlier_attempts =
+                    run.chronicle.as_ref().map(Chronicle::earlier_attempts).unwrap_or_default();
+                drive(context, plan, run.scheduler(plan, run.command), &earlier_attempts, start).await
+            }
+        };
+        if let Some(Removed { plan, .. }) = run.to_prune().filter(|_| status == RunStatus::Succeeded) {
+            let start = |node: usize| {
+                let node = &plan.nodes()[node];
+                run.options.executor.start(&node.id, Command::Delete, run.clone().prune(node.clone()))
+            };
+            status = match context.interrupt.is_cancelled() {
+                true => RunStatus::Interrupted,
+                false => {
+                    drive(context, plan, run.scheduler(plan, Command::Delete), &Default::default(), start)
+                        .await
+                }
+            };
+        }
+        if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
+            if status == RunStatus::Succeeded {
+                status = status_after(&failure);
+            }
+            error.get_or_insert(failure);
+        }
+        (status, error)
+    }
+
+    fn opening(&self) -> EventKind {
+        let stack = self.plan.stack();
+        let pruned = self.to_prune().map(|removed| planned(&removed.plan, Command::Delete));
+        EventKind::RunStarted {
+            run_id: self.id.clone(),
+            command: self.command,
+            stack: stack.name.clone(),
+            profile: stack.profile.clone(),
+            concurrency: stack.runner.concurrency,
+            nodes: [planned(&self.plan, self.command), pruned.unwrap_or_default()].concat(),
+        }
+    }
+
+    fn scheduler(&self, plan: &Plan, command: Command) -> Scheduler {
+        let seed = random_bytes().map_or(0, u64::from_le_bytes);
+        Scheduler::new(
+            plan,
+            command,
+            Policy { fail_fast: self.settings.fail_fast, attempts: self.settings.attempts, seed },
+        )
+    }
+
+    fn refuse_to_execute(&self) -> RunStatus {
+        let error = Diagnostic::new("the run was prepared as a dry run, and cannot be carried out")
+            .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
+        self.context.events.emit(EventKind::RunFinished { status: RunStatus::Failed, error: Some(error) });
+        RunStatus::Failed
+    }
+}
+
+fn planned(plan: &Plan, command: Command) -> Vec<PlannedNode> {
+    let (nodes, dag) = (plan.nodes(), plan.dag());
+    let planned = |node: usize| {
+        let before = if command == Command::Apply { dag.needs(node) } else { dag.dependents(node) };
+        PlannedNode::new(
+            nodes[node].id.clone(),
+            before.iter().map(|&other| nodes[other].id.clone()).collect(),
+        )
+    };
+    (0..nodes.len()).map(planned).collect()
+}
+
+fn status_after(error: &Diagnostic) -> RunStatus {
+    if error.class == ErrorClass::Interrupted { RunStatus::Interrupted } else { RunStatus::Failed }
+}
