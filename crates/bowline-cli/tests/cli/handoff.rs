@@ -278,3 +278,17 @@ fn what_flux_would_do_otherwise_is_listed() {
         .prints("Flux runs the Job `once` again")
         .prints(r"-k 'it'\''s;out/'");
 }
+
+#[test]
+fn flux_may_not_prune_a_stateful_set_that_takes_its_claims_along() {
+    let stack = TestStack::offline("retention");
+    let set = |name: &str, policy: &str| {
+        let spec = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}});
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": spec})
+    };
+    stack.file("all.yaml", format!("{}\n---\n{}", set("a", "Delete"), set("b", "Retain")));
+    stack.nodes(&["name: all, path: all.yaml"]).run("handoff flux --out out").succeeds();
+    let mark = |set: &Value| set["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"].clone();
+    let marks: Value = documents(&stack, "out/nodes/all/objects.yaml").iter().map(mark).collect();
+    assert_eq!(marks, json!(["disabled", null]));
+}

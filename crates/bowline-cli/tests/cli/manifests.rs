@@ -320,6 +320,7 @@ fn the_inventorys_namespace_stays_while_a_crd_is_kept_for_others() {
     let (stack, elsewhere) = (TestStack::new("last-home"), TestStack::new("last-home-user"));
     stack.file("all.yaml", [namespace("last-home"), crd("last-home", "Lodger", &[])].join("\n---\n"));
     stack.nodes(&["name: all, path: all.yaml"]).run("apply").succeeds();
+    eventually("the kind is served", || stack.cluster().serves("Lodger"));
     elsewhere.put(&custom("last-home", "Lodger", "theirs"));
     stack.run("delete --yes").succeeds().prints("Namespace last-home was kept, since it holds the record of");
 
