@@ -19,10 +19,10 @@ pub struct StoredRun {
 /// A revision that a run set out to write. It may have been stopped before it did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Written {
-    pub revision: u64,
+    pub revision: u32,
     pub stamp: Timestamp,
     /// The one that was deployed until then.
-    pub previous: Option<u64>,
+    pub previous: Option<u32>,
 }
 
 impl StoredRun {
@@ -69,7 +69,7 @@ impl StoredRun {
     /// Oldest first.
     pub fn revisions(&self) -> impl Iterator<Item = (&NodeId, Written)> {
         self.events.iter().filter_map(|event| match &event.kind {
-            &EventKind::RevisionStarted { ref node, revision, stamp, previous } => {
+            &EventKind::RevisionStarted { ref node, revision, stamp, previous, .. } => {
                 Some((node, Written { revision, stamp, previous }))
             }
             _ => None,

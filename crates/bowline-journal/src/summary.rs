@@ -69,7 +69,7 @@ pub struct NodeSummary {
     pub ended_at: Option<Timestamp>,
     /// The last that the run set out to write.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub revision: Option<u64>,
+    pub revision: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -198,7 +198,7 @@ impl Summary {
                 self.nodes = nodes.iter().map(|node| (node.id.clone(), summary(&node.after))).collect();
                 self.entry.totals = Totals { planned: self.nodes.len(), ..Totals::default() };
             }
-            EventKind::RunFinished { status, error } => {
+            EventKind::RunFinished { status, error, .. } => {
                 self.error.clone_from(error);
                 self.entry.status = match status {
                     RunStatus::Succeeded => Status::Succeeded,

@@ -51,7 +51,7 @@ impl Writer {
                 | EventKind::PhaseStarted { phase: Phase::Crds | Phase::Repair | Phase::Uninstall, .. }
                 | EventKind::ObjectChanged { change: ObjectChange::Moved, .. }
                 | EventKind::HookStarted { .. }
-                | EventKind::RunInterrupted
+                | EventKind::RunInterrupted { .. }
                 | EventKind::RunFinished { .. }
         ))
     }

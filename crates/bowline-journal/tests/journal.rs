@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use bowline_core::event::{Command, Event, EventKind, Outcome, Phase, PlannedNode, RunStatus};
+use bowline_core::event::{Command, Event, EventKind, Outcome, Phase, PlannedNode, RunStatus, facts};
 use bowline_core::{Diagnostic, Digest, Limits, Location, NodeId};
 use bowline_journal::{
     Audit, AuditOptions, ClusterIdentity, DATABASE, DEFAULT_FOLDER, EffectiveInput, Journal, Progress,
@@ -76,26 +76,40 @@ fn record(run_id: &str) -> RunRecord {
 fn events(run_id: &str, words: &str) -> Vec<Event> {
     let planned =
         |(name, needs): (&str, &[&str])| PlannedNode::new(id(name), needs.iter().copied().map(id).collect());
-    let start = |name| EventKind::NodeStarted { node: id(name), attempt: 1 };
-    let phase = |name, phase| EventKind::PhaseStarted { node: id(name), phase };
+    let start = |name| EventKind::from(facts::NodeStarted { node: id(name), attempt: 1 });
+    let phase = |name, phase| EventKind::from(facts::PhaseStarted { node: id(name), phase });
     let fail = |name| {
         let place = Location::at("stack.yaml", 1, 1).quoting("set: {password: hunter2}");
         let error = Diagnostic::new(format!("Deployment shop/{name}: {words}")).with_location(place);
-        EventKind::NodeFailed { node: id(name), attempt: 1, error: error.with_hint(words), retry_in_ms: None }
+        EventKind::from(facts::NodeFailed {
+            node: id(name),
+            attempt: 1,
+            error: error.with_hint(words),
+            retry_in_ms: None,
+        })
     };
     let kinds = [
-        EventKind::RunStarted {
+        EventKind::from(facts::RunStarted {
             run_id: run_id.to_owned(),
             command: Command::Apply,
             stack: "shop".to_owned(),
             profile: None,
             concurrency: 32,
             nodes: NODES.map(planned).into(),
-        },
+        }),
         start("db"),
-        EventKind::RevisionStarted { node: id("db"), revision: 2, stamp: at(2), previous: Some(1) },
-        EventKind::HookOutput { node: Some(id("db")), hook: "seed".to_owned(), line: "hunter2".to_owned() },
-        EventKind::NodeSucceeded { node: id("db"), outcome: Outcome::Upgraded { revision: 2 } },
+        EventKind::from(facts::RevisionStarted {
+            node: id("db"),
+            revision: 2,
+            stamp: at(2),
+            previous: Some(1),
+        }),
+        EventKind::from(facts::HookOutput {
+            node: Some(id("db")),
+            hook: "seed".to_owned(),
+            line: "hunter2".to_owned(),
+        }),
+        EventKind::from(facts::NodeSucceeded { node: id("db"), outcome: Outcome::Upgraded { revision: 2 } }),
         start("api"),
         start("jobs"),
         phase("jobs", Phase::Verify),
@@ -103,8 +117,8 @@ fn events(run_id: &str, words: &str) -> Vec<Event> {
         phase("api", Phase::Wait),
         phase("api", Phase::Rollback),
         fail("api"),
-        EventKind::NodeBlocked { node: id("web"), by: id("api") },
-        EventKind::RunFinished { status: RunStatus::Failed, error: None },
+        EventKind::from(facts::NodeBlocked { node: id("web"), by: id("api") }),
+        EventKind::from(facts::RunFinished { status: RunStatus::Failed, error: None }),
     ];
     (1..).zip(kinds).map(|(seq, kind)| Event::new(seq, at(seq), kind)).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bowline_core::event::{EventKind, Outcome, RunStatus};
+use bowline_core::event::{EventKind, Outcome, RunStatus, facts};
 use bowline_core::{Diagnostic, NodeId};
 use bowline_stack::{Action, Input, Plan, Scheduler};
 use tokio::task::JoinSet;
@@ -68,13 +68,13 @@ impl Driver<'_> {
             Action::Start { node, attempt } => {
                 let attempt =
                     attempt.saturating_add(self.earlier_attempts.get(&self.id(node)).copied().unwrap_or(0));
-                self.emit(EventKind::NodeStarted { node: self.id(node), attempt });
+                self.emit(facts::NodeStarted { node: self.id(node), attempt });
                 self.tasks.insert(self.running.spawn(start(node)).id(), (node, attempt));
             }
             Action::WakeAt(time) => self.wake_at = Some(self.began + time),
             Action::Queued { .. } => {}
             Action::BudgetWait { node, budget } => {
-                self.emit(EventKind::BudgetWait {
+                self.emit(facts::BudgetWait {
                     node: self.id(node),
                     budget: budget.scope.to_string(),
                     limit: budget.limit,
@@ -83,9 +83,9 @@ impl Driver<'_> {
             Action::Retrying { node, delay, .. } => self.report_failure(node, Some(delay)),
             Action::Failed { node } => self.report_failure(node, None),
             Action::Blocked { node, by } => {
-                self.emit(EventKind::NodeBlocked { node: self.id(node), by: self.id(by) })
+                self.emit(facts::NodeBlocked { node: self.id(node), by: self.id(by) })
             }
-            Action::ConcurrencyChanged { from, to } => self.emit(EventKind::ConcurrencyChanged { from, to }),
+            Action::ConcurrencyChanged { from, to } => self.emit(facts::ConcurrencyChanged { from, to }),
             Action::Finish(bowline_stack::Outcome::Succeeded) => return Some(RunStatus::Succeeded),
             Action::Finish(_) if self.is_interrupted => return Some(RunStatus::Interrupted),
             Action::Finish(_) => return Some(RunStatus::Failed),
@@ -98,7 +98,7 @@ impl Driver<'_> {
             biased;
             () = self.context.interrupt.cancelled(), if !self.is_interrupted => {
                 self.is_interrupted = true;
-                self.emit(EventKind::RunInterrupted);
+                self.emit(facts::RunInterrupted {});
                 Input::Interrupted
             }
             Some(joined) = self.running.join_next_with_id() => match joined {
@@ -118,7 +118,7 @@ impl Driver<'_> {
         let Some((node, attempt)) = self.tasks.remove(&task) else { return Input::Woke };
         match result {
             Ok(outcome) => {
-                self.emit(EventKind::NodeSucceeded { node: self.id(node), outcome });
+                self.emit(facts::NodeSucceeded { node: self.id(node), outcome });
                 Input::Succeeded(node)
             }
             Err(error) => {
@@ -132,7 +132,7 @@ impl Driver<'_> {
     fn report_failure(&self, node: usize, retry_in: Option<Duration>) {
         if let Some((attempt, error)) = self.failures.get(&node).cloned() {
             let retry_in_ms = retry_in.map(|delay| delay.as_millis() as u64);
-            self.emit(EventKind::NodeFailed { node: self.id(node), attempt, error, retry_in_ms });
+            self.emit(facts::NodeFailed { node: self.id(node), attempt, error, retry_in_ms });
         }
     }
 
@@ -140,7 +140,7 @@ impl Driver<'_> {
         self.plan.nodes()[node].id.clone()
     }
 
-    fn emit(&self, kind: EventKind) {
+    fn emit(&self, kind: impl Into<EventKind>) {
         self.context.events.emit(kind);
     }
 }

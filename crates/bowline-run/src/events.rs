@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use bowline_core::event::{Event, EventKind};
+use bowline_core::event::{Event, EventKind, facts};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_kube::json::decoded;
@@ -78,10 +78,11 @@ impl Events {
             }
             given.push(warning.clone());
         }
-        self.emit(EventKind::Warning { node, warning });
+        self.emit(facts::Warning { node, warning });
     }
 
-    pub(crate) fn emit(&self, mut kind: EventKind) {
+    pub(crate) fn emit(&self, kind: impl Into<EventKind>) {
+        let mut kind = kind.into();
         kind.map_text(|text| self.mask(text));
         let mut stream = locked(&self.0.stream);
         stream.last_seq += 1;

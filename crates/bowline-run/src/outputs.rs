@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
-use bowline_core::event::EventKind;
+use bowline_core::event::facts;
 use bowline_core::secret::MASK;
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, NodeId, duration};
@@ -142,7 +142,7 @@ impl Wiring<'_> {
             let Some((name, why)) = outputs.missing.iter().find(|(name, _)| awaited.contains(name)) else {
                 self.context
                     .events
-                    .emit(EventKind::NodeOutputs { node: node.id.clone(), outputs: outputs.masked() });
+                    .emit(facts::NodeOutputs { node: node.id.clone(), outputs: outputs.masked() });
                 self.remember(node, outputs);
                 return Ok(());
             };

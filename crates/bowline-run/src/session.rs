@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::event::{EventKind, ObjectChange, Phase};
+use bowline_core::event::{ObjectChange, Phase, facts};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{Applied, ChangeSet, Depth, OnLoss, Owner, Policy};
 use bowline_kube::json::uid;
@@ -91,14 +91,14 @@ impl<'a> Session<'a> {
         let client =
             connection.cluster.client().with_patience(timeout).with_listener(move |notice| match notice {
                 Notice::Retrying(error) => {
-                    events.emit(EventKind::RequestRetried { node: id.clone(), error: error.clone().into() })
+                    events.emit(facts::RequestRetried { node: id.clone(), error: error.clone().into() })
                 }
                 Notice::Warning(text) => {
                     events.warn(Some(&id), Diagnostic::new(format!("the API server warns: {text}")))
                 }
             });
         let on_holdup = Box::new(move |Holdup { object, reason, is_stalled, others }| {
-            context.events.emit(EventKind::NodeWaiting {
+            context.events.emit(facts::NodeWaiting {
                 node: node.id.clone(),
                 object,
                 reason,
@@ -142,7 +142,7 @@ impl<'a> Session<'a> {
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
-        self.context.events.emit(EventKind::PhaseStarted { node: self.node.id.clone(), phase });
+        self.context.events.emit(facts::PhaseStarted { node: self.node.id.clone(), phase });
     }
 
     /// Comes before the first write of a revision, which must not be made if the journal could not record it.
@@ -152,8 +152,8 @@ impl<'a> Session<'a> {
         stamp: Timestamp,
         previous: Option<u32>,
     ) -> Result<(), Diagnostic> {
-        let (node, revision, previous) = (self.node.id.clone(), revision.into(), previous.map(u64::from));
-        self.context.events.emit(EventKind::RevisionStarted { node, revision, stamp, previous });
+        let node = self.node.id.clone();
+        self.context.events.emit(facts::RevisionStarted { node, revision, stamp, previous });
         self.context.check_not_aborted()
     }
 
@@ -163,7 +163,7 @@ impl<'a> Session<'a> {
 
     pub(crate) fn changed(&self, object: &ObjectRef, change: ObjectChange) {
         self.connection.note_change();
-        self.context.events.emit(EventKind::ObjectChanged {
+        self.context.events.emit(facts::ObjectChanged {
             node: self.node.id.clone(),
             object: object.clone(),
             change,

@@ -35,7 +35,7 @@ fn stack() -> bowline::Result<Stack> {
 #[tokio::main]
 async fn main() -> bowline::Result<()> {
     let stack = stack()?.observe(|event| {
-        if let EventKind::NodeSucceeded { node, outcome } = &event.kind {
+        if let EventKind::NodeSucceeded { node, outcome, .. } = &event.kind {
             println!("{node}: {outcome}");
         }
     });

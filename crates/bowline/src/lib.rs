@@ -15,6 +15,7 @@ mod composition;
 #[cfg(feature = "engine")]
 pub mod diff;
 mod error;
+pub mod event;
 #[cfg(feature = "engine")]
 mod factory;
 #[cfg(feature = "engine")]
@@ -28,7 +29,7 @@ pub mod stack;
 #[doc(hidden)]
 pub mod unstable;
 
-pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, ObjectRef, event};
+pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, ObjectRef};
 #[doc(hidden)]
 pub use bowline_sdk::__private;
 pub use bowline_sdk::{

@@ -76,7 +76,7 @@ fn open_for_reading(options: &OpenOptions) -> Result<Stack, Failure> {
 fn open_for(options: &OpenOptions, command: event::Command) -> Result<Stack, Failure> {
     let stack = Stack::open(options, command)?;
     stack.observe(Box::new(|event| {
-        if let EventKind::Warning { node, warning } = &event.kind {
+        if let EventKind::Warning { node, warning, .. } = &event.kind {
             output::note(&warning_report(node.as_ref(), warning));
         }
     }));

@@ -13,7 +13,7 @@ use crate::report::styled;
 /// The least verbose level that shows the event.
 fn level_of(event: &EventKind) -> LogLevel {
     match event {
-        EventKind::NodeFailed { .. } | EventKind::NodeBlocked { .. } | EventKind::RunInterrupted => {
+        EventKind::NodeFailed { .. } | EventKind::NodeBlocked { .. } | EventKind::RunInterrupted { .. } => {
             LogLevel::Error
         }
         EventKind::Warning { .. }
@@ -66,7 +66,7 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
     let is_debug = level == LogLevel::Debug;
     let mark = match &event.kind {
         kind if level < level_of(kind) => return None,
-        EventKind::Warning { node, warning } => return Some(warning_report(node.as_ref(), warning)),
+        EventKind::Warning { node, warning, .. } => return Some(warning_report(node.as_ref(), warning)),
         EventKind::NodeSucceeded {
             outcome: Outcome::Unchanged { .. } | Outcome::Absent | Outcome::AlreadyDone { .. },
             ..
@@ -77,7 +77,7 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         EventKind::NodeBlocked { .. } => {
             (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
         }
-        EventKind::HookOutput { .. } | EventKind::RunResumed { .. } | EventKind::RunInterrupted => {
+        EventKind::HookOutput { .. } | EventKind::RunResumed { .. } | EventKind::RunInterrupted { .. } => {
             styled("·").dim()
         }
         EventKind::LockWaiting { .. } => styled("⧗").cyan(),

@@ -146,8 +146,8 @@ impl State {
                 *count += 1;
                 return *count <= MAX_REPEATS;
             }
-            EventKind::RunInterrupted => self.is_interrupted = true,
-            EventKind::RunFinished { status, error } => {
+            EventKind::RunInterrupted { .. } => self.is_interrupted = true,
+            EventKind::RunFinished { status, error, .. } => {
                 (self.ended, self.error) = (Some((event.at, *status)), error.clone())
             }
             kind => {

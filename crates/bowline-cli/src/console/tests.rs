@@ -1,4 +1,4 @@
-use bowline::unstable::event::{Command, ObjectChange, Outcome, PlannedNode, RunStatus};
+use bowline::unstable::event::{Command, ObjectChange, Outcome, PlannedNode, RunStatus, facts};
 use console::{measure_text_width, strip_ansi_codes};
 
 use super::*;
@@ -17,14 +17,14 @@ fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
         .iter()
         .map(|(name, needs)| PlannedNode::new(id(name), needs.iter().map(|need| id(need)).collect()))
         .collect();
-    let opening = EventKind::RunStarted {
+    let opening = EventKind::from(facts::RunStarted {
         run_id: "r".into(),
         command: Command::Apply,
         stack: "shop".into(),
         profile: None,
         concurrency: 32,
         nodes,
-    };
+    });
     let mut state = State::default();
     for (time, kind) in [(0, opening)].into_iter().chain(events) {
         state.record(&Event::new(0, at(time), kind));
@@ -33,17 +33,17 @@ fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
 }
 
 fn started(name: &str) -> EventKind {
-    EventKind::NodeStarted { node: id(name), attempt: 1 }
+    EventKind::from(facts::NodeStarted { node: id(name), attempt: 1 })
 }
 
 fn installed(name: &str) -> EventKind {
-    EventKind::NodeSucceeded { node: id(name), outcome: Outcome::Installed { revision: 1 } }
+    EventKind::from(facts::NodeSucceeded { node: id(name), outcome: Outcome::Installed { revision: 1 } })
 }
 
 fn waiting(name: &str, reason: &str, stalled: bool) -> EventKind {
     let object =
         serde_json::from_value(json!({"group": "apps", "kind": "Deployment", "name": name})).unwrap();
-    EventKind::NodeWaiting { node: id(name), object, reason: reason.into(), stalled, others: 0 }
+    EventKind::from(facts::NodeWaiting { node: id(name), object, reason: reason.into(), stalled, others: 0 })
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn the_critical_path_follows_the_needs_that_ended_last() {
         (7, installed("db")),
         (10, started("api")),
         (12, installed("api")),
-        (12, EventKind::RunFinished { status: RunStatus::Succeeded, error: None }),
+        (12, EventKind::from(facts::RunFinished { status: RunStatus::Succeeded, error: None })),
     ];
     let state = state(&[("api", &["cache", "db"]), ("cache", &[]), ("db", &[])], events);
     insta::assert_snapshot!(strip_ansi_codes(summary::render(&state, LogLevel::Info).unwrap().trim()), @r"
@@ -110,12 +110,15 @@ fn a_log_tells_of_trouble_at_once_and_of_plain_waiting_now_and_then() {
 
 #[test]
 fn a_log_passes_over_the_objects_that_only_serve_a_charts_hooks() {
-    let hook =
-        |name: &str| EventKind::HookStarted { node: Some(id("db")), hook: name.into(), stage: "s".into() };
-    let deleted = |kind: &str| EventKind::ObjectChanged {
-        node: id("db"),
-        object: serde_json::from_value(json!({"group": "", "kind": kind, "name": "x"})).unwrap(),
-        change: ObjectChange::Deleted,
+    let hook = |name: &str| {
+        EventKind::from(facts::HookStarted { node: Some(id("db")), hook: name.into(), stage: "s".into() })
+    };
+    let deleted = |kind: &str| {
+        EventKind::from(facts::ObjectChanged {
+            node: id("db"),
+            object: serde_json::from_value(json!({"group": "", "kind": kind, "name": "x"})).unwrap(),
+            change: ObjectChange::Deleted,
+        })
     };
     let mut state = state(&[("db", &[])], vec![(0, started("db"))]);
     let told =
@@ -126,8 +129,9 @@ fn a_log_passes_over_the_objects_that_only_serve_a_charts_hooks() {
 
 #[test]
 fn a_warning_that_many_nodes_repeat_is_counted_after_the_first_few() {
-    let warning =
-        |name: &str| EventKind::Warning { node: Some(id(name)), warning: Diagnostic::new("old API") };
+    let warning = |name: &str| {
+        EventKind::from(facts::Warning { node: Some(id(name)), warning: Diagnostic::new("old API") })
+    };
     let mut state = state(&[], Vec::new());
     let told = ["a", "b", "c", "d", "e"].map(|name| state.record(&Event::new(0, at(1), warning(name))));
     assert_eq!((told, state.repeated_warnings()), ([true, true, true, false, false], 2));

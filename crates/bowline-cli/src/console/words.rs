@@ -14,10 +14,10 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::RunStarted { run_id, nodes, .. } => {
             format!("{}: {}, run {run_id}", state.heading, count(nodes.len(), "node"))
         }
-        EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds } => format!(
+        EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds, .. } => format!(
             "{holder} (run {holder_run_id}) holds the lock in the cluster `{cluster}`; if it has died, the lock frees itself in {ttl_seconds}s"
         ),
-        EventKind::RunResumed { from } => format!("carrying on run {from}"),
+        EventKind::RunResumed { from, .. } => format!("carrying on run {from}"),
         EventKind::RevisionStarted { revision, .. } => format!("writing revision {revision}"),
         EventKind::NodeStarted { .. } => "starting".to_owned(),
         EventKind::PhaseStarted { phase, .. } => activity(*phase).to_owned(),
@@ -30,7 +30,7 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::BudgetWait { budget, limit, .. } => {
             format!("waiting for a place in {budget}, which allows {limit}")
         }
-        EventKind::ConcurrencyChanged { from, to } => format!("concurrency goes from {from} to {to}"),
+        EventKind::ConcurrencyChanged { from, to, .. } => format!("concurrency goes from {from} to {to}"),
         EventKind::HookStarted { hook, stage, .. } => format!("running the {stage} hook {hook}"),
         EventKind::HookOutput { hook, line, .. } => format!("{hook}: {line}"),
         EventKind::HookFinished { hook, stage, error: None, .. } => {
@@ -52,7 +52,7 @@ pub fn describe(event: &EventKind, state: &State) -> String {
             format!("trying again in {}: {}", time(SignedDuration::from_millis(*delay as i64)), error.gist())
         }
         EventKind::NodeBlocked { by, .. } => format!("blocked by {}", state.label(by)),
-        EventKind::RunInterrupted => {
+        EventKind::RunInterrupted { .. } => {
             "interrupted; closing running nodes (interrupt again to exit at once)".to_owned()
         }
         EventKind::RunFinished { status, .. } => ending(*status).to_owned(),

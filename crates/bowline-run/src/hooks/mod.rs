@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::event::{Command, EventKind, SkipReason};
+use bowline_core::event::{Command, SkipReason, facts};
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::Target;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
@@ -111,13 +111,13 @@ impl Setting<'_> {
         let (events, node) = (&self.context.events, self.node.map(|node| node.id.clone()));
         let (name, stage) = (hook.name.clone(), format!("{moment}-{}", self.command));
         if let Some(reason) = self.reason_to_skip(hook, has_succeeded) {
-            events.emit(EventKind::HookSkipped { node, hook: name, stage, reason });
+            events.emit(facts::HookSkipped { node, hook: name, stage, reason });
             return Ok(());
         }
         let failed = format!("the {stage} hook `{name}` failed");
-        events.emit(EventKind::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        events.emit(facts::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
         let result = work.await;
-        events.emit(EventKind::HookFinished { node, hook: name, stage, error: result.clone().err() });
+        events.emit(facts::HookFinished { node, hook: name, stage, error: result.clone().err() });
         result.map_err(|error| match error.class {
             ErrorClass::Interrupted => error,
             _ => error.context(failed).or_location(&hook.place.location()),
@@ -170,7 +170,7 @@ impl Setting<'_> {
         };
         let on_line = |line: &str| {
             let node = self.node.map(|node| node.id.clone());
-            self.context.events.emit(EventKind::HookOutput {
+            self.context.events.emit(facts::HookOutput {
                 node,
                 hook: hook.name.clone(),
                 line: line.to_owned(),

@@ -104,9 +104,9 @@ impl<'a> Tracked<'a> {
         session.enter(phase);
         let error = match self.deploy(&mut held, &payload, description.to_owned(), OnLoss::Refuse).await {
             Ok(realised) if deployed.is_some() => {
-                return Ok((Outcome::Upgraded { revision: number.into() }, realised));
+                return Ok((Outcome::Upgraded { revision: number }, realised));
             }
-            Ok(realised) => return Ok((Outcome::Installed { revision: number.into() }, realised)),
+            Ok(realised) => return Ok((Outcome::Installed { revision: number }, realised)),
             Err(error) if held.saved.as_ref().is_none_or(|(saved, _)| saved.next_number() == number) => {
                 return Err(error);
             }
@@ -154,7 +154,7 @@ impl<'a> Tracked<'a> {
         let realised =
             work.realise(self.session, &ledger, since).await.map_err(|error| ledger.masked(error))?;
         ledger.prune().await?;
-        let (revision, objects) = (number.into(), ledger.writes());
+        let (revision, objects) = (number, ledger.writes());
         self.store.save(self.session.cluster.client(), &mut ledger.into_held()).await?;
         Ok((
             if objects == 0 {
@@ -261,7 +261,7 @@ impl<'a> Tracked<'a> {
                 .with_hint("`bowline history` lists the revisions")
         })?;
         let revision = self.restore(&mut held, target, OnLoss::Refuse).await?;
-        Ok(Outcome::RolledBack { revision: revision.into(), to: target.into() })
+        Ok(Outcome::RolledBack { revision, to: target })
     }
 
     /// Gives the number of the new revision.

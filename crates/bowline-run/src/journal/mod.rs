@@ -196,7 +196,7 @@ impl Chronicler<'_> {
             )
         };
         Ok(match current {
-            Some((revision, since)) => Presence::Deployed { revision: revision.into(), since },
+            Some((revision, since)) => Presence::Deployed { revision, since },
             None if is_recorded => Presence::Unsettled,
             None => Presence::Absent,
         })
@@ -208,7 +208,7 @@ impl Chronicler<'_> {
 enum Presence {
     Absent,
     Unsettled,
-    Deployed { revision: u64, since: Timestamp },
+    Deployed { revision: u32, since: Timestamp },
 }
 
 fn refuse_other_clusters(now: &RunRecord, earlier: &RunRecord) -> Result<(), Diagnostic> {

@@ -27,7 +27,7 @@ impl Chronicler<'_> {
         let mut faults = Faults::default();
         for event in &run.events {
             // Its new node would go first and delete it, and its old one may be gone.
-            if let EventKind::ObjectChanged { node, object, change: ObjectChange::Moved } = &event.kind {
+            if let EventKind::ObjectChanged { node, object, change: ObjectChange::Moved, .. } = &event.kind {
                 let error = Diagnostic::new(format!(
                     "the run moved {object} between nodes, which a rollback cannot undo"
                 ));
@@ -79,7 +79,7 @@ impl Chronicler<'_> {
     }
 }
 
-fn leave(revision: Option<u64>) -> Course {
+fn leave(revision: Option<u32>) -> Course {
     Course::Leave(revision.map_or(Outcome::Absent, |revision| Outcome::Unchanged { revision }))
 }
 
@@ -99,7 +99,7 @@ impl Trail<'_> {
                 _ => Ok(leave(None)),
             };
         };
-        let number = u64::from(latest.revision);
+        let number = latest.revision;
         let is_back =
             latest.status == "deployed" && before.is_some_and(|before| self.are_alike(number, before));
         if is_back || self.written.iter().all(|written| written.revision > number && before <= Some(number)) {
@@ -124,14 +124,14 @@ impl Trail<'_> {
         })
     }
 
-    fn find(&self, number: u64) -> Option<&Revision> {
-        self.history.iter().find(|revision| u64::from(revision.revision) == number)
+    fn find(&self, number: u32) -> Option<&Revision> {
+        self.history.iter().find(|revision| revision.revision == number)
     }
 
     /// Whether both are copies of one revision.
-    fn are_alike(&self, one: u64, other: u64) -> bool {
-        let copied = |&number: &u64| {
-            let source = rollback_target(&self.find(number)?.description).map(u64::from);
+    fn are_alike(&self, one: u32, other: u32) -> bool {
+        let copied = |&number: &u32| {
+            let source = rollback_target(&self.find(number)?.description);
             source.filter(|&source| source < number)
         };
         let original = |number| std::iter::successors(Some(number), copied).last();
@@ -146,7 +146,7 @@ mod tests {
     use super::*;
 
     /// Each revision is its status, with `<N` for a rollback to N and `!` if someone else wrote it.
-    fn course(history: &[&str], revision: u64, previous: Option<u64>) -> Result<Course, String> {
+    fn course(history: &[&str], revision: u32, previous: Option<u32>) -> Result<Course, String> {
         let listed = |(revision, text): (u32, &&str)| {
             let (status, source) = text.trim_end_matches('!').split_once('<').unwrap_or((text, ""));
             Revision {

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bowline_core::event::{Command, EventKind};
+use bowline_core::event::{Command, facts};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_stack::{Cluster, Plan, Stack};
@@ -246,8 +246,8 @@ pub(crate) async fn has_ended(session: &Session<'_>, lease: &Address) -> Result<
     }
 }
 
-fn waiting_for(cluster: &str, rival: &Sighting) -> EventKind {
-    EventKind::LockWaiting {
+fn waiting_for(cluster: &str, rival: &Sighting) -> facts::LockWaiting {
+    facts::LockWaiting {
         cluster: cluster.to_owned(),
         holder: rival.owner.clone(),
         holder_run_id: rival.run_id.clone(),

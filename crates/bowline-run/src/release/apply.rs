@@ -104,7 +104,6 @@ impl Release<'_> {
         if let Some(current) = history.current() {
             self.store.relabel(current).await;
         }
-        let revision = u64::from(revision);
         Ok((
             if drifted == 0 {
                 Outcome::Unchanged { revision }
@@ -167,7 +166,7 @@ impl Release<'_> {
         };
         let revision = session.context.interruptible(up_to_record).await?;
 
-        let number = u64::from(occasion.revision);
+        let number = occasion.revision;
         match self.deploy(&mut history, revision).await {
             Ok(objects) if occasion.is_install => Ok((Outcome::Installed { revision: number }, objects)),
             Ok(objects) => Ok((Outcome::Upgraded { revision: number }, objects)),

@@ -1,7 +1,7 @@
 //! A chart's own hooks.
 
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::event::{EventKind, SkipReason};
+use bowline_core::event::{SkipReason, facts};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Loss, OnLoss, is_kept, loss_on_deletion, remove};
 use bowline_kube::object::{Live, Object};
@@ -93,7 +93,7 @@ impl Release<'_> {
         if runs_pods(hook) {
             found.retain(|live| readiness(&live.reference, &live.state, Goal::Finished) == Readiness::Ready);
             let ((hook, stage), node) = (names(hook, event), Some(session.node.id.clone()));
-            session.context.events.emit(EventKind::HookSkipped {
+            session.context.events.emit(facts::HookSkipped {
                 node,
                 hook,
                 stage,
@@ -121,7 +121,7 @@ impl Release<'_> {
             completed_at: String::new(),
             phase: RUNNING.to_owned(),
         };
-        events.emit(EventKind::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        events.emit(facts::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
         let result = self.start_and_await(stored, &hook, turn, created).await;
 
         let (phase, log_policy) = if result.is_ok() { ("Succeeded", SUCCEEDED) } else { ("Failed", FAILED) };
@@ -130,11 +130,11 @@ impl Release<'_> {
         if hook.output_log_policies.iter().any(|policy| policy == log_policy) {
             for object in created.iter() {
                 for line in pod_logs(&self.session.cluster, object, MAX_LOG_LINES).await {
-                    events.emit(EventKind::HookOutput { node: node.clone(), hook: name.clone(), line });
+                    events.emit(facts::HookOutput { node: node.clone(), hook: name.clone(), line });
                 }
             }
         }
-        events.emit(EventKind::HookFinished {
+        events.emit(facts::HookFinished {
             node,
             hook: name.clone(),
             stage: stage.clone(),

@@ -39,7 +39,7 @@ impl Release<'_> {
             return Ok(self.session.context.interruptible(self.keep(&history, &[], &content)).await?.0);
         }
         let revision = self.restore(&mut history, target, OnLoss::Refuse).await?;
-        Ok(Outcome::RolledBack { revision: revision.into(), to: target.into() })
+        Ok(Outcome::RolledBack { revision, to: target })
     }
 
     /// Gives the number of the new revision.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_core::event::{Command, EventKind, PlannedNode, RunStatus};
+use bowline_core::event::{Command, PlannedNode, RunStatus, facts};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_stack::{Plan, Policy, Scheduler};
 
@@ -24,7 +24,7 @@ impl Run {
         let recorder = recorder.and_then(|begun| begun.map_err(|error| context.abort(error)).ok());
         context.events.emit(self.opening());
         if let Some(from) = self.chronicle.as_ref().and_then(|chronicle| chronicle.record.resumes.clone()) {
-            context.events.emit(EventKind::RunResumed { from });
+            context.events.emit(facts::RunResumed { from });
         }
         let (mut status, mut error) = match context.abort_reason() {
             None => self.carry_out().await,
@@ -36,7 +36,7 @@ impl Run {
             (status, error) = (RunStatus::Failed, Some(reason));
         }
         let has_failed_already = error.is_some();
-        context.events.emit(EventKind::RunFinished { status, error });
+        context.events.emit(facts::RunFinished { status, error });
         if let Some(Err(error)) = recorder.map(Recorder::close).filter(|_| !has_failed_already) {
             context.events.warn(None, error.context("the end of the run is not recorded"));
         }
@@ -93,10 +93,10 @@ impl Run {
         (status, error)
     }
 
-    fn opening(&self) -> EventKind {
+    fn opening(&self) -> facts::RunStarted {
         let stack = self.plan.stack();
         let pruned = self.to_prune().map(|removed| planned(&removed.plan, Command::Delete));
-        EventKind::RunStarted {
+        facts::RunStarted {
             run_id: self.id.clone(),
             command: self.command,
             stack: stack.name.clone(),
@@ -118,7 +118,7 @@ impl Run {
     fn refuse_to_execute(&self) -> RunStatus {
         let error = Diagnostic::new("the run was prepared as a dry run, and cannot be carried out")
             .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
-        self.context.events.emit(EventKind::RunFinished { status: RunStatus::Failed, error: Some(error) });
+        self.context.events.emit(facts::RunFinished { status: RunStatus::Failed, error: Some(error) });
         RunStatus::Failed
     }
 }

@@ -63,9 +63,9 @@ impl Report {
                 self.nodes = nodes.iter().map(|node| unstarted(&node.id)).collect();
                 self.nodes.sort_by(|a, b| a.id.cmp(&b.id));
             }
-            EventKind::NodeSucceeded { node, outcome } => self.set(node, NodeState::Succeeded(*outcome)),
+            EventKind::NodeSucceeded { node, outcome, .. } => self.set(node, NodeState::Succeeded(*outcome)),
             EventKind::NodeFailed { node, error, .. } => self.set(node, NodeState::Failed(error.clone())),
-            EventKind::NodeBlocked { node, by } => self.set(node, NodeState::Blocked(by.clone())),
+            EventKind::NodeBlocked { node, by, .. } => self.set(node, NodeState::Blocked(by.clone())),
             EventKind::RunFinished { error, .. } => self.failure.clone_from(error),
             _ => {}
         }
