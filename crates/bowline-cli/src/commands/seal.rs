@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline::unstable::event::Command;
 use bowline::unstable::seal::{self, Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, Trust};
-use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, Target, text};
+use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, Target, limits, text};
 use serde_json::{Value, json};
 
 use super::sandbox::Reach;
@@ -57,9 +57,7 @@ pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Fail
     let stack = open_for_reading(&plan::options(global, args.plan))?;
     let (sealed, found) = if args.bundle_diff_summary {
         let reach = Reach::new(&stack, &args.cluster, |_| {})?;
-        let access = || reach.access();
-        let bound =
-            if args.prune { stack.seal_pruning(access).await } else { stack.seal_bound(access).await };
+        let bound = stack.seal_bound(|| reach.access(), args.prune).await;
         if reach.close()? && bound.is_ok() {
             let error = Diagnostic::new("the plan would be bound to a sandbox that is gone");
             return Err(error.with_hint("start one that lasts with `bowline sandbox up`").into());
@@ -103,7 +101,7 @@ pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Failure> 
 pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Failure> {
     refuse_stack_flags(global, "sign")?;
     let key = PrivateKey::read(key)?;
-    let mut bundle = Bundle::read(path, &seal::limits()?)?;
+    let mut bundle = Bundle::read(path, &limits()?)?;
     let (content, _) = examine(&bundle, path)?;
     bundle.sign(&key, &seal::now())?;
     bundle.write(path)?;
@@ -114,7 +112,7 @@ pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Failure>
 pub fn verify(global: &GlobalArgs, path: &Path, key: &Path, format: Format) -> Result<(), Failure> {
     refuse_stack_flags(global, "verify")?;
     let key = PublicKey::read(key)?;
-    let bundle = Bundle::read_unchecked(path, &seal::limits()?)?;
+    let bundle = Bundle::read_unchecked(path, &limits()?)?;
     let time = bundle.verify(&key).map_err(|error| seal::unusable(path, error))?;
     let (content, plan_hash) = examine(&bundle, path)?;
     Ok(match format {
@@ -134,8 +132,7 @@ fn examine(bundle: &Bundle, path: &Path) -> Result<(String, Value), Diagnostic> 
         let run = bundle.field("runId").and_then(Value::as_str).unwrap_or_default();
         return Ok((output::printable(&format!("the record of the run {run}")), Value::Null));
     }
-    let sealed =
-        Sealed::from_bundle(bundle, &seal::limits()?).map_err(|error| seal::unusable(path, error))?;
+    let sealed = Sealed::from_bundle(bundle, &limits()?).map_err(|error| seal::unusable(path, error))?;
     Ok((summary(&sealed), sealed.hash().to_string().into()))
 }
 
@@ -143,9 +140,7 @@ fn examine(bundle: &Bundle, path: &Path) -> Result<(String, Value), Diagnostic> 
 pub async fn choose(args: &SealedArgs, options: &mut OpenOptions) -> Result<(), Failure> {
     let sealed = match (&args.from_bundle, &args.sealed_dir) {
         (Some(path), _) => seal::read_bundle(path, trust(args)?)?,
-        (None, Some(folder)) => {
-            Stack::complete(Sealed::read_folder(folder, &seal::limits()?)?, options).await?
-        }
+        (None, Some(folder)) => Stack::complete(Sealed::read_folder(folder, &limits()?)?, options).await?,
         (None, None) => return Ok(()),
     };
     options.sealed = Some(Arc::new(sealed));

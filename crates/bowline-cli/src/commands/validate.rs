@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bowline::unstable::text::count;
-use bowline::unstable::{Diagnostic, Limits, validate_definitions};
+use bowline::unstable::{Diagnostic, limits, validate_definitions};
 
 use super::{open_for_reading, refuse_stack_flags};
 use crate::args::{GlobalArgs, SelectArgs, SourceArgs};
@@ -28,8 +28,7 @@ pub fn files(global: &GlobalArgs, paths: &[PathBuf]) -> Result<(), Failure> {
         Ok::<_, Diagnostic>((path.display().to_string(), std::fs::read(path).map_err(unreadable)?))
     };
     let files = paths.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let (definitions, instances, warnings) =
-        validate_definitions(&files, &Limits::from_variables(|name| std::env::var(name).ok())?)?;
+    let (definitions, instances, warnings) = validate_definitions(&files, &limits()?)?;
     warnings.iter().for_each(|warning| output::note(&warning_report(None, warning)));
     Ok(output::data(&format!(
         "Valid: {}, {}.\n",

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use bowline::event::{EventKind, Outcome, RunStatus};
 use bowline::journal::{Resume, RunState};
-use bowline::seal::{Bundle, PrivateKey};
+use bowline::seal::{Bundle, PrivateKey, Seal};
 use bowline::stack::{Apply, Cancel, Definition, Delete, Node, NodeState, Rollback, Selection, Stack};
 use bowline::{Diagnostic, ErrorClass};
 use serde_json::json;
@@ -164,13 +164,13 @@ fn a_stack_built_in_code_is_sealed_signed_and_applied_by_the_command() {
     let builder = Stack::builder("library-seal").folder(files.path("")).namespace("library-seal");
     let stack = builder.create_namespaces().node(part).node(Node::release("app", "./app")).build().unwrap();
     let (mut bundle, diff) =
-        block_on(stack.kubeconfig(files.cluster().kubeconfig()).seal_with_diff()).unwrap();
+        block_on(stack.kubeconfig(files.cluster().kubeconfig()).seal_with_diff(Seal::new())).unwrap();
     assert!(diff.has_changes());
     let key = PrivateKey::generate().unwrap();
     assert!(Stack::from_signed_bundle(&bundle, &key.public()).is_err());
     bundle.sign(&key).unwrap();
     bundle.write(files.path("plan.tgz")).unwrap();
-    key.public().write(&files.path("key.json")).unwrap();
+    key.public().write(files.path("key.json")).unwrap();
     std::fs::remove_dir_all(files.path("app")).unwrap();
 
     files.applies(
@@ -181,6 +181,20 @@ fn a_stack_built_in_code_is_sealed_signed_and_applied_by_the_command() {
         Stack::from_signed_bundle(&Bundle::read(files.path("plan.tgz")).unwrap(), &key.public()).unwrap();
     let again = again.kubeconfig(files.cluster().kubeconfig()).journal(files.path("state"));
     assert!(block_on(again.apply(Apply::new())).unwrap_err().report().is_none(), "the plan is stale by now");
+}
+
+#[test]
+fn a_bundle_from_the_library_prunes_only_if_it_was_sealed_to() {
+    let files = TestStack::new("library-prune");
+    files.chart("app", &[&settings("{{ .Release.Name }}", "")]);
+    files.releases(&["name: kept, chart: ./app", "name: old, chart: ./app"]).run("apply").succeeds();
+    files.releases(&["name: kept, chart: ./app"]);
+    for (options, left) in [(Seal::new(), "kept old"), (Seal::new().prune(), "kept")] {
+        let (bundle, _) = block_on(opened(&files).seal_with_diff(options)).unwrap();
+        let sealed = Stack::from_bundle(&bundle).unwrap().kubeconfig(files.cluster().kubeconfig());
+        block_on(sealed.journal(files.path("state")).apply(Apply::new())).unwrap();
+        assert_eq!(files.names("ConfigMap"), left);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bowline_core::{Diagnostic, Digest, Limits};
+use bowline_core::{Diagnostic, Digest};
 use bowline_source::{Environment, Options, Sources, redact};
 use bowline_template::semver::Version;
 
@@ -38,7 +38,7 @@ impl Bootstrap {
     pub(super) async fn fetch_flux(&self) -> Result<Manifest, Fault> {
         let (tag, environment) = (self.flux_tag()?, Environment::from_process());
         let pinned: Option<Digest> = self.flux_digest.as_deref().map(parse_digest).transpose()?;
-        let limits = Limits::from_variables(|name| environment.text(name).map(str::to_owned))?;
+        let limits = crate::unstable::limits()?;
         let sources =
             Sources::new(Options { environment, offline: self.is_offline, limits, ..Options::default() });
         let get = async |reference: &str| {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values, values};
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::Diagnostic;
 use bowline_run::{Context, Inputs, Occasion};
 use bowline_source::{ChartRequest, Environment, Secrets, Sources, redact};
 use bowline_stack::PostRenderer;
@@ -39,7 +39,7 @@ impl ChartRender {
     pub async fn render(self, cluster: Offline) -> Result<Rendered, Diagnostic> {
         bowline_stack::check_release_name(&self.name)?;
         let environment = Environment::from_process();
-        let limits = Limits::from_variables(|name| environment.text(name).map(str::to_owned))?;
+        let limits = super::limits()?;
         let options = bowline_source::Options {
             environment: environment.clone(),
             offline: self.offline,

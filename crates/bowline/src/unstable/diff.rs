@@ -2,13 +2,11 @@
 
 use bowline_core::Limits;
 pub use bowline_core::secret::MASK;
-pub use bowline_kube::change::{Danger, DangerKind};
-pub use bowline_run::{
-    Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Scrutiny,
-    Totals,
-};
+pub use bowline_run::{GENERATED, Scrutiny};
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
+
+pub use crate::diff::*;
 
 /// JSON for a value that is beyond the limits on YAML.
 pub fn yaml_text(value: &Value) -> String {

@@ -11,7 +11,7 @@ mod stack;
 
 pub use bowline_chart::{KubeVersion, Offline, Output as TemplateOutput, Rendered};
 pub use bowline_core::id::short_labels;
-pub use bowline_core::{Diagnostic, ErrorClass, Limits, Location, NodeId, Secret, duration, event, text};
+pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, Secret, duration, event, text};
 pub use bowline_journal as journal;
 pub use bowline_kube::Target;
 pub use bowline_run::{
@@ -29,6 +29,11 @@ pub use self::in_memory::InMemory;
 #[cfg(feature = "sandbox")]
 pub use self::sandboxes::{DEFAULT_SANDBOX, Sandboxes};
 pub use self::stack::{OpenOptions, ResumeOptions, Stack};
+
+/// The limits on input that the environment sets.
+pub fn limits() -> Result<bowline_core::Limits, Diagnostic> {
+    bowline_core::Limits::from_variables(|name| std::env::var(name).ok())
+}
 
 /// How to open a stack that was built in code.
 pub fn options_of(stack: &crate::stack::Stack) -> OpenOptions {

@@ -12,7 +12,7 @@ mod snapshot;
 use std::path::Path;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Digest, Limits};
+use bowline_core::{Diagnostic, Digest};
 use bowline_run::{Access, Diff, Run, Scrutiny};
 use bowline_seal::{Binding, Inputs, Pruning, SealedNode, SealedPlan};
 pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
@@ -22,7 +22,7 @@ use bowline_stack::{Node, Plan, Problems};
 pub(super) use self::credentials::stray_secret;
 pub(super) use self::replay::Replay;
 pub(super) use self::snapshot::Snapshot;
-use super::{OpenOptions, RunOptions, Stack};
+use super::{OpenOptions, RunOptions, Stack, limits};
 
 /// How far a bundle is checked before it is used.
 #[derive(Clone, Copy, Debug)]
@@ -32,11 +32,6 @@ pub enum Trust {
     /// Also every file against the bundle's manifest, which finds damage but not forgery.
     Intact,
     SignedBy(PublicKey),
-}
-
-/// The limits on input that the environment sets.
-pub fn limits() -> Result<Limits, Diagnostic> {
-    Limits::from_variables(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
 /// The time as a signature states it.
@@ -66,16 +61,12 @@ impl Stack {
     }
 
     /// As [`Stack::seal`], with the diff. The plan then runs only while its clusters are as the diff saw them.
-    pub async fn seal_bound(&self, access: impl Fn() -> Access) -> Result<(Sealed, Diff), Problems> {
-        self.bind(access, false).await
-    }
-
-    /// As [`Stack::seal_bound`], and the plan also deletes the removed nodes that its diff shows, and no others.
-    pub async fn seal_pruning(&self, access: impl Fn() -> Access) -> Result<(Sealed, Diff), Problems> {
-        self.bind(access, true).await
-    }
-
-    async fn bind(&self, access: impl Fn() -> Access, prune: bool) -> Result<(Sealed, Diff), Problems> {
+    /// With `prune`, it also deletes the removed nodes that its diff shows, and no others.
+    pub async fn seal_bound(
+        &self,
+        access: impl Fn() -> Access,
+        prune: bool,
+    ) -> Result<(Sealed, Diff), Problems> {
         let (context, plan) = (self.context(), self.plan().await?);
         // Before the diff, so that a change between the two makes the plan stale and does not go unseen.
         let nodes = self.masked(bowline_run::sight(context, self.declared(), &plan, access()).await)?;

@@ -20,18 +20,20 @@
 //! # }
 //! ```
 
+mod keys;
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use bowline_core::event::Command;
 use bowline_seal::Sealed;
-pub use bowline_seal::{PrivateKey, PublicKey};
 
+pub use self::keys::{PrivateKey, PublicKey};
 use crate::diff::Diff;
 use crate::stack::Stack;
-use crate::unstable::OpenOptions;
-use crate::unstable::seal::{limits, now, unusable};
+use crate::unstable::seal::{now, unusable};
+use crate::unstable::{OpenOptions, limits};
 use crate::{Error, Result};
 
 /// A sealed plan, as `bowline plan --bundle` writes it. Equal inputs give equal bytes; secrets stay references.
@@ -60,12 +62,12 @@ impl Bundle {
 
     /// Replaces any earlier signature.
     pub fn sign(&mut self, key: &PrivateKey) -> Result<()> {
-        Ok(self.file.sign(key, &now())?)
+        Ok(self.file.sign(&key.0, &now())?)
     }
 
     /// Fails unless this key signed exactly these contents.
     pub fn verify(&self, trusted: &PublicKey) -> Result<()> {
-        Ok(self.file.verify(trusted).map(drop)?)
+        Ok(self.file.verify(&trusted.0).map(drop)?)
     }
 
     /// `sha256:` and the digest of the plan, which covers its inputs.
@@ -80,6 +82,30 @@ impl fmt::Debug for Bundle {
     }
 }
 
+/// The choices of [`Stack::seal_with_diff`].
+///
+/// ```
+/// let options = bowline::seal::Seal::new().prune();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Seal {
+    prunes: bool,
+}
+
+impl Seal {
+    /// A bundle that applies the selected nodes, and deletes no node.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Has the bundle also delete the nodes that its diff shows to have left the stack, and no others.
+    pub fn prune(mut self) -> Self {
+        self.prunes = true;
+        self
+    }
+}
+
 impl Stack {
     /// Seals a plan to apply the selected nodes. It needs no cluster.
     pub async fn seal(&self) -> Result<Bundle> {
@@ -88,9 +114,10 @@ impl Stack {
 
     /// As [`Stack::seal`], with the diff in the bundle. It then applies only to these clusters, and only while
     /// no node has a revision that the diff did not see.
-    pub async fn seal_with_diff(&self) -> Result<(Bundle, Diff)> {
-        self.call(Command::Apply, async |this, stack| {
-            let (sealed, diff) = stack.seal_bound(|| this.access()).await.map_err(Error::of)?;
+    pub async fn seal_with_diff(&self, options: Seal) -> Result<(Bundle, Diff)> {
+        self.call(Command::Apply, async move |this, stack| {
+            let (sealed, diff) =
+                stack.seal_bound(|| this.access(), options.prunes).await.map_err(Error::of)?;
             Ok((Bundle::new(sealed)?, diff))
         })
         .await
