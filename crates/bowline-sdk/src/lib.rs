@@ -31,7 +31,7 @@ mod typed;
 pub use bowline_macros::{cel, raw, resource, schema, untyped};
 pub use {k8s_openapi, kube, schemars, serde, serde_json};
 
-pub use self::graph::{Blueprint, Call, Dependency, Dimensions, Graph, Header, Kind, Resource, Selection};
+pub use self::graph::{Blueprint, Call, Dependency, Dimensions, Graph, Header, Kind, Resource, Selector};
 pub use self::schema::without_nulls;
 pub use self::steps::{Existing, Probe, StepParts, Strategy, YamlStep};
 pub use self::typed::{Expr, Fits, Operand};

@@ -26,7 +26,7 @@ use crate::Kind;
 ///             .skip_if_fetch_fails(Existing::of::<Deployment>("operator").namespace("operators")),
 ///     );
 ///     graph.yaml(
-///         YamlStep::directory("samples", "./samples")
+///         YamlStep::folder("samples", "./samples")
 ///             .recursive(false)
 ///             .include("*.yaml")
 ///             .exclude("draft-*")
@@ -46,7 +46,6 @@ pub struct YamlStep(pub(crate) StepParts);
 pub struct StepParts {
     pub name: String,
     pub path: String,
-
     pub namespace: Option<String>,
     pub strategy: Strategy,
     pub field_manager: Option<String>,
@@ -86,7 +85,7 @@ impl YamlStep {
     }
 
     /// The YAML files in a local folder, or in a folder of a git source.
-    pub fn directory(name: impl Into<String>, path: impl Into<String>) -> Self {
+    pub fn folder(name: impl Into<String>, path: impl Into<String>) -> Self {
         Self::file(name, path)
     }
 

@@ -8,6 +8,10 @@
 //! | `engine` | The `stack` module, and all else that reaches a chart source or a cluster | default |
 //! | `sandbox` | Runs against a local control plane | |
 //! | `k8s-earliest`, `k8s-latest` | A choice of k8s-openapi's Kubernetes release, which a program has to make once | |
+//!
+//! What these pages show keeps working in later releases. What they hide, such as the module `unstable`, may change.
+
+#![warn(missing_docs)]
 
 #[cfg(feature = "engine")]
 pub mod bootstrap;
@@ -29,14 +33,17 @@ pub mod stack;
 #[doc(hidden)]
 pub mod unstable;
 
+pub use bowline_core::diagnostic::Report as DiagnosticDetails;
+pub use bowline_core::id::InvalidNodeId;
 pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, ObjectRef};
 #[doc(hidden)]
 pub use bowline_sdk::__private;
 pub use bowline_sdk::{
-    Call, Dependency, Dimensions, Existing, Expr, Fits, Graph, Kind, Operand, Resource, Selection, Strategy,
+    Call, Dependency, Dimensions, Existing, Expr, Fits, Graph, Kind, Operand, Resource, Selector, Strategy,
     YamlStep, cel, flux, k8s_openapi, kube, raw, resource, schema, schemars, serde, serde_json, simple,
     untyped,
 };
+pub use jiff;
 
 pub use self::composition::Composition;
 pub use self::error::{Error, Result};

@@ -29,8 +29,8 @@ pub struct BootstrapArgs {
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
     /// Flux's namespace [default: where it is, or flux-system]
-    #[arg(short, long, alias = "flux-namespace", value_name = "NAME")]
-    namespace: Option<String>,
+    #[arg(short = 'n', long, visible_alias = "namespace", value_name = "NAME")]
+    flux_namespace: Option<String>,
     /// kro's namespace [default: where it is, or kro-system]
     #[arg(long, value_name = "NAME")]
     kro_namespace: Option<String>,
@@ -114,7 +114,7 @@ impl BootstrapArgs {
         type Switch = fn(Bootstrap) -> Bootstrap;
         let installing = &self.installing;
         let texts: [(&Option<String>, Setter); 9] = [
-            (&self.namespace, Bootstrap::namespace),
+            (&self.flux_namespace, Bootstrap::flux_namespace),
             (&self.kro_namespace, Bootstrap::kro_namespace),
             (&installing.rbac, |bootstrap, mode| bootstrap.rbac(mode.as_str().into())),
             (&installing.flux_version, Bootstrap::flux_version),

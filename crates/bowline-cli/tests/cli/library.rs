@@ -72,6 +72,7 @@ fn a_stack_built_in_code_is_planned_applied_read_and_deleted() {
     let report = block_on(stack.apply(Apply::new())).unwrap();
     assert!(!block_on(stack.diff(Apply::new())).unwrap().has_changes());
     assert_eq!(report.state_of("app"), Some(&NodeState::Succeeded(Outcome::Installed { revision: 1 })));
+    assert_eq!(report.state_of("in-code/app"), report.state_of("app"));
     assert_eq!(*heard.lock().unwrap(), ["app", "part", "plain"]);
     assert_eq!(files.get("ConfigMap", "plain")["data"], tricky["data"]);
     assert_eq!(block_on(stack.outputs("part")).unwrap().unwrap().values()["colour"], "blue");

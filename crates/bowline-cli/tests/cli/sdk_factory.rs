@@ -212,7 +212,7 @@ fn yaml_steps_are_transformed_skipped_pruned_and_deleted() {
             graph.add(simple::config_map("copy").data("seen", cel!(base.data["seen"])));
             if has_late {
                 let folder = stack.path("folder").display().to_string();
-                graph.yaml(YamlStep::directory("late", folder).exclude("draft.yaml").after_resources());
+                graph.yaml(YamlStep::folder("late", folder).exclude("draft.yaml").after_resources());
             }
         });
         factory(&stack, composition)

@@ -27,7 +27,8 @@ pub use self::types::*;
 use crate::tree::Node;
 use crate::{Expr, Fits, Kind, Operand, Resource, cel, untyped};
 
-/// A kind that a [`helm_release`] can take a chart from, by the chart's name or path.
+/// A kind that a [`helm_release`] can take a chart from, by the chart's name or path. You may implement it for
+/// another of Flux's sources.
 ///
 /// ```
 /// # use bowline::prelude::*;
@@ -40,7 +41,7 @@ pub trait ChartSource: Kind {}
 impl ChartSource for HelmRepository {}
 impl ChartSource for GitRepository {}
 
-/// A kind that a [`kustomization`] can take its files from.
+/// A kind that a [`kustomization`] can take its files from. You may implement it for another of Flux's sources.
 ///
 /// ```
 /// # use bowline::prelude::*;

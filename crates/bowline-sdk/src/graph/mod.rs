@@ -6,7 +6,7 @@ mod ids;
 mod nesting;
 mod readiness;
 mod resource;
-mod selection;
+mod selector;
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub(crate) use self::ids::capitalised;
 pub use self::nesting::Call;
 use self::resource::Draft;
 pub use self::resource::{Kind, Resource, typed_resource, untyped_resource};
-pub use self::selection::Selection;
+pub use self::selector::Selector;
 use crate::tree::{Binder, INSTANCE, Node, caller};
 use crate::{Expr, Fits, Operand, YamlStep};
 
@@ -122,10 +122,10 @@ impl Graph {
         Expr::new(self.push(draft, iterators.0, true))
     }
 
-    /// Reads the objects that a [`Selection`] matches, which may be none.
+    /// Reads the objects that a [`Selector`] matches, which may be none.
     #[track_caller]
-    pub fn select<K>(&mut self, selection: Selection<K>) -> Expr<Vec<K>> {
-        Expr::new(self.push(selection.0.draft, Vec::new(), true))
+    pub fn select<K>(&mut self, selector: Selector<K>) -> Expr<Vec<K>> {
+        Expr::new(self.push(selector.0.draft, Vec::new(), true))
     }
 
     /// Includes all that `build` adds, nested calls too, only if the condition holds.
@@ -247,7 +247,7 @@ fn conditions_of<'a>(entries: &'a [Entry], entry: &'a Entry) -> Vec<&'a Node> {
     closure(entries, entry).into_iter().flat_map(|entry| &entry.draft.conditions).collect()
 }
 
-/// What a resource can be ordered after: the handle of another, or a nested [`Call`].
+/// What a resource can be ordered after: the handle of another, or a nested [`Call`]. It is sealed.
 ///
 /// ```
 /// # use bowline::prelude::*;
@@ -260,6 +260,7 @@ pub trait Dependency {
     fn ids(&self) -> Ids;
 }
 
+/// No other crate can name it, which seals [`Dependency`].
 pub struct Ids(BTreeSet<String>);
 
 impl<T> Dependency for Expr<T> {
@@ -268,7 +269,7 @@ impl<T> Dependency for Expr<T> {
     }
 }
 
-/// What [`Graph::for_each`] goes through: a list, or a tuple of up to four.
+/// What [`Graph::for_each`] goes through: a list, or a tuple of up to four. It is sealed.
 ///
 /// ```
 /// # use bowline::prelude::*;
@@ -287,6 +288,7 @@ pub trait Dimensions {
     fn items(self, iterators: &mut Iterators) -> Self::Items;
 }
 
+/// No other crate can name it, which seals [`Dimensions`].
 pub struct Iterators(Vec<(Binder, Node)>);
 
 #[diagnostic::do_not_recommend]

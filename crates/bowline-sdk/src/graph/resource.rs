@@ -10,7 +10,8 @@ use super::Dependency;
 use crate::tree::Node;
 use crate::{Expr, Fits, Operand};
 
-/// A type of Kubernetes object: any of k8s-openapi's, and any kube `CustomResource`.
+/// A type of Kubernetes object: any of k8s-openapi's, and any kube `CustomResource`. You may implement it for
+/// another.
 ///
 /// ```
 /// use bowline::k8s_openapi::api::apps::v1::Deployment;

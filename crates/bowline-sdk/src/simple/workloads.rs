@@ -11,7 +11,7 @@ use super::{APP, labelled};
 use crate::tree::Node;
 use crate::{Expr, Fits, Kind, Resource, untyped};
 
-/// A kind with a pod template. Its [`Resource`] has methods that change the template's first container.
+/// A kind with a pod template. Its [`Resource`] has methods that change the template's first container. It is sealed.
 ///
 /// ```
 /// use bowline::k8s_openapi::api::core::v1::{EnvFromSource, ResourceRequirements, Volume};
@@ -35,18 +35,31 @@ use crate::{Expr, Fits, Kind, Resource, untyped};
 /// graph.add(configured(simple::cron_job("report", "shop:1", "@daily")));
 /// # }).to_yaml().unwrap();
 /// ```
-pub trait Workload: Kind {
-    #[doc(hidden)]
-    const TEMPLATE: &str = "spec.template";
+pub trait Workload: Kind + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {
+        /// The path of the pod template.
+        const TEMPLATE: &str;
+    }
 }
 
-impl Workload for Deployment {}
-impl Workload for StatefulSet {}
-impl Workload for DaemonSet {}
-impl Workload for Job {}
+macro_rules! workloads {
+    ($($kind:ty => $template:literal,)*) => {$(
+        impl Workload for $kind {}
 
-impl Workload for CronJob {
-    const TEMPLATE: &str = "spec.jobTemplate.spec.template";
+        impl sealed::Sealed for $kind {
+            const TEMPLATE: &str = $template;
+        }
+    )*};
+}
+
+workloads! {
+    Deployment => "spec.template",
+    StatefulSet => "spec.template",
+    DaemonSet => "spec.template",
+    Job => "spec.template",
+    CronJob => "spec.jobTemplate.spec.template",
 }
 
 fn workload<K: Workload>(name: &Expr<String>, image: &Expr<String>) -> Resource<K> {

@@ -12,7 +12,8 @@ use super::Expr;
 use crate::tree::Node;
 
 /// An [`Expr`], or an ordinary value that can take the place of one: a number, text, a `#[schema]` type, or an
-/// `Option`, list or map of those. For any other value that serde can write, there is [`Expr::constant`].
+/// `Option`, list or map of those. For any other value that serde can write, there is [`Expr::constant`], with which
+/// you may also implement this.
 ///
 /// ```
 /// # use bowline::prelude::*;
@@ -36,7 +37,7 @@ pub trait Operand {
 /// An [`Operand`] that can go where a `T` is wanted.
 ///
 /// Beside `T` itself: any integer fits any integer type, text and integers fit `IntOrString` and `Quantity`, and
-/// scalars fit untyped data and the reverse.
+/// scalars fit untyped data and the reverse. It follows from [`Operand`], which is the one to implement.
 ///
 /// ```
 /// # use bowline::prelude::*;

@@ -43,7 +43,7 @@ pub const KRO_VERSION: &str = "0.9.3";
 #[must_use]
 pub struct Bootstrap {
     target: Target,
-    namespace: Option<String>,
+    flux_namespace: Option<String>,
     flux_installation: Option<FluxInstallation>,
     flux_version: Option<String>,
     flux_releases: Option<String>,
@@ -80,8 +80,8 @@ impl Bootstrap {
     }
 
     /// Flux's namespace.
-    pub fn namespace(self, namespace: impl Into<String>) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
+    pub fn flux_namespace(self, namespace: impl Into<String>) -> Self {
+        Self { flux_namespace: Some(namespace.into()), ..self }
     }
 
     /// Whether to install Flux, use the one that is there, or do without.

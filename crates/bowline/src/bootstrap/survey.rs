@@ -113,7 +113,7 @@ impl Bootstrap {
         let kro_home = kro.namespace().or(recorded("bowline.dev/node-namespace"));
         let last_installation = || serde_json::from_value(recorded(FLUX_MARK)?.into()).ok();
         let choices = Choices {
-            namespace: chosen(&self.namespace, flux.namespace(), "flux-system"),
+            namespace: chosen(&self.flux_namespace, flux.namespace(), "flux-system"),
             kro_namespace: chosen(&self.kro_namespace, kro_home, "kro-system"),
             rbac: self.rbac.clone().or(recorded(RBAC_MARK).map(Rbac::from)).unwrap_or_default(),
             flux: self.flux_installation.or_else(last_installation).unwrap_or_default(),

@@ -165,8 +165,9 @@ fn steps_of<'a>(
 ) -> impl Iterator<Item = &'a String> {
     let prefix = step_name(instance, "");
     listing
-        .iter()
-        .filter(move |&(node, other)| node.starts_with(&prefix) && other == mark)
+        .range(prefix.clone()..)
+        .take_while(move |(node, _)| node.starts_with(&prefix))
+        .filter(move |&(_, other)| other == mark)
         .map(|(node, _)| node)
 }
 

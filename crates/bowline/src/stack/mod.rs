@@ -138,6 +138,7 @@ impl Stack {
     }
 
     /// Puts a local control plane in the place of each cluster, until the stack and its clones are dropped.
+    /// No kubeconfig is then read, and the stack's own hooks do not run.
     #[cfg(feature = "sandbox")]
     pub fn in_sandbox(mut self) -> Result<Self> {
         let opened = self.read_files()?;

@@ -49,10 +49,13 @@ impl Report {
         &self.nodes
     }
 
-    /// How the first node with this name or id ended.
+    /// How the first node with this name, `namespace/name` or id ended.
     pub fn state_of(&self, node: &str) -> Option<&NodeState> {
-        let found = self.nodes.iter().find(|report| [report.id.name(), report.id.as_str()].contains(&node));
-        found.map(|report| &report.state)
+        let is_meant = |id: &NodeId| {
+            [id.name(), id.as_str()].contains(&node)
+                || node.split_once('/') == Some((id.namespace(), id.name()))
+        };
+        self.nodes.iter().find(|report| is_meant(&report.id)).map(|report| &report.state)
     }
 
     pub(crate) fn hear(&mut self, event: &EventKind) {

@@ -27,7 +27,7 @@ impl Stack {
             .await
     }
 
-    /// Takes one node, named by its name, `namespace/name` or id, back to an earlier revision.
+    /// Takes one node, named by its name, `namespace/name` or id, back to an earlier revision, whatever is selected.
     pub async fn rollback(&self, node: &str, options: Rollback) -> Result<Report> {
         let node = node.to_owned();
         self.call(Command::Rollback, async move |this, mut stack| {

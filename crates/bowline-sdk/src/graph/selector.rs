@@ -8,11 +8,11 @@ use crate::tree::Node;
 ///
 /// ```
 /// # use bowline::prelude::*;
-/// use bowline::Selection;
+/// use bowline::Selector;
 /// use bowline::k8s_openapi::api::core::v1::Service;
 ///
 /// fn proxy(graph: &mut Graph, _: Expr<()>) {
-///     let backends = Selection::<Service>::label("role", "backend").and_label("live", "true");
+///     let backends = Selector::<Service>::label("role", "backend").and_label("live", "true");
 ///     let backends = graph.select(backends.namespace(graph.namespace()).id("backends"));
 ///     let hosts = cel!(backends.iter().map(|backend| backend.metadata.name).join(","));
 ///     graph.add(simple::config_map("proxy").data("hosts", hosts));
@@ -20,10 +20,10 @@ use crate::tree::Node;
 /// assert!(Composition::new("Proxy", proxy).to_yaml()?.contains("role: backend"));
 /// # Ok::<(), bowline::Error>(())
 /// ```
-#[must_use = "a selection does nothing until it is added to a graph"]
-pub struct Selection<K>(pub(super) Resource<K>);
+#[must_use = "a selector does nothing until it is added to a graph"]
+pub struct Selector<K>(pub(super) Resource<K>);
 
-impl<K: Kind> Selection<K> {
+impl<K: Kind> Selector<K> {
     /// Those with this label, in all namespaces.
     pub fn label(key: &str, value: impl Fits<String>) -> Self {
         Self(Resource::typed(K::type_meta(), Node::object([])).only_read()).and_label(key, value)
