@@ -14,13 +14,13 @@ pub struct BootstrapArgs {
     #[arg(long, alias = "diff")]
     pub dry_run: bool,
     /// Only measure the status; exits with 1 unless it is Ready
-    #[arg(long, conflicts_with_all = ["dry_run", "remove", "allow_destroy", "installing"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "remove", "allow_destroy", "installing", "timeout", "locking"])]
     pub status: bool,
     /// Remove what a bootstrap installed
     #[arg(long, conflicts_with_all = ["allow_destroy", "installing"])]
     pub remove: bool,
     /// Do not ask before removing Flux's CRDs and Namespace; BOWLINE_YES=1 does the same
-    #[arg(short, long)]
+    #[arg(short, long, requires = "remove", conflicts_with_all = ["status", "allow_destroy", "installing"])]
     pub yes: bool,
     /// Let an upgrade drop a CRD, or one's versions and fields
     #[arg(long)]

@@ -15,19 +15,19 @@ pub struct DiffArgs {
     /// Show every new object whole
     #[arg(long)]
     pub full: bool,
-    /// [default: text]
+    /// How to print it [default: text, or json if the stack's cli.output says so]
     #[arg(short, long, value_enum)]
     pub output: Option<DiffFormat>,
-    /// As for `apply`
+    /// Compare as for `apply --allow-destroy`, which may delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
-    /// As for `apply`
+    /// Compare as for `apply --force-conflicts`, which takes back the fields of other managers
     #[arg(long)]
     pub force_conflicts: bool,
-    /// As for `apply`. Removed nodes are listed without it too
+    /// Compare as for `apply --prune`; removed nodes are listed without it too
     #[arg(long)]
     pub prune: bool,
-    /// As for `apply`
+    /// Compare as for `apply --reapply`, which writes a new revision of each node
     #[arg(long)]
     pub reapply: bool,
     #[command(flatten)]

@@ -19,7 +19,7 @@ const EXAMPLES: &[Example] = &[
     ("See what a branch touches, and all that needs it", "plan --git-range main...HEAD --include-dependents"),
     ("Pack the plan, to be signed and applied later", "plan --bundle plan.tgz"),
     ("Draw the graph with Graphviz", "graph | dot -Tsvg > stack.svg"),
-    ("Print it for a Markdown page", "graph --format mermaid"),
+    ("Print it for a Markdown page", "graph --output mermaid"),
     ("Find the file that sets each of a node's values", "explain api"),
     ("Find out why a tag brings a node along", "explain db --why --tag frontend --include-deps"),
     ("Print one node's manifests", "template --release api"),

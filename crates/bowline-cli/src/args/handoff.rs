@@ -26,7 +26,7 @@ pub struct FluxArgs {
     #[arg(long, value_name = "NAME", default_value = "flux-system")]
     pub git_repository: String,
     /// How often Flux reconciles each object
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = interval)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = interval)]
     pub interval: Duration,
     #[command(flatten)]
     pub plan: PlanArgs,

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bowline::unstable::{Flags, duration};
+use bowline::unstable::Flags;
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::run::time;
 use super::stack::Switch;
 use super::{Format, LogLevel, RunArgs};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Resuming")]
 pub struct ResumeArgs {
     /// Carry on the latest run, or the one of --run-id, and leave alone the nodes that succeeded in it
@@ -37,7 +38,6 @@ impl ResumeArgs {
 }
 
 #[derive(Args)]
-#[command(mut_arg("resume", |arg| arg.hide(true)), mut_arg("rerun_failed", |arg| arg.hide(true)))]
 pub struct RerunArgs {
     /// For a `delete`: do not ask
     #[arg(short, long)]
@@ -45,6 +45,9 @@ pub struct RerunArgs {
     /// For an `apply`: let the run delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
+    /// Go on even though the files have changed
+    #[arg(long, switch = ())]
+    pub allow_drift: Option<bool>,
     #[command(flatten)]
     pub run: RunArgs,
 }
@@ -55,6 +58,7 @@ pub struct RunsArgs {
     /// How many to list
     #[arg(long, value_name = "N", default_value_t = 20)]
     pub limit: usize,
+    /// How to print it [default: the stack's cli.output, or table]
     #[arg(short, long, value_enum)]
     pub output: Option<Format>,
     #[command(subcommand)]
@@ -69,29 +73,29 @@ pub enum RunsCommand {
         #[arg(long, value_name = "N", required_unless_present = "older_than")]
         keep: Option<usize>,
         /// Remove only runs that ended longer ago than this, such as 720h
-        #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+        #[arg(long, value_name = "TIME", value_parser = time)]
         older_than: Option<Duration>,
     },
 }
 
 #[derive(Args)]
 pub struct StatusArgs {
-    /// [default: the latest]
+    /// The run [default: the latest]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,
-    /// [default: table, or tty with --follow]
-    #[arg(long, short_alias = 'o', alias = "output", value_enum)]
-    pub format: Option<StatusFormat>,
-    /// How many of the latest events `raw` starts with
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    pub tail: usize,
+    /// How to print it [default: table, or tty with --follow]
+    #[arg(short, long, visible_alias = "format", value_enum)]
+    pub output: Option<StatusFormat>,
+    /// How many of the latest events `raw` starts with [default: 50]
+    #[arg(long, value_name = "N")]
+    pub tail: Option<usize>,
     /// Go on until the run ends
     #[arg(short, long)]
     pub follow: bool,
-    /// How much `tty` says
-    #[arg(long, value_enum, default_value = "info", value_name = "LEVEL")]
-    pub log_level: LogLevel,
-    /// On a terminal, show the latest objects under each running node
+    /// How much `tty` says [default: info]
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    pub log_level: Option<LogLevel>,
+    /// With `tty` on a terminal, show the latest objects under each running node
     #[arg(long)]
     pub console_details: bool,
 }
@@ -110,10 +114,10 @@ pub enum StatusFormat {
 
 #[derive(Args)]
 pub struct AuditArgs {
-    /// [default: the latest]
+    /// The run [default: the latest]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,
-    /// `html` is one page that needs no other file
+    /// How to print it; `html` is one page that needs no other file
     #[arg(short, long, value_enum)]
     pub output: Option<AuditFormat>,
     /// Check the digests, and exit with 1 if the record was altered [default: true]
@@ -125,12 +129,12 @@ pub struct AuditArgs {
     /// Include events, in JSON and HTML [default: true]
     #[arg(long, switch = ())]
     pub include_events: Option<bool>,
-    /// How many events to include, from the first; -1 for all
-    #[arg(long, value_name = "N", default_value_t = 1000, allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
-    pub events: i64,
+    /// How many events to include, from the first; -1 for all [default: 1000]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
+    pub events: Option<i64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum AuditFormat {
     Table,
     Json,
@@ -139,10 +143,10 @@ pub enum AuditFormat {
 
 #[derive(Args)]
 pub struct ExportArgs {
-    /// [default: the latest]
+    /// The run [default: the latest]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,
-    /// [default: exports/ID.tgz, beside the journal]
+    /// The file to write [default: exports/ID.tgz, beside the journal]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }

@@ -86,8 +86,9 @@ pub enum Command {
     Plan(PlanCommandArgs),
     /// Print the graph, with arrows from each node to those that need it
     Graph {
-        #[arg(long, value_enum, default_value = "dot")]
-        format: GraphFormat,
+        /// The language to print it in
+        #[arg(short, long, visible_alias = "format", value_enum, default_value = "dot")]
+        output: GraphFormat,
         #[command(flatten)]
         select: SelectArgs,
         #[command(flatten)]
@@ -127,6 +128,7 @@ pub enum Command {
     History {
         /// A name, namespace/name or id
         node: String,
+        /// How to print it [default: the stack's cli.output, or table]
         #[arg(short, long, value_enum)]
         output: Option<Format>,
         #[command(flatten)]
@@ -150,12 +152,13 @@ pub enum Command {
     Seal(SealArgs),
     /// Make a key for signing bundles, and a file of its public part beside it
     Keygen {
-        /// [default: .bowline/stack/keys/ed25519.json]
+        /// The file of the private key [default: .bowline/stack/keys/ed25519.json]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
     /// Sign a bundle in place
     Sign {
+        /// The file that `plan --bundle` or `export` wrote
         #[arg(long, value_name = "FILE")]
         bundle: PathBuf,
         /// The private key
@@ -164,11 +167,13 @@ pub enum Command {
     },
     /// Check that a bundle is intact, and that a key you trust has signed it
     Verify {
+        /// The file that `plan --bundle` or `export` wrote
         #[arg(long, value_name = "FILE")]
         bundle: PathBuf,
         /// The trusted public key
         #[arg(long = "pub", value_name = "FILE")]
         key: PathBuf,
+        /// How to print it
         #[arg(short, long, value_enum, default_value = "table")]
         output: Format,
     },
@@ -192,7 +197,10 @@ pub enum Command {
     /// Print the JSON Schema of stack.yaml and release.yaml, for editors
     Schema,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Write a man page for each command
     Man {
         /// The folder to write them to
@@ -202,6 +210,7 @@ pub enum Command {
 
 #[derive(Args, Default)]
 pub struct PlanArgs {
+    /// How to print it [default: the stack's cli.output, or table]
     #[arg(short, long, value_enum)]
     pub output: Option<Format>,
     #[command(flatten)]
@@ -217,6 +226,7 @@ pub struct OutputsArgs {
     /// Print secret values too
     #[arg(long)]
     pub reveal: bool,
+    /// How to print it [default: the stack's cli.output, or table]
     #[arg(short, long, value_enum)]
     pub output: Option<Format>,
     #[command(flatten)]
@@ -241,6 +251,7 @@ pub enum SandboxCommand {
     },
     /// Stop a sandbox and remove its state
     Down {
+        /// The name that `up` was given
         #[arg(default_value = bowline::unstable::DEFAULT_SANDBOX)]
         name: String,
         /// Stop every sandbox
@@ -249,6 +260,7 @@ pub enum SandboxCommand {
     },
     /// List the sandboxes
     Status {
+        /// How to print it
         #[arg(short, long, value_enum, default_value = "table")]
         output: Format,
     },
@@ -259,8 +271,42 @@ pub enum SandboxCommand {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_definitions_are_consistent() {
-        super::definition().debug_assert();
+        definition().debug_assert();
+    }
+
+    #[test]
+    fn every_argument_has_help_beyond_its_default() {
+        for (path, command) in documented(&built_definition()) {
+            for arg in command.get_arguments() {
+                let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+                assert!(!help.is_empty() && !help.starts_with('['), "`{} {arg}` has none", path.join(" "));
+            }
+        }
+    }
+
+    /// clap waives a `requires` whose target conflicts with another flag that is given.
+    #[test]
+    fn a_flag_that_would_do_nothing_is_a_usage_error() {
+        let parses =
+            |line: &str| definition().try_get_matches_from(format!("bowline {line}").split(' ')).is_ok();
+        for (line, idle) in [
+            ("template --tag web", "--set a=b"),
+            ("template --secret-provider ci", "-f prod.yaml"),
+            ("template ./chart --show-only a.yaml", "--release-name"),
+            ("apply --context prod", "--sandbox-hooks"),
+            ("rerun-failed", "--rerun-failed=false"),
+            ("rerun-failed", "--from-bundle plan.tgz"),
+            ("bootstrap", "--yes"),
+            ("bootstrap --rbac scoped", "--yes"),
+            ("bootstrap --status", "--yes"),
+            ("bootstrap --status", "--timeout 1m"),
+            ("bootstrap --status", "--lock-wait 1m"),
+        ] {
+            assert!(parses(line) && !parses(&format!("{line} {idle}")), "{line} {idle}");
+        }
     }
 }

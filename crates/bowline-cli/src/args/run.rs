@@ -27,10 +27,14 @@ pub struct ApplyArgs {
     #[arg(long, hide = true)]
     cache_apply: bool,
     /// Changes nothing: `apply` never asks
-    #[arg(long, hide = true)]
+    #[arg(short, long, hide = true)]
     yes: bool,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub resume: ResumeArgs,
+    #[command(flatten)]
+    pub sealed: SealedArgs,
 }
 
 #[derive(Args)]
@@ -43,6 +47,10 @@ pub struct DeleteArgs {
     pub delete_confirm_threshold: Option<usize>,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub resume: ResumeArgs,
+    #[command(flatten)]
+    pub sealed: SealedArgs,
 }
 
 #[derive(Args)]
@@ -50,7 +58,7 @@ pub struct RollbackArgs {
     /// A name, namespace/name or id
     #[arg(required_unless_present = "run_id")]
     pub node: Option<String>,
-    /// [default: the one that was deployed before the latest]
+    /// The revision to go back to [default: the one that was deployed before the latest]
     pub revision: Option<u32>,
     /// Undo this run, dependents first: what it upgraded goes back, and what it installed is removed
     #[arg(long, value_name = "ID", conflicts_with = "node")]
@@ -86,7 +94,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<String>,
     /// Run the stack's hooks in the sandbox too, though a script may reach real systems
-    #[arg(long, requires = "sandbox")]
+    #[arg(long, requires = "sandbox", conflicts_with_all = ["kubeconfig", "context"])]
     pub sandbox_hooks: bool,
     #[command(flatten)]
     pub cluster: ClusterArgs,
@@ -96,10 +104,6 @@ pub struct RunArgs {
     pub runner: RunnerArgs,
     #[command(flatten)]
     pub lock: LockArgs,
-    #[command(flatten)]
-    pub resume: ResumeArgs,
-    #[command(flatten)]
-    pub sealed: SealedArgs,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
@@ -132,6 +136,7 @@ impl ClusterArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Locking")]
+#[group(id = "locking")]
 pub struct LockArgs {
     /// Keep other runs of the stack out, with a Lease in each cluster [default: true]
     #[arg(long, switch = ())]

@@ -44,10 +44,10 @@ pub struct SealArgs {
     /// The plan's name in the folder [default: plan.json]
     #[arg(long, value_name = "NAME")]
     pub plan_file: Option<String>,
-    /// That of the inputs [default: inputs.tar.gz]
+    /// The name of the inputs in the folder [default: inputs.tar.gz]
     #[arg(long, value_name = "NAME")]
     pub bundle_file: Option<String>,
-    /// That of the attestation [default: attestation.json]
+    /// The attestation's name in the folder [default: attestation.json]
     #[arg(long, value_name = "NAME")]
     pub attestation_file: Option<String>,
     #[command(flatten)]

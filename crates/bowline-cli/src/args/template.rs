@@ -10,11 +10,14 @@ use clap::Args;
 
 use super::{SelectArgs, SourceArgs};
 
+/// The flags that mean nothing for one chart.
+const OF_A_STACK: [&str; 3] = ["selection", "secret_config", "secret_provider"];
+
 #[derive(Args)]
 #[command(override_usage = "bowline template [OPTIONS]\n       bowline template [OPTIONS] [NAME] CHART")]
 pub struct TemplateArgs {
     /// A release name, and a chart: a path, repository/name, or an oci://, https:// or git+ URL
-    #[arg(value_name = "[NAME] CHART", num_args = 1..=2, action = clap::ArgAction::Append, conflicts_with_all = ["selection", "secret_config", "secret_provider"])]
+    #[arg(value_name = "[NAME] CHART", num_args = 1..=2, action = clap::ArgAction::Append, conflicts_with_all = OF_A_STACK)]
     pub operands: Vec<String>,
     /// For .Capabilities.KubeVersion
     #[arg(long, value_name = "VERSION")]
@@ -47,9 +50,9 @@ pub struct TemplateArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "For one chart")]
-#[group(requires = "operands", multiple = true)]
+#[group(requires = "operands", multiple = true, conflicts_with_all = OF_A_STACK)]
 pub struct ChartArgs {
-    /// [default: HELM_NAMESPACE, or default]
+    /// The release's namespace [default: HELM_NAMESPACE, or default]
     #[arg(short, long)]
     namespace: Option<String>,
     /// A values file or URL; - reads standard input
@@ -74,7 +77,7 @@ pub struct ChartArgs {
     #[arg(short, long, value_name = "PATH", conflicts_with = "output_dir")]
     show_only: Vec<String>,
     /// Put the release's name into the paths under --output-dir
-    #[arg(long, requires = "output_dir")]
+    #[arg(long, requires = "output_dir", conflicts_with = "show_only")]
     pub release_name: bool,
     /// Set .Release.IsUpgrade
     #[arg(long)]
@@ -100,10 +103,10 @@ pub struct ChartArgs {
     /// The repository in which CHART is a name
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
-    /// For the repository or registry
+    /// The user for the repository or registry
     #[arg(long)]
     username: Option<String>,
-    /// For the repository or registry
+    /// The password for the repository or registry
     #[arg(long)]
     password: Option<String>,
     /// Send the credentials to whichever host the repository's index names
@@ -115,7 +118,7 @@ pub struct ChartArgs {
     /// A client certificate
     #[arg(long, value_name = "FILE")]
     cert_file: Option<PathBuf>,
-    /// Its key
+    /// The key of --cert-file
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Do not check the server's certificate

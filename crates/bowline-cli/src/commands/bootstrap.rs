@@ -20,7 +20,7 @@ pub async fn bootstrap(global: &GlobalArgs, mut args: BootstrapArgs) -> Result<E
     // The cluster is read before the stack exists, and again once it has run, so the sandbox has to outlast it.
     let screen = Screen::open();
     screen.say_busy("Starting the sandbox");
-    let sandboxes = Sandboxes::for_clusters(1, screen.download_reporter())?;
+    let sandboxes = Sandboxes::for_clusters(1, screen.download_reporter()).inspect_err(|_| screen.close())?;
     let kubeconfig = sandboxes.clone().kubeconfig(DEFAULT_SANDBOX.to_owned()).await;
     screen.close();
     args.cluster = ClusterArgs::at(kubeconfig?);

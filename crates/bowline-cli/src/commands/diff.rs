@@ -25,8 +25,9 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> 
         ..RunOptions::default()
     };
     let screen = Screen::open();
-    super::run::handle_signals(stack.context().clone(), screen.clone())?;
-    let reach = Reach::new(&stack, &args.cluster, screen.download_reporter())?;
+    let reach = super::run::handle_signals(stack.context().clone(), screen.clone())
+        .and_then(|()| Reach::new(&stack, &args.cluster, screen.download_reporter()))
+        .inspect_err(|_| screen.close())?;
     let scrutiny = if args.dry_run { Scrutiny::DryRun } else { Scrutiny::Changes };
     let found =
         async { Ok::<_, Failure>(stack.prepare(reach.access(), options).await?.diff(scrutiny).await?) }.await;

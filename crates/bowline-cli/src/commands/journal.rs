@@ -10,9 +10,10 @@ use bowline::unstable::{Diagnostic, Flags, NodeId, OpenOptions, Output, Stack};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::refuse_flags;
 use crate::args::{
-    AuditArgs, AuditFormat, ConsoleArgs, ExportArgs, Format, GlobalArgs, RunsArgs, RunsCommand, SourceArgs,
-    StatusArgs, StatusFormat,
+    AuditArgs, AuditFormat, ConsoleArgs, ExportArgs, Format, GlobalArgs, LogLevel, RunsArgs, RunsCommand,
+    SourceArgs, StatusArgs, StatusFormat,
 };
 use crate::console::Console;
 use crate::exit::Failure;
@@ -20,6 +21,7 @@ use crate::output::printable;
 use crate::{output, table};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
+const DEFAULT_TAIL: usize = 50;
 /// The whole of a failure is in `audit`, and would make a table unreadable.
 const LONGEST_DETAIL: usize = 100;
 
@@ -56,31 +58,35 @@ pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Failure> {
 }
 
 pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Failure> {
-    let runs = open(global)?;
-    let run = runs.load(args.run_id.as_deref())?;
-    let format = args.format.unwrap_or_else(|| match (args.follow, prefers_json(global)) {
+    let format = args.output.unwrap_or_else(|| match (args.follow, prefers_json(global)) {
         (false, false) => StatusFormat::Table,
         (false, true) => StatusFormat::Json,
         (true, false) => StatusFormat::Tty,
         (true, true) => StatusFormat::Raw,
     });
+    let (is_raw, is_tty) = (format == StatusFormat::Raw, format == StatusFormat::Tty);
+    refuse_flags("--output is neither tty nor raw", &[("--follow", args.follow && !is_tty && !is_raw)])?;
+    refuse_flags("--output is not raw", &[("--tail", args.tail.is_some() && !is_raw)])?;
+    if !is_tty {
+        let flags = [("--log-level", args.log_level.is_some()), ("--console-details", args.console_details)];
+        refuse_flags("--output is not tty", &flags)?;
+    }
+    let runs = open(global)?;
+    let run = runs.load(args.run_id.as_deref())?;
     match format {
-        StatusFormat::Table | StatusFormat::Json if args.follow => {
-            return Err(Diagnostic::new("--follow needs --format tty or raw").into());
-        }
         StatusFormat::Table => {
             output::data(&format!("{}\n\n{}", headline(&run.summary), nodes(&run.summary)))?
         }
         StatusFormat::Json => output::json(&run.summary)?,
         StatusFormat::Raw => {
             json_line(&run.summary.entry)?;
-            let skipped = run.events.len().saturating_sub(args.tail);
+            let skipped = run.events.len().saturating_sub(args.tail.unwrap_or(DEFAULT_TAIL));
             replay(&runs, &run, skipped, args.follow, json_line).await?;
         }
         StatusFormat::Tty => {
             let shown = ConsoleArgs {
                 output: None,
-                log_level: args.log_level,
+                log_level: args.log_level.unwrap_or(LogLevel::Info),
                 console_details: args.console_details,
             };
             let console = Console::open(&shown, false);
@@ -125,20 +131,35 @@ async fn replay(
 }
 
 pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Failure> {
+    let preferred = || if prefers_json(global) { AuditFormat::Json } else { AuditFormat::Table };
+    let format = args.output.unwrap_or_else(preferred);
+    if format == AuditFormat::Table {
+        let flags = [
+            ("--include-plan", args.include_plan.is_some()),
+            ("--include-events", args.include_events.is_some()),
+            ("--events", args.events.is_some()),
+        ];
+        refuse_flags("a table shows neither the plan nor events", &flags)?;
+    }
+    let usual = AuditOptions::default();
+    let events = if args.include_events == Some(false) {
+        refuse_flags("--include-events is false", &[("--events", args.events.is_some())])?;
+        0
+    } else {
+        args.events.map_or(usual.events, |events| usize::try_from(events).unwrap_or(usize::MAX))
+    };
+    let options = AuditOptions {
+        verify: args.verify.unwrap_or(usual.verify),
+        include_plan: args.include_plan.unwrap_or(usual.include_plan),
+        events,
+    };
     let runs = open(global)?;
     let run = runs.load(args.run_id.as_deref())?;
-    let events = usize::try_from(args.events).unwrap_or(usize::MAX);
-    let options = AuditOptions {
-        verify: args.verify.unwrap_or(true),
-        include_plan: args.include_plan.unwrap_or(true),
-        events: if args.include_events == Some(false) { 0 } else { events },
-    };
     let audit = Audit::new(&run, runs.path(), options);
-    match args.output {
-        Some(AuditFormat::Html) => output::data(&audit.to_html())?,
-        Some(AuditFormat::Json) => output::json(&audit)?,
-        None if prefers_json(global) => output::json(&audit)?,
-        Some(AuditFormat::Table) | None => output::data(&audit_text(&audit))?,
+    match format {
+        AuditFormat::Html => output::data(&audit.to_html())?,
+        AuditFormat::Json => output::json(&audit)?,
+        AuditFormat::Table => output::data(&audit_text(&audit))?,
     }
     Ok(if options.verify { run.verify() } else { Ok(()) }?)
 }
@@ -149,12 +170,8 @@ pub fn export(global: &GlobalArgs, args: ExportArgs) -> Result<(), Failure> {
 }
 
 fn open(global: &GlobalArgs) -> Result<Journal, Diagnostic> {
-    if global.profile.is_some() {
-        return Err(Diagnostic::new(
-            "the journal holds the runs of every profile, so --profile does not apply",
-        )
-        .with_hint("choose a run with --run-id"));
-    }
+    refuse_flags("the journal holds the runs of every profile", &[("--profile", global.profile.is_some())])
+        .map_err(|error| error.with_hint("choose a run with --run-id"))?;
     open_options(global).journal()
 }
 

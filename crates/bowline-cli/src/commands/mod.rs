@@ -45,8 +45,8 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Keygen { out } => seal::keygen(global, out),
         Command::Sign { bundle, key } => seal::sign(global, &bundle, &key),
         Command::Verify { bundle, key, output } => seal::verify(global, &bundle, &key, output),
-        Command::Graph { format, select, source } => {
-            plan::graph(&source.open_options(global, select.flags()), format).await
+        Command::Graph { output, select, source } => {
+            plan::graph(&source.open_options(global, select.flags()), output).await
         }
         Command::Explain { node, why, plan } => explain::explain(global, &node, why, plan).await,
         Command::Validate { files, select, source } if files.is_empty() => {
@@ -84,10 +84,12 @@ fn open_for(options: &OpenOptions, command: event::Command) -> Result<Stack, Fai
 }
 
 fn refuse_stack_flags(global: &GlobalArgs, command: &str) -> Result<(), Diagnostic> {
-    let given = [("--config", global.config.is_some()), ("--profile", global.profile.is_some())]
-        .into_iter()
-        .find(|(_, given)| *given);
-    given.map_or(Ok(()), |(flag, _)| {
-        Err(Diagnostic::new(format!("`{command}` reads no stack, so {flag} does not apply")))
-    })
+    let flags = [("--config", global.config.is_some()), ("--profile", global.profile.is_some())];
+    refuse_flags(&format!("`{command}` reads no stack"), &flags)
+}
+
+/// Refuses the first flag that is marked as given.
+fn refuse_flags(why: &str, flags: &[(&str, bool)]) -> Result<(), Diagnostic> {
+    let given = flags.iter().find(|(_, is_given)| *is_given);
+    given.map_or(Ok(()), |(flag, _)| Err(Diagnostic::new(format!("{why}, so {flag} does not apply"))))
 }

@@ -7,10 +7,10 @@ use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, ResumeO
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::sandbox::Reach;
-use super::{confirm, diff, plan, seal};
+use super::{confirm, diff, plan, refuse_flags, seal};
 use crate::args::{
-    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RerunArgs, RollbackArgs, RunArgs,
-    SealedArgs,
+    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RerunArgs, ResumeArgs,
+    RollbackArgs, RunArgs, SealedArgs,
 };
 use crate::console::{self, Console, Screen};
 use crate::exit::{Exit, Failure};
@@ -42,16 +42,22 @@ enum Scope {
 }
 
 impl Job {
-    fn new(global: &GlobalArgs, command: Command, args: RunArgs) -> Self {
+    fn new(
+        global: &GlobalArgs,
+        command: Command,
+        args: RunArgs,
+        resume: ResumeArgs,
+        sealed: SealedArgs,
+    ) -> Self {
         let flags = args.runner.add_to(Flags {
             output: args.console.output.map(Into::into),
             dry_run: args.dry_run,
             diff: args.diff,
             ..args.select.flags()
         });
-        let flags = args.resume.add_to(flags);
-        let (scope, run_id) = if args.resume.is_resuming() {
-            (Scope::Resume(ResumeOptions { run_id: args.run_id, replan: args.resume.replan }), None)
+        let flags = resume.add_to(flags);
+        let (scope, run_id) = if resume.is_resuming() {
+            (Scope::Resume(ResumeOptions { run_id: args.run_id, replan: resume.replan }), None)
         } else {
             (Scope::Selection, args.run_id)
         };
@@ -64,7 +70,7 @@ impl Job {
                 run_id,
                 ..RunOptions::default()
             },
-            sealed: args.sealed,
+            sealed,
             cluster: args.cluster,
             console: args.console,
             scope,
@@ -74,11 +80,21 @@ impl Job {
     }
 
     fn open_stack(&self) -> Result<Stack, Failure> {
+        let flags = &self.open.flags;
+        if self.plan_only {
+            let previews = [("--dry-run", flags.dry_run == Some(true)), ("--diff", flags.diff == Some(true))];
+            refuse_flags("--plan-only prints no diff", &previews)?;
+        }
         Ok(match &self.scope {
-            Scope::Selection if self.open.flags.allow_drift == Some(true) => {
+            Scope::Selection if flags.allow_drift == Some(true) => {
                 return Err(Diagnostic::new("--allow-drift has no effect without --resume").into());
             }
-            Scope::Selection | Scope::Node(_) => Stack::open(&self.open, self.command)?,
+            Scope::Selection => Stack::open(&self.open, self.command)?,
+            Scope::Node(reference) => {
+                let mut stack = Stack::open(&self.open, self.command)?;
+                stack.select_only(&stack.node(reference)?.id.clone());
+                stack
+            }
             Scope::Resume(resume) => Stack::open_to_resume(&self.open, self.command, resume)?,
             Scope::Undo(run_id) => Stack::open_to_undo(&self.open, run_id)?,
         })
@@ -86,22 +102,25 @@ impl Job {
 
     async fn run(mut self) -> Result<Exit, Failure> {
         let chosen = seal::choose(&self.sealed, &mut self.open).await;
-        let mut stack = chosen.and_then(|()| self.open_stack()).inspect_err(|failure| {
+        let stack = chosen.and_then(|()| self.open_stack()).inspect_err(|failure| {
             // The files' own choice of output is unknown, since they could not be read.
             if self.open.flags.output == Some(Output::Json) && !self.plan_only {
                 console::print_refusal(failure.errors());
             }
         })?;
-        if let Scope::Node(reference) = &self.scope {
-            stack.select_only(&stack.node(reference)?.id.clone());
-        }
         let is_json = stack.settings().output == Output::Json;
         let console =
             Console::open(&self.console, is_json && !self.plan_only && !stack.settings().is_dry_run());
         stack.observe(console.observer());
-        handle_signals(stack.context().clone(), console.screen().clone())?;
-
-        let reach = Reach::new(&stack, &self.cluster, console.screen().download_reporter())?;
+        let reach = handle_signals(stack.context().clone(), console.screen().clone())
+            .and_then(|()| Reach::new(&stack, &self.cluster, console.screen().download_reporter()));
+        let reach = match reach {
+            Ok(reach) => reach,
+            Err(error) => {
+                console.close(std::slice::from_ref(&error));
+                return Err(error.into());
+            }
+        };
         let result = self.carry_out(&stack, &reach, &console).await;
         stack.context().release_locks().await;
         console.close(result.as_ref().err().map_or(&[], Failure::errors));
@@ -140,7 +159,7 @@ impl Job {
 }
 
 pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure> {
-    let mut job = Job::new(global, Command::Apply, args.run);
+    let mut job = Job::new(global, Command::Apply, args.run, args.resume, args.sealed);
     (job.options.allow_destroy, job.options.reapply) = (args.allow_destroy, args.reapply);
     job.options.force_conflicts = args.force_conflicts;
     job.options.prune = args.prune;
@@ -148,16 +167,17 @@ pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure
 }
 
 pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Failure> {
-    let mut job = Job::new(global, Command::Delete, args.run);
+    let mut job = Job::new(global, Command::Delete, args.run, args.resume, args.sealed);
     job.open.flags.confirm_threshold = args.delete_confirm_threshold;
     job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
     job.run().await
 }
 
-pub async fn rerun_failed(global: &GlobalArgs, mut args: RerunArgs) -> Result<Exit, Failure> {
-    args.run.resume.rerun_failed = Some(true);
+pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, Failure> {
+    let resume =
+        ResumeArgs { rerun_failed: Some(true), allow_drift: args.allow_drift, ..ResumeArgs::default() };
     let run_id = args.run.run_id.clone();
-    let mut job = Job::new(global, Command::Apply, args.run);
+    let mut job = Job::new(global, Command::Apply, args.run, resume, SealedArgs::default());
     job.options.allow_destroy = args.allow_destroy;
     // If the run cannot be read, opening the stack says why.
     let earlier = job.open.journal().and_then(|journal| journal.load(run_id.as_deref()));

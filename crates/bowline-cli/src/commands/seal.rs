@@ -9,7 +9,7 @@ use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, Target, limits, 
 use serde_json::{Value, json};
 
 use super::sandbox::Reach;
-use super::{open_for, open_for_reading, plan, refuse_stack_flags};
+use super::{open_for, open_for_reading, plan, refuse_flags, refuse_stack_flags};
 use crate::args::{FailMode, Format, GlobalArgs, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 use crate::exit::Failure;
 use crate::{diff, output};
@@ -78,8 +78,9 @@ pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Fail
 }
 
 pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Failure> {
+    refuse_flags("a key is for every profile", &[("--profile", global.profile.is_some())])?;
     let path = match out {
-        Some(path) => path,
+        Some(path) => refuse_stack_flags(global, "keygen --out").map(|()| path)?,
         None => own_folder(global, "keys")?.join("ed25519.json"),
     };
     let public_path = match path.extension() {

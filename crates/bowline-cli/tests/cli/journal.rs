@@ -49,7 +49,7 @@ fn a_run_is_listed_replayed_audited_exported_and_trimmed() {
             .collect()
     };
     assert_eq!(of_events(&replayed.stderr), of_events(&live.stderr));
-    assert_eq!(stack.run("status --format raw --tail 1").events()[1]["type"], "run-finished");
+    assert_eq!(stack.run("status --output raw --tail 1").events()[1]["type"], "run-finished");
 
     let audit = stack.run_json("audit --run-id first --events 3").succeeds().json();
     assert_eq!(

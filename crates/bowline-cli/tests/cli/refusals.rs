@@ -25,6 +25,33 @@ fn a_mistake_anywhere_stops_the_run_before_its_first_write() {
 }
 
 #[test]
+fn a_flag_that_another_makes_idle_is_refused() {
+    let stack = TestStack::offline("idle");
+    stack.chart("app", &[SETTINGS]).app("");
+    for (command, flag) in [
+        ("apply --plan-only --dry-run", "--dry-run"),
+        ("delete --plan-only --diff", "--diff"),
+        ("status --follow -o json", "--follow"),
+        ("status --tail 5", "--tail"),
+        ("status -o raw --log-level debug", "--log-level"),
+        ("audit --events 5", "--events"),
+        ("audit --include-plan=false", "--include-plan"),
+        ("audit -o json --include-events=false --events 5", "--events"),
+        ("keygen --profile prod", "--profile"),
+        ("keygen --out key.json --config .", "--config"),
+    ] {
+        stack.run(command).fails_with(&[&format!("so {flag} does not apply")]);
+    }
+}
+
+#[test]
+fn a_reader_of_json_hears_that_a_rollback_names_no_node() {
+    let stack = TestStack::offline("misnamed");
+    let run = stack.chart("app", &[SETTINGS]).app("").run_json("rollback nothing").fails_with(&["nothing"]);
+    assert_eq!(run.events_of("run-refused").len(), 1, "{run}");
+}
+
+#[test]
 fn an_unreachable_cluster_is_named() {
     // It accepts each connection only to close it.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
