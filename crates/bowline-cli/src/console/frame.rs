@@ -51,7 +51,7 @@ pub fn render(
 }
 
 pub fn label_width(state: &State, width: usize) -> usize {
-    state.nodes.iter().map(|node| node.label.len()).max().unwrap_or(0).min(width / 3)
+    state.longest_label.min(width / 3)
 }
 
 fn header(state: &State, now: Timestamp) -> String {

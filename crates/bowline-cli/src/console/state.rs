@@ -30,6 +30,7 @@ pub struct State {
     pub hook: Option<String>,
     pub error: Option<Diagnostic>,
     pub nodes: Vec<Node>,
+    pub longest_label: usize,
     /// How many of the stack's hooks did not run because the cluster is a sandbox.
     pub hooks_held_back: usize,
     /// How often each warning came, by its text.
@@ -134,6 +135,7 @@ impl State {
                     .zip(short_labels(&Vec::from_iter(nodes.iter().map(|node| &node.id))))
                     .map(|(planned, label)| Node::new(planned, label))
                     .collect();
+                self.longest_label = self.nodes.iter().map(|node| node.label.len()).max().unwrap_or(0);
                 self.positions =
                     nodes.iter().enumerate().map(|(index, node)| (node.id.clone(), index)).collect();
             }

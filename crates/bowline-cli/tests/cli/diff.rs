@@ -60,7 +60,9 @@ fn an_upgrade_shows_its_fields_apart_from_drift_and_writes_nothing() {
     stack.app(&format!("set: {{tag: 2, version: 2, sidecar: true}}, {hooks}"));
 
     let (before, proxy) = (at_rest(|| stack.versions()), Proxy::start(&stack, |_| Verdict::Forward));
-    insta::assert_snapshot!(stack.run("diff --kubeconfig proxy.yaml"), @r##"
+    let text = stack.run("diff --kubeconfig proxy.yaml").to_string();
+    let changes = text[text.find("~ ConfigMap").unwrap()..text.find("\n! danger").unwrap()].to_owned();
+    insta::assert_snapshot!(text, @r##"
     exit: 0
     --- stdout
     default/diff-text/app: upgrade from revision 1, 1 to add, 3 to change, 1 drifted
@@ -94,7 +96,8 @@ fn an_upgrade_shows_its_fields_apart_from_drift_and_writes_nothing() {
 
     Changes in 1 of 1 node: 1 to add, 3 to change, 0 to replace, 0 to destroy. Drift in 1 object. 1 danger would stop the run.
     "##);
-    insta::assert_snapshot!(stack.run("diff --force-conflicts --output markdown"), @r##"
+    let markdown = stack.run("diff --force-conflicts --output markdown").to_string();
+    insta::assert_snapshot!(markdown.replace(&changes, "[THE SAME CHANGES]"), @r##"
     exit: 0
     --- stdout
     ### diff-text
@@ -108,31 +111,7 @@ fn an_upgrade_shows_its_fields_apart_from_drift_and_writes_nothing() {
     <details><summary>default/diff-text/app: upgrade from revision 1</summary>
 
     ```diff
-    ~ ConfigMap diff-text/settings
-    -     data.extra: "x"
-    + Role diff-text/r
-    +     apiVersion: rbac.authorization.k8s.io/v1
-    +     kind: Role
-    +     metadata:
-    +       annotations:
-    +         meta.helm.sh/release-name: app
-    +         meta.helm.sh/release-namespace: diff-text
-    +       labels:
-    +         app.kubernetes.io/managed-by: Helm
-    +       name: r
-    +       namespace: diff-text
-    ~ Deployment diff-text/api
-    +     spec.template.spec.containers[name=proxy]:
-    +         image: proxy
-    +         name: proxy
-    ~     spec.template.spec.containers[name=api].image: "api:1" -> "api:2"
-    ~ version labels on 2 objects: app-1 -> app-2 (restarts the pods of 1 workload)
-    ! drift, to be put back:
-    ~ ConfigMap diff-text/settings
-    ~     data.colour: "pink" -> "red" (set by someone-else)
-      pre-apply hooks: tell
-      pre-upgrade hooks: Job/migrate
-    ! risky kinds: 1 Role
+    [THE SAME CHANGES]
     ```
 
     </details>
