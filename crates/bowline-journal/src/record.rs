@@ -65,7 +65,7 @@ pub struct Progress {
     /// Its last attempt failed, or was cut short.
     pub has_failed: bool,
     /// The revision that it wrote, if that attempt got as far as verifying it.
-    pub applied: Option<u64>,
+    pub applied: Option<u32>,
 }
 
 impl Progress {
