@@ -67,7 +67,7 @@ impl Store {
     }
 
     /// Takes every program from `folder`, by its [`Program::name`], and downloads nothing.
-    fn folder(folder: impl Into<PathBuf>) -> Self {
+    pub fn folder(folder: impl Into<PathBuf>) -> Self {
         Self(Source::Folder(folder.into()))
     }
 

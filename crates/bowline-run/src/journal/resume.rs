@@ -115,7 +115,7 @@ impl Chronicler<'_> {
         ended_at: Timestamp,
     ) -> Result<(), Problems> {
         let claims = nodes.iter().filter(|node| course(node.earlier).is_some());
-        let claims: HashMap<&NodeId, Option<u64>> = claims
+        let claims: HashMap<&NodeId, Option<u32>> = claims
             .map(|RecordedNode { id, earlier, .. }| {
                 (id, earlier.outcome.and_then(Outcome::revision).or(earlier.applied))
             })
