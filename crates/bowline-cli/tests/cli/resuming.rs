@@ -226,7 +226,7 @@ fn a_success_counts_only_while_nobody_has_deleted_or_installed_the_node() {
         "api installed 1, db upgraded 2, files upgraded 2, shop upgraded 2",
     );
     assert_eq!(values(&stack), ["one"; 3]);
-    stack.run("delete --release api").succeeds();
+    stack.run("delete --release api --allow-missing-deps").succeeds();
     let deleted = stack.run_json("delete --resume --run-id gone").succeeds();
     assert_eq!(deleted.outcomes(), "api already-done, db deleted, files deleted, shop deleted");
 }
