@@ -72,7 +72,7 @@ impl<'a> Budget<'a> {
     }
 
     fn read_entries(&mut self, tar: &mut tar::Archive<impl Read>) -> Result<Vec<File>, ArchiveError> {
-        let mut files = Vec::new();
+        let (mut files, mut data) = (Vec::new(), Vec::new());
         for entry in tar.entries().map_err(ArchiveError::Damaged)? {
             let mut entry = entry.map_err(ArchiveError::Damaged)?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -85,7 +85,7 @@ impl<'a> Budget<'a> {
             let name = name_in_chart(&path).ok_or(ArchiveError::Outside(path))?;
             let size = usize::try_from(entry.size()).unwrap_or(usize::MAX);
             self.admit(&name, size)?;
-            let mut data = vec![0; size];
+            data.resize(size, 0);
             entry.read_exact(&mut data).map_err(ArchiveError::Damaged)?;
             files.push(File::new(name, &data));
         }

@@ -36,6 +36,8 @@ pub struct Chart {
     pub(crate) templates: Vec<File>,
     /// Shared with the subcharts that were loaded along, which often repeat one library.
     pub(crate) parsed: Arc<ParseCache>,
+    /// Set by the first render, which fills the caches.
+    pub(crate) read_ahead: OnceLock<()>,
     pub(crate) values_file: Option<File>,
     pub(crate) values: OnceLock<Result<Values, Diagnostic>>,
     pub(crate) schema: Option<Schema>,

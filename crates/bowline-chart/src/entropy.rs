@@ -15,13 +15,13 @@ pub struct Entropy {
     /// Passwords and keys follow from it, so for a real release it must be random and stay secret.
     pub seed: [u8; 32],
     pub now: Timestamp,
-    /// The zone in which `date` prints.
-    pub time_zone: TimeZone,
+    /// The zone in which `date` prints. Few charts ask, and finding the system's takes a millisecond.
+    pub time_zone: fn() -> TimeZone,
 }
 
 impl Entropy {
     pub fn new(seed: [u8; 32], now: Timestamp) -> Self {
-        Self { seed, now, time_zone: TimeZone::UTC }
+        Self { seed, now, time_zone: || TimeZone::UTC }
     }
 }
 
@@ -52,7 +52,7 @@ impl Host for RenderHost<'_> {
     }
 
     fn time_zone(&self) -> TimeZone {
-        self.entropy.time_zone.clone()
+        (self.entropy.time_zone)()
     }
 
     fn lookup(&self, query: Lookup<'_>) -> Result<Option<serde_json::Value>, Diagnostic> {

@@ -128,6 +128,7 @@ impl<'a> Loader<'a> {
             describing: Vec::new(),
             templates: Vec::new(),
             parsed: self.parsed.clone(),
+            read_ahead: OnceLock::new(),
             values_file: None,
             values: OnceLock::new(),
             schema: None,

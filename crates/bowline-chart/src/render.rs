@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bowline_core::{Diagnose, Diagnostic, Limits, Location};
 use bowline_template::{Map, MapType, Renderer, TemplateSet, Value};
 
+use crate::ahead;
 use crate::chart::{Chart, File, base_name};
 use crate::cluster::Cluster;
 use crate::coalesce::{Coalescer, Nulls};
@@ -102,11 +103,33 @@ pub fn render(
 ) -> Result<Rendered, Diagnostic> {
     let mut warnings = BTreeSet::new();
     check_installable(chart, &*cluster, &mut warnings)?;
+    ahead::alongside(chart, options, || {
+        render_installable(chart, values, release, cluster, options, warnings)
+    })
+}
+
+fn render_installable(
+    chart: &Chart,
+    values: &Values,
+    release: &Release,
+    cluster: Arc<dyn Cluster>,
+    options: &Options,
+    mut warnings: BTreeSet<String>,
+) -> Result<Rendered, Diagnostic> {
     let top = resolve(chart, values, &mut warnings)?;
-    let values = coalesced(&top, values, options, &mut warnings)?;
+    let values = coalesced(&top, values, &options.limits, &mut warnings)?;
+    let has_schema = top.walk().iter().any(|(_, node)| node.chart.schema.is_some());
+    let to_validate = (has_schema && !options.skip_schema_validation)
+        .then(|| Value::Map(values.clone()).to_json(&options.limits))
+        .transpose()?;
     let scopes = objects::scopes(&top, values, release, cluster.clone());
     let templates = templates(&scopes);
-    let set = parse(&templates, &options.limits)?;
+    // Parsed while the schema is still being compiled, though the schema's errors come first, as in Helm.
+    let set = parse(&templates, &options.limits);
+    if let Some(values) = to_validate {
+        schema::validate(&top, values, options.schema_loader.as_ref())?;
+    }
+    let set = set?;
     let host = RenderHost::new(&options.entropy, &*cluster);
     let mut renderer = Renderer::new(&set, &host, options.limits);
     let (mut files, notes) = run(&templates, &mut renderer, top.name)?;
@@ -163,17 +186,13 @@ fn check_installable(
 fn coalesced(
     top: &Node,
     values: &Values,
-    options: &Options,
+    limits: &Limits,
     warnings: &mut BTreeSet<String>,
 ) -> Result<Map, Diagnostic> {
     let values = Map::from(values);
-    let mut coalescer = Coalescer::new(&options.limits);
+    let mut coalescer = Coalescer::new(limits);
     coalescer.coalesce(top, &values, Nulls::Delete)?;
     warnings.append(&mut coalescer.warnings);
-    if !options.skip_schema_validation && top.walk().iter().any(|(_, node)| node.chart.schema.is_some()) {
-        let values = Value::Map(values.clone()).to_json(&options.limits)?;
-        schema::validate(top, values, options.schema_loader.as_ref())?;
-    }
     Ok(values)
 }
 

@@ -64,7 +64,8 @@ impl Rendered {
 
     /// What `helm template` prints.
     pub fn template_output(&self, output: &Output) -> Result<String, NoSuchTemplate> {
-        let mut all = String::new();
+        let parts = self.resources(output).chain(self.shown_hooks(output));
+        let mut all = String::with_capacity(parts.map(manifest::written_length).sum());
         self.resources(output).for_each(|(source, text)| write_document(&mut all, source, text));
         all.truncate(all.trim_end().len());
         all.push('\n');

@@ -120,8 +120,16 @@ pub(crate) fn sort(
     Ok((documents, hooks))
 }
 
+fn written<'a>(source: &'a str, text: &'a str) -> [&'a str; 6] {
+    ["---\n", SOURCE_COMMENT, source, "\n", text, "\n"]
+}
+
+pub(crate) fn written_length((source, text): (&str, &str)) -> usize {
+    written(source, text).map(str::len).iter().sum()
+}
+
 pub(crate) fn write_document(out: &mut String, source: &str, text: &str) {
-    out.extend(["---\n", SOURCE_COMMENT, source, "\n", text, "\n"]);
+    out.extend(written(source, text));
 }
 
 /// The manifest as a release record stores it.

@@ -82,6 +82,16 @@ impl fmt::Debug for Schema {
 }
 
 impl Schema {
+    /// One that has to fetch what it refers to is left for its first use.
+    pub fn compile_ahead(&self) {
+        let (mut compiled, retriever) = (locked(&self.validator), Retriever::default());
+        if compiled.is_none() {
+            let failed_fetch = retriever.failed_fetch.clone();
+            let result = compile(&self.file.data, &self.file.name, retriever);
+            *compiled = result.ok().filter(|_| failed_fetch.get().is_none()).map(Arc::new);
+        }
+    }
+
     fn validator(
         &self,
         path: &str,
@@ -91,16 +101,17 @@ impl Schema {
         if let Some(validator) = &*compiled {
             return Ok(validator.clone());
         }
-        Ok(compiled.insert(Arc::new(compile(&self.file.data, path, loader.cloned())?)).clone())
+        let retriever = Retriever { loader: loader.cloned(), ..Retriever::default() };
+        Ok(compiled.insert(Arc::new(compile(&self.file.data, path, retriever)?)).clone())
     }
 }
 
-fn compile(bytes: &[u8], path: &str, loader: Option<Arc<dyn SchemaLoader>>) -> Result<Compiled, SchemaError> {
+fn compile(bytes: &[u8], path: &str, retriever: Retriever) -> Result<Compiled, SchemaError> {
     let mut schema: Json = serde_json::from_slice(bytes)
         .map_err(|error| SchemaError::NotJson(Location::at(path, error.line(), error.column()), error))?;
     let draft = take_draft(&mut schema);
     adapt(&mut schema);
-    let failed_fetch = Arc::new(OnceLock::new());
+    let failed_fetch = retriever.failed_fetch.clone();
     let options = FORMATS
         .into_iter()
         .fold(jsonschema::options(), |options, (name, check)| options.with_format(name, check))
@@ -109,7 +120,7 @@ fn compile(bytes: &[u8], path: &str, loader: Option<Arc<dyn SchemaLoader>>) -> R
         .should_validate_formats(matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7))
         .with_keyword(GO_PATTERN, |_, source, _| GoPattern::compile(source))
         .with_keyword(UNAVAILABLE, |_, _, _| Err(ValidationError::schema("unavailable")))
-        .with_retriever(Retriever { loader, failed_fetch: failed_fetch.clone() });
+        .with_retriever(retriever);
     let compiled = Compiled::new(&schema, |schema| options.build(schema));
     compiled.ok_or_else(|| SchemaError::TooManyLinks { file: path.into() })?.map_err(|error| {
         match failed_fetch.get().cloned() {
@@ -123,6 +134,7 @@ fn compile(bytes: &[u8], path: &str, loader: Option<Arc<dyn SchemaLoader>>) -> R
     })
 }
 
+#[derive(Default)]
 struct Retriever {
     loader: Option<Arc<dyn SchemaLoader>>,
     failed_fetch: Arc<OnceLock<(String, Diagnostic)>>,

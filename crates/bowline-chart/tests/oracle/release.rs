@@ -199,6 +199,23 @@ fn a_schema_is_fetched_once_and_only_through_the_loader() {
 }
 
 #[test]
+fn a_chart_that_is_read_on_two_threads_has_the_errors_of_a_small_one_in_their_order() {
+    for padding in [String::new(), "# padding\n".repeat(10_000)] {
+        let chart = TestChart::new()
+            .file("values.schema.json", r#"{"$ref": "file:///other.json"}"#)
+            .file("templates/a.yaml", "{{ first }} {{ end }}")
+            .file("templates/b.yaml", &padding)
+            .file("templates/c.yaml", "{{ else }}");
+        let loader = Arc::new(Recorder::default());
+        let error = rendered(&chart, &Options { schema_loader: Some(loader.clone()), ..options(0) });
+        assert_eq!(error.unwrap_err().notes, ["at /: \"name\" is a required property"]);
+        assert_eq!(*loader.0.lock().unwrap(), ["file:///other.json"]);
+        let error = rendered(&chart, &Options { skip_schema_validation: true, ..options(0) }).unwrap_err();
+        assert!(error.to_string().contains("/templates/c.yaml:1:"), "{error}");
+    }
+}
+
+#[test]
 fn charts_that_multiply_themselves_are_refused() {
     let chart_file = |dependencies: Json| {
         json!({"name": "c", "version": "1.0.0", "dependencies": dependencies}).to_string()

@@ -50,7 +50,7 @@ pub(crate) fn render_shifted(
     let entropy = Entropy {
         seed: random_bytes()?,
         now: now.checked_add(shift).unwrap_or(now),
-        time_zone: TimeZone::system(),
+        time_zone: TimeZone::system,
     };
     let post_render = inputs
         .post_renderer

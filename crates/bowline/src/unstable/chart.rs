@@ -36,6 +36,7 @@ pub struct ChartRender {
 }
 
 impl ChartRender {
+    /// For a process that ends after it: the chart stays in memory.
     pub async fn render(self, cluster: Offline) -> Result<Rendered, Diagnostic> {
         bowline_stack::check_release_name(&self.name)?;
         let environment = Environment::from_process();
@@ -62,6 +63,8 @@ impl ChartRender {
         let inputs =
             Inputs { name, namespace, chart: loaded.chart, values, skip_schema_validation, post_renderer };
         let shared = context.clone();
+        // Freeing a parsed chart takes a twentieth of the whole command, which is about to exit.
+        std::mem::forget(context.clone());
         context.compute(move || bowline_run::render(&shared, &inputs, occasion, Arc::new(cluster))).await
     }
 
