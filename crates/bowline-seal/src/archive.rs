@@ -142,7 +142,7 @@ impl Archive {
         Self::unpack(file, limits)
     }
 
-    /// See [`write_atomically`].
+    /// Replaces the file in one step, making its folder if need be. Only its owner may read it.
     pub fn write(&self, path: &Path) -> Result<(), ArchiveError> {
         write_atomically(path, &self.pack().map_err(|error| ArchiveError::Write(path.to_owned(), error))?)
     }
