@@ -3,7 +3,7 @@
 //! 1. [`Definition::parse_all`] reads a file, and [`Definition::spec`] defaults and validates a spec.
 //! 2. [`compile`] checks the definition against [`Schemas`] and gives a [`Graph`].
 //! 3. An [`Evaluation`] says what to apply or read next, as a driver feeds it live objects, and gives the
-//!    status. [`preview`] renders what is known without a cluster.
+//!    status. [`render_partial`] renders what is known without a cluster.
 //!
 //! No error quotes a value of an instance or of a live object, since it may be a secret.
 //!
@@ -24,7 +24,7 @@ pub use compile::{Graph, compile, compile_all};
 pub use definition::{Definition, Resource, Role, is_reserved};
 pub use evaluate::{
     Awaited, Deferral, Deferred, Evaluation, External, Instance, Lookup, Pending, Preview, Readiness,
-    Rendered, Resolution, Skip, State, Status, preview, secret_status,
+    Rendered, Resolution, Skip, State, Status, render_partial, secret_status,
 };
 pub use path::{FieldPath, Step};
 pub use schemas::{BuiltinSchemas, KindSchema, SchemaSet, Schemas};

@@ -21,7 +21,7 @@ use crate::throttle::{RateLimit, Throttle};
 const MAX_IN_FLIGHT: usize = 64;
 /// The server gives up on a request after a minute.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_RETRY_BUDGET: Duration = Duration::from_secs(30);
 /// A 500 without a reason is as often a fault of the request as of the server.
 const MAX_TRIES_WITHOUT_REASON: u32 = 6;
 const JSON: &str = "application/json";
@@ -41,7 +41,7 @@ type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    patience: Duration,
+    retry_budget: Duration,
     reply_timeout: Duration,
     listener: Option<Listener>,
     is_for_lock: bool,
@@ -74,9 +74,9 @@ impl Request {
 }
 
 /// A failed try, with the pause that the server asked for.
-struct Setback(Fault, Option<Duration>);
+struct RetryableError(Fault, Option<Duration>);
 
-impl From<Fault> for Setback {
+impl From<Fault> for RetryableError {
     fn from(fault: Fault) -> Self {
         Self(fault, None)
     }
@@ -95,7 +95,7 @@ impl Client {
         };
         Ok(Self {
             shared: Arc::new(shared),
-            patience: DEFAULT_PATIENCE,
+            retry_budget: DEFAULT_RETRY_BUDGET,
             reply_timeout: REPLY_TIMEOUT,
             listener: None,
             is_for_lock: false,
@@ -107,8 +107,8 @@ impl Client {
     }
 
     /// A handle on which each request is retried for this long.
-    pub fn with_patience(&self, patience: Duration) -> Self {
-        Self { patience, ..self.clone() }
+    pub fn with_retry_budget(&self, retry_budget: Duration) -> Self {
+        Self { retry_budget, ..self.clone() }
     }
 
     pub fn with_reply_timeout(&self, reply_timeout: Duration) -> Self {
@@ -133,16 +133,16 @@ impl Client {
         let started = Instant::now();
         let mut tries = 0;
         loop {
-            let Setback(fault, asked_pause) = match self.try_once(&request).await {
+            let RetryableError(fault, asked_pause) = match self.try_once(&request).await {
                 Ok(body) => return Ok(body),
-                Err(setback) => setback,
+                Err(retryable) => retryable,
             };
             tries += 1;
             let pause = backoff(tries).max(asked_pause.unwrap_or_default());
             let lacks_reason =
                 matches!(&fault, Fault::Refused(status) if status.code == 500 && status.reason.is_empty());
             let gives_up = !fault.is_transient()
-                || started.elapsed() + pause > self.patience
+                || started.elapsed() + pause > self.retry_budget
                 || (lacks_reason && tries >= MAX_TRIES_WITHOUT_REASON);
             let error = ApiError::new(&action, fault);
             if gives_up {
@@ -157,10 +157,10 @@ impl Client {
     pub(crate) async fn open(&self, request: &Request) -> Result<Body, Fault> {
         self.wait_for_turn().await;
         let reply = timeout(self.reply_timeout, self.start(request)).await;
-        reply.map_err(|_| Fault::Silent(self.reply_timeout))?.map_err(|Setback(fault, _)| fault)
+        reply.map_err(|_| Fault::Silent(self.reply_timeout))?.map_err(|RetryableError(fault, _)| fault)
     }
 
-    async fn try_once(&self, request: &Request) -> Result<Bytes, Setback> {
+    async fn try_once(&self, request: &Request) -> Result<Bytes, RetryableError> {
         let _place = if self.is_for_lock {
             None
         } else {
@@ -177,7 +177,7 @@ impl Client {
         }
     }
 
-    async fn start(&self, request: &Request) -> Result<Body, Setback> {
+    async fn start(&self, request: &Request) -> Result<Body, RetryableError> {
         let message = http::Request::builder()
             .method(&request.method)
             .uri(&request.path)
@@ -199,7 +199,7 @@ impl Client {
             return Ok(body);
         }
         let status = Status::from_reply(head.status, &read_all(body).await?);
-        Err(Setback(Fault::Refused(status), retry_after(&head.headers)))
+        Err(RetryableError(Fault::Refused(status), retry_after(&head.headers)))
     }
 
     /// kube renews tokens itself, but not a client certificate that a plugin gave.

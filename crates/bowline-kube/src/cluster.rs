@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use crate::cache::WatchCache;
 use crate::change::Transfers;
 use crate::client::Client;
 use crate::discovery::{Catalog, Discovery, served_by};
@@ -18,10 +19,9 @@ use crate::kinds;
 use crate::object::Live;
 use crate::resource::{Collection, Resource};
 use crate::verbs::ServerVersion;
-use crate::view::View;
 
 /// First contact is short, so that a wrong address fails within seconds.
-const CONTACT_PATIENCE: Duration = Duration::from_secs(3);
+const CONTACT_RETRY_BUDGET: Duration = Duration::from_secs(3);
 const CONTACT_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// How far shared watches and lists reach.
@@ -51,13 +51,13 @@ struct Shared {
     version: ServerVersion,
     discovery: Discovery,
     reach: Reach,
-    views: Mutex<HashMap<Collection, View>>,
+    caches: Mutex<HashMap<Collection, WatchCache>>,
     names: Mutex<HashMap<Collection, Names>>,
 }
 
 impl Cluster {
     pub async fn connect(client: Client, reach: Reach) -> Result<Self, Diagnostic> {
-        let contact = client.with_patience(CONTACT_PATIENCE).with_reply_timeout(CONTACT_TIMEOUT);
+        let contact = client.with_retry_budget(CONTACT_RETRY_BUDGET).with_reply_timeout(CONTACT_TIMEOUT);
         let version = match contact.version().await {
             // A server that answers is at the right address, and gets the usual time to recover.
             Err(error) if error.status().is_some() && error.fault().is_transient() => {
@@ -71,7 +71,7 @@ impl Cluster {
             version,
             discovery,
             reach,
-            views: Mutex::default(),
+            caches: Mutex::default(),
             names: Mutex::default(),
         };
         Ok(Self { client, shared: Arc::new(shared), expected: None, transfers: Arc::default() })
@@ -143,8 +143,8 @@ impl Cluster {
     ) -> Result<Option<Value>, ApiError> {
         let namespace = object.namespace.as_deref();
         if labels.is_some()
-            && let Some(view) = self.shared_view(resource, namespace, labels).await
-            && let Some(snapshot) = view.get(namespace, &object.name)
+            && let Some(cache) = self.shared_cache(resource, namespace, labels).await
+            && let Some(snapshot) = cache.get(namespace, &object.name)
         {
             return Ok(Some(Live::listed(resource, &snapshot).state));
         }
@@ -166,34 +166,34 @@ impl Cluster {
     }
 
     /// The run's watch that covers a namespace, or `None` if the server allows none.
-    pub(crate) async fn shared_view(
+    pub(crate) async fn shared_cache(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
         labels: Option<&str>,
-    ) -> Option<View> {
+    ) -> Option<WatchCache> {
         // Without labels, a whole cluster's pods would be far more than a run needs.
         if self.shared.reach == Reach::Cluster
             && labels.is_some()
-            && let Ok(view) = self.view_of(resource, None, labels).synced().await
+            && let Ok(cache) = self.cache_of(resource, None, labels).synced().await
         {
-            return Some(view);
+            return Some(cache);
         }
-        self.view_of(resource, namespace, labels).synced().await.ok()
+        self.cache_of(resource, namespace, labels).synced().await.ok()
     }
 
-    fn view_of(&self, resource: &Resource, namespace: Option<&str>, labels: Option<&str>) -> View {
+    fn cache_of(&self, resource: &Resource, namespace: Option<&str>, labels: Option<&str>) -> WatchCache {
         let collection =
             labels.into_iter().fold(Collection::new(resource, namespace), Collection::with_labels);
-        let mut views = locked(&self.shared.views);
-        let start = |collection: &Collection| View::start(&self.shared.client, collection.clone());
-        views.entry(collection).or_insert_with_key(start).clone()
+        let mut caches = locked(&self.shared.caches);
+        let start = |collection: &Collection| WatchCache::start(&self.shared.client, collection.clone());
+        caches.entry(collection).or_insert_with_key(start).clone()
     }
 
     /// A watch of one object, which ends when it is dropped.
-    pub(crate) async fn own_view(&self, resource: &Resource, object: &ObjectRef) -> Option<View> {
+    pub(crate) async fn own_cache(&self, resource: &Resource, object: &ObjectRef) -> Option<WatchCache> {
         let collection =
             Collection::new(resource, object.namespace.as_deref()).with_field("metadata.name", &object.name);
-        View::start(&self.shared.client, collection).synced().await.ok()
+        WatchCache::start(&self.shared.client, collection).synced().await.ok()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod cache;
 pub mod change;
 mod client;
 mod cluster;
@@ -19,7 +20,6 @@ mod resource;
 mod snapshot;
 mod throttle;
 mod verbs;
-mod view;
 pub mod wait;
 mod watch;
 

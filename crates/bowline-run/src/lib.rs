@@ -2,56 +2,32 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
-mod binding;
-mod claims;
-mod composition;
-mod connect;
+mod cluster;
 mod context;
-mod diff;
-mod driver;
-mod events;
-mod executor;
-mod faults;
-mod feed;
-mod guard;
 mod handoff;
-mod history;
-mod hooks;
-mod inventory;
-mod items;
-mod journal;
-mod lock;
-mod manifests;
-mod marks;
-mod mask;
-mod offline;
-mod outline;
-mod outputs;
-mod packing;
-mod prepare;
-mod release;
-mod removed;
+mod inspect;
+mod kinds;
+mod node;
 mod run;
-mod select;
-mod session;
-mod verify;
+mod store;
 
-pub use binding::{Sightings, sight};
-pub use composition::{Library, validate_definitions};
-pub use connect::{Access, Sandboxes};
+pub use cluster::connect::{Access, Sandboxes};
 pub use context::Context;
-pub use diff::model::{
+pub use context::events::{Events, Observer};
+pub use context::library::Library;
+pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
+pub use inspect::history::{Revision, history};
+pub use inspect::offline::{KNOWN_AT_APPLY, plan, template, validate};
+pub use inspect::records::{Condition, Records, StoredInstance};
+pub use kinds::chart::inputs::{Inputs, chart_request, value_origins};
+pub use kinds::chart::render::{RenderContext, render};
+pub use kinds::composition::validate_definitions;
+pub use kinds::manifests::{fetch_manifests, manifests_request, read_manifests};
+pub use node::diff::{
     Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
 };
-pub use events::{Events, Observer};
-pub use executor::{Executor, Work};
-pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
-pub use history::{Revision, history};
-pub use inventory::{Condition, Records, StoredInstance};
-pub use journal::{JournalOptions, Sequel};
-pub use manifests::{fetch_manifests, manifests_request, read_manifests};
-pub use offline::{KNOWN_AT_APPLY, plan, template, validate};
-pub use outputs::{Outputs, has_outputs, read_outputs};
-pub use release::inputs::{Inputs, chart_request, value_origins};
-pub use release::render::{Occasion, render};
-pub use run::{Loss, Options, Run, Scrutiny};
+pub use node::outputs::{Outputs, has_outputs, read_outputs};
+pub use run::binding::{Sightings, sight};
+pub use run::executor::{Executor, Work};
+pub use run::journal::{JournalOptions, ResumeMode};
+pub use run::{DiffMode, Loss, Options, Run};

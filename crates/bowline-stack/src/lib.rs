@@ -24,7 +24,7 @@ mod select;
 mod settings;
 
 pub use expression::{
-    DeclaredOutput, OutputError, OutputValues, ReadyRules, Reference, Sketch, Templated, Verdict,
+    DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,
 };
 pub use files::{Entry, FileTree, Request, Stack, check_release_name, load, paths};
 pub use hook::{Hook, HookAction, Hooks, When};

@@ -1,6 +1,6 @@
 //! `bowline diff`, and `--dry-run` and `--diff` on `apply` and `delete`.
 
-use bowline::unstable::diff::{DangerKind, Diff, Scrutiny};
+use bowline::unstable::diff::{DangerKind, Diff, DiffMode};
 use bowline::unstable::{Diagnostic, NodeId, Output, Problems, Run, RunOptions, Settings};
 
 use super::open_for_reading;
@@ -15,7 +15,7 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> 
     super::seal::choose(&args.sealed, &mut open).await?;
     let stack = open_for_reading(&open)?;
     let options = RunOptions {
-        preview: true,
+        is_dry_run: true,
         lists_dangers: true,
         allow_destroy: args.allow_destroy,
         force_conflicts: args.force_conflicts,
@@ -28,9 +28,9 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> 
     let reach = super::run::handle_signals(stack.context().clone(), screen.clone())
         .and_then(|()| Reach::new(&stack, &args.cluster, screen.download_reporter()))
         .inspect_err(|_| screen.close())?;
-    let scrutiny = if args.dry_run { Scrutiny::DryRun } else { Scrutiny::Changes };
+    let mode = if args.dry_run { DiffMode::DryRun } else { DiffMode::Changes };
     let found =
-        async { Ok::<_, Failure>(stack.prepare(reach.access(), options).await?.diff(scrutiny).await?) }.await;
+        async { Ok::<_, Failure>(stack.prepare(reach.access(), options).await?.diff(mode).await?) }.await;
     screen.close();
     reach.close()?;
     let found = found?;
@@ -41,7 +41,7 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> 
 
 /// Prints what the run would do, and fails if it would be refused.
 pub async fn dry_run(run: &Run, settings: &Settings) -> Result<Exit, Failure> {
-    let found = run.diff(if settings.dry_run.value { Scrutiny::DryRun } else { Scrutiny::Changes }).await?;
+    let found = run.diff(if settings.dry_run.value { DiffMode::DryRun } else { DiffMode::Changes }).await?;
     print(&found, format_of(settings), false)?;
     check(&found, true)?;
     output::note("This was a dry run: nothing was written, and no hook ran.");

@@ -65,7 +65,7 @@ impl Job {
             command,
             open: args.source.open_options(global, args.lock.add_to(flags)),
             options: RunOptions {
-                preview: args.plan_only,
+                is_dry_run: args.plan_only,
                 sandbox_hooks: args.sandbox_hooks,
                 run_id,
                 ..RunOptions::default()

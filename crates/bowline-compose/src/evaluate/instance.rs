@@ -19,7 +19,7 @@ pub struct Instance {
     pub metadata: serde_json::Map<String, Json>,
     /// The values of the spec that are secret, as paths from the spec down.
     pub secret: Vec<FieldPath>,
-    /// The values of the spec that are not known yet. Only [`preview`](crate::preview) can work with any.
+    /// The values of the spec that are not known yet. Only [`render_partial`](crate::render_partial) can work with any.
     pub unknown: Vec<FieldPath>,
 }
 

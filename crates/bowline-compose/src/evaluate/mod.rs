@@ -19,7 +19,7 @@ use serde_json::Value as Json;
 pub use self::instance::Instance;
 pub use self::pending::{Awaited, Pending};
 use self::pending::{Error, Halt};
-pub use self::preview::{Deferral, Deferred, Preview, preview};
+pub use self::preview::{Deferral, Deferred, Preview, render_partial};
 pub use self::readiness::Readiness;
 pub use self::render::Rendered;
 use self::render::Renderer;

@@ -53,7 +53,7 @@ pub enum Deferral {
 }
 
 /// Renders what is known before any object exists.
-pub fn preview(graph: &Arc<Graph>, instance: &Instance) -> Result<Preview, Vec<Diagnostic>> {
+pub fn render_partial(graph: &Arc<Graph>, instance: &Instance) -> Result<Preview, Vec<Diagnostic>> {
     let mut previewer = Previewer {
         evaluation: Evaluation::new(Arc::clone(graph), instance),
         unknown: instance.unknown_paths(),

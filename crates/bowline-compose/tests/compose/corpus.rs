@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_compose::{
-    BuiltinSchemas, Definition, Graph, Instance, SchemaSet, compile, compile_all, preview,
+    BuiltinSchemas, Definition, Graph, Instance, SchemaSet, compile, compile_all, render_partial,
 };
 use bowline_core::Limits;
 use bowline_template::yaml::{self, Numbers};
@@ -150,7 +150,8 @@ fn every_instance_is_admitted_and_previewed() {
     for (folder, definition) in accepted(&corpus) {
         let graph = Arc::new(compile(&definition, &BuiltinSchemas).unwrap());
         for document in documents(&folder.join("instance.yaml")) {
-            match instance_of(&graph, &document).and_then(|it| preview(&graph, &it).map_err(|it| listed(&it)))
+            match instance_of(&graph, &document)
+                .and_then(|it| render_partial(&graph, &it).map_err(|it| listed(&it)))
             {
                 Ok(_) => previewed += 1,
                 Err(error) => failures.push(format!("{}: {error}", folder.display())),

@@ -1,6 +1,6 @@
 //! Rendering without a cluster.
 
-use bowline_compose::{Deferral, Deferred, FieldPath, Instance, preview};
+use bowline_compose::{Deferral, Deferred, FieldPath, Instance, render_partial};
 use serde_json::json;
 
 use crate::support::{graph, instance, listed, texts};
@@ -38,9 +38,11 @@ fn only_what_the_server_will_keep_is_rendered() {
         "#,
     );
     let unknown = vec![FieldPath::from_keys(["host"])];
-    let preview =
-        preview(&graph, &Instance { unknown, ..instance(&graph, json!({"host": "${outputs.db.host}"})) })
-            .unwrap();
+    let preview = render_partial(
+        &graph,
+        &Instance { unknown, ..instance(&graph, json!({"host": "${outputs.db.host}"})) },
+    )
+    .unwrap();
     assert_eq!(
         texts(preview.objects.iter().map(|it| &it.reference)),
         ["Service prod/shop", "ConfigMap prod/shop-config"]
@@ -78,7 +80,7 @@ fn inclusion_and_members_may_be_known_only_at_apply() {
         - {id: fixed, forEach: [{x: '${["a", "b"]}'}], template: {apiVersion: v1, kind: Secret, metadata: {name: '${x}'}}}
         "#,
     );
-    let preview = preview(&graph, &instance(&graph, json!({}))).unwrap();
+    let preview = render_partial(&graph, &instance(&graph, json!({}))).unwrap();
     assert_eq!(
         texts(preview.objects.iter().map(|it| &it.reference.name)),
         ["${node.metadata.name}", "a", "b"]
@@ -97,7 +99,7 @@ fn what_would_fail_at_apply_fails_here_too() {
     };
     let resources = [secret("a", "${schema.spec.name}"), secret("b", "same"), secret("c", "same")].concat();
     let graph = graph("spec: {name: string}", &resources);
-    let said = listed(&preview(&graph, &instance(&graph, json!({}))).unwrap_err());
+    let said = listed(&render_partial(&graph, &instance(&graph, json!({}))).unwrap_err());
     assert!(said.contains("the instance does not set") && said.contains("`b` and `c` both render"), "{said}");
 }
 
@@ -115,7 +117,7 @@ fn a_resource_that_may_be_skipped_is_not_blamed() {
           template: {apiVersion: v1, kind: Secret, metadata: {name: same}}
         "#,
     );
-    let preview = preview(&graph, &instance(&graph, json!({}))).unwrap();
+    let preview = render_partial(&graph, &instance(&graph, json!({}))).unwrap();
     assert_eq!(
         preview.deferred.iter().map(describe).collect::<Vec<_>>(),
         ["1 Inclusion", "1 type", "2 Inclusion"]

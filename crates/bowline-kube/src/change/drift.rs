@@ -3,8 +3,8 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::dry_run::with_few_retries;
 use super::fields::is_selector;
-use super::forecast::impatient;
 use super::{ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -17,7 +17,7 @@ impl ChangeSet {
     /// Only the server knows how it defaults and normalises, so it is asked, in a dry run, about each object
     /// that does not plainly match.
     pub async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
-        let cluster = &if policy.is_forecast { impatient(cluster) } else { cluster.clone() };
+        let cluster = &if policy.is_dry_run { with_few_retries(cluster) } else { cluster.clone() };
         let unsettled = self.steps.iter_mut().filter(|step| !step.is_settled);
         try_join_all(unsettled.map(|step| step.settle(cluster, policy)).collect::<Vec<_>>()).await.map(drop)
     }
@@ -33,12 +33,12 @@ impl Step {
             None => has_expired,
             Some(live) if is_terminating(live) => has_expired,
             Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => true,
-            Some(live) => match self.rehearse_forced(cluster, live, policy).await {
+            Some(live) => match self.dry_run_forced(cluster, live, policy).await {
                 Ok(outcome) => content(&outcome) == content(live),
                 // The server would refuse the write, so it would change something; the real one says what.
                 Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => false,
                 // Not every user may ask for a dry run, and not every webhook takes one.
-                Err(error) if matches!(error.code(), Some(400 | 403)) || policy.is_forecast => {
+                Err(error) if matches!(error.code(), Some(400 | 403)) || policy.is_dry_run => {
                     self.was_merged_locally = error.is_denied();
                     self.local_changes(live, policy).is_empty()
                 }

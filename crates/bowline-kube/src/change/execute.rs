@@ -15,7 +15,7 @@ use crate::wait::{Wait, until_gone};
 
 pub type Observer<'a> = &'a (dyn Fn(&ObjectRef, ObjectChange) + Sync);
 
-pub struct Applied {
+pub struct Executed {
     /// The desired objects, as the server has them.
     pub objects: Vec<Live>,
     /// Deleted objects that finalizers still hold.
@@ -32,7 +32,7 @@ impl ChangeSet {
         policy: Policy<'_>,
         wait: Wait<'_>,
         observer: Observer<'_>,
-    ) -> Result<Applied, Diagnostic> {
+    ) -> Result<Executed, Diagnostic> {
         self.objections.into_iter().next().map_or(Ok(()), Err)?;
         let mut objects = Vec::with_capacity(self.steps.len());
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
@@ -41,7 +41,7 @@ impl ChangeSet {
                 (step.is_adoption, step.is_move) = (false, false);
                 Some(step.desired.live(live))
             });
-            until_gone(cluster, leaving.collect(), wait.timeout, wait.on_holdup).await?;
+            until_gone(cluster, leaving.collect(), wait.timeout, wait.on_wait).await?;
 
             let writes: Vec<_> =
                 batch.into_iter().map(|step| step.execute(cluster, policy, wait, observer)).collect();
@@ -53,7 +53,7 @@ impl ChangeSet {
             objects.extend(written);
         }
         let removals = self.removals.into_iter().map(|removal| removal.object).collect();
-        Ok(Applied { objects, lingering: remove(cluster, removals, observer).await? })
+        Ok(Executed { objects, lingering: remove(cluster, removals, observer).await? })
     }
 }
 

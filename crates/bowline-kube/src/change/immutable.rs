@@ -161,7 +161,7 @@ impl Step {
             .delete_with(resource, object.namespace.as_deref(), &object.name, options)
             .await?;
         let lingering = left.into_iter().map(|state| self.desired.live(state)).collect();
-        until_gone(cluster, lingering, wait.timeout, wait.on_holdup).await
+        until_gone(cluster, lingering, wait.timeout, wait.on_wait).await
     }
 }
 

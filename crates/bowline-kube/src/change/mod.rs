@@ -2,10 +2,10 @@
 
 mod danger;
 mod drift;
+mod dry_run;
 mod execute;
 mod explain;
 mod fields;
-mod forecast;
 mod immutable;
 mod managed_fields;
 mod owner;
@@ -21,10 +21,10 @@ use bowline_core::ObjectRef;
 use serde_json::Value;
 
 pub use self::danger::{Danger, DangerKind};
-pub use self::execute::{Applied, Observer, remove};
+pub use self::dry_run::{Depth, DryRun, PlannedObject, Prediction};
+pub use self::execute::{Executed, Observer, remove};
 pub use self::explain::FieldChange;
 pub use self::fields::{Difference, compare};
-pub use self::forecast::{Depth, Forecast, Outlook, Prospect};
 pub use self::immutable::Replacement;
 pub use self::owner::Owner;
 pub use self::plan::PlanError;
@@ -43,8 +43,8 @@ pub struct Policy<'a> {
     pub force_conflicts: bool,
     pub take_ownership: bool,
     pub on_loss: OnLoss,
-    /// Planning goes on past what it would fail on, so that a [`Forecast`] can list it all.
-    pub is_forecast: bool,
+    /// Planning goes on past what it would fail on, so that a [`DryRun`] can list it all.
+    pub is_dry_run: bool,
 }
 
 /// What to do about a change that would lose data.

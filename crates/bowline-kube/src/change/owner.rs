@@ -66,11 +66,11 @@ impl Owner {
     /// An old Helm set no marks, so for a release it is enough that they name nobody else. An inventory also
     /// lists what was only about to be created, and someone else may have made that since.
     pub(super) fn retains(&self, live: &Value) -> bool {
-        self.is_named_by(live) || (*self.scheme == HELM && self.rival(live).is_none())
+        self.is_named_by(live) || (*self.scheme == HELM && self.other_owner(live).is_none())
     }
 
     /// The other node that the object's marks name, as `namespace/name`.
-    pub(super) fn rival(&self, live: &Value) -> Option<String> {
+    pub(super) fn other_owner(&self, live: &Value) -> Option<String> {
         let named = Self::named_by(live).next().filter(|_| !self.is_named_by(live));
         named.map(|other| other.identity.join("/"))
     }

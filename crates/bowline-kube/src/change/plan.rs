@@ -151,7 +151,7 @@ impl ChangeSet {
 
     /// Fails, unless the set is for a forecast.
     fn object(&mut self, error: PlanError, policy: Policy<'_>) -> Result<(), PlanError> {
-        if !policy.is_forecast {
+        if !policy.is_dry_run {
             return Err(error);
         }
         self.objections.push(error);
@@ -215,12 +215,15 @@ impl Step {
             return self.join(owner, policy);
         }
         if let Some(live) = self.live.as_ref().filter(|live| !owner.owns(live) && !self.is_move) {
-            let rival = owner.rival(live);
+            let other_owner = owner.other_owner(live);
             let is_foreign = self.previous.is_none() || !owner.retains(live);
             // The revision that lists an unmarked object may have failed before it adopted it.
             self.is_adoption = is_foreign || !owner.is_named_by(live);
             if is_foreign && !policy.take_ownership {
-                return Err(PlanError::Foreign { object: self.desired.reference.clone(), owner: rival });
+                return Err(PlanError::Foreign {
+                    object: self.desired.reference.clone(),
+                    owner: other_owner,
+                });
             }
         }
         self.previous.iter_mut().chain([&mut self.desired.body]).for_each(|body| owner.stamp(body));

@@ -84,7 +84,7 @@ pub(super) async fn loss_of_members(cluster: &Cluster, live: &Value) -> Result<O
 pub(super) async fn counted_instances(cluster: &Cluster, live: &Value) -> Option<Loss> {
     let resource = served_by(Some(live).filter(|live| is_crd(live))?).pop()?;
     // A conversion webhook that is down must not hold up the deletion of its CRD.
-    let client = cluster.client().with_patience(Duration::ZERO).with_listener(|_| {});
+    let client = cluster.client().with_retry_budget(Duration::ZERO).with_listener(|_| {});
     Some(Loss::Instances(client.list_metadata(&Collection::new(&resource, None)).await.ok()?.items.len()))
 }
 

@@ -39,7 +39,7 @@ impl Step {
         if !self.desired.is_held_by(live) {
             return Err(PlanError::Foreign {
                 object: self.desired.reference.clone(),
-                owner: owner.rival(live),
+                owner: owner.other_owner(live),
             });
         }
         self.previous = Some(self.desired.body.clone());

@@ -73,7 +73,7 @@ impl Step {
 }
 
 /// The server's answers to a write that it does not store.
-pub(super) struct Rehearsal {
+pub(super) struct DryRunReply {
     /// The object after a forced write.
     pub outcome: Result<Value, ApiError>,
     /// Each field that an unforced write would take, and from whom. `None` if the server could not tell.
@@ -81,7 +81,12 @@ pub(super) struct Rehearsal {
 }
 
 impl Step {
-    pub(super) async fn rehearse(&self, cluster: &Cluster, live: &Value, policy: Policy<'_>) -> Rehearsal {
+    pub(super) async fn dry_run_update(
+        &self,
+        cluster: &Cluster,
+        live: &Value,
+        policy: Policy<'_>,
+    ) -> DryRunReply {
         let mut conflicts = None;
         if self.applies_at_once(live, policy) && !policy.force_conflicts {
             let outcome = self.try_apply(cluster, &self.desired.body, policy, false).await;
@@ -92,13 +97,13 @@ impl Step {
                     conflicts =
                         Some(causes.map(|cause| (cause.field.clone(), manager(&cause.message))).collect());
                 }
-                _ => return Rehearsal { conflicts: outcome.is_ok().then(Vec::new), outcome },
+                _ => return DryRunReply { conflicts: outcome.is_ok().then(Vec::new), outcome },
             }
         }
-        Rehearsal { outcome: self.rehearse_forced(cluster, live, policy).await, conflicts }
+        DryRunReply { outcome: self.dry_run_forced(cluster, live, policy).await, conflicts }
     }
 
-    pub(super) async fn rehearse_forced(
+    pub(super) async fn dry_run_forced(
         &self,
         cluster: &Cluster,
         live: &Value,
@@ -117,7 +122,7 @@ impl Step {
             .await
     }
 
-    pub(super) async fn rehearse_new(
+    pub(super) async fn dry_run_create(
         &self,
         cluster: &Cluster,
         body: &Value,

@@ -19,7 +19,7 @@ use crate::resource::Resource;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 /// How long one group version may take before it counts as unavailable.
-const GROUP_PATIENCE: Duration = Duration::from_secs(5);
+const GROUP_RETRY_BUDGET: Duration = Duration::from_secs(5);
 
 pub(crate) struct Discovery {
     state: Mutex<State>,
@@ -88,7 +88,7 @@ async fn fetch(client: &Client) -> Result<Catalog, ApiError> {
     let group_versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
     let versions: Vec<_> =
         core_versions.chain(group_versions.map(|version| ("apis", text(&version["groupVersion"])))).collect();
-    let client = client.with_patience(GROUP_PATIENCE).with_reply_timeout(GROUP_PATIENCE);
+    let client = client.with_retry_budget(GROUP_RETRY_BUDGET).with_reply_timeout(GROUP_RETRY_BUDGET);
     let requests = versions.iter().map(|(root, version)| Request::get(format!("/{root}/{version}")));
     let lists = join_all(
         requests.map(|request| client.fetch::<Value>("discover an API", request)).collect::<Vec<_>>(),

@@ -6,7 +6,7 @@ use bowline_core::{Diagnostic, ErrorClass, duration};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Holdup;
+use super::WaitReason;
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{condition_at, items, text, uid};
@@ -20,12 +20,12 @@ pub async fn until_gone(
     cluster: &Cluster,
     mut lingering: Vec<Live>,
     timeout: Duration,
-    on_holdup: &(dyn Fn(Holdup) + Sync),
+    on_wait: &(dyn Fn(WaitReason) + Sync),
 ) -> Result<(), Diagnostic> {
     let deadline = Instant::now() + timeout;
     while let Some(mut object) = lingering.pop() {
         let reason = holding_back(&object.state);
-        on_holdup(Holdup {
+        on_wait(WaitReason {
             object: object.reference.clone(),
             reason,
             is_stalled: false,
@@ -50,19 +50,19 @@ pub async fn until_gone(
 
 async fn follow_until_gone(cluster: &Cluster, object: &mut Live) -> Result<(), ApiError> {
     let (namespace, name) = (object.reference.namespace.as_deref(), &object.reference.name);
-    let mut view = cluster.own_view(&object.resource, &object.reference).await;
+    let mut cache = cluster.own_cache(&object.resource, &object.reference).await;
     loop {
-        view.take_if(|view| !view.is_current());
-        let state = match &view {
-            Some(view) => view.get(namespace, name).map(|snapshot| snapshot.json()),
+        cache.take_if(|cache| !cache.is_current());
+        let state = match &cache {
+            Some(cache) => cache.get(namespace, name).map(|snapshot| snapshot.json()),
             None => cluster.client().get(&object.resource, namespace, name).await?,
         };
         match state.filter(|state| uid(state) == uid(&object.state)) {
             Some(state) => object.state = state,
             None => return Ok(()),
         }
-        match &mut view {
-            Some(view) => view.changed().await,
+        match &mut cache {
+            Some(cache) => cache.changed().await,
             None => sleep(POLL_INTERVAL).await,
         }
     }

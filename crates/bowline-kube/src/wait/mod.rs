@@ -27,7 +27,7 @@ const INSPECTION_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a wait is held up by.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holdup {
+pub struct WaitReason {
     pub object: ObjectRef,
     pub reason: String,
     /// Whether the rollout is in trouble, rather than merely not done.
@@ -48,7 +48,7 @@ pub struct Wait<'a> {
     /// A selector that all the objects match, for the shared watches. Without one, each has its own watch.
     pub labels: Option<&'a str>,
     /// Told whenever the holdup changes.
-    pub on_holdup: &'a (dyn Fn(Holdup) + Sync),
+    pub on_wait: &'a (dyn Fn(WaitReason) + Sync),
 }
 
 impl Wait<'_> {
@@ -72,9 +72,9 @@ impl Wait<'_> {
                 return Err(report::stall(cluster, stalled, self.grace).await);
             }
             pending.sort_by_key(|object| object.stall.is_none());
-            let Some(holdup) = holdup(&pending) else { return Ok(()) };
-            if told.replace(holdup.clone()).as_ref() != Some(&holdup) {
-                (self.on_holdup)(holdup);
+            let Some(wait_reason) = wait_reason(&pending) else { return Ok(()) };
+            if told.replace(wait_reason.clone()).as_ref() != Some(&wait_reason) {
+                (self.on_wait)(wait_reason);
             }
             let inspection_is_due = tokio::select! {
                 biased;
@@ -114,9 +114,9 @@ impl Wait<'_> {
     }
 }
 
-fn holdup(pending: &[Pending]) -> Option<Holdup> {
+fn wait_reason(pending: &[Pending]) -> Option<WaitReason> {
     let (first, others) = pending.split_first()?;
-    Some(Holdup {
+    Some(WaitReason {
         object: first.object.reference.clone(),
         reason: first.reason().to_owned(),
         is_stalled: first.stall.is_some(),

@@ -4,6 +4,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Wait, pods};
+use crate::cache::WatchCache;
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{number, uid};
@@ -11,7 +12,6 @@ use crate::kinds;
 use crate::object::{Live, expires};
 use crate::readiness::Readiness;
 use crate::readiness::stall::Stall;
-use crate::view::View;
 
 pub(super) struct Pending<'a> {
     pub object: Live,
@@ -19,7 +19,7 @@ pub(super) struct Pending<'a> {
     pub stall: Option<Stall>,
     pub stalled_since: Instant,
     wait: Wait<'a>,
-    view: Option<View>,
+    cache: Option<WatchCache>,
     /// The version of the last snapshot taken from the view.
     seen: String,
 }
@@ -36,11 +36,11 @@ impl<'a> Pending<'a> {
             return Ok(None);
         }
         let labels = wait.labels;
-        let view = match labels {
+        let cache = match labels {
             Some(_) => {
-                cluster.shared_view(&object.resource, object.reference.namespace.as_deref(), labels).await
+                cluster.shared_cache(&object.resource, object.reference.namespace.as_deref(), labels).await
             }
-            None => cluster.own_view(&object.resource, &object.reference).await,
+            None => cluster.own_cache(&object.resource, &object.reference).await,
         };
         let mut pending = Self {
             object,
@@ -48,11 +48,11 @@ impl<'a> Pending<'a> {
             stall: None,
             stalled_since: Instant::now(),
             wait,
-            view,
+            cache,
             seen: String::new(),
         };
         // A watch of its own began after the write, so what it lacks is already gone.
-        if labels.is_none() && !pending.is_in_view() {
+        if labels.is_none() && !pending.is_in_cache() {
             pending.ask_server(cluster).await?;
         }
         Ok(Some(pending))
@@ -71,20 +71,20 @@ impl<'a> Pending<'a> {
     }
 
     pub(super) async fn changed(&mut self) {
-        match &mut self.view {
-            Some(view) => view.changed().await,
+        match &mut self.cache {
+            Some(cache) => cache.changed().await,
             None => std::future::pending().await,
         }
     }
 
     /// Takes the latest state from the watch.
     pub(super) fn catch_up(&mut self) {
-        let Some(view) = &self.view else { return };
+        let Some(cache) = &self.cache else { return };
         let (reference, own_uid) = (&self.object.reference, uid(&self.object.state));
-        let present = view
+        let present = cache
             .get(reference.namespace.as_deref(), &reference.name)
             .filter(|snapshot| snapshot.uid() == own_uid);
-        if let Some(snapshot) = present.or_else(|| view.departed(own_uid))
+        if let Some(snapshot) = present.or_else(|| cache.departed(own_uid))
             && snapshot.resource_version() != self.seen
         {
             snapshot.resource_version().clone_into(&mut self.seen);
@@ -94,7 +94,7 @@ impl<'a> Pending<'a> {
 
     /// Looks at the pods behind the object. Asks the server for the object itself only if no watch shows it.
     pub(super) async fn inspect(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
-        if !self.is_in_view() {
+        if !self.is_in_cache() {
             self.ask_server(cluster).await?;
         }
         let stall = pods::stall_of(cluster, &self.object).await;
@@ -105,10 +105,10 @@ impl<'a> Pending<'a> {
         Ok(())
     }
 
-    fn is_in_view(&self) -> bool {
+    fn is_in_cache(&self) -> bool {
         let reference = &self.object.reference;
-        let view = self.view.as_ref().filter(|view| view.is_current());
-        let snapshot = view.and_then(|view| view.get(reference.namespace.as_deref(), &reference.name));
+        let cache = self.cache.as_ref().filter(|cache| cache.is_current());
+        let snapshot = cache.and_then(|cache| cache.get(reference.namespace.as_deref(), &reference.name));
         snapshot.is_some_and(|snapshot| snapshot.uid() == uid(&self.object.state))
     }
 

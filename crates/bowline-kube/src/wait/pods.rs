@@ -56,8 +56,9 @@ pub async fn family_uids(cluster: &Cluster, object: &Live) -> Vec<String> {
 
 async fn owned(cluster: &Cluster, resource: &Resource, near: &ObjectRef, owner: &Value) -> Vec<Value> {
     let namespace = near.namespace.as_deref();
-    let view = cluster.shared_view(resource, namespace, None).await;
-    view.map(|view| view.owned_by(namespace, uid(owner)))
+    let cache = cluster.shared_cache(resource, namespace, None).await;
+    cache
+        .map(|cache| cache.owned_by(namespace, uid(owner)))
         .unwrap_or_default()
         .iter()
         .map(Snapshot::json)

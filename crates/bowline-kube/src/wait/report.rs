@@ -83,7 +83,7 @@ async fn with_evidence(cluster: &Cluster, report: Diagnostic, pending: &Pending<
 }
 
 fn hurried(cluster: &Cluster) -> Cluster {
-    cluster.through(cluster.client().with_patience(Duration::ZERO).with_reply_timeout(EVIDENCE_TIMEOUT))
+    cluster.through(cluster.client().with_retry_budget(Duration::ZERO).with_reply_timeout(EVIDENCE_TIMEOUT))
 }
 
 /// How the first container in trouble ended, and what it last wrote.

@@ -7,34 +7,34 @@ use bowline_stack::{Mode, Node, NodeKind, Templated};
 use serde_json::{Map, Value};
 
 use super::withheld::FROM_OUTPUTS;
-use crate::faults::Errors;
-use crate::feed::{Feed, fill};
-use crate::outputs::Wiring;
-use crate::release::inputs::{chart_request, load_values, values_as_written};
-use crate::{composition, manifests};
+use crate::context::faults::Errors;
+use crate::kinds::chart::inputs::{chart_request, load_values, values_as_written};
+use crate::kinds::inputs::{ResolvedOutputs, fill};
+use crate::kinds::{composition, manifests};
+use crate::node::outputs::OutputResolver;
 
-pub(super) struct Content {
+pub(crate) struct Content {
     pub body: Body,
     /// Why the outputs that the node refers to are not filled in.
     pub unread: Option<Diagnostic>,
 }
 
 /// In `values` and in the instance's `spec`, a secret is still a reference or ciphertext.
-pub(super) enum Body {
+pub(crate) enum Body {
     Release { chart: Loaded, provenance: Provenance, values: Map<String, Value> },
     Manifests(Vec<Value>),
     Composition { definitions: Vec<Value>, instance: Value },
 }
 
 impl Content {
-    pub(super) async fn load(wiring: &Wiring<'_>, node: &Node) -> Result<Self, Errors> {
-        let context = wiring.context;
-        let (feed, unread) = match feed(wiring, node).await {
-            Ok(feed) => (Some(feed), None),
+    pub(crate) async fn load(resolver: &OutputResolver<'_>, node: &Node) -> Result<Self, Errors> {
+        let context = resolver.context;
+        let (upstream, unread) = match upstream(resolver, node).await {
+            Ok(upstream) => (Some(upstream), None),
             Err(error) => (None, Some(context.events.masked(error))),
         };
         let marked = |templated: &Templated| -> Result<Map<String, Value>, Diagnostic> {
-            let filled = fill(context, templated, feed.as_ref())?;
+            let filled = fill(context, templated, upstream.as_ref())?;
             let mut values = Value::Object(filled.values);
             for path in filled.unknown.iter().chain(&filled.secret) {
                 let pointer: String = path
@@ -62,7 +62,8 @@ impl Content {
             NodeKind::Composition(written) => {
                 let for_kro = bowline_stack::Composition { mode: Mode::Kro, ..written.clone() };
                 let node = Node { kind: NodeKind::Composition(for_kro), ..node.clone() };
-                let items = composition::sketch(context, &node, &SchemaSet::new(), None).await?.for_kro;
+                let items =
+                    composition::static_render(context, &node, &SchemaSet::new(), None).await?.for_kro;
                 let mut definitions: Vec<Value> = items.into_iter().map(|item| item.body).collect();
                 let mut instance = definitions.pop().unwrap_or_default();
                 instance["spec"] = marked(&written.spec)?.into();
@@ -73,15 +74,15 @@ impl Content {
     }
 
     /// Those of a manifests node.
-    pub(super) fn objects(&self) -> &[Value] {
+    pub(crate) fn objects(&self) -> &[Value] {
         if let Body::Manifests(objects) = &self.body { objects } else { &[] }
     }
 }
 
 /// An output is known to be secret only once the secrets that went into its node are, so those must resolve.
-async fn feed(wiring: &Wiring<'_>, node: &Node) -> Result<Feed, Diagnostic> {
-    for producer in wiring.whole.producers([node]) {
-        load_values(wiring.context, producer, None).await?;
+async fn upstream(resolver: &OutputResolver<'_>, node: &Node) -> Result<ResolvedOutputs, Diagnostic> {
+    for producer in resolver.whole.producers([node]) {
+        load_values(resolver.context, producer, None).await?;
     }
-    wiring.feed(node).await
+    resolver.upstream(node).await
 }

@@ -9,9 +9,9 @@ use bowline_stack::{ApplyOptions, DeleteOptions, Hooks, Mode, Node, NodeKind, Pl
 use serde::Serialize;
 
 use super::content::Content;
-use crate::marks::MANAGER;
+use crate::cluster::labels::MANAGER;
 
-pub(super) const FILE: &str = "NOT-HANDED-OVER.txt";
+pub(crate) const FILE: &str = "NOT-HANDED-OVER.txt";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Gap {
@@ -22,7 +22,7 @@ pub struct Gap {
 }
 
 impl Gap {
-    pub(super) fn new(node: Option<&Node>, message: impl Into<String>, hint: impl Into<String>) -> Self {
+    pub(crate) fn new(node: Option<&Node>, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { node: node.map(|node| node.id.clone()), message: message.into(), hint: hint.into() }
     }
 }
@@ -34,7 +34,7 @@ impl fmt::Display for Gap {
     }
 }
 
-pub(super) fn of_stack(plan: &Plan) -> Vec<Gap> {
+pub(crate) fn of_stack(plan: &Plan) -> Vec<Gap> {
     let mut gaps = Vec::from_iter(of_hooks(None, &plan.stack().hooks));
     let limits = &plan.stack().runner.limits;
     if limits.max_parallel_per_namespace > 0 || !limits.max_parallel_kind.is_empty() {
@@ -56,7 +56,7 @@ pub(super) fn of_stack(plan: &Plan) -> Vec<Gap> {
     gaps
 }
 
-pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
+pub(crate) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
     let mut gaps = Vec::from_iter(of_hooks(Some(node), &node.hooks));
     let mut add = |message: String, hint: &str| gaps.push(Gap::new(Some(node), message, hint));
     for need in node.needs.iter().filter(|need| need.id.cluster() != node.id.cluster()) {

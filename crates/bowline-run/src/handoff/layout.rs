@@ -23,7 +23,7 @@ const SOURCE_API: &str = "source.toolkit.fluxcd.io/v1";
 const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
 
-pub(super) struct Layout<'a> {
+pub(crate) struct Layout<'a> {
     pub options: &'a FluxOptions,
     limits: &'a Limits,
     /// The cluster's, within the output.
@@ -43,7 +43,7 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         options: &'a FluxOptions,
         limits: &'a Limits,
         folder: &'a str,
@@ -70,7 +70,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Needs come before the nodes that have them. `kinds` are the CRDs among the manifests.
-    pub(super) fn write(mut self, nodes: &[(&Node, Content)], kinds: &SchemaSet) -> Result<(), Diagnostic> {
+    pub(crate) fn write(mut self, nodes: &[(&Node, Content)], kinds: &SchemaSet) -> Result<(), Diagnostic> {
         let edges = order::edges(&nodes.iter().map(|&(node, _)| node).collect::<Vec<_>>());
         let others = nodes.iter().filter(|(node, _)| node.release().is_none());
         let awaited: HashSet<&NodeId> =
@@ -255,7 +255,7 @@ impl<'a> Layout<'a> {
     }
 
     /// A reference to the source with this spec, which is added if it is new.
-    pub(super) fn source(&mut self, node: &Node, kind: &str, mut spec: Value, needs_login: bool) -> Value {
+    pub(crate) fn source(&mut self, node: &Node, kind: &str, mut spec: Value, needs_login: bool) -> Value {
         let key = format!("{kind} {spec} {needs_login}");
         if !self.sources.contains_key(&key) {
             let url = text(&spec["url"]).to_owned();
@@ -274,11 +274,11 @@ impl<'a> Layout<'a> {
         json!({"kind": kind, "name": self.sources[&key]})
     }
 
-    pub(super) fn own_source(&self) -> Value {
+    pub(crate) fn own_source(&self) -> Value {
         json!({"kind": "GitRepository", "name": self.options.source})
     }
 
-    pub(super) fn object(
+    pub(crate) fn object(
         &self,
         api_version: &str,
         kind: &str,
@@ -294,20 +294,20 @@ impl<'a> Layout<'a> {
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
     }
 
-    pub(super) fn name_of(&self, node: &Node) -> String {
+    pub(crate) fn name_of(&self, node: &Node) -> String {
         self.of_nodes[&node.id].clone()
     }
 
-    pub(super) fn in_repository(&self, path: &str) -> String {
+    pub(crate) fn in_repository(&self, path: &str) -> String {
         let separator = if self.options.folder.is_empty() { "" } else { "/" };
         format!("./{}{separator}{}{path}", self.options.folder, self.folder)
     }
 
-    pub(super) fn gap(&mut self, node: &Node, message: impl Into<String>, hint: impl Into<String>) {
+    pub(crate) fn gap(&mut self, node: &Node, message: impl Into<String>, hint: impl Into<String>) {
         self.handoff.gaps.push(Gap::new(Some(node), message, hint));
     }
 
-    pub(super) fn file(&mut self, path: &str, bytes: Vec<u8>) {
+    pub(crate) fn file(&mut self, path: &str, bytes: Vec<u8>) {
         self.handoff.files.insert(format!("{}{path}", self.folder), bytes);
     }
 

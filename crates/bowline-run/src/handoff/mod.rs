@@ -1,11 +1,11 @@
 //! Writing a stack as the objects of Flux, so that its controllers take over what bowline has deployed.
 
-mod content;
-mod gaps;
-mod layout;
-mod order;
-mod release;
-mod withheld;
+pub(crate) mod content;
+pub(crate) mod gaps;
+pub(crate) mod layout;
+pub(crate) mod order;
+pub(crate) mod release;
+pub(crate) mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -20,11 +20,11 @@ use self::content::Content;
 pub use self::gaps::Gap;
 use self::layout::Layout;
 use self::order::Names;
-use crate::connect::{Access, Clusters};
+use crate::cluster::connect::{Access, Clusters};
 use crate::context::Context;
-use crate::faults::Faults;
-use crate::outputs::{Known, Wiring};
-use crate::select::for_each;
+use crate::context::faults::Faults;
+use crate::node::outputs::{OutputCache, OutputResolver};
+use crate::run::select::for_each;
 
 #[derive(Clone, Debug)]
 pub struct FluxOptions {
@@ -56,12 +56,12 @@ pub async fn handoff_flux(
     options: &FluxOptions,
 ) -> Result<Handoff, Problems> {
     let plan = crate::plan(context, stack).await?;
-    let (clusters, known) = (Clusters::new(&stack.plan, access, context)?, Known::default());
-    let wiring = Wiring { context, clusters: &clusters, whole: &stack.plan, known: &known };
+    let (clusters, known) = (Clusters::new(&stack.plan, access, context)?, OutputCache::default());
+    let resolver = OutputResolver { context, clusters: &clusters, whole: &stack.plan, known: &known };
     let in_order =
         plan.order(bowline_core::event::Command::Apply).into_iter().map(|node| &plan.nodes()[node]);
     let (mut faults, mut by_cluster) = (Faults::default(), BTreeMap::<&str, Vec<(&Node, Content)>>::new());
-    for (node, content) in for_each(in_order, |node| Content::load(&wiring, node)).await {
+    for (node, content) in for_each(in_order, |node| Content::load(&resolver, node)).await {
         if let Some(content) = faults.keep(&node.id, content) {
             by_cluster.entry(node.id.cluster()).or_default().push((node, content));
         }

@@ -9,11 +9,11 @@ use bowline_stack::{Node, Plan};
 const LONGEST_NAME: usize = 56;
 
 #[derive(Default)]
-pub(super) struct Names(BTreeSet<String>);
+pub(crate) struct Names(BTreeSet<String>);
 
 impl Names {
     /// A DNS label that is like `wish`, and unlike every earlier one.
-    pub(super) fn claim(&mut self, wish: &str) -> String {
+    pub(crate) fn claim(&mut self, wish: &str) -> String {
         let plain = wish.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let mut name = plain.trim_matches('-').to_owned();
         let mut digest = Digest::of(wish);
@@ -26,7 +26,7 @@ impl Names {
     }
 
     /// For all nodes of the cluster, selected or not, so that a name does not depend on the selection.
-    pub(super) fn of_nodes(&mut self, whole: &Plan, cluster: &str) -> HashMap<NodeId, String> {
+    pub(crate) fn of_nodes(&mut self, whole: &Plan, cluster: &str) -> HashMap<NodeId, String> {
         let nodes = || whole.nodes().iter().filter(|node| node.id.cluster() == cluster);
         let mut counts = HashMap::<&str, usize>::new();
         nodes().for_each(|node| *counts.entry(&node.name).or_default() += 1);
@@ -39,7 +39,7 @@ impl Names {
 }
 
 /// What each of one cluster's nodes waits for in it: its needs, and all of the wave before its own.
-pub(super) fn edges<'n>(nodes: &[&'n Node]) -> HashMap<&'n NodeId, Vec<&'n Node>> {
+pub(crate) fn edges<'n>(nodes: &[&'n Node]) -> HashMap<&'n NodeId, Vec<&'n Node>> {
     let by_id: HashMap<&NodeId, &Node> = nodes.iter().map(|&node| (&node.id, node)).collect();
     let mut waves = BTreeMap::<u32, Vec<&NodeId>>::new();
     nodes.iter().for_each(|node| waves.entry(node.effective_wave).or_default().push(&node.id));

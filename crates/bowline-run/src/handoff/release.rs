@@ -14,7 +14,7 @@ const API: &str = "helm.toolkit.fluxcd.io/v2";
 
 impl Layout<'_> {
     /// `after` names other HelmReleases.
-    pub(super) fn helm_release(
+    pub(crate) fn helm_release(
         &mut self,
         node: &Node,
         chart: Value,
@@ -76,7 +76,7 @@ impl Layout<'_> {
     }
 
     /// The `chart.spec` of a HelmRelease, for exactly the version that the stack comes to now.
-    pub(super) fn chart_spec(&mut self, node: &Node, loaded: &Loaded, provenance: &Provenance) -> Value {
+    pub(crate) fn chart_spec(&mut self, node: &Node, loaded: &Loaded, provenance: &Provenance) -> Value {
         match provenance {
             Provenance::Repository { url, chart, needs_login, is_by_digest } => {
                 if *is_by_digest {

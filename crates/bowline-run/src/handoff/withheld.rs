@@ -5,10 +5,10 @@ use bowline_kube::object::is_secret;
 use bowline_source::CIPHERTEXT;
 use serde_json::{Map, Value};
 
-use crate::feed::{SECRET_SCHEME, strings_in};
+use crate::kinds::inputs::{SECRET_SCHEME, strings_in};
 
 /// Stands for a value that comes from a secret output, or from one that could not be read.
-pub(super) const FROM_OUTPUTS: &str = "secret://(outputs)";
+pub(crate) const FROM_OUTPUTS: &str = "secret://(outputs)";
 
 /// Where the value of a text comes from, if that is not for writing.
 fn origin(text: &str) -> Option<&str> {
@@ -20,7 +20,7 @@ fn origin(text: &str) -> Option<&str> {
 }
 
 /// Removes each such value, and describes it. A list goes as a whole, since Flux does not merge lists.
-pub(super) fn from_values(values: &mut Map<String, Value>, prefix: &str) -> Vec<String> {
+pub(crate) fn from_values(values: &mut Map<String, Value>, prefix: &str) -> Vec<String> {
     let mut removed = Vec::new();
     values.retain(|key, value| {
         let path = format!("{prefix}{}", key.replace('.', "\\."));
@@ -38,7 +38,7 @@ pub(super) fn from_values(values: &mut Map<String, Value>, prefix: &str) -> Vec<
 
 /// Puts a variable of Flux in the place of each such value, and describes each variable. If there is any, every
 /// other `$` is doubled, which is how Flux's substitution leaves one alone.
-pub(super) fn from_spec(spec: &mut Value) -> Vec<String> {
+pub(crate) fn from_spec(spec: &mut Value) -> Vec<String> {
     let mut variables = Vec::new();
     if strings_in(spec).any(|text| origin(text).is_some()) {
         substitute(spec, "spec", &mut variables);
@@ -75,7 +75,7 @@ fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String
 const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 
 /// Of a Secret or a definition among the manifests.
-pub(super) fn holds_secret_values(object: &Value) -> bool {
+pub(crate) fn holds_secret_values(object: &Value) -> bool {
     if object["kind"] == "ResourceGraphDefinition" {
         return !from_definition(&mut object.clone()).is_empty();
     }
@@ -91,7 +91,7 @@ fn is_blank(value: &Value) -> bool {
 }
 
 /// Removes what the templates of a definition's Secrets spell out, and names it. Expressions stay.
-pub(super) fn from_definition(definition: &mut Value) -> Vec<String> {
+pub(crate) fn from_definition(definition: &mut Value) -> Vec<String> {
     let mut removed = Vec::new();
     // One that was saved from a cluster has a copy of itself there.
     if let Some(annotations) = definition.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)

@@ -9,86 +9,90 @@ use bowline_kube::Target;
 use bowline_kube::change::OnLoss;
 use bowline_stack::Node;
 
-use super::Run;
-use crate::hooks::{self, Mode, Setting};
-use crate::inventory::{Realised, Tracked};
-use crate::journal::Course;
-use crate::outputs::Wiring;
-use crate::release::Release;
-use crate::release::draft::Draft;
-use crate::removed;
-use crate::session::{Orders, Session, owner_of};
-use crate::verify::verify;
+use super::hooks::{self, Mode, Setting};
+use super::journal::NodeDisposition;
+use super::{Run, prune};
+use crate::cluster::node_context::{NodeContext, NodeOptions, owner_of};
+use crate::kinds::chart::ChartNode;
+use crate::kinds::chart::reconcile::ReleaseRender;
+use crate::kinds::inventory::{Applied, InventoryNode};
+use crate::node::outputs::OutputResolver;
+use crate::node::verify::verify;
 
 impl Run {
-    pub(super) async fn prune(self: Arc<Self>, node: Node) -> Result<Outcome, Diagnostic> {
-        let mut session =
-            Session::new(&self.context, &node, self.clusters.of(&node).await?, node.delete.timeout);
-        let marks = self.removed.as_ref().map(|removed| removed.marks_of(&node)).unwrap_or_default();
-        session.orders = Orders { marks, ..self.orders(&node) };
-        removed::prune(&session).await
+    pub(crate) async fn prune(self: Arc<Self>, node: Node) -> Result<Outcome, Diagnostic> {
+        let mut cx =
+            NodeContext::new(&self.context, &node, self.clusters.of(&node).await?, node.delete.timeout);
+        let stack_labels = self.removed.as_ref().map(|removed| removed.labels_of(&node)).unwrap_or_default();
+        cx.options = NodeOptions { stack_labels, ..self.options(&node) };
+        prune::prune(&cx).await
     }
 
-    pub(super) async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
+    pub(crate) async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
         let node = &self.plan.nodes()[node];
         let mut hooks = node.hooks.clone();
-        match self.course(node) {
-            Some(Course::Leave(outcome)) => return Ok(outcome),
-            Some(Course::Verify) => hooks.pre_apply.clear(),
+        match self.disposition(node) {
+            Some(NodeDisposition::Leave(outcome)) => return Ok(outcome),
+            Some(NodeDisposition::Verify) => hooks.pre_apply.clear(),
             _ => {}
         }
         let connection = self.clusters.of(node).await?;
         let timeout = if self.command == Command::Delete { node.delete.timeout } else { node.apply.timeout };
-        let mut session = Session::new(&self.context, node, connection, timeout);
-        session.orders = self.orders(node);
-        let setting = self.hook_setting(Some(node), Some(&node.namespace), session.connection.target.clone());
-        let result = setting.surround(&hooks, self.work(&session)).await;
+        let mut cx = NodeContext::new(&self.context, node, connection, timeout);
+        cx.options = self.options(node);
+        let setting = self.hook_setting(Some(node), Some(&node.namespace), cx.connection.target.clone());
+        let result = setting.surround(&hooks, self.work(&cx)).await;
         if node.hooks.iter().next().is_some() {
-            session.connection.note_change();
+            cx.connection.note_change();
         }
         result
     }
 
-    async fn work(&self, session: &Session<'_>) -> Result<Outcome, Diagnostic> {
-        let node = session.node;
+    async fn work(&self, cx: &NodeContext<'_>) -> Result<Outcome, Diagnostic> {
+        let node = cx.node;
         let finding = locked(&self.unspent).remove(&node.id);
         let follows_hooks = hooks::precede(self.plan.stack(), node, self.command);
         if follows_hooks {
-            session.connection.note_change();
+            cx.connection.note_change();
         }
-        let (release, tracked) = (Release::new(session), Tracked::new(session));
-        let (command, revision) = match self.course(node) {
-            Some(Course::Remove) => (Command::Delete, None),
-            Some(Course::Restore(revision)) => (Command::Rollback, Some(revision)),
+        let (release, inventory_node) = (ChartNode::new(cx), InventoryNode::new(cx));
+        let (command, revision) = match self.disposition(node) {
+            Some(NodeDisposition::Remove) => (Command::Delete, None),
+            Some(NodeDisposition::Restore(revision)) => (Command::Rollback, Some(revision)),
             _ => (self.command, self.options.revision),
         };
         match (command, node.release().is_some()) {
             (Command::Delete, true) => {
                 release.delete(finding.is_none() || follows_hooks, OnLoss::Destroy).await
             }
-            (Command::Delete, false) => tracked.delete(OnLoss::Destroy).await,
+            (Command::Delete, false) => inventory_node.delete(OnLoss::Destroy).await,
             (Command::Rollback, true) => release.rollback(revision).await,
-            (Command::Rollback, false) => tracked.rollback(revision).await,
-            _ => self.apply(session, finding.and_then(|finding| finding.outline?.draft)).await,
+            (Command::Rollback, false) => inventory_node.rollback(revision).await,
+            _ => self.apply(cx, finding.and_then(|finding| finding.render?.rendering)).await,
         }
     }
 
-    async fn apply(&self, session: &Session<'_>, draft: Option<Box<Draft>>) -> Result<Outcome, Diagnostic> {
-        let (context, node) = (&self.context, session.node);
-        let wiring = Wiring { context, clusters: &self.clusters, whole: &self.whole, known: &self.known };
-        let feed = context.interruptible(wiring.feed(node)).await?;
-        let (outcome, realised) = if node.release().is_some() {
+    async fn apply(
+        &self,
+        cx: &NodeContext<'_>,
+        rendering: Option<Box<ReleaseRender>>,
+    ) -> Result<Outcome, Diagnostic> {
+        let (context, node) = (&self.context, cx.node);
+        let resolver =
+            OutputResolver { context, clusters: &self.clusters, whole: &self.whole, known: &self.known };
+        let upstream = context.interruptible(resolver.upstream(node)).await?;
+        let (outcome, applied) = if node.release().is_some() {
             let (outcome, objects) =
-                Release::new(session).apply(context, draft.map(|draft| *draft), &feed).await?;
-            (outcome, Realised { objects, status: None })
+                ChartNode::new(cx).apply(context, rendering.map(|rendering| *rendering), &upstream).await?;
+            (outcome, Applied { objects, status: None })
         } else {
-            Tracked::new(session).apply(&feed).await?
+            InventoryNode::new(cx).apply(&upstream).await?
         };
-        verify(session, &realised.objects, owner_of(node).selector()).await?;
-        context.interruptible(wiring.publish(session, realised)).await.map(|()| outcome)
+        verify(cx, &applied.objects, owner_of(node).selector()).await?;
+        context.interruptible(resolver.publish(cx, applied)).await.map(|()| outcome)
     }
 
-    pub(super) fn hook_setting<'a>(
+    pub(crate) fn hook_setting<'a>(
         &'a self,
         node: Option<&'a Node>,
         namespace: Option<&'a str>,

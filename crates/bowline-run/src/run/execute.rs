@@ -6,24 +6,23 @@ use bowline_core::event::{Command, PlannedNode, RunStatus, facts};
 use bowline_core::{Diagnostic, ErrorClass};
 use bowline_stack::{Plan, Policy, Scheduler};
 
-use super::Run;
+use super::driver::drive;
+use super::journal::{Recorder, RunRecording};
+use super::prune::Removed;
+use super::{Run, hooks};
 use crate::context::random_bytes;
-use crate::driver::drive;
-use crate::hooks;
-use crate::journal::{Chronicle, Recorder};
-use crate::removed::Removed;
 
 impl Run {
     /// Everything that happens, failures included, is told through the context's events.
     pub async fn execute(self) -> RunStatus {
-        if self.options.preview {
+        if self.options.is_dry_run {
             return self.refuse_to_execute();
         }
         let context = self.context.clone();
-        let recorder = self.chronicle.as_ref().map(|chronicle| Recorder::begin(&context, chronicle));
+        let recorder = self.recording.as_ref().map(|recording| Recorder::begin(&context, recording));
         let recorder = recorder.and_then(|begun| begun.map_err(|error| context.abort(error)).ok());
         context.events.emit(self.opening());
-        if let Some(from) = self.chronicle.as_ref().and_then(|chronicle| chronicle.record.resumes.clone()) {
+        if let Some(from) = self.recording.as_ref().and_then(|recording| recording.record.resumes.clone()) {
             context.events.emit(facts::RunResumed { from });
         }
         let (mut status, mut error) = match context.abort_reason() {
@@ -67,7 +66,7 @@ impl Run {
                     run.options.executor.start(id, run.command, run.clone().attempt(node))
                 };
                 let earlier_attempts =
-                    run.chronicle.as_ref().map(Chronicle::earlier_attempts).unwrap_or_default();
+                    run.recording.as_ref().map(RunRecording::earlier_attempts).unwrap_or_default();
                 drive(context, plan, run.scheduler(plan, run.command), &earlier_attempts, start).await
             }
         };

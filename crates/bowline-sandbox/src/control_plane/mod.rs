@@ -67,7 +67,7 @@ impl ControlPlane {
         credentials::write(folder, &server)?;
         folder.write(flags::EGRESS_FILE, flags::egress().to_string())?;
         let client = connect(folder).await?;
-        let prober = client.with_patience(Duration::ZERO);
+        let prober = client.with_retry_budget(Duration::ZERO);
         let mut processes = Processes::new(folder.clone(), lock, remains)?;
         let mut startup = Startup { folder, processes: &mut processes };
 
@@ -94,7 +94,7 @@ impl ControlPlane {
         let _reservation = reserve_port(self.port).map_err(Error::Port)?;
         self.processes.kill(Program::KubeApiserver.name());
         tokio::time::sleep(downtime).await;
-        let prober = connect(folder).await?.with_patience(Duration::ZERO);
+        let prober = connect(folder).await?.with_retry_budget(Duration::ZERO);
         let mut startup = Startup { folder, processes: &mut self.processes };
         startup.run(Program::KubeApiserver, flags::api_server(self.port), serving(&prober)).await
     }

@@ -63,7 +63,7 @@ async fn webhooks_are_never_called() {
     let widgets = |version| Resource::cluster_scoped(&format!("example.com/{version}"), "Widget", "widgets");
     let widget = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "w"}});
     eventually("a widget", async || space.client.create(&widgets("v2"), &widget, "test").await.is_ok()).await;
-    let converted = space.client.with_patience(Duration::ZERO).get(&widgets("v1"), None, "w").await;
+    let converted = space.client.with_retry_budget(Duration::ZERO).get(&widgets("v1"), None, "w").await;
     let message = converted.unwrap_err().fault().to_string();
     assert!(message.contains("sandbox-has-no-network"), "{message}");
     assert_eq!(backend.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 pub use self::output::{DeclaredOutput, OutputError};
 pub(crate) use self::ready::ReadyRule;
 pub use self::ready::{ReadyRules, Verdict};
-pub use self::templated::{OutputValues, Reference, Sketch, Templated};
+pub use self::templated::{OutputValues, PartialValues, Reference, Templated};
 use crate::Place;
 use crate::files::Field;
 

@@ -50,7 +50,7 @@ pub(crate) struct Mention {
 
 /// What is known of a [`Templated`] without any outputs.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sketch {
+pub struct PartialValues {
     /// With each computed string as it is written.
     pub values: Map<String, Json>,
     /// The paths of those strings.
@@ -155,11 +155,14 @@ impl Templated {
             .collect()
     }
 
-    pub fn sketch(&self) -> Sketch {
+    pub fn partial(&self) -> PartialValues {
         let as_written =
             |it: &Expression| Ok::<_, std::convert::Infallible>(Some(it.program.source().into()));
         let Ok(values) = self.root.to_json(&as_written);
-        Sketch { values: into_map(values), unknown: self.expressions().map(|(path, _)| path).collect() }
+        PartialValues {
+            values: into_map(values),
+            unknown: self.expressions().map(|(path, _)| path).collect(),
+        }
     }
 
     /// Where the path is written, or else as much of it as is.

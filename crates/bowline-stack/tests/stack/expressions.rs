@@ -37,9 +37,9 @@ fn inputs_are_typed_and_computed() {
     assert!(missing.to_string().starts_with("stack.yaml:9:"), "{missing}");
     assert_eq!(missing.message, "`outputs.db.port` is not set");
 
-    let sketch = inputs.sketch();
-    assert_eq!(sketch.values["db"]["port"], "${outputs.db.port + 1}");
-    assert_eq!(sketch.unknown, [["db", "port"], ["db", "url"], ["gone", "0"]]);
+    let partial = inputs.partial();
+    assert_eq!(partial.values["db"]["port"], "${outputs.db.port + 1}");
+    assert_eq!(partial.unknown, [["db", "port"], ["db", "url"], ["gone", "0"]]);
     assert_eq!(inputs.place_of(["db", "url", "deeper"]).to_string(), "stack.yaml:10:9");
 
     let shown = &serde_json::to_value(node(&plan, "api")).unwrap()["inputs"];

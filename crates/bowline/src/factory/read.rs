@@ -139,7 +139,7 @@ impl Core {
         let owned = name.to_owned();
         self.with_records(name, async move |core, records| {
             let (name, listing) = (owned.as_str(), records.list().await?);
-            let is_foreign = |node: &str| listing.get(node).is_some_and(|mark| *mark != records.own_mark);
+            let is_foreign = |node: &str| listing.get(node).is_some_and(|mark| *mark != records.own_digest);
             let is_other_kind = is_foreign(name)
                 && !records.instance(name).await?.is_some_and(|stored| core.is_kind_of(&stored));
             let step =
@@ -151,7 +151,7 @@ impl Core {
                 );
                 return Err(Diagnostic::new(message).with_hint("give the instance another name").into());
             }
-            let steps = steps_of(&listing, name, &records.own_mark).cloned().collect();
+            let steps = steps_of(&listing, name, &records.own_digest).cloned().collect();
             Ok(Holdings { has_graph: listing.contains_key(name), steps })
         })
         .await

@@ -7,7 +7,7 @@ use bowline_chart::{Offline, Output};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 pub use bowline_run::Revision;
-use bowline_run::{Diff, Options, Scrutiny};
+use bowline_run::{Diff, DiffMode, Options};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -42,19 +42,19 @@ impl Stack {
     ///
     /// It takes no lock and writes nothing. What would stop the run is among the diff's dangers, and is no error.
     pub async fn diff(&self, options: Apply) -> Result<Diff> {
-        self.preview(Options { lists_removed: true, ..options.0 }, Scrutiny::Changes).await
+        self.is_dry_run(Options { lists_removed: true, ..options.0 }, DiffMode::Changes).await
     }
 
     /// As [`Stack::diff`], but the server also checks each new object, and removed nodes count only with `prune`.
     pub async fn dry_run(&self, options: Apply) -> Result<Diff> {
-        self.preview(options.0, Scrutiny::DryRun).await
+        self.is_dry_run(options.0, DiffMode::DryRun).await
     }
 
-    async fn preview(&self, options: Options, scrutiny: Scrutiny) -> Result<Diff> {
+    async fn is_dry_run(&self, options: Options, mode: DiffMode) -> Result<Diff> {
         self.call(Command::Apply, async move |this, stack| {
-            let options = Options { preview: true, lists_dangers: true, ..options };
+            let options = Options { is_dry_run: true, lists_dangers: true, ..options };
             let run = stack.prepare(this.access(), options).await.map_err(Error::of)?;
-            Ok(run.diff(scrutiny).await.map_err(|error| stack.context().events.masked(error))?)
+            Ok(run.diff(mode).await.map_err(|error| stack.context().events.masked(error))?)
         })
         .await
     }

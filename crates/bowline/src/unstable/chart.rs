@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values, values};
 use bowline_core::Diagnostic;
-use bowline_run::{Context, Inputs, Occasion};
+use bowline_run::{Context, Inputs, RenderContext};
 use bowline_source::{ChartRequest, Environment, Secrets, Sources, redact};
 use bowline_stack::PostRenderer;
 
@@ -58,14 +58,16 @@ impl ChartRender {
         let request =
             ChartRequest { reference: self.chart.clone(), base: ".".into(), version: self.version.clone() };
         let (loaded, values) = tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
-        let occasion = Occasion { is_install: !self.is_upgrade, ..Occasion::FIRST_INSTALL };
+        let render_context = RenderContext { is_install: !self.is_upgrade, ..RenderContext::FIRST_INSTALL };
         let Self { name, namespace, skip_schema_validation, post_renderer, .. } = self;
         let inputs =
             Inputs { name, namespace, chart: loaded.chart, values, skip_schema_validation, post_renderer };
         let shared = context.clone();
         // Freeing a parsed chart takes a twentieth of the whole command, which is about to exit.
         std::mem::forget(context.clone());
-        context.compute(move || bowline_run::render(&shared, &inputs, occasion, Arc::new(cluster))).await
+        context
+            .compute(move || bowline_run::render(&shared, &inputs, render_context, Arc::new(cluster)))
+            .await
     }
 
     /// In Helm's fixed order, whatever the order of the flags.

@@ -2,7 +2,7 @@
 
 use bowline_core::Limits;
 pub use bowline_core::secret::MASK;
-pub use bowline_run::{GENERATED, Scrutiny};
+pub use bowline_run::{DiffMode, GENERATED};
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
 

@@ -84,6 +84,6 @@ fn sources_of(node: &Node) -> Vec<String> {
 
 fn applied_text(node: &Node) -> String {
     let (inputs, set) =
-        (node.templated().map(|values| values.sketch().values), node.release().map(|it| &it.set));
+        (node.templated().map(|values| values.partial().values), node.release().map(|it| &it.set));
     format!("{inputs:?} {set:?} {:?} {:?} {:?}", node.hooks, node.apply, node.outputs)
 }

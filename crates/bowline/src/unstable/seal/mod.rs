@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Digest};
-use bowline_run::{Access, Diff, Run, Scrutiny};
+use bowline_run::{Access, Diff, DiffMode, Run};
 use bowline_seal::{Binding, Inputs, Pruning, SealedNode, SealedPlan};
 pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
 use bowline_source::redact;
@@ -71,12 +71,12 @@ impl Stack {
         // Before the diff, so that a change between the two makes the plan stale and does not go unseen.
         let nodes = self.masked(bowline_run::sight(context, self.declared(), &plan, access()).await)?;
         let files = bowline_stack::Stack { sealed: Some(plan.clone()), ..self.files.clone() };
-        let options = RunOptions { prune, preview: true, lists_dangers: true, ..RunOptions::default() };
+        let options = RunOptions { prune, is_dry_run: true, lists_dangers: true, ..RunOptions::default() };
         let run =
             self.masked(Run::prepare(context.clone(), &files, self.command, access(), options).await)?;
         let pruned = self.masked(run.sight_pruned().await)?;
         let prune = prune.then(|| Pruning { selector: self.settings().selector.clone(), nodes: pruned });
-        let diff = self.masked(run.diff(Scrutiny::Changes).await)?;
+        let diff = self.masked(run.diff(DiffMode::Changes).await)?;
         let uncompared = diff.all_nodes().filter_map(|node| {
             Some(node.error.clone()?.context(format!("cannot seal a diff of `{}`", node.id)))
         });

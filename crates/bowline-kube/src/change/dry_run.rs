@@ -1,0 +1,233 @@
+//! What carrying out a change set would come to. Writes nothing.
+
+use std::time::Duration;
+
+use bowline_core::ObjectRef;
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::explain::FieldChange;
+use super::immutable::{known_fields, refused_fields};
+use super::protect::loss_on_update;
+use super::write::DryRunReply;
+use super::{ChangeSet, Danger, OnLoss, PlanError, Policy, Replacement, Spared, Step};
+use crate::cluster::Cluster;
+use crate::error::ApiError;
+use crate::json::is_terminating;
+use crate::object::{Live, Object};
+
+/// A webhook that is down may be brought up by this very run, so its faults are not waited out.
+const RETRY_BUDGET: Duration = Duration::from_secs(3);
+/// Stands in for a namespace that does not exist yet.
+const ANY_NAMESPACE: &str = "default";
+
+/// How much the server is asked, in dry runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// Nothing.
+    Local,
+    /// About the updates that could be refused for a conflict or an immutable field.
+    Dangers,
+    Updates,
+    /// About new objects too.
+    Everything,
+}
+
+#[derive(Debug, Default)]
+pub struct DryRun {
+    /// For each desired object, in order.
+    pub objects: Vec<PlannedObject>,
+    pub removals: Vec<Live>,
+    pub spared: Vec<Spared>,
+    pub dangers: Vec<Danger>,
+}
+
+#[derive(Debug)]
+pub struct PlannedObject {
+    pub desired: Object,
+    pub live: Option<Value>,
+    pub is_written: bool,
+    pub is_adoption: bool,
+    /// An earlier revision had the object.
+    pub is_known: bool,
+    pub prediction: Prediction,
+}
+
+#[derive(Debug, Default)]
+pub struct Prediction {
+    /// The object after an update in place.
+    pub updated: Option<Value>,
+    pub replacement: Option<Replacement>,
+    pub changes: Vec<FieldChange>,
+    /// How many changes an ignore rule hides.
+    pub ignored: usize,
+    /// The credentials allow no dry run, so the changes come from a merge here.
+    pub is_denied: bool,
+    dangers: Vec<Danger>,
+}
+
+impl ChangeSet {
+    pub async fn dry_run(self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> DryRun {
+        let mut predictions = self.predictions(cluster, policy, depth).await;
+        let dangers = self.gather_dangers(&mut predictions, policy);
+        let planned = |(step, prediction): (Step, Prediction)| PlannedObject {
+            is_written: !step.is_settled,
+            is_adoption: step.is_adoption,
+            is_known: step.previous.is_some(),
+            desired: step.desired,
+            live: step.live,
+            prediction,
+        };
+        DryRun {
+            objects: self.steps.into_iter().zip(predictions).map(planned).collect(),
+            removals: self.removals.into_iter().map(|removal| removal.object).collect(),
+            spared: self.spared,
+            dangers,
+        }
+    }
+
+    pub async fn dangers(&self, cluster: &Cluster, policy: Policy<'_>) -> Vec<Danger> {
+        self.gather_dangers(&mut self.predictions(cluster, policy, Depth::Dangers).await, policy)
+    }
+
+    /// Whether the credentials allow no dry run. `None` if there is no object to try one on.
+    pub async fn denies_dry_runs(&self, cluster: &Cluster, policy: Policy<'_>) -> Option<bool> {
+        let (step, live) = self.steps.iter().find_map(|step| Some((step, step.live.as_ref()?)))?;
+        Some(
+            step.dry_run_update(&with_few_retries(cluster), live, policy)
+                .await
+                .outcome
+                .is_err_and(|e| e.is_denied()),
+        )
+    }
+
+    async fn predictions(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Vec<Prediction> {
+        let cluster = &with_few_retries(cluster);
+        join_all(self.steps.iter().map(|step| step.prediction(cluster, policy, depth)).collect::<Vec<_>>())
+            .await
+    }
+
+    fn gather_dangers(&self, predictions: &mut [Prediction], policy: Policy<'_>) -> Vec<Danger> {
+        let mut dangers: Vec<Danger> = self.objections.iter().cloned().map(Danger::of_plan).collect();
+        if policy.on_loss == OnLoss::Destroy {
+            let updates = self.steps.iter().filter(|step| !step.is_settled).filter_map(|step| {
+                let object = &step.desired.reference;
+                Some(("updating", object, loss_on_update(object, step.live.as_ref()?, &step.desired.body)?))
+            });
+            let deletions = self.losses().map(|(object, loss)| ("deleting", object, loss.clone()));
+            dangers.extend(updates.chain(deletions).map(|(verb, object, loss)| {
+                Danger::allowed(PlanError::Loses { verb, object: object.clone().into(), loss })
+            }));
+        }
+        // Whatever else is wrong with an object that cannot be had at all would only distract.
+        let barred: Vec<Option<ObjectRef>> =
+            dangers.iter().filter(|danger| danger.blocks).map(|danger| danger.object.clone()).collect();
+        let found = predictions.iter_mut().flat_map(|prediction| prediction.dangers.drain(..));
+        dangers.extend(found.filter(|danger| !barred.contains(&danger.object)));
+        dangers
+    }
+}
+
+pub(super) fn with_few_retries(cluster: &Cluster) -> Cluster {
+    cluster.through(cluster.client().with_retry_budget(RETRY_BUDGET))
+}
+
+impl Step {
+    async fn prediction(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Prediction {
+        match &self.live {
+            _ if self.is_settled => {
+                Prediction { is_denied: self.was_merged_locally, ..Prediction::default() }
+            }
+            Some(live) if !is_terminating(live) => self.predict_update(cluster, live, policy, depth).await,
+            None if depth == Depth::Everything => {
+                let refusal = self.creation_refusal(cluster, policy).await;
+                let dangers = refusal.map(|error| Danger::refusal(&self.desired.reference, error));
+                Prediction { dangers: dangers.into_iter().collect(), ..Prediction::default() }
+            }
+            _ => Prediction::default(),
+        }
+    }
+
+    async fn predict_update(
+        &self,
+        cluster: &Cluster,
+        live: &Value,
+        policy: Policy<'_>,
+        depth: Depth,
+    ) -> Prediction {
+        let object = &self.desired.reference;
+        let mut prediction =
+            Prediction { changes: self.local_changes(live, policy), ..Prediction::default() };
+        let mut conflicts = self.likely_conflicts(&prediction.changes, policy);
+        let mut immutable = known_fields(object, live, &prediction.changes);
+        let is_harmless = |change: &FieldChange| change.difference.path.keys().first() == Some(&"metadata");
+        let asks = match depth {
+            Depth::Local => false,
+            Depth::Dangers => !(conflicts.is_empty() && prediction.changes.iter().all(is_harmless)),
+            Depth::Updates | Depth::Everything => true,
+        };
+        if asks {
+            let DryRunReply { outcome, conflicts: reported } =
+                self.dry_run_update(cluster, live, policy).await;
+            conflicts = reported.unwrap_or(conflicts);
+            match outcome {
+                Ok(updated) => {
+                    (prediction.changes, immutable) = (self.changes(live, &updated, policy), Vec::new());
+                    prediction.updated = Some(updated);
+                }
+                Err(error) => {
+                    let refused = refused_fields(&error);
+                    prediction.is_denied = error.is_denied();
+                    if refused.is_empty() && (!prediction.is_denied || depth == Depth::Everything) {
+                        prediction.dangers.push(Danger::refusal(object, error));
+                    }
+                    // The server names all of a StatefulSet's `spec`, so the known fields say more.
+                    if immutable.is_empty() {
+                        immutable = refused;
+                    }
+                }
+            }
+        }
+        if !conflicts.is_empty() && !policy.force_conflicts {
+            prediction.dangers.push(Danger::conflict(object, &conflicts));
+        }
+        if immutable.is_empty() {
+            prediction.updated.get_or_insert_with(|| self.merged(live));
+        } else {
+            let server = (asks && !prediction.is_denied).then_some(cluster);
+            prediction.dangers.extend(self.replacement_danger(server, live, &immutable, policy).await);
+            prediction.replacement = Some(self.rules.replacement.unwrap_or(Replacement::Whole));
+        }
+        let all = prediction.changes.len();
+        prediction.changes.retain(|change| !self.ignores(&change.difference));
+        Prediction { ignored: all - prediction.changes.len(), ..prediction }
+    }
+
+    /// The fields of an adopted object's former node come with it, so only the write can tell its conflicts.
+    fn likely_conflicts(&self, changes: &[FieldChange], policy: Policy<'_>) -> Vec<(String, String)> {
+        let taken = changes.iter().filter(|FieldChange { difference, managers, .. }| {
+            policy.server_side
+                && !self.changes_hands()
+                && !managers.is_empty()
+                && !difference.is_order
+                && difference.after.is_some()
+        });
+        taken.map(|change| (format!(".{}", change.difference.path), change.managers.join(", "))).collect()
+    }
+
+    /// Why the server would refuse the object, leaving out what only lacks something that comes before it.
+    async fn creation_refusal(&self, cluster: &Cluster, policy: Policy<'_>) -> Option<ApiError> {
+        let Object { resource, body, .. } = &self.desired;
+        cluster.catalog().find(&resource.api_version, &resource.kind)?;
+        let error = self.dry_run_create(cluster, body, policy).await.err()?;
+        if !error.is_not_found() {
+            let lacks_another = error.status().is_some_and(|status| status.message.ends_with("not found"));
+            return Some(error).filter(|_| !lacks_another);
+        }
+        let mut moved = body.clone();
+        *moved.pointer_mut("/metadata/namespace")? = ANY_NAMESPACE.into();
+        let error = self.dry_run_create(cluster, &moved, policy).await.err()?;
+        let is_malformed = matches!(error.code(), Some(400 | 422)) || error.status()?.is_schema_refusal();
+        (is_malformed && refused_fields(&error).is_empty()).then_some(error)
+    }
+}

@@ -1,0 +1,215 @@
+//! Reaching the clusters of a plan, each once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use bowline_core::Diagnostic;
+use bowline_core::sync::locked;
+use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
+use bowline_stack::{Node, Plan};
+use futures::future::BoxFuture;
+use serde_json::json;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
+use tokio::time::Instant;
+
+use super::lock::{LeaseRenewer, Lock};
+use crate::context::Context;
+use crate::kinds::composition::SchemaCache;
+use crate::store::helm::{ReleaseListing, StorageDriver};
+
+/// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
+const FEW_NAMESPACES: usize = 3;
+
+/// Gives the kubeconfig of the sandbox that stands in for the cluster of that name.
+pub type Sandboxes =
+    Box<dyn Fn(&str) -> BoxFuture<'static, Result<std::path::PathBuf, Diagnostic>> + Send + Sync>;
+
+/// How the clusters that a stack names are found.
+pub enum Access {
+    /// By each node's `kubeconfig` and `context`, or else by these.
+    Kubeconfig(Target),
+    Sandbox(Sandboxes),
+}
+
+type Once<T> = Arc<OnceCell<Result<T, Diagnostic>>>;
+
+pub(crate) struct Clusters {
+    access: Access,
+    rate: Option<RateLimit>,
+    driver: StorageDriver,
+    sites: BTreeMap<bowline_stack::Cluster, Site>,
+    /// For a run that writes.
+    pub lock: Option<Lock>,
+}
+
+/// The nodes of one cluster, and the connection once any of them has asked for it.
+#[derive(Default)]
+struct Site {
+    namespaces: BTreeSet<String>,
+    names: BTreeSet<String>,
+    connection: Once<Arc<Connection>>,
+}
+
+pub(crate) struct Connection {
+    pub cluster: Cluster,
+    pub target: Target,
+    pub releases: ReleaseListing,
+    pub schemas: SchemaCache,
+    /// Once the run has locked the cluster.
+    pub renewer: OnceLock<LeaseRenewer>,
+    last_change: Mutex<Option<Instant>>,
+    namespaces: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
+    shared_objects: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+impl Clusters {
+    pub(crate) fn new(plan: &Plan, access: Access, context: &Context) -> Result<Self, Diagnostic> {
+        let driver = StorageDriver::named(context.environment.text("HELM_DRIVER").unwrap_or_default())?;
+        let mut sites: BTreeMap<bowline_stack::Cluster, Site> = BTreeMap::new();
+        for node in plan.nodes() {
+            let site = sites.entry(node.cluster.clone()).or_default();
+            site.namespaces.insert(node.namespace.clone());
+            site.names.insert(node.name.clone());
+        }
+        let runner = &plan.stack().runner;
+        let rate = (runner.kube_qps > 0.0).then(|| RateLimit {
+            per_second: runner.kube_qps,
+            burst: if runner.kube_burst > 0 { runner.kube_burst } else { runner.kube_qps.ceil() as u32 },
+        });
+        Ok(Self { access, rate, driver, sites, lock: None })
+    }
+
+    /// From now on, the lock covers the plan's clusters too.
+    pub(crate) fn aim_at(&self, plan: &Plan) {
+        self.lock.iter().for_each(|lock| lock.aim_at(plan));
+    }
+
+    pub(crate) fn namespaces_in(&self, named: &bowline_stack::Cluster) -> BTreeSet<String> {
+        self.sites.get(named).map(|site| site.namespaces.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_sandbox(&self) -> bool {
+        matches!(self.access, Access::Sandbox(_))
+    }
+
+    /// Where hooks that belong to no node reach a cluster.
+    pub(crate) fn default_target(&self) -> Target {
+        match &self.access {
+            Access::Kubeconfig(target) => target.clone(),
+            Access::Sandbox(_) => {
+                let mut connections =
+                    self.sites.values().filter_map(|site| site.connection.get()?.as_ref().ok());
+                connections.next().map(|connection| connection.target.clone()).unwrap_or_default()
+            }
+        }
+    }
+
+    /// Takes the lock first, so that no other run can outdate anything that this one reads.
+    pub(crate) async fn of(&self, node: &Node) -> Result<Arc<Connection>, Diagnostic> {
+        let connection = self.reach(&node.cluster).await?;
+        if let Some(lock) = &self.lock {
+            lock.take(self).await?;
+        }
+        Ok(connection)
+    }
+
+    /// A failure is remembered too, so that a hundred nodes do not each wait for it.
+    pub(crate) async fn reach(&self, named: &bowline_stack::Cluster) -> Result<Arc<Connection>, Diagnostic> {
+        let site = self
+            .sites
+            .get(named)
+            .ok_or_else(|| Diagnostic::new(format!("the cluster `{}` is not in the stack", named.name)))?;
+        let connect = || async {
+            let connection = self.connect(named, site).await;
+            connection.map_err(|error| error.context(format!("cannot use the cluster `{}`", named.name)))
+        };
+        site.connection.get_or_init(connect).await.clone()
+    }
+
+    async fn connect(
+        &self,
+        named: &bowline_stack::Cluster,
+        site: &Site,
+    ) -> Result<Arc<Connection>, Diagnostic> {
+        let target = match &self.access {
+            Access::Sandbox(kubeconfig_for) => {
+                Target { kubeconfig: Some(kubeconfig_for(&named.name).await?), context: None }
+            }
+            Access::Kubeconfig(flags) => Target {
+                kubeconfig: named.kubeconfig.clone().or_else(|| flags.kubeconfig.clone()),
+                context: named.context.clone().or_else(|| flags.context.clone()),
+            },
+        };
+        let reach = if site.namespaces.len() > FEW_NAMESPACES { Reach::Cluster } else { Reach::Namespace };
+        let cluster = Cluster::connect(Client::new(&target, self.rate).await?, reach).await?;
+        if let Some(expected) = named.uid.as_ref().filter(|_| !self.is_sandbox()) {
+            check_identity(&cluster, expected).await?;
+        }
+        let releases = ReleaseListing::new(self.driver, &site.names);
+        Ok(Arc::new(Connection {
+            cluster,
+            target,
+            releases,
+            schemas: SchemaCache::default(),
+            renewer: OnceLock::new(),
+            last_change: Mutex::default(),
+            namespaces: Mutex::default(),
+            shared_objects: Mutex::default(),
+        }))
+    }
+}
+
+async fn check_identity(cluster: &Cluster, expected: &str) -> Result<(), Diagnostic> {
+    let unreadable = |error| {
+        Diagnostic::from(error).with_hint("`cluster.uid` needs the right to get the Namespace kube-system")
+    };
+    match cluster.uid().await.map_err(unreadable)? {
+        Some(uid) if uid.eq_ignore_ascii_case(expected) => Ok(()),
+        found => Err(Diagnostic::new(format!(
+            "the cluster at {} has the uid {}, but the stack expects {expected}",
+            cluster.client().server(),
+            found.as_deref().unwrap_or("of no kube-system Namespace")
+        ))
+        .with_hint("check the kubeconfig and context; if the cluster was rebuilt, correct `cluster.uid`")),
+    }
+}
+
+impl Connection {
+    /// Records that the run may have changed what renders would find in the cluster.
+    pub(crate) fn note_change(&self) {
+        *locked(&self.last_change) = Some(Instant::now());
+    }
+
+    pub(crate) fn last_change(&self) -> Option<Instant> {
+        *locked(&self.last_change)
+    }
+
+    /// Waits until no other node is at work on the shared objects of these names. They are taken in order, so two
+    /// nodes cannot wait for each other.
+    pub(crate) async fn take_turn(&self, names: BTreeSet<&str>) -> Vec<OwnedMutexGuard<()>> {
+        let mut held = Vec::new();
+        for name in names {
+            let turn = locked(&self.shared_objects).entry(name.to_owned()).or_default().clone();
+            held.push(turn.lock_owned().await);
+        }
+        held
+    }
+
+    /// Creates the namespace unless it exists. Says whether this call made it.
+    pub(crate) async fn ensure_namespace(&self, client: &Client, name: &str) -> Result<bool, Diagnostic> {
+        let once = locked(&self.namespaces).entry(name.to_owned()).or_default().clone();
+        let mut created = false;
+        once.get_or_try_init(|| async {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
+            match client.create(&kinds::namespaces(), &namespace, crate::kinds::chart::FIELD_MANAGER).await {
+                Ok(_) => created = true,
+                // Whoever may not create namespaces may well use one that exists; if not, the next write says so.
+                Err(error) if error.is_already_exists() || error.is_forbidden() => {}
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(created)
+    }
+}

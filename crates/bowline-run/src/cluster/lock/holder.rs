@@ -1,0 +1,85 @@
+//! Telling a dead holder from a live one by watching its Lease. No clock but our own is read.
+
+use std::time::Duration;
+
+use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_kube::{ApiError, Client, kinds};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::lease::{Address, Sighting};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(400);
+
+pub(crate) enum HolderState {
+    /// It released its Lease, or let it run out.
+    Gone,
+    Alive(Box<Sighting>),
+}
+
+pub(crate) async fn look(client: &Client, lease: &Address) -> Result<Option<Sighting>, ApiError> {
+    let found = client.get(&kinds::leases(), Some(&lease.namespace), &lease.name).await?;
+    Ok(found.as_ref().map(Sighting::of))
+}
+
+/// Returns once the Lease is gone, or once it has been renewed and `deadline` has passed.
+pub(crate) async fn wait_for_expiry(
+    client: &Client,
+    mut last: Sighting,
+    deadline: Instant,
+) -> Result<HolderState, ApiError> {
+    let (mut quiet_since, mut has_renewed) = (Instant::now(), false);
+    loop {
+        sleep(LOOK_INTERVAL.min(last.ttl.renewal_interval())).await;
+        let seen = match look(&client.with_retry_budget(Duration::ZERO), &last.address).await {
+            Ok(seen) => seen,
+            // While the server was away, the holder could not have renewed either.
+            Err(_) => look(client, &last.address).await.inspect(|_| quiet_since = Instant::now())?,
+        };
+        let Some(seen) = seen else { return Ok(HolderState::Gone) };
+        if seen.renewed != last.renewed {
+            (quiet_since, has_renewed) = (Instant::now(), true);
+        }
+        last = seen;
+        if quiet_since.elapsed() >= last.ttl.time() {
+            match remove(client, &last.address, Some(&last.version)).await {
+                Err(error) if error.is_stale() => {}
+                removed => return removed.map(|()| HolderState::Gone),
+            }
+        } else if has_renewed && Instant::now() >= deadline {
+            return Ok(HolderState::Alive(last.into()));
+        }
+    }
+}
+
+/// Removes a Lease whose holder may be alive, and gives that the time to notice.
+pub(crate) async fn evict(client: &Client, lease: &Sighting) -> Result<(), ApiError> {
+    remove(client, &lease.address, None).await?;
+    sleep(lease.ttl.renewal_interval() * 5 / 4).await;
+    Ok(())
+}
+
+/// With a `version`, only if the Lease has not been written since.
+pub(crate) async fn remove(client: &Client, lease: &Address, version: Option<&str>) -> Result<(), ApiError> {
+    let options = json!({"preconditions": {"resourceVersion": version}});
+    client
+        .for_lock()
+        .delete_with(&kinds::leases(), Some(&lease.namespace), &lease.name, options)
+        .await
+        .map(drop)
+}
+
+pub(crate) fn refusal(holder: &Sighting, waited: Duration) -> Diagnostic {
+    let hint = if waited.is_zero() {
+        "let it finish, or wait for it with `--lock-wait 10m`; --takeover stops it".to_owned()
+    } else {
+        format!(
+            "it did not finish within {}; raise --lock-wait, or stop it with --takeover",
+            duration::format(waited)
+        )
+    };
+    Diagnostic::new(format!("the stack is locked by {}", holder.holder()))
+        .with_class(ErrorClass::HelmBusy)
+        .with_note(format!("that run is alive: it keeps renewing {}", holder.address))
+        .with_hint(hint)
+}

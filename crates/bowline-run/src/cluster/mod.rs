@@ -1,0 +1,8 @@
+//! Connections to clusters, the lock, and what a node may ask of a cluster.
+
+pub(crate) mod connect;
+pub(crate) mod labels;
+pub(crate) mod lock;
+pub(crate) mod node_context;
+pub(crate) mod releases;
+pub(crate) mod rules;

@@ -1,0 +1,369 @@
+//! One node at work on its cluster: its own handle, and its part of the event stream.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bowline_core::event::{ObjectChange, Phase, facts};
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy};
+use bowline_kube::json::uid;
+use bowline_kube::object::{Kinds, Live, Object};
+use bowline_kube::wait::{Wait, WaitReason, holding_back, until_gone};
+use bowline_kube::{ApiError, Cluster, Goal, Grace, Notice, Readiness, kinds};
+use bowline_stack::{Node, Verdict};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::connect::Connection;
+use super::labels::StackLabels;
+use super::lock::Address;
+use crate::context::Context;
+use crate::context::items::{self, Item};
+use crate::context::mask::Masker;
+use crate::kinds::chart::ChartNode;
+use crate::kinds::inventory::InventoryNode;
+
+/// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
+const CLEANUP_RETRY_BUDGET: Duration = Duration::from_secs(20);
+
+/// What the command allows, and what the node's place in the stack asks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeOptions {
+    pub allow_destroy: bool,
+    pub force_conflicts: bool,
+    /// Whether the checks before the run have found the node free of dangers.
+    pub is_checked: bool,
+    /// How closely it is looked at, if it is only looked at.
+    pub dry_run: Option<Depth>,
+    /// Unless destruction is allowed, what would lose data is left in place, and is no reason to stop.
+    pub spares_data: bool,
+    pub reapply: bool,
+    pub takeover: bool,
+    pub has_dependents: bool,
+    /// For each record that is written.
+    pub stack_labels: StackLabels,
+}
+
+/// What deleting a node would come to.
+#[derive(Default)]
+pub(crate) struct DeletionPlan {
+    /// All that it brought, `crds/` included, for inferring the order of deletion.
+    pub objects: Vec<Value>,
+    /// The APIs that its chart tested for, where the record tells.
+    pub probes: Vec<String>,
+    /// Each object whose deletion loses data, and what is lost.
+    pub losses: Vec<(ObjectRef, String)>,
+}
+
+impl DeletionPlan {
+    pub(crate) async fn of(cx: &NodeContext<'_>) -> Result<Self, Diagnostic> {
+        match cx.node.release() {
+            Some(_) => ChartNode::new(cx).in_effect().await,
+            None => InventoryNode::new(cx).in_effect().await,
+        }
+    }
+}
+
+type ReadyRule<'a> = Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>;
+
+pub(crate) struct NodeContext<'a> {
+    pub context: &'a Context,
+    pub node: &'a Node,
+    pub connection: Arc<Connection>,
+    /// Retries for as long as `timeout`, and reports as this node.
+    pub cluster: Cluster,
+    /// For each wait.
+    pub timeout: Duration,
+    pub options: NodeOptions,
+    ready_rule: ReadyRule<'a>,
+    on_wait: Box<dyn Fn(WaitReason) + Send + Sync + 'a>,
+}
+
+impl<'a> NodeContext<'a> {
+    pub(crate) fn new(
+        context: &'a Context,
+        node: &'a Node,
+        connection: Arc<Connection>,
+        timeout: Duration,
+    ) -> Self {
+        let (events, id) = (context.events.clone(), node.id.clone());
+        let client =
+            connection.cluster.client().with_retry_budget(timeout).with_listener(
+                move |notice| match notice {
+                    Notice::Retrying(error) => {
+                        events.emit(facts::RequestRetried { node: id.clone(), error: error.clone().into() })
+                    }
+                    Notice::Warning(text) => {
+                        events.warn(Some(&id), Diagnostic::new(format!("the API server warns: {text}")))
+                    }
+                },
+            );
+        let on_wait = Box::new(move |WaitReason { object, reason, is_stalled, others }| {
+            context.events.emit(facts::NodeWaiting {
+                node: node.id.clone(),
+                object,
+                reason,
+                stalled: is_stalled,
+                others,
+            });
+        });
+        let ready_rule = Box::new(|object: &ObjectRef, state: &Value, built_in| {
+            match node.apply.ready_when.judge(object, state) {
+                None => built_in,
+                Some(Verdict::Ready) => Readiness::Ready,
+                Some(Verdict::Waiting(reason)) => Readiness::Waiting(reason),
+                Some(Verdict::Failed(reason)) => Readiness::Failed(reason),
+            }
+        });
+        Self {
+            context,
+            node,
+            options: NodeOptions::default(),
+            ready_rule,
+            cluster: connection.cluster.through(client),
+            connection,
+            timeout,
+            on_wait,
+        }
+    }
+
+    /// For planning an earlier revision again, with no effect on who gets which object in this run.
+    pub(crate) fn in_retrospect(&self) -> Self {
+        let fresh = Self::new(self.context, self.node, self.connection.clone(), self.timeout);
+        Self { cluster: self.cluster.without_transfers(), options: self.options.clone(), ..fresh }
+    }
+
+    pub(crate) fn for_cleanup(&self) -> Cluster {
+        self.cluster.through(self.cluster.client().with_retry_budget(CLEANUP_RETRY_BUDGET))
+    }
+
+    /// The run's Lease in this cluster. The node's namespace must exist, since the Lease may move into it.
+    pub(crate) async fn lease(&self) -> Option<Address> {
+        self.connection.renewer.get()?.address(&self.node.namespace).await
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.context.events.emit(facts::PhaseStarted { node: self.node.id.clone(), phase });
+    }
+
+    /// Comes before the first write of a revision, which must not be made if the journal could not record it.
+    pub(crate) fn announce(
+        &self,
+        revision: u32,
+        stamp: Timestamp,
+        previous: Option<u32>,
+    ) -> Result<(), Diagnostic> {
+        let node = self.node.id.clone();
+        self.context.events.emit(facts::RevisionStarted { node, revision, stamp, previous });
+        self.context.check_not_aborted()
+    }
+
+    pub(crate) fn warn(&self, warning: impl Into<Diagnostic>) {
+        self.context.events.warn(Some(&self.node.id), warning);
+    }
+
+    pub(crate) fn changed(&self, object: &ObjectRef, change: ObjectChange) {
+        self.connection.note_change();
+        self.context.events.emit(facts::ObjectChanged {
+            node: self.node.id.clone(),
+            object: object.clone(),
+            change,
+        });
+    }
+
+    /// `otherwise` holds unless the user has allowed destruction.
+    pub(crate) fn policy<'m>(&self, manager: &'m str, otherwise: OnLoss) -> Policy<'m> {
+        let otherwise = if self.options.spares_data { OnLoss::Spare } else { otherwise };
+        let on_loss = if self.options.allow_destroy { OnLoss::Destroy } else { otherwise };
+        let apply = &self.node.apply;
+        Policy {
+            manager,
+            server_side: apply.server_side,
+            force_conflicts: apply.force_conflicts || self.options.force_conflicts,
+            take_ownership: apply.take_ownership,
+            on_loss,
+            is_dry_run: self.options.dry_run.is_some(),
+        }
+    }
+
+    pub(crate) fn wait<'w>(&'w self, goal: Goal, labels: Option<&'w str>) -> Wait<'w> {
+        let grace =
+            Grace { failure: self.node.apply.failure_grace, recovery: self.node.apply.crash_loop_grace };
+        Wait {
+            goal,
+            rule: Some(&*self.ready_rule),
+            timeout: self.timeout,
+            grace,
+            labels,
+            on_wait: &*self.on_wait,
+        }
+    }
+
+    pub(crate) async fn execute(
+        &self,
+        changes: ChangeSet,
+        policy: Policy<'_>,
+        labels: Option<&str>,
+    ) -> Result<Executed, Diagnostic> {
+        self.context.check_not_aborted()?;
+        let observer = |object: &ObjectRef, change| self.changed(object, change);
+        let secrets: Vec<Object> = changes.secrets().cloned().collect();
+        let applied =
+            changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
+        applied.map_err(|error| without_contents(error, &secrets))
+    }
+
+    /// The stack's own rule for the object's kind, or else what the built-in ones say.
+    pub(crate) fn judge(&self, object: &ObjectRef, state: &Value, built_in: Readiness) -> Readiness {
+        (self.ready_rule)(object, state, built_in)
+    }
+
+    /// `None` if the node does not wait.
+    pub(crate) fn goal(&self) -> Option<Goal> {
+        let apply = &self.node.apply;
+        (apply.wait || apply.atomic).then_some(if self.options.has_dependents {
+            Goal::Settled
+        } else {
+            Goal::Running
+        })
+    }
+
+    pub(crate) async fn await_ready(&self, objects: &[Live], labels: &str) -> Result<(), Diagnostic> {
+        let Some(goal) = self.goal() else { return Ok(()) };
+        self.enter(Phase::Wait);
+        self.wait(goal, Some(labels)).until_ready(&self.cluster, objects.to_vec()).await
+    }
+
+    /// Tells what the node waits for, outside a [`Wait`].
+    pub(crate) fn hold(&self, object: &ObjectRef, reason: String, others: usize) {
+        (self.on_wait)(WaitReason { object: object.clone(), reason, is_stalled: false, others });
+    }
+
+    /// `also_coming` may hold CRDs that are applied first. Asks the cluster again before giving up on a kind.
+    pub(crate) async fn resolve(
+        &self,
+        items: &[Item],
+        also_coming: &[Item],
+    ) -> Result<Vec<Object>, Diagnostic> {
+        let (cluster, asked_at) = (&self.cluster, Instant::now());
+        let resolve = |catalog| {
+            let kinds = Kinds::new(catalog, items::bodies(items).chain(items::bodies(also_coming)));
+            items::resolve(&kinds.expecting(cluster.expected()), items, &self.node.namespace)
+        };
+        let known = cluster.catalog();
+        if let Ok(objects) = resolve(&known) {
+            return Ok(objects);
+        }
+        let fresh = cluster.catalog_since(asked_at).await?;
+        resolve(&fresh)
+    }
+
+    pub(crate) async fn read(&self, object: &Object) -> Result<Option<Live>, ApiError> {
+        let reference = &object.reference;
+        let state = self
+            .cluster
+            .client()
+            .get(&object.resource, reference.namespace.as_deref(), &reference.name)
+            .await?;
+        Ok(state.map(|state| object.live(state)))
+    }
+
+    /// An object that has gone, such as an expired Job, keeps its last state.
+    pub(crate) async fn refresh(&self, live: &mut Live) -> Result<(), ApiError> {
+        let reference = &live.reference;
+        if let Some(state) =
+            self.cluster.client().get(&live.resource, reference.namespace.as_deref(), &reference.name).await?
+        {
+            live.state = state;
+        }
+        Ok(())
+    }
+
+    /// Creates the node's namespace, if it asks for that and nobody has.
+    pub(crate) async fn create_namespace(&self) -> Result<(), Diagnostic> {
+        let namespace = &self.node.namespace;
+        if self.node.apply.create_namespace
+            && self.connection.ensure_namespace(self.cluster.client(), namespace).await?
+        {
+            self.changed(&kinds::namespaces().reference(None, namespace), ObjectChange::Created);
+        }
+        Ok(())
+    }
+
+    /// A node's record is its first write, and so the one to find that its namespace is missing.
+    pub(crate) fn explain_record_error(&self, error: ApiError) -> Diagnostic {
+        if error.is_not_found() { Self::missing_namespace(self.node) } else { error.into() }
+    }
+
+    pub(crate) fn missing_namespace(node: &Node) -> Diagnostic {
+        Diagnostic::new(format!("the namespace `{}` does not exist", node.namespace))
+            .with_location(node.place.location())
+            .with_hint("create it, or set `apply.createNamespace: true`")
+    }
+
+    pub(crate) async fn until_gone(&self, lingering: Vec<Live>) -> Result<(), Diagnostic> {
+        until_gone(&self.cluster, lingering, self.timeout, &*self.on_wait).await
+    }
+
+    /// For objects whose deletion is not waited for. Most finalizers let go at once, so it looks again first.
+    pub(crate) async fn report_lingering(&self, lingering: Vec<Live>) {
+        for object in lingering {
+            let Live { resource, reference, state } = &object;
+            let now =
+                self.cluster.client().get(resource, reference.namespace.as_deref(), &reference.name).await;
+            if let Ok(Some(now)) = now
+                && uid(&now) == uid(state)
+            {
+                self.warn(
+                    Diagnostic::new(format!("{reference} is not gone yet")).with_cause(holding_back(&now)),
+                );
+            }
+        }
+    }
+
+    /// Warns if the record that the node is about to relabel was another stack's.
+    pub(crate) fn report_former_stack(&self, former: &StackLabels) {
+        if former.stack().is_some_and(|former| Some(former) != self.options.stack_labels.stack()) {
+            self.warn(
+                Diagnostic::new(
+                    "it was last applied by another stack, or under another profile or cluster name",
+                )
+                .with_note("from now on only this one would prune it"),
+            );
+        }
+    }
+
+    /// Tells the user of each object that was left alone to protect its data.
+    pub(crate) fn report_spared(&self, changes: &ChangeSet) {
+        for spared in changes.spared() {
+            self.warn(match &spared.loss {
+                Some(loss) => {
+                    Diagnostic::new(format!("{} was left as it is, so as not to lose {loss}", spared.object))
+                }
+                None => Diagnostic::new(format!("{} was kept, as its resource policy asks", spared.object)),
+            });
+        }
+    }
+}
+
+/// The server may quote any value of a Secret that it refuses. Some are ordinary words, so they are masked only in an
+/// error about that Secret.
+fn without_contents(error: Diagnostic, secrets: &[Object]) -> Diagnostic {
+    let mut masker = Masker::default();
+    let named = secrets.iter().filter(|secret| error.message.contains(&secret.reference.to_string()));
+    named.for_each(|secret| masker.add_contents(&secret.body));
+    masker.masked(error)
+}
+
+pub(crate) fn owner_of(node: &Node) -> Owner {
+    match node.release() {
+        Some(_) => Owner::release(&node.namespace, &node.name),
+        None => Owner::inventory(&node.namespace, &node.name),
+    }
+}
+
+/// When to look again at something that cannot be watched: soon at first, then once a second.
+pub(crate) fn next_look(waiting_since: Instant) -> Instant {
+    Instant::now() + (waiting_since.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(1))
+}

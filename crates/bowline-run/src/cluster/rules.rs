@@ -1,0 +1,51 @@
+//! What every kind of node does to a change set between planning it and carrying it out.
+
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::ApiError;
+use bowline_kube::change::{ChangeSet, Depth, OnLoss, Policy, Replacement, Rules};
+
+use super::node_context::NodeContext;
+use crate::context::faults::merged;
+
+impl NodeContext<'_> {
+    /// Takes in `diff.ignore`, `apply.replace` and the cluster's autoscalers.
+    pub(crate) async fn follow_rules(
+        &self,
+        changes: &mut ChangeSet,
+        policy: Policy<'_>,
+    ) -> Result<(), ApiError> {
+        let rules_for = |object: &ObjectRef| {
+            let ignoring = self.node.diff.ignore.iter().filter(|rule| rule.objects.covers(object));
+            let replacing = self.node.apply.replace.iter().rfind(|rule| rule.objects.covers(object));
+            Rules {
+                ignored: ignoring.map(|rule| rule.path.clone()).collect(),
+                replacement: replacing
+                    .map(|rule| if rule.keep_pods { Replacement::KeepingPods } else { Replacement::Whole }),
+            }
+        };
+        changes.follow(&self.cluster, policy, rules_for).await
+    }
+
+    /// Leaves only the objects that really differ. A look for dangers alone has no need to know.
+    pub(crate) async fn settle(&self, changes: &mut ChangeSet, policy: Policy<'_>) -> Result<(), ApiError> {
+        match self.options.dry_run {
+            Some(Depth::Local | Depth::Dangers) => Ok(()),
+            _ => changes.settle(&self.cluster, policy).await,
+        }
+    }
+
+    /// For a node that could not be checked before the run: fails on each danger that blocks. A cleanup goes as
+    /// far as it can.
+    pub(crate) async fn check_dangers(
+        &self,
+        changes: &ChangeSet,
+        policy: Policy<'_>,
+    ) -> Result<(), Diagnostic> {
+        if self.options.is_checked || policy.on_loss == OnLoss::Spare {
+            return Ok(());
+        }
+        let dangers = changes.dangers(&self.cluster, policy).await.into_iter();
+        let problems: Vec<_> = dangers.filter(|danger| danger.blocks).map(|danger| danger.problem).collect();
+        if problems.is_empty() { Ok(()) } else { Err(merged(problems)) }
+    }
+}

@@ -1,0 +1,127 @@
+//! What all the nodes of a command share, with or without a cluster.
+
+pub(crate) mod events;
+pub(crate) mod faults;
+pub(crate) mod items;
+pub(crate) mod library;
+pub(crate) mod mask;
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ErrorClass, Limits};
+use bowline_source::{Environment, Secrets, Sources, redact};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use self::events::Events;
+use crate::cluster::lock::{LeaseRenewer, release_all};
+use crate::kinds::composition::Library;
+use crate::run::hooks::Groups;
+
+pub struct Context {
+    pub sources: Sources,
+    pub secrets: Secrets,
+    pub environment: Environment,
+    pub limits: Limits,
+    pub library: Library,
+    pub events: Events,
+    pub interrupt: CancellationToken,
+    pub(crate) hook_groups: Groups,
+    processors: Arc<Semaphore>,
+    renewers: Mutex<Vec<LeaseRenewer>>,
+    aborted: OnceLock<Diagnostic>,
+}
+
+impl Context {
+    pub fn new(sources: Sources, secrets: Secrets, environment: Environment, limits: Limits) -> Self {
+        // Twice the cores, since a render stands still during a `lookup`.
+        let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get() * 2);
+        let (events, interrupt) = (Events::default(), CancellationToken::new());
+        Self {
+            sources,
+            secrets,
+            environment,
+            limits,
+            library: Library::default(),
+            events,
+            interrupt,
+            hook_groups: Groups::default(),
+            processors: Arc::new(Semaphore::new(threads)),
+            renewers: Mutex::default(),
+            aborted: OnceLock::new(),
+        }
+    }
+
+    /// Runs heavy work off the async threads, a few pieces at a time.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Diagnostic> + Send + 'static,
+    ) -> Result<T, Diagnostic> {
+        let _place = self.processors.acquire().await;
+        tokio::task::spawn_blocking(work).await.map_err(bug)?
+    }
+
+    /// For a process that is about to exit without waiting for the run.
+    pub fn kill_hooks(&self) {
+        self.hook_groups.kill_all();
+    }
+
+    /// Interrupts the run, which then fails with this error.
+    pub(crate) fn abort(&self, error: Diagnostic) {
+        self.aborted.get_or_init(|| error);
+        self.interrupt.cancel();
+    }
+
+    pub(crate) fn abort_reason(&self) -> Option<Diagnostic> {
+        self.aborted.get().cloned()
+    }
+
+    /// For just before a change, where waiting to notice the interrupt would be too late.
+    pub(crate) fn check_not_aborted(&self) -> Result<(), Diagnostic> {
+        self.aborted.get().map_or(Ok(()), |_| Err(interruption()))
+    }
+
+    pub(crate) fn adopt(&self, renewer: LeaseRenewer) {
+        locked(&self.renewers).push(renewer);
+    }
+
+    /// A run that is refused or dropped gives up its lock in the background. A process that is about to exit waits
+    /// for that here.
+    pub async fn release_locks(&self) {
+        let renewers = std::mem::take(&mut *locked(&self.renewers));
+        release_all(renewers).await;
+    }
+
+    /// Abandons `work` when the run is interrupted.
+    pub async fn interruptible<T>(
+        &self,
+        work: impl Future<Output = Result<T, Diagnostic>>,
+    ) -> Result<T, Diagnostic> {
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(interruption()))
+    }
+}
+
+pub(crate) fn interruption() -> Diagnostic {
+    Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted)
+}
+
+pub(crate) fn bug(error: tokio::task::JoinError) -> Diagnostic {
+    Diagnostic::new("a task ended unexpectedly")
+        .with_cause(error)
+        .with_hint("this is a bug in bowline; please report it")
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Diagnostic> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
+    Ok(bytes)
+}
+
+/// A path from the working directory, or a URL without its credentials.
+pub(crate) fn shown_name(reference: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    std::path::Path::new(reference)
+        .strip_prefix(here)
+        .map_or_else(|_| redact(reference), |path| path.display().to_string())
+}

@@ -1,0 +1,234 @@
+//! A chart's own hooks.
+
+use bowline_chart::{Hook, HookEvent};
+use bowline_core::event::{SkipReason, facts};
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Loss, OnLoss, is_kept, loss_on_deletion, remove};
+use bowline_kube::object::{Live, Object};
+use bowline_kube::wait::pod_logs;
+use bowline_kube::{Goal, Readiness, readiness};
+use jiff::Timestamp;
+
+use super::ChartNode;
+use crate::context::items;
+use crate::store::helm::StoredRelease;
+use crate::store::helm::progress::HookProgress;
+use crate::store::helm::record::LastRun;
+
+const BEFORE_CREATION: &str = "before-hook-creation";
+pub(crate) const SUCCEEDED: &str = "hook-succeeded";
+pub(crate) const FAILED: &str = "hook-failed";
+pub(crate) const RUNNING: &str = "Running";
+const MAX_LOG_LINES: usize = 200;
+
+pub(crate) fn is_deleted_at(hook: &Hook, moment: &str) -> bool {
+    hook.delete_policies.iter().any(|policy| policy == moment)
+        || (hook.delete_policies.is_empty() && moment == BEFORE_CREATION)
+}
+
+/// Only these take time and have effects of their own, so only they are worth a write of the record.
+pub(crate) fn runs_pods(hook: &Hook) -> bool {
+    matches!(hook.kind.as_str(), "Job" | "Pod")
+}
+
+/// What events call the hook and its stage.
+pub(crate) fn names(hook: &Hook, event: HookEvent) -> (String, String) {
+    let stage = serde_json::to_value(event).ok().and_then(|stage| stage.as_str().map(str::to_owned));
+    (format!("{}/{}", hook.kind, hook.name), stage.unwrap_or_default())
+}
+
+impl ChartNode<'_> {
+    /// Runs the hooks of one event, one at a time, from where the record's progress stands. Says whether there
+    /// were any.
+    pub(crate) async fn run_hooks(
+        &self,
+        stored: &mut StoredRelease,
+        event: HookEvent,
+    ) -> Result<bool, Diagnostic> {
+        let due = stored.record.hooks_due(event);
+        let mut turn = HookProgress { event, finished: 0, started: None };
+        match stored.progress.as_ref().and_then(|own| Some((own.hooks.clone()?, own.operation.hook_events())))
+        {
+            Some((reached, _)) if reached.event == event => turn = reached,
+            Some((_, [before, _])) if event == before => return Ok(false),
+            _ => {}
+        }
+
+        let (mut result, mut is_unrecorded) = (Ok(!due.is_empty()), false);
+        let mut spent = Vec::new();
+        for (position, &index) in due.iter().enumerate() {
+            let (hook, mut created) = (stored.record.hooks[index].hook.clone(), Vec::new());
+            let outcome = if position < turn.finished {
+                self.recall(stored, &hook, event, turn.finished < due.len(), &mut created).await
+            } else {
+                is_unrecorded |= runs_pods(&hook);
+                let outcome = self.run_hook(stored, index, turn.clone(), &mut created).await;
+                (turn.finished, turn.started) = (position + 1, None);
+                outcome
+            };
+            if is_deleted_at(&hook, if outcome.is_ok() { SUCCEEDED } else { FAILED }) {
+                spent.append(&mut created);
+            }
+            if let Err(error) = outcome {
+                result = Err(error);
+                break;
+            }
+        }
+        // Before the policies remove the only other sign that they ran.
+        if is_unrecorded && result.is_ok() {
+            self.record_progress(stored, turn).await?;
+        }
+        spent.reverse();
+        let cleanup = self.delete_hook_objects(spent).await;
+        result.and_then(|any| cleanup.map(|()| any))
+    }
+
+    /// Finds the objects of a hook that an earlier run finished. If `others_follow`, they may need it to be there.
+    async fn recall(
+        &self,
+        stored: &StoredRelease,
+        hook: &Hook,
+        event: HookEvent,
+        others_follow: bool,
+        found: &mut Vec<Live>,
+    ) -> Result<(), Diagnostic> {
+        let (cx, objects) = (self.cx, self.objects_of(hook).await?);
+        *found = self.instances(&objects).await?;
+        if runs_pods(hook) {
+            found.retain(|live| readiness(&live.reference, &live.state, Goal::Finished) == Readiness::Ready);
+            let ((hook, stage), node) = (names(hook, event), Some(cx.node.id.clone()));
+            cx.context.events.emit(facts::HookSkipped {
+                node,
+                hook,
+                stage,
+                reason: SkipReason::FinishedEarlier,
+            });
+        } else if others_follow && found.len() < objects.len() {
+            *found = self.create_hook(objects, stored.record.is_server_side()).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_hook(
+        &self,
+        stored: &mut StoredRelease,
+        index: usize,
+        turn: HookProgress,
+        created: &mut Vec<Live>,
+    ) -> Result<(), Diagnostic> {
+        let (events, node) = (&self.cx.context.events, Some(self.cx.node.id.clone()));
+        let hook = stored.record.hooks[index].hook.clone();
+        let (name, stage) = names(&hook, turn.event);
+
+        stored.record.hooks[index].last_run = LastRun {
+            started_at: Timestamp::now().to_string(),
+            completed_at: String::new(),
+            phase: RUNNING.to_owned(),
+        };
+        events.emit(facts::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        let result = self.start_and_await(stored, &hook, turn, created).await;
+
+        let (phase, log_policy) = if result.is_ok() { ("Succeeded", SUCCEEDED) } else { ("Failed", FAILED) };
+        let last_run = &mut stored.record.hooks[index].last_run;
+        (last_run.completed_at, last_run.phase) = (Timestamp::now().to_string(), phase.to_owned());
+        if hook.output_log_policies.iter().any(|policy| policy == log_policy) {
+            for object in created.iter() {
+                for line in pod_logs(&self.cx.cluster, object, MAX_LOG_LINES).await {
+                    events.emit(facts::HookOutput { node: node.clone(), hook: name.clone(), line });
+                }
+            }
+        }
+        events.emit(facts::HookFinished {
+            node,
+            hook: name.clone(),
+            stage: stage.clone(),
+            error: result.clone().err(),
+        });
+        result.map_err(|error| error.context(format!("the {stage} hook {name} failed")))
+    }
+
+    async fn start_and_await(
+        &self,
+        stored: &mut StoredRelease,
+        hook: &Hook,
+        mut turn: HookProgress,
+        created: &mut Vec<Live>,
+    ) -> Result<(), Diagnostic> {
+        let (cx, objects) = (self.cx, self.objects_of(hook).await?);
+        let started = match &turn.started {
+            Some(lookalikes) => self.find_started(&objects, lookalikes).await?,
+            None => None,
+        };
+        *created = match started {
+            Some(rejoined) => rejoined,
+            None => {
+                // In this order, whatever a later run finds under the hook's name is this revision's.
+                self.clear_the_way(hook, &objects).await?;
+                if runs_pods(hook) {
+                    turn.started = Some(self.lookalikes(&objects).await?);
+                    self.record_progress(stored, turn).await?;
+                }
+                self.create_hook(objects, stored.record.is_server_side()).await?
+            }
+        };
+        cx.wait(Goal::Finished, None).until_ready(&cx.cluster, created.clone()).await
+    }
+
+    async fn record_progress(
+        &self,
+        stored: &mut StoredRelease,
+        hooks: HookProgress,
+    ) -> Result<(), Diagnostic> {
+        if let Some(progress) = &mut stored.progress {
+            progress.hooks = Some(hooks);
+        }
+        self.store.update(stored, stored.record.info.status, None).await
+    }
+
+    async fn objects_of(&self, hook: &Hook) -> Result<Vec<Object>, Diagnostic> {
+        let items = items::parse_all(&hook.path, hook.manifest.as_bytes(), &self.cx.context.limits)?;
+        self.cx.resolve(&items, &[]).await
+    }
+
+    async fn create_hook(&self, objects: Vec<Object>, server_side: bool) -> Result<Vec<Live>, Diagnostic> {
+        let policy = bowline_kube::change::Policy { server_side, ..self.policy(OnLoss::Refuse) };
+        let changes = ChangeSet::plan(&self.cx.cluster, objects, Vec::new(), None, policy).await?;
+        Ok(self.cx.execute(changes, policy, None).await?.objects)
+    }
+
+    /// Deletes what an earlier run left, if the policy says so. A failed Job would fail every later run too,
+    /// so that goes whatever the policy.
+    async fn clear_the_way(&self, hook: &Hook, objects: &[Object]) -> Result<(), Diagnostic> {
+        let mut leftovers = Vec::new();
+        for object in objects.iter().filter(|object| !object.reference.name.is_empty()) {
+            let has_failed = |live: &Live| {
+                matches!(readiness(&live.reference, &live.state, Goal::Finished), Readiness::Failed(_))
+            };
+            let live = self.cx.read(object).await?;
+            leftovers.extend(live.filter(|live| is_deleted_at(hook, BEFORE_CREATION) || has_failed(live)));
+        }
+        self.delete_hook_objects(leftovers).await
+    }
+
+    pub(crate) async fn delete_hook_objects(&self, mut objects: Vec<Live>) -> Result<(), Diagnostic> {
+        let cx = self.cx;
+        objects.retain(|object| match loss_on_deletion(&object.reference, &object.state) {
+            // Helm never deletes these either.
+            Some(Loss::CustomResources) => false,
+            Some(_) if is_kept(&object.state) => false,
+            Some(loss) if !self.cx.options.allow_destroy => {
+                cx.warn(
+                    Diagnostic::new(format!(
+                        "the hook {} was not deleted, so as not to lose {loss}",
+                        object.reference
+                    ))
+                    .with_hint("--allow-destroy lets its delete policy apply"),
+                );
+                false
+            }
+            _ => true,
+        });
+        let observer = |object: &ObjectRef, change| cx.changed(object, change);
+        cx.until_gone(remove(&cx.cluster, objects, &observer).await?).await
+    }
+}

@@ -1,0 +1,186 @@
+//! What a release's files give: its chart and its values.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bowline_chart::{Chart, Values, values};
+use bowline_core::{Diagnostic, Digest, Hasher};
+use bowline_source::{CIPHERTEXT, ChartRequest};
+use bowline_stack::{Node, PostRenderer, Release};
+use serde_json::Value;
+
+use crate::context::{Context, shown_name};
+use crate::kinds::inputs::{ResolvedOutputs, fill};
+
+/// All that a render needs besides the cluster.
+pub struct Inputs {
+    pub name: String,
+    pub namespace: String,
+    pub chart: Arc<Chart>,
+    pub values: Values,
+    pub skip_schema_validation: bool,
+    pub post_renderer: Option<PostRenderer>,
+}
+
+pub fn chart_request(release: &Release) -> ChartRequest {
+    ChartRequest {
+        reference: release.chart.reference.clone(),
+        base: release.chart.base.clone(),
+        version: release.version.clone(),
+    }
+}
+
+impl Inputs {
+    /// With no `upstream`, the expressions of `inputs` stand in for their values, and the result is only for looking at.
+    pub(crate) async fn load(
+        context: &Context,
+        node: &Node,
+        upstream: Option<&ResolvedOutputs>,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let release =
+            node.release().ok_or_else(|| Diagnostic::new(format!("`{}` is not a release", node.id)))?;
+        let chart = async {
+            let loaded = context.sources.chart(&chart_request(release)).await;
+            loaded.map_err(|error| error.or_location(&release.chart.place.location()))
+        };
+        let (loaded, values) = tokio::try_join!(chart, load_values(context, node, upstream))?;
+        Ok(Arc::new(Self {
+            name: node.name.clone(),
+            namespace: node.namespace.clone(),
+            chart: loaded.chart,
+            values,
+            skip_schema_validation: node.apply.skip_schema_validation
+                || (upstream.is_none() && !node.references.is_empty()),
+            post_renderer: node.apply.post_renderer.clone(),
+        }))
+    }
+
+    /// Of contents only, so that it is the same in every checkout.
+    pub(crate) fn digest(&self) -> Digest {
+        let values = serde_json::to_vec(&self.values).unwrap_or_default();
+        let is_post_rendered = [u8::from(self.post_renderer.is_some())];
+        Hasher::default().field(self.chart.digest().as_bytes()).field(values).field(is_post_rendered).finish()
+    }
+}
+
+/// The node's values with secrets filled in, which are masked from here on.
+pub(crate) async fn load_values(
+    context: &Context,
+    node: &Node,
+    upstream: Option<&ResolvedOutputs>,
+) -> Result<Values, Diagnostic> {
+    let mut merged = layer(context, node, upstream, |_, _| {}).await?;
+    let resolved = context.secrets.resolve(&mut merged).await;
+    let secrets = resolved.map_err(|error| error.or_location(&node.place.location()))?;
+    secrets.values().for_each(|secret| context.events.conceal(secret.expose()));
+    Ok(merged)
+}
+
+/// Has the node's secrets masked by a command that does not need its values, and so goes on without them.
+pub(crate) async fn conceal_secrets(context: &Context, node: &Node, upstream: Option<&ResolvedOutputs>) {
+    load_values(context, node, upstream).await.ok();
+}
+
+/// Reads a values file, decrypting it if SOPS wrote it.
+async fn read_values(context: &Context, reference: &str) -> Result<Values, Diagnostic> {
+    let (bytes, shown) = (context.sources.values(reference).await?, shown_name(reference));
+    let Some(decrypted) = context.secrets.decrypt(&bytes, &shown).await? else {
+        return values::read(&bytes, &shown, &context.limits);
+    };
+    decrypted.secrets.iter().for_each(|secret| context.events.conceal(secret.expose()));
+    values::read(decrypted.text.expose().as_bytes(), &shown, &context.limits)
+}
+
+/// Merges the values files, `inputs` and then the `set` pairs, showing each layer to `witness` with its origin.
+async fn layer(
+    context: &Context,
+    node: &Node,
+    upstream: Option<&ResolvedOutputs>,
+    mut witness: impl FnMut(&Values, &dyn Fn() -> String),
+) -> Result<Values, Diagnostic> {
+    let mut merged = Values::new();
+    let Some(release) = node.release() else { return Ok(merged) };
+    for file in &release.values {
+        let reference = file.source.to_string();
+        let layer = read_values(context, &reference)
+            .await
+            .map_err(|error| error.or_location(&file.place.location()))?;
+        witness(&layer, &|| shown_name(&reference));
+        values::merge(&mut merged, layer);
+    }
+    overlay(merged, release, fill(context, &release.inputs, upstream)?.values, witness)
+}
+
+/// The merged values, with references unresolved and the values of SOPS files still encrypted.
+pub(crate) async fn values_as_written(
+    context: &Context,
+    release: &Release,
+    inputs: Values,
+) -> Result<Values, Diagnostic> {
+    let mut merged = Values::new();
+    for file in &release.values {
+        let reference = file.source.to_string();
+        let bytes = context
+            .sources
+            .values(&reference)
+            .await
+            .map_err(|error| error.or_location(&file.place.location()))?;
+        let mut layer = values::read(&bytes, &shown_name(&reference), &context.limits)?;
+        if layer
+            .get("sops")
+            .and_then(|sops| sops["mac"].as_str())
+            .is_some_and(|mac| mac.starts_with(CIPHERTEXT))
+        {
+            layer.remove("sops");
+        }
+        values::merge(&mut merged, layer);
+    }
+    overlay(merged, release, inputs, |_, _| {})
+}
+
+/// Lays the `inputs` and then the `set` pairs over the values of the files.
+fn overlay(
+    mut merged: Values,
+    release: &Release,
+    inputs: Values,
+    mut witness: impl FnMut(&Values, &dyn Fn() -> String),
+) -> Result<Values, Diagnostic> {
+    for (key, value) in inputs {
+        let origin = release.inputs.place_of([&key]);
+        let layer = Values::from_iter([(key, value)]);
+        witness(&layer, &|| origin.to_string());
+        values::merge(&mut merged, layer);
+    }
+    for (key, pair) in &release.set {
+        let assignment = format!("{key}={}", pair.value);
+        let mut alone = Values::new();
+        let assigned =
+            values::set(&mut merged, &assignment).and_then(|()| values::set(&mut alone, &assignment));
+        assigned.map_err(|error| Diagnostic::from(error).or_location(&pair.place.location()))?;
+        witness(&alone, &|| pair.place.to_string());
+    }
+    Ok(merged)
+}
+
+/// For each value that the stack sets, by dotted path, the file that has the last word. No value is shown.
+pub async fn value_origins(context: &Context, node: &Node) -> Result<BTreeMap<String, String>, Diagnostic> {
+    let mut origins = BTreeMap::new();
+    let witness = |layer: &Values, origin: &dyn Fn() -> String| {
+        origins.extend(leaf_paths(layer).into_iter().map(|path| (path, origin())))
+    };
+    let merged = layer(context, node, None, witness).await?;
+    Ok(leaf_paths(&merged).into_iter().filter_map(|path| origins.remove_entry(&path)).collect())
+}
+
+fn leaf_paths(values: &Values) -> Vec<String> {
+    let paths = values.iter().flat_map(|(key, value)| {
+        let key = key.replace('.', "\\.");
+        match value {
+            Value::Object(inner) if !inner.is_empty() => {
+                leaf_paths(inner).iter().map(|rest| format!("{key}.{rest}")).collect()
+            }
+            _ => vec![key],
+        }
+    });
+    paths.collect()
+}

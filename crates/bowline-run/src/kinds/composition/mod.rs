@@ -1,0 +1,173 @@
+//! The executor for compositions. Direct mode needs no controller and no custom resource.
+
+pub(crate) mod dry_run;
+pub(crate) mod files;
+pub(crate) mod instance;
+pub(crate) mod kro;
+pub(crate) mod resource;
+pub(crate) mod revision;
+pub(crate) mod schemas;
+pub(crate) mod static_render;
+
+use std::sync::Arc;
+
+use bowline_compose::{Graph, Instance, Rendered, compile_all};
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::Readiness;
+use bowline_kube::object::Kinds;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+pub(crate) use self::dry_run::dry_run_unresolved;
+pub use self::files::validate_definitions;
+use self::instance::{Finished, Pass};
+pub(crate) use self::kro::{KroInstance, retire};
+pub(crate) use self::schemas::SchemaCache;
+use self::static_render::render_static;
+pub(crate) use self::static_render::static_render;
+use super::inventory::Applied;
+use super::inventory::writer::{InventoryWriter, Ranked};
+use crate::cluster::node_context::NodeContext;
+use crate::context::faults::merged;
+pub use crate::context::library::Library;
+use crate::node::outputs::Outputs;
+use crate::store::inventory::model::{Inventory, Rank, uid_from};
+use crate::store::inventory::payload::CompositionRevision;
+
+/// A node's definition and those that it uses, compiled. The node's own comes first.
+pub(crate) struct Graphs(Vec<Arc<Graph>>);
+
+impl Graphs {
+    fn root(&self) -> &Arc<Graph> {
+        &self.0[0]
+    }
+
+    /// The graph of a resource that is an instance of another definition.
+    fn nested(&self, graph: &Graph, resource: usize) -> Option<&Arc<Graph>> {
+        let resource = &graph.definition().resources()[resource];
+        let defines = |other: &&Arc<Graph>| {
+            (other.definition().api_version(), other.definition().kind())
+                == (resource.api_version(), resource.kind())
+        };
+        self.0.iter().find(defines).filter(|_| !resource.role().is_external())
+    }
+}
+
+pub(crate) struct Composition {
+    graphs: Graphs,
+    instance: Instance,
+    /// Whether the inventory lists an instance from kro mode.
+    was_in_kro_mode: bool,
+}
+
+impl Composition {
+    pub(crate) async fn new(
+        cx: &NodeContext<'_>,
+        content: &CompositionRevision,
+        inventory: &Inventory,
+        revision: u32,
+    ) -> Result<Self, Diagnostic> {
+        let definitions = content.parse(&cx.context.limits)?;
+        let schemas = schemas::of_cluster(cx, &definitions).await?;
+        let graphs = cx.context.compute(move || compile_all(&definitions, &schemas).map_err(merged)).await?;
+        let metadata = Map::from_iter([
+            ("uid".to_owned(), inventory.uid.as_str().into()),
+            ("creationTimestamp".to_owned(), inventory.created.to_string().into()),
+            ("generation".to_owned(), revision.into()),
+        ]);
+        let instance = Instance { metadata, ..content.instance(cx.node) };
+        instance
+            .secret
+            .iter()
+            .filter_map(|path| path.find(&instance.spec))
+            .for_each(|value| cx.context.events.conceal_all(value));
+        let composition = Self { graphs: Graphs(graphs), instance, was_in_kro_mode: false };
+        Ok(Self { was_in_kro_mode: inventory.objects.contains_key(&composition.reference()), ..composition })
+    }
+
+    /// The objects that are sure to be applied and are named already, and whether there can be no others.
+    pub(crate) async fn plan_ahead(&self, cx: &NodeContext<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+        if self.was_in_kro_mode {
+            self.refuse_taking_back(cx).await?;
+        }
+        let static_render = render_static(&self.graphs, &self.instance, cx.context.limits).map_err(merged)?;
+        let (catalog, namespace) = (cx.cluster.catalog(), &cx.node.namespace);
+        let kinds =
+            Kinds::new(&catalog, static_render.objects.iter().map(|planned| &planned.rendered.object));
+        let certain = static_render.objects.iter().filter(|planned| planned.is_certain);
+        // An earlier resource may be what brings a kind, so one that is unknown now is no error yet.
+        let ranked: Vec<Ranked> = certain
+            .filter_map(|planned| {
+                Some(Ranked {
+                    object: kinds.resolve(planned.rendered.object.clone(), namespace).ok()?,
+                    rank: planned.rank.clone(),
+                })
+            })
+            .collect();
+        let are_all = ranked.len() == static_render.objects.len();
+        Ok((ranked, are_all))
+    }
+
+    /// Applies each object as soon as what it refers to is ready. With no `writer` it only reads them.
+    pub(crate) async fn apply_objects(
+        &self,
+        cx: &NodeContext<'_>,
+        writer: Option<&InventoryWriter<'_>>,
+        since: Timestamp,
+    ) -> Result<Applied, Diagnostic> {
+        let done = self.pass(cx, writer, since).await?;
+        Ok(Applied { status: Some(done.outputs()), objects: done.objects })
+    }
+
+    /// The status, and how each object that exists stands. It only reads.
+    pub(crate) async fn inspect(
+        &self,
+        cx: &NodeContext<'_>,
+        since: Timestamp,
+    ) -> Result<(Outputs, Vec<(ObjectRef, Readiness)>), Diagnostic> {
+        self.pass(cx, None, since).await.map(|done| (done.outputs(), done.verdicts))
+    }
+
+    async fn pass(
+        &self,
+        cx: &NodeContext<'_>,
+        writer: Option<&InventoryWriter<'_>>,
+        since: Timestamp,
+    ) -> Result<Finished, Diagnostic> {
+        let known_objects = if writer.is_some() { self.plan_ahead(cx).await?.0 } else { Vec::new() };
+        let known_objects: Vec<_> = known_objects.into_iter().map(|ranked| ranked.object).collect();
+        let since = since.strftime("%FT%TZ").to_string();
+        let pass =
+            Pass { cx, graphs: &self.graphs, writer, dry_run: None, known_objects: &known_objects, since };
+        pass.run(self.graphs.root(), self.instance.clone(), Rank::new()).await
+    }
+}
+
+/// The instance that an object of another definition's kind stands for.
+fn nested_instance(
+    graph: &Graph,
+    rendered: &Rendered,
+    parent: &Instance,
+) -> Result<Instance, Vec<Diagnostic>> {
+    let mut instance = Instance::nested(rendered);
+    let refused = |violation: bowline_compose::Violation| {
+        violation.error.context(format!("the spec of {} is not valid", rendered.reference))
+    };
+    let admitted = graph.definition().spec().admit(&instance.spec, None, &instance.unknown);
+    instance.spec = admitted.map_err(|violations| violations.into_iter().map(refused).collect::<Vec<_>>())?;
+    for (key, value) in &parent.metadata {
+        match (key.as_str(), value) {
+            ("uid", Value::String(uid)) => instance
+                .metadata
+                .insert(key.clone(), uid_from(format!("{uid}/{}", rendered.reference).as_bytes()).into()),
+            ("creationTimestamp" | "generation", _) => instance.metadata.insert(key.clone(), value.clone()),
+            _ => None,
+        };
+    }
+    Ok(instance)
+}
+
+/// A resource's objects are deleted before those of the resources that it refers to.
+fn ranks_within(graph: &Graph, outer: &Rank) -> Vec<Rank> {
+    graph.dag().depths().into_iter().map(|depth| outer.iter().copied().chain([depth]).collect()).collect()
+}

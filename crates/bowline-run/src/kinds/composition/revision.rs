@@ -1,0 +1,111 @@
+//! From a composition in a stack file to what is stored and run: its definitions and its admitted spec.
+
+use bowline_compose::{Definition, FieldPath, Instance, Step, Violation};
+use bowline_core::{Diagnostic, Limits};
+use bowline_stack::{Composition, Node};
+use serde_json::Value;
+
+use crate::context::Context;
+use crate::context::faults::{Errors, merged};
+use crate::kinds::inputs::{ResolvedOutputs, SECRET_SCHEME, fill};
+use crate::store::inventory::payload::CompositionRevision;
+
+/// Also gives the paths of the spec that are not known without a `upstream`. `deployed` is the spec that immutable
+/// fields are compared with.
+pub(crate) async fn load_revision(
+    context: &Context,
+    composition: &Composition,
+    upstream: Option<&ResolvedOutputs>,
+    deployed: Option<&Value>,
+) -> Result<(CompositionRevision, Vec<FieldPath>), Errors> {
+    let (files, definitions): (Vec<_>, Vec<_>) =
+        context.library.definitions_for(context, composition).await?.into_iter().unzip();
+    let mut filled = fill(context, &composition.spec, upstream)?;
+    let written = Value::Object(filled.values.clone());
+    let in_spec = |paths: &[Vec<String>]| -> Vec<FieldPath> {
+        paths.iter().map(|path| typed_path(&written, path)).collect()
+    };
+    let (unknown, mut secret) = (in_spec(&filled.unknown), in_spec(&filled.secret));
+    collect_secret_references(&written, FieldPath::default(), &mut secret);
+    let place = composition.spec.place_of([""; 0]).location();
+    let fetched =
+        context.secrets.resolve(&mut filled.values).await.map_err(|error| error.or_location(&place))?;
+    fetched.values().for_each(|secret| context.events.conceal(secret.expose()));
+
+    let refused = |Violation { path, error }| {
+        let steps = path.steps().iter().map(|step| match step {
+            Step::Key(key) => key.to_string(),
+            Step::Index(index) => index.to_string(),
+        });
+        error.with_location(composition.spec.place_of(steps).location())
+    };
+    let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
+    let spec = admitted.map_err(|violations| violations.into_iter().map(refused).collect::<Vec<_>>())?;
+    Ok((
+        CompositionRevision {
+            definitions: files,
+            spec,
+            secret: secret.iter().map(stored_path).collect(),
+            mode: composition.mode,
+        },
+        unknown,
+    ))
+}
+
+impl CompositionRevision {
+    /// Never empty.
+    pub(crate) fn parse(&self, limits: &Limits) -> Result<Vec<Definition>, Diagnostic> {
+        if self.definitions.is_empty() {
+            return Err(Diagnostic::new("the stored revision holds no definition"));
+        }
+        let files = self.definitions.iter().map(|file| file.parse(limits).map_err(merged));
+        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    pub(crate) fn instance(&self, node: &Node) -> Instance {
+        let step = |step: &Value| {
+            step.as_u64().map_or_else(
+                || Step::Key(step.as_str().unwrap_or_default().into()),
+                |index| Step::Index(index as usize),
+            )
+        };
+        let secret = self.secret.iter().map(|path| path.iter().map(step).collect()).collect();
+        Instance {
+            name: node.name.clone(),
+            namespace: node.namespace.clone(),
+            spec: self.spec.clone(),
+            secret,
+            ..Instance::default()
+        }
+    }
+}
+
+fn stored_path(path: &FieldPath) -> Vec<Value> {
+    let step = |step: &Step| match step {
+        Step::Key(key) => Value::from(&**key),
+        Step::Index(index) => Value::from(*index),
+    };
+    path.steps().iter().map(step).collect()
+}
+
+/// Only the value can tell a position in a list from a key that is a number.
+fn typed_path(root: &Value, steps: &[String]) -> FieldPath {
+    steps.iter().fold(FieldPath::default(), |path, step| match (path.find(root), step.parse()) {
+        (Some(Value::Array(_)), Ok(index)) => path.index(index),
+        _ => path.key(step),
+    })
+}
+
+fn collect_secret_references(value: &Value, path: FieldPath, found: &mut Vec<FieldPath>) {
+    match value {
+        Value::String(text) if text.starts_with(SECRET_SCHEME) => found.push(path),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| collect_secret_references(item, path.index(index), found)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| collect_secret_references(field, path.key(key), found))
+        }
+        _ => {}
+    }
+}

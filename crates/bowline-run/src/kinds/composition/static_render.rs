@@ -1,0 +1,214 @@
+//! What a composition comes to before any of its objects exists.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bowline_compose::{
+    Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, render_partial,
+};
+use bowline_core::{Diagnostic, Limit, Limits, Location, ObjectRef};
+use bowline_kube::object::is_crd;
+use bowline_stack::{Mode, Node, NodeKind};
+
+use super::revision::load_revision;
+use super::{Graphs, kro, nested_instance, ranks_within, schemas};
+use crate::cluster::node_context::NodeContext;
+use crate::context::Context;
+use crate::context::faults::Errors;
+use crate::context::items::Item;
+use crate::kinds::inventory::InventoryNode;
+use crate::store::inventory::model::Rank;
+use crate::store::inventory::payload::Payload;
+
+#[derive(Default)]
+pub(crate) struct StaticRender {
+    /// In the order of application, with nested instances expanded.
+    pub objects: Vec<Planned>,
+    pub warnings: Vec<Diagnostic>,
+    /// In kro mode, what bowline applies in the place of the objects: the definitions, and then the instance.
+    pub for_kro: Vec<Item>,
+    /// What kro lacks now, and an earlier node may bring.
+    pub doubt: Option<Diagnostic>,
+    /// The instances of other definitions whose names are known.
+    nested: BTreeMap<ObjectRef, (Arc<Graph>, Instance)>,
+    /// Of objects and nested instances.
+    size: usize,
+    limits: Limits,
+}
+
+pub(crate) struct Planned {
+    pub rendered: Rendered,
+    pub(crate) rank: Rank,
+    /// Whether an object of this very name is sure to be applied.
+    pub is_certain: bool,
+    /// Where it is declared, if it refers to no other resource, and so none can be what brings its kind.
+    leading_at: Option<Location>,
+    /// The resource's id, after those of the instances around it.
+    pub source: String,
+    /// What is known only at apply, in words.
+    pub deferred: Vec<String>,
+}
+
+/// Checks a composition against `stack_crds`, then the cluster if there is a session, then the built-in kinds.
+pub(crate) async fn static_render(
+    context: &Context,
+    node: &Node,
+    stack_crds: &SchemaSet,
+    cx: Option<&NodeContext<'_>>,
+) -> Result<StaticRender, Errors> {
+    let NodeKind::Composition(composition) = &node.kind else { return Ok(StaticRender::default()) };
+    let deployed = match cx {
+        Some(cx) => InventoryNode::new(cx).deployed_payload().await?,
+        None => None,
+    };
+    let (content, unknown) =
+        load_revision(context, composition, None, deployed.as_ref().and_then(Payload::spec)).await?;
+    let definitions = content.parse(&context.limits)?;
+    let live = match cx {
+        Some(cx) => schemas::of_cluster(cx, &definitions).await?,
+        None => Default::default(),
+    };
+    let (stack_crds, instance) = (stack_crds.clone(), Instance { unknown, ..content.instance(node) });
+    let limits = context.limits;
+    let former = match &deployed {
+        Some(Payload::Composition(old)) if *old != content => {
+            old.parse(&limits).ok().map(|definitions| (definitions, old.instance(node)))
+        }
+        _ => None,
+    };
+    let work = move || -> Result<_, Vec<Diagnostic>> {
+        let schemas = (stack_crds, live);
+        let graphs = Graphs(compile_all(&definitions, &schemas)?);
+        let static_render = render_static(&graphs, &instance, limits)?;
+        let former =
+            former.filter(|_| !static_render.nested.is_empty()).and_then(|(definitions, instance)| {
+                render_static(&Graphs(compile_all(&definitions, &schemas).ok()?), &instance, limits).ok()
+            });
+        former.map_or(Ok(()), |former| static_render.check_transitions(&former))?;
+        Ok((static_render, graphs, instance))
+    };
+    let (mut static_render, graphs, instance) = context.compute(move || Ok(work())).await??;
+    if content.mode == Mode::Kro {
+        kro::checks::home(&graphs, &static_render, &node.namespace)?;
+        static_render.for_kro = kro::documents(&graphs, &instance);
+        static_render.warnings.extend(kro::checks::warnings(node, &graphs, &instance));
+        let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (content.mode, &content.definitions));
+        if let Some(cx) = cx.filter(|_| !is_known) {
+            // Whether data may be lost is for the node to check, once it has its orders.
+            kro::checks::succession(cx, &graphs, true).await?;
+            static_render.doubt = kro::checks::support(cx, &graphs).await.err();
+        }
+    }
+    Ok(static_render)
+}
+
+pub(crate) fn render_static(
+    graphs: &Graphs,
+    instance: &Instance,
+    limits: Limits,
+) -> Result<StaticRender, Vec<Diagnostic>> {
+    let mut static_render = StaticRender {
+        warnings: graphs.0.iter().flat_map(|graph| graph.warnings()).cloned().collect(),
+        limits,
+        ..StaticRender::default()
+    };
+    static_render.add(
+        graphs,
+        graphs.root(),
+        instance,
+        &Frame { rank: Rank::new(), is_certain: true, is_leading: true, path: String::new() },
+    )?;
+    Ok(static_render)
+}
+
+/// What an instance takes over from the resource that it is.
+struct Frame {
+    rank: Rank,
+    is_certain: bool,
+    is_leading: bool,
+    path: String,
+}
+
+impl StaticRender {
+    /// The objects whose kinds the cluster has to serve from the start, and the CRDs that may see to that.
+    pub(crate) fn first_objects(&self) -> Vec<Item> {
+        let first = self.objects.iter().filter_map(|planned| {
+            let body = &planned.rendered.object;
+            let place = planned.leading_at.as_ref().filter(|_| planned.is_certain);
+            let source = place.map(Location::to_string).or_else(|| is_crd(body).then(String::new))?;
+            Some(Item { source, body: body.clone() })
+        });
+        first.collect()
+    }
+
+    /// Holds each nested instance's spec against the one that it has, as far as both are known without a cluster.
+    fn check_transitions(&self, former: &Self) -> Result<(), Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        for (reference, (graph, instance)) in &self.nested {
+            let Some((_, before)) = former.nested.get(reference) else { continue };
+            let unknown = [&instance.unknown[..], &before.unknown].concat();
+            let violations =
+                graph.definition().spec().admit(&instance.spec, Some(&before.spec), &unknown).err();
+            let context = format!("the spec of {reference} is not valid");
+            errors
+                .extend(violations.into_iter().flatten().map(|violation| violation.error.context(&context)));
+        }
+        if errors.is_empty() { Ok(()) } else { Err(errors) }
+    }
+
+    fn add(
+        &mut self,
+        graphs: &Graphs,
+        graph: &Arc<Graph>,
+        instance: &Instance,
+        outer: &Frame,
+    ) -> Result<(), Vec<Diagnostic>> {
+        let (seen, ranks) = (render_partial(graph, instance)?, ranks_within(graph, &outer.rank));
+        self.size += seen.objects.len();
+        let too_large =
+            |error| vec![Diagnostic::from(error).with_location(graphs.root().definition().location())];
+        self.limits.check(Limit::CompositionSize, self.size).map_err(too_large)?;
+        let in_doubt = seen
+            .deferred
+            .iter()
+            .filter(|deferred| !matches!(deferred.what, Deferral::Value(_)))
+            .map(|deferred| deferred.resource);
+        let in_doubt: Vec<usize> = in_doubt.clone().chain(graph.dag().all_dependents(in_doubt)).collect();
+        for rendered in seen.objects {
+            let resource = rendered.resource;
+            let frame = Frame {
+                rank: ranks[resource].clone(),
+                is_certain: outer.is_certain && !in_doubt.contains(&resource) && rendered.has_identity(),
+                is_leading: outer.is_leading && graph.dag().needs(resource).is_empty(),
+                path: format!("{}{}", outer.path, graph.definition().resources()[resource].id()),
+            };
+            if let Some(inner) = graphs.nested(graph, resource) {
+                let nested = nested_instance(inner, &rendered, instance)?;
+                self.add(graphs, inner, &nested, &Frame { path: format!("{}/", frame.path), ..frame })?;
+                if rendered.has_identity() {
+                    self.nested.insert(rendered.reference, (inner.clone(), nested));
+                }
+                continue;
+            }
+            let deferred =
+                seen.deferred.iter().filter(|deferred| deferred.resource == resource).map(in_words).collect();
+            self.objects.push(Planned {
+                rendered,
+                rank: frame.rank,
+                is_certain: frame.is_certain,
+                leading_at: frame.is_leading.then(|| graph.definition().resources()[resource].location()),
+                source: frame.path,
+                deferred,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn in_words(deferred: &Deferred) -> String {
+    match &deferred.what {
+        Deferral::Value(path) => path.to_string(),
+        Deferral::Inclusion => format!("whether it is included ({})", deferred.text),
+        Deferral::Members => format!("how many there are ({})", deferred.text),
+    }
+}

@@ -1,0 +1,129 @@
+//! Gathering what one node would do. Nothing here is masked yet.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Danger, DangerKind, Depth, DryRun, PlannedObject, Policy};
+use bowline_kube::json::is_terminating;
+use bowline_kube::object::Live;
+use serde_json::Value;
+
+use crate::cluster::node_context::NodeContext;
+use crate::node::diff::{HookRun, NodeAction};
+use crate::node::outputs::Outputs;
+
+#[derive(Default)]
+pub(crate) struct NodeReport {
+    pub action: NodeAction,
+    pub revision: Option<u32>,
+    pub dry_run: DryRun,
+    pub hooks: Vec<HookRun>,
+    pub notes: Vec<String>,
+    pub error: Option<Diagnostic>,
+    /// A second render of each object. Whatever differs was generated.
+    pub second_render: HashMap<ObjectRef, Value>,
+    /// The expressions that stand in for values which are known only at apply.
+    pub stand_ins: Vec<String>,
+    /// A composition's, if all of it could be worked out.
+    pub status: Option<Outputs>,
+    /// A namespace that the node creates for itself.
+    pub new_namespace: Option<ObjectRef>,
+    /// Some of its objects were not looked at as closely as was asked.
+    pub is_partial: bool,
+    pub is_denied: bool,
+}
+
+pub(crate) struct DryRunner<'a> {
+    pub cx: &'a NodeContext<'a>,
+    pub depth: Depth,
+    /// Whether the run has yet to find out if its credentials allow dry runs.
+    is_untried: &'a AtomicBool,
+    seen: Mutex<NodeReport>,
+}
+
+impl<'a> DryRunner<'a> {
+    pub(crate) fn new(cx: &'a NodeContext<'a>, depth: Depth, is_untried: &'a AtomicBool) -> Self {
+        Self { cx, depth, is_untried, seen: Mutex::default() }
+    }
+
+    /// One that asks the server nothing, and whose findings are kept apart.
+    pub(crate) fn aside(&self) -> Self {
+        Self::new(self.cx, Depth::Local, self.is_untried)
+    }
+
+    pub(crate) fn seen(&self) -> MutexGuard<'_, NodeReport> {
+        locked(&self.seen)
+    }
+
+    pub(crate) fn finish(self) -> NodeReport {
+        std::mem::take(&mut self.seen())
+    }
+
+    /// `revision` is the latest that the cluster has. A node that is `Unchanged` may yet turn out to need repair.
+    pub(crate) fn begin(&self, action: NodeAction, revision: Option<u32>) {
+        let mut seen = self.seen();
+        (seen.action, seen.revision) = (action, revision);
+    }
+
+    pub(crate) async fn examine(&self, changes: ChangeSet, policy: Policy<'_>) {
+        self.add(self.dry_run(changes, policy).await);
+    }
+
+    pub(crate) async fn dry_run(&self, changes: ChangeSet, policy: Policy<'_>) -> DryRun {
+        let cluster = &self.cx.cluster;
+        if self.depth >= Depth::Updates && self.is_untried.swap(false, Ordering::Relaxed) {
+            match changes.denies_dry_runs(cluster, policy).await {
+                Some(is_denied) => self.seen().is_denied |= is_denied,
+                None => self.is_untried.store(true, Ordering::Relaxed),
+            }
+        }
+        changes.dry_run(cluster, policy, self.depth).await
+    }
+
+    pub(crate) fn add(&self, mut more: DryRun) {
+        let mut seen = self.seen();
+        if matches!(seen.action, NodeAction::Unchanged | NodeAction::Repair) {
+            // A repair leaves out what is only spelt another way, and so does not conflict over it.
+            let differing = more.objects.iter().filter(|planned| !planned.prediction.changes.is_empty());
+            let differing: Vec<_> = differing.map(|planned| Some(&planned.desired.reference)).collect();
+            more.dangers.retain(|danger| {
+                danger.kind != DangerKind::Conflict || differing.contains(&danger.object.as_ref())
+            });
+        }
+        let writes = !more.removals.is_empty() || more.objects.iter().any(|planned| planned.is_written);
+        if writes && seen.action == NodeAction::Unchanged {
+            seen.action = NodeAction::Repair;
+        }
+        seen.is_denied |= more.objects.iter().any(|planned| planned.prediction.is_denied);
+        let all = &mut seen.dry_run;
+        all.objects.extend(more.objects);
+        all.removals.extend(more.removals);
+        all.spared.extend(more.spared);
+        all.dangers.extend(more.dangers);
+    }
+
+    /// `packed` is the outcome of encoding the record of a new revision.
+    pub(crate) fn check_record<T>(&self, packed: Result<T, Diagnostic>) {
+        let danger = packed.err().map(|problem| Danger::new(DangerKind::RecordSize, None, problem));
+        self.seen().dry_run.dangers.extend(danger);
+    }
+}
+
+/// The object as the run would leave it. A new one lacks what the server fills in.
+pub(crate) fn expected_object(planned: &PlannedObject) -> Option<Live> {
+    let PlannedObject { desired, live, prediction, is_written, .. } = planned;
+    let staying = live.as_ref().filter(|live| !is_terminating(live) && prediction.replacement.is_none());
+    let state = prediction.updated.as_ref().or(staying).or(is_written.then_some(&desired.body))?;
+    Some(desired.live(state.clone()))
+}
+
+/// For objects with expressions in place of some values. They say nothing about fields, and may turn out otherwise.
+pub(crate) fn keep_as_warnings(dry_run: &mut DryRun) {
+    dry_run
+        .dangers
+        .retain(|danger| !matches!(danger.kind, DangerKind::ImmutableField | DangerKind::Conflict));
+    dry_run.dangers.iter_mut().for_each(|danger| danger.blocks = false);
+}

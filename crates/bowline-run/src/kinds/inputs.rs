@@ -1,0 +1,102 @@
+//! Filling a node's `inputs` or `spec` with the outputs of other nodes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bowline_core::{Diagnostic, NodeId};
+use bowline_stack::{Reference, Templated};
+use serde_json::{Map, Value};
+
+use crate::context::Context;
+use crate::node::outputs::Outputs;
+
+pub(crate) const SECRET_SCHEME: &str = "secret://";
+
+/// The outputs of each node that one node refers to.
+pub(crate) type ResolvedOutputs = BTreeMap<NodeId, Arc<Outputs>>;
+
+/// Paths have one step for each key, and a number for each position in a list.
+#[derive(Default)]
+pub(crate) struct Filled {
+    pub values: Map<String, Value>,
+    /// With no feed, the strings that still hold their expressions.
+    pub unknown: Vec<Vec<String>>,
+    /// What was computed from a secret output. It is masked from here on.
+    pub secret: Vec<Vec<String>>,
+}
+
+pub(crate) fn fill(
+    context: &Context,
+    templated: &Templated,
+    upstream: Option<&ResolvedOutputs>,
+) -> Result<Filled, Diagnostic> {
+    let references = templated.references();
+    let none = ResolvedOutputs::new();
+    let Some(upstream) = upstream.or(references.is_empty().then_some(&none)) else {
+        let static_render = templated.partial();
+        return Ok(Filled {
+            values: static_render.values,
+            unknown: static_render.unknown,
+            secret: Vec::new(),
+        });
+    };
+    for reference in &references {
+        // Whoever can write to an object must not thereby choose which secret is fetched.
+        if read_by(reference, upstream)
+            .any(|(_, value)| strings_in(value).any(|text| text.starts_with(SECRET_SCHEME)))
+        {
+            let message = format!(
+                "an output of `{}` starts with {SECRET_SCHEME}, which only the stack's own files may",
+                reference.producer
+            );
+            return Err(Diagnostic::new(message).with_location(reference.place.location()));
+        }
+    }
+    let values = templated
+        .evaluate(&upstream.iter().map(|(id, outputs)| (id.clone(), outputs.values.clone())).collect())
+        .map_err(|error| {
+            let missing = references.iter().filter_map(|reference| {
+                upstream.get(&reference.producer)?.missing.get(reference.output.as_ref()?)
+            });
+            missing.fold(error, |error, why| error.with_note(why.to_string()))
+        })?;
+    let is_secret = |reference: &Reference| {
+        read_by(reference, upstream).any(|(name, _)| upstream[&reference.producer].secret.contains(name))
+    };
+    let secret = templated.paths_reading(&values, is_secret);
+    secret
+        .iter()
+        .filter_map(|path| value_at(&values, path))
+        .for_each(|value| context.events.conceal_all(value));
+    Ok(Filled { values, unknown: Vec::new(), secret })
+}
+
+fn read_by<'f>(
+    reference: &'f Reference,
+    upstream: &'f ResolvedOutputs,
+) -> impl Iterator<Item = (&'f String, &'f Value)> {
+    let all = upstream.get(&reference.producer).into_iter().flat_map(|outputs| &outputs.values);
+    all.filter(|(name, _)| reference.output.as_ref().is_none_or(|wanted| wanted == *name))
+}
+
+pub(crate) fn value_at<'v>(values: &'v Map<String, Value>, path: &[String]) -> Option<&'v Value> {
+    let (first, rest) = path.split_first()?;
+    rest.iter().try_fold(values.get(first)?, |value, step| {
+        value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))
+    })
+}
+
+/// Every string in a value, at any depth.
+pub(crate) fn strings_in(value: &Value) -> impl Iterator<Item = &str> {
+    let mut pending = vec![value];
+    std::iter::from_fn(move || {
+        loop {
+            match pending.pop()? {
+                Value::String(text) => return Some(text.as_str()),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values()),
+                _ => {}
+            }
+        }
+    })
+}

@@ -1,0 +1,110 @@
+//! What deleting a Namespace or a CRD would take along, once the node's own objects are gone.
+
+use std::collections::{HashMap, HashSet};
+
+use bowline_core::ObjectRef;
+use bowline_kube::json::{is_terminating, items, text, uid};
+use bowline_kube::object::Live;
+use bowline_kube::{ApiError, Collection, Resource, served_by};
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use crate::cluster::node_context::NodeContext;
+use crate::store::inventory::is_record_of;
+
+/// They describe other objects, or come and go with them.
+const TRANSIENT_KINDS: [&str; 5] = ["Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"];
+/// What a cluster puts into every namespace.
+const FURNITURE: [(&str, &str); 3] =
+    [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"), ("ConfigMap", "istio-ca-root-cert")];
+const MAX_OWNER_DEPTH: usize = 8;
+
+/// An object that would stay if `container` did.
+pub(crate) async fn first_occupant(
+    cx: &NodeContext<'_>,
+    container: &Live,
+) -> Result<Option<ObjectRef>, ApiError> {
+    let (resources, namespace) = if container.reference.is("", "Namespace") {
+        (namespaced_kinds(cx).await?, Some(container.reference.name.as_str()))
+    } else {
+        // The catalog has a kind's preferred version first, which spares a warning about an old one.
+        let (catalog, versions) = (cx.cluster.catalog(), served_by(&container.state));
+        let known = versions.iter().flat_map(|version| catalog.of_kind(&version.kind));
+        (known.filter(|known| versions.contains(known)).chain(&versions).take(1).cloned().collect(), None)
+    };
+    let lists: Vec<_> = resources.iter().map(|resource| list(cx, resource, namespace)).collect();
+    let mut owners = Owners { cx, read: HashMap::new() };
+    for Live { reference, state, .. } in try_join_all(lists).await?.into_iter().flatten() {
+        let is_expected =
+            FURNITURE.contains(&(&reference.kind, &reference.name)) || is_record_of(cx.node, &state);
+        if !is_expected && !owners.is_leaving(state, reference.namespace.as_deref()).await? {
+            return Ok(Some(reference));
+        }
+    }
+    Ok(None)
+}
+
+/// One version of each.
+async fn namespaced_kinds(cx: &NodeContext<'_>) -> Result<Vec<Resource>, ApiError> {
+    let catalog = cx.cluster.catalog_since(tokio::time::Instant::now()).await?;
+    let served = catalog.apis().iter().filter_map(|api| {
+        let (api_version, kind) = api.rsplit_once('/')?;
+        catalog.find(api_version, kind).filter(|found| found.namespaced && !TRANSIENT_KINDS.contains(&kind))
+    });
+    let mut seen = HashSet::new();
+    Ok(served.filter(|&resource| seen.insert((resource.group(), &resource.kind))).cloned().collect())
+}
+
+/// Some kinds cannot be listed at all, and others not by this user.
+async fn list(
+    cx: &NodeContext<'_>,
+    resource: &Resource,
+    namespace: Option<&str>,
+) -> Result<Vec<Live>, ApiError> {
+    match cx.cluster.client().list_metadata(&Collection::new(resource, namespace)).await {
+        Err(error) if matches!(error.code(), Some(403..=405)) => Ok(Vec::new()),
+        listing => Ok(listing?.items.iter().map(|item| Live::listed(resource, item)).collect()),
+    }
+}
+
+struct Owners<'a> {
+    cx: &'a NodeContext<'a>,
+    /// By uid. `None` for one that is gone.
+    read: HashMap<String, Option<Value>>,
+}
+
+impl Owners<'_> {
+    /// Whether the object is being deleted, or the garbage collector is about to come for it.
+    async fn is_leaving(&mut self, object: Value, namespace: Option<&str>) -> Result<bool, ApiError> {
+        let mut generation = vec![object];
+        for _ in 0..MAX_OWNER_DEPTH {
+            let mut owners = Vec::new();
+            for object in generation.iter().filter(|object| !is_terminating(object)) {
+                let references = items(&object["metadata"]["ownerReferences"]);
+                if references.is_empty() {
+                    return Ok(false);
+                }
+                for reference in references {
+                    owners.extend(self.find(reference, namespace).await?);
+                }
+            }
+            generation = owners;
+        }
+        Ok(generation.is_empty())
+    }
+
+    async fn find(&mut self, reference: &Value, namespace: Option<&str>) -> Result<Option<Value>, ApiError> {
+        let [api_version, kind, name, id] =
+            ["apiVersion", "kind", "name", "uid"].map(|key| text(&reference[key]));
+        if let Some(known) = self.read.get(id) {
+            return Ok(known.clone());
+        }
+        let cluster = &self.cx.cluster;
+        let Some(resource) = cluster.catalog().find_successor(api_version, kind).cloned() else {
+            return Ok(None);
+        };
+        let owner = cluster.client().get(&resource, namespace, name).await?.filter(|owner| uid(owner) == id);
+        self.read.insert(id.to_owned(), owner.clone());
+        Ok(owner)
+    }
+}

@@ -1,0 +1,102 @@
+//! A payload made ready to apply.
+
+use bowline_core::{Diagnostic, Digest, Hasher};
+use bowline_kube::object::Live;
+use bowline_stack::Mode;
+use jiff::Timestamp;
+
+use super::writer::{InventoryWriter, Ranked};
+use crate::cluster::node_context::NodeContext;
+use crate::kinds::composition::{Composition, KroInstance};
+use crate::kinds::manifests;
+use crate::node::outputs::Outputs;
+use crate::store::inventory::model::Inventory;
+use crate::store::inventory::payload::Payload;
+
+pub(crate) enum Workload {
+    Manifests(Vec<Ranked>),
+    Composition(Box<Composition>),
+    Kro(Box<KroInstance>),
+}
+
+/// What a node has in the cluster.
+#[derive(Default)]
+pub(crate) struct Applied {
+    pub objects: Vec<Live>,
+    /// A composition's status.
+    pub status: Option<Outputs>,
+}
+
+impl Workload {
+    /// `revision` is the number that the payload has or will have.
+    pub(crate) async fn new(
+        cx: &NodeContext<'_>,
+        payload: &Payload,
+        inventory: &Inventory,
+        revision: u32,
+    ) -> Result<Self, Diagnostic> {
+        Ok(match payload {
+            Payload::Manifests { objects } => {
+                Self::Manifests(manifests::rank(cx.resolve(objects, &[]).await?))
+            }
+            Payload::Composition(content) => {
+                let composition = Composition::new(cx, content, inventory, revision).await?;
+                match content.mode {
+                    Mode::Direct => Self::Composition(composition.into()),
+                    Mode::Kro => Self::Kro(KroInstance::new(composition, inventory, revision).into()),
+                }
+            }
+        })
+    }
+
+    /// The objects that are known before any is applied, and whether there can be no others.
+    pub(crate) async fn plan_ahead(&self, cx: &NodeContext<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+        match self {
+            Self::Manifests(objects) => Ok((objects.clone(), true)),
+            Self::Composition(composition) => composition.plan_ahead(cx).await,
+            Self::Kro(kro_instance) => kro_instance.plan_ahead(cx).await,
+        }
+    }
+
+    /// `since` is when the revision began.
+    pub(crate) async fn apply_objects(
+        &self,
+        cx: &NodeContext<'_>,
+        writer: &InventoryWriter<'_>,
+        since: Timestamp,
+    ) -> Result<Applied, Diagnostic> {
+        match self {
+            Self::Manifests(objects) => {
+                let objects = writer.put(objects.clone(), &[]).await?;
+                cx.await_ready(&objects, writer.selector()).await?;
+                Ok(Applied { objects, status: None })
+            }
+            Self::Composition(composition) => composition.apply_objects(cx, Some(writer), since).await,
+            Self::Kro(kro_instance) => kro_instance.apply_objects(cx, writer).await,
+        }
+    }
+}
+
+impl Payload {
+    /// Leaves out file names and comments, so that it is the same in every checkout.
+    pub(crate) fn digest(&self, cx: &NodeContext<'_>) -> Result<Digest, Diagnostic> {
+        let mut hasher = Hasher::default();
+        match self {
+            Self::Manifests { objects } => {
+                objects.iter().fold(&mut hasher, |hasher, item| hasher.field(item.body.to_string()))
+            }
+            Self::Composition(content) => {
+                for definition in content.parse(&cx.context.limits)? {
+                    hasher.field(definition.document()["spec"].to_string());
+                    if content.mode == Mode::Kro {
+                        hasher.field(definition.document()["metadata"].to_string());
+                    }
+                }
+                hasher
+                    .field(content.spec.to_string())
+                    .field(serde_json::to_vec(&content.secret).unwrap_or_default())
+            }
+        };
+        Ok(hasher.finish())
+    }
+}

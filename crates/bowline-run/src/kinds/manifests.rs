@@ -1,0 +1,133 @@
+//! Plain manifests: reading them, and their order.
+
+use std::collections::{HashMap, HashSet};
+
+use bowline_core::object::group_of;
+use bowline_core::{Diagnostic, Location};
+use bowline_kube::json::text;
+use bowline_kube::object::{Object, is_crd};
+use bowline_kube::served_by;
+use bowline_source::ManifestsRequest;
+use bowline_stack::{Manifests, Node, NodeKind};
+
+use super::inventory::writer::Ranked;
+use crate::context::Context;
+use crate::context::faults::{Errors, merged};
+use crate::context::items::{self, Item};
+
+pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
+    ManifestsRequest {
+        reference: manifests.path.reference.clone(),
+        base: manifests.path.base.clone(),
+        recursive: manifests.recursive,
+        include: manifests.include.clone(),
+        exclude: manifests.exclude.clone(),
+    }
+}
+
+/// Gets the files of a manifests node, without reading them.
+pub async fn fetch_manifests(context: &Context, node: &Node) -> Result<(), Diagnostic> {
+    let NodeKind::Manifests(manifests) = &node.kind else { return Ok(()) };
+    context.sources.manifests(&manifests_request(manifests)).await.map(drop)
+}
+
+/// The objects of a manifests node.
+pub async fn read_manifests(context: &Context, node: &Node) -> Result<Vec<serde_json::Value>, Diagnostic> {
+    let NodeKind::Manifests(manifests) = &node.kind else { return Ok(Vec::new()) };
+    let items = load(context, manifests, &node.namespace).await.map_err(merged)?;
+    Ok(items.into_iter().map(|item| item.body).collect())
+}
+
+/// The objects in the order of application: Namespaces and CRDs, then the rest in Helm's order of kinds.
+pub(crate) async fn load(
+    context: &Context,
+    manifests: &Manifests,
+    namespace: &str,
+) -> Result<Vec<Item>, Errors> {
+    let place = manifests.path.place.location();
+    let files = context.sources.manifests(&manifests_request(manifests)).await;
+    let files = files.map_err(|error| error.or_location(&place))?;
+    let (limits, namespace) = (context.limits, namespace.to_owned());
+    let read = move || {
+        let mut reader = Reader { namespace, ..Reader::default() };
+        for (name, bytes) in files {
+            match items::documents(&name, &bytes, &limits) {
+                Ok(documents) => {
+                    documents.into_iter().for_each(|(line, document)| reader.add(&name, line, document))
+                }
+                Err(error) => reader.errors.push(error.discreet_about(&bytes)),
+            }
+        }
+        Ok(reader)
+    };
+    let Reader { mut items, mut errors, .. } = context.compute(read).await?;
+    if items.is_empty() && errors.is_empty() {
+        // Applying nothing would prune everything.
+        errors.push(
+            Diagnostic::new("the manifests hold no object")
+                .with_location(place)
+                .with_hint("to remove the node's objects, use `bowline delete`"),
+        );
+    }
+    items::sort_for_install(&mut items);
+    items.sort_by_key(|item| {
+        !(is_crd(&item.body) || (item.body["kind"] == "Namespace" && item.body["apiVersion"] == "v1"))
+    });
+    if errors.is_empty() { Ok(items) } else { Err(errors.into()) }
+}
+
+#[derive(Default)]
+struct Reader {
+    namespace: String,
+    items: Vec<Item>,
+    errors: Vec<Diagnostic>,
+    /// Where each object is, by group, kind, namespace and name.
+    seen: HashMap<[String; 4], Location>,
+}
+
+impl Reader {
+    fn add(&mut self, file: &str, line: usize, document: serde_json::Value) {
+        let place = Location::at(file, line, 1);
+        for item in items::of_document(&format!("{file}:{line}"), document) {
+            let (body, metadata) = (&item.body, &item.body["metadata"]);
+            let required = [
+                ("apiVersion", &body["apiVersion"]),
+                ("kind", &body["kind"]),
+                ("metadata.name", &metadata["name"]),
+            ];
+            if let Some((field, _)) = required.into_iter().find(|(_, value)| text(value).is_empty()) {
+                let error =
+                    Diagnostic::new(format!("this document has no `{field}`")).with_location(place.clone());
+                self.errors.push(
+                    error.with_hint("if the file holds no Kubernetes objects, list it under `exclude`"),
+                );
+                continue;
+            }
+            let namespace = metadata["namespace"].as_str().unwrap_or(&self.namespace);
+            let identity = [
+                group_of(text(&body["apiVersion"])),
+                text(&body["kind"]),
+                namespace,
+                text(&metadata["name"]),
+            ];
+            if let Some(first) = self.seen.insert(identity.map(str::to_owned), place.clone()) {
+                let error = Diagnostic::new(format!("{} `{}` is declared twice", identity[1], identity[3]));
+                self.errors
+                    .push(error.with_location(place.clone()).with_note(format!("the first is at {first}")));
+            }
+            self.items.push(item);
+        }
+    }
+}
+
+/// The custom resources of the node's own CRDs are deleted first, while their controller still runs.
+pub(crate) fn rank(objects: Vec<Object>) -> Vec<Ranked> {
+    let crds = objects.iter().filter(|object| is_crd(&object.body));
+    let own_kinds: HashSet<(String, String)> =
+        crds.flat_map(|crd| served_by(&crd.body)).map(|kind| (kind.group().to_owned(), kind.kind)).collect();
+    let ranked = |object: Object| {
+        let kind = (object.reference.group.clone(), object.reference.kind.clone());
+        Ranked { rank: vec![usize::from(own_kinds.contains(&kind))], object }
+    };
+    objects.into_iter().map(ranked).collect()
+}

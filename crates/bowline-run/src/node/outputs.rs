@@ -1,0 +1,207 @@
+//! The values that a node gives to others, read from its live objects.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use bowline_core::event::facts;
+use bowline_core::secret::MASK;
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ErrorClass, NodeId, duration};
+use bowline_kube::object::Live;
+use bowline_stack::{Node, NodeKind, OutputError, Plan};
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use serde_json::{Map, Value};
+use tokio::time::{Instant, sleep_until};
+
+use crate::cluster::connect::{Access, Clusters};
+use crate::cluster::node_context::{NodeContext, next_look};
+use crate::context::Context;
+use crate::kinds::chart::{ChartNode, inputs};
+use crate::kinds::inputs::{ResolvedOutputs, strings_in};
+use crate::kinds::inventory::{Applied, InventoryNode};
+
+#[derive(Clone, Debug, Default)]
+pub struct Outputs {
+    pub values: Map<String, Value>,
+    /// The names of those that hold a secret, in whole or in part.
+    pub secret: BTreeSet<String>,
+    /// What each of the others waits for.
+    pub missing: BTreeMap<String, Diagnostic>,
+}
+
+impl Outputs {
+    pub fn masked(&self) -> Map<String, Value> {
+        let shown = |(name, value): (&String, &Value)| {
+            (name.clone(), if self.secret.contains(name) { MASK.into() } else { value.clone() })
+        };
+        self.values.iter().map(shown).collect()
+    }
+}
+
+pub fn has_outputs(node: &Node) -> bool {
+    !node.outputs.is_empty() || matches!(node.kind, NodeKind::Composition(_))
+}
+
+/// The live outputs of each of the nodes, or `None` for one that is not deployed.
+pub async fn read_outputs(
+    context: &Context,
+    plan: &Plan,
+    nodes: &[&Node],
+    access: Access,
+) -> Result<Vec<Option<Arc<Outputs>>>, Diagnostic> {
+    let (clusters, known) = (Clusters::new(plan, access, context)?, OutputCache::default());
+    let resolver = OutputResolver { context, clusters: &clusters, whole: plan, known: &known };
+    try_join_all(nodes.iter().map(|node| resolver.outputs_of(node))).await
+}
+
+/// The outputs that a run has produced or read so far.
+#[derive(Default)]
+pub(crate) struct OutputCache(Mutex<HashMap<NodeId, Arc<Outputs>>>);
+
+/// Carries outputs from node to node, across clusters too.
+pub(crate) struct OutputResolver<'a> {
+    pub context: &'a Context,
+    pub clusters: &'a Clusters,
+    /// With the nodes that are not selected.
+    pub whole: &'a Plan,
+    pub known: &'a OutputCache,
+}
+
+impl OutputResolver<'_> {
+    /// A producer that this run has not applied is read from its cluster.
+    pub(crate) async fn upstream(&self, node: &Node) -> Result<ResolvedOutputs, Diagnostic> {
+        let mut upstream = ResolvedOutputs::new();
+        for reference in &node.references {
+            upstream.insert(reference.producer.clone(), self.require(reference).await?);
+        }
+        Ok(upstream)
+    }
+
+    pub(crate) async fn require(
+        &self,
+        reference: &bowline_stack::Reference,
+    ) -> Result<Arc<Outputs>, Diagnostic> {
+        let unreadable = |error: Diagnostic| {
+            error
+                .context(format!("cannot read the outputs of `{}`", reference.producer))
+                .or_location(&reference.place.location())
+        };
+        let not_deployed =
+            || Diagnostic::new("it is not deployed").with_hint("select it too, or pass --include-deps");
+        let producer =
+            self.whole.position(&reference.producer).ok_or_else(not_deployed).map_err(unreadable)?;
+        self.outputs_of(&self.whole.nodes()[producer])
+            .await
+            .and_then(|outputs| outputs.ok_or_else(not_deployed))
+            .map_err(unreadable)
+    }
+
+    fn outputs_of<'w>(&'w self, node: &'w Node) -> BoxFuture<'w, Result<Option<Arc<Outputs>>, Diagnostic>> {
+        async move {
+            if let Some(known) = locked(&self.known.0).get(&node.id) {
+                return Ok(Some(known.clone()));
+            }
+            let cx = NodeContext::new(self.context, node, self.clusters.of(node).await?, node.apply.timeout);
+            let applied = match &node.kind {
+                NodeKind::Release(_) => {
+                    // A secret that went into a release stays one when it comes out of an object of any kind.
+                    inputs::conceal_secrets(self.context, node, self.upstream(node).await.ok().as_ref())
+                        .await;
+                    ChartNode::new(&cx).observe(|kind| is_read(node, kind)).await?
+                }
+                _ => InventoryNode::new(&cx).observe().await?,
+            };
+            applied.map(|applied| Ok(self.remember(node, self.evaluate(node, &applied)?))).transpose()
+        }
+        .boxed()
+    }
+
+    /// Evaluates the outputs of a node that was just applied. Waits for those that it declares, and for the
+    /// fields of a status that another node reads.
+    pub(crate) async fn publish(&self, cx: &NodeContext<'_>, mut applied: Applied) -> Result<(), Diagnostic> {
+        let (node, started) = (cx.node, Instant::now());
+        if !has_outputs(node) {
+            return Ok(());
+        }
+        let readers = self
+            .whole
+            .nodes()
+            .iter()
+            .flat_map(|other| &other.references)
+            .filter(|reference| reference.producer == node.id && !reference.is_optional);
+        let awaited: BTreeSet<&String> =
+            node.outputs.keys().chain(readers.filter_map(|reference| reference.output.as_ref())).collect();
+        loop {
+            let read = applied.objects.iter_mut().filter(|object| is_read(node, &object.reference.kind));
+            try_join_all(read.map(|object| cx.refresh(object)).collect::<Vec<_>>()).await?;
+            let outputs = self.evaluate(node, &applied)?;
+            let Some((name, why)) = outputs.missing.iter().find(|(name, _)| awaited.contains(name)) else {
+                self.context
+                    .events
+                    .emit(facts::NodeOutputs { node: node.id.clone(), outputs: outputs.masked() });
+                self.remember(node, outputs);
+                return Ok(());
+            };
+            if started.elapsed() >= cx.timeout {
+                let message =
+                    format!("the output `{name}` has no value after {}", duration::format(cx.timeout));
+                return Err(why.clone().context(message).with_class(ErrorClass::Timeout));
+            }
+            if let Some(object) = applied
+                .objects
+                .iter()
+                .find(|object| is_read(node, &object.reference.kind))
+                .or(applied.objects.first())
+            {
+                cx.hold(
+                    &object.reference,
+                    format!("the output `{name}` has no value yet: {}", why.message),
+                    0,
+                );
+            }
+            sleep_until(next_look(started)).await;
+            if applied.status.is_some() {
+                applied = InventoryNode::new(cx).observe().await?.unwrap_or(applied);
+            }
+        }
+    }
+
+    pub(crate) fn evaluate(&self, node: &Node, applied: &Applied) -> Result<Outputs, Diagnostic> {
+        let mut outputs = applied.status.clone().unwrap_or_default();
+        let objects: Vec<_> =
+            applied.objects.iter().map(|Live { reference, state, .. }| (reference, state)).collect();
+        for (name, declared) in &node.outputs {
+            match declared.evaluate(&objects) {
+                Ok(value) => {
+                    if declared.is_secret() {
+                        self.context.events.conceal_all(&value);
+                        outputs.secret.insert(name.clone());
+                    }
+                    outputs.values.insert(name.clone(), value);
+                }
+                Err(OutputError::Pending { problem, .. }) => {
+                    drop(outputs.missing.insert(name.clone(), problem))
+                }
+                Err(OutputError::Failed(error)) => return Err(error),
+            }
+        }
+        let holds_secret =
+            |value: &Value| strings_in(value).any(|text| self.context.events.mask(text) != text);
+        outputs.secret.extend(
+            outputs.values.iter().filter(|(_, value)| holds_secret(value)).map(|(name, _)| name.clone()),
+        );
+        Ok(outputs)
+    }
+
+    fn remember(&self, node: &Node, outputs: Outputs) -> Arc<Outputs> {
+        let outputs = Arc::new(outputs);
+        locked(&self.known.0).insert(node.id.clone(), outputs.clone());
+        outputs
+    }
+}
+
+/// Whether one of the node's declared outputs may read an object of that kind.
+fn is_read(node: &Node, kind: &str) -> bool {
+    node.outputs.values().any(|output| output.kinds().is_none_or(|kinds| kinds.contains(kind)))
+}

@@ -1,0 +1,138 @@
+//! Looking at what a prepared run would do: its diff, and the dangers that stop it.
+
+use std::collections::HashSet;
+
+use bowline_core::event::Command;
+use bowline_core::{Diagnostic, NodeId};
+use bowline_kube::change::{Danger, DangerKind, Depth};
+use bowline_stack::{Node, Plan, Problems};
+
+use super::Run;
+use super::walk::Walk;
+use crate::context::faults::{Faults, merged};
+use crate::kinds::dry_run::NodeReport;
+use crate::node::describe::describe;
+use crate::node::describe::stack_hooks;
+use crate::node::diff::{Diff, FORMAT, NodeDiff, Totals};
+use crate::node::outputs::{OutputCache, OutputResolver};
+
+/// What a diff puts to the server, as dry runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DiffMode {
+    /// Each object that exists and may change. Where the credentials forbid that, it is merged here.
+    Changes,
+    /// New objects too.
+    DryRun,
+}
+
+impl Run {
+    /// What [`Run::execute`] would change. Writes nothing, and runs no hook.
+    pub async fn diff(&self, mode: DiffMode) -> Result<Diff, Diagnostic> {
+        if self.command == Command::Rollback {
+            return Err(Diagnostic::new("a rollback has no dry run")
+                .with_hint("`bowline history` lists the revisions"));
+        }
+        let depth = if mode == DiffMode::DryRun { Depth::Everything } else { Depth::Updates };
+        let digest = |node: &Node, seen: NodeReport| {
+            (seen.is_denied, describe(&self.context.events, node, self.command, seen))
+        };
+        let (denials, nodes): (Vec<bool>, Vec<_>) = self
+            .walk(&self.plan, self.command, depth, digest)
+            .await?
+            .into_iter()
+            .map(|(_, described)| described)
+            .unzip();
+        let removed = self.diff_removed().await?;
+        let (stack, mut totals) = (self.plan.stack(), Totals::default());
+        nodes.iter().chain(&removed).for_each(|node| totals += node.totals);
+        Ok(Diff {
+            format: FORMAT,
+            command: self.command,
+            stack: stack.name.clone(),
+            profile: stack.profile.clone(),
+            local_merge: denials.contains(&true),
+            totals,
+            hooks: stack_hooks(&stack.hooks, self.command).concat(),
+            nodes,
+            removed,
+        })
+    }
+
+    async fn diff_removed(&self) -> Result<Vec<NodeDiff>, Diagnostic> {
+        let Some(removed) = &self.removed else { return Ok(Vec::new()) };
+        let losses = removed.losses();
+        let digest = |node: &Node, mut seen: NodeReport| {
+            for loss in losses.iter().filter(|loss| loss.node == node.id) {
+                let Some(refusal) = removed.refusal(loss, self.options.allow_destroy) else { continue };
+                let mut danger = Danger::new(DangerKind::DataLoss, Some(&loss.object), refusal);
+                danger.blocks = self.options.prune;
+                seen.dry_run.dangers.retain(|allowed| allowed.object != danger.object);
+                seen.dry_run.dangers.push(danger);
+            }
+            let how = if self.options.prune { "" } else { "; `apply --prune` uninstalls it" };
+            seen.notes.push(format!("it is no longer in the stack's files{how}"));
+            describe(&self.context.events, node, Command::Delete, seen)
+        };
+        let described = self.walk(&removed.plan, Command::Delete, Depth::Updates, digest).await?;
+        Ok(described.into_iter().map(|(_, described)| described).collect())
+    }
+
+    pub(crate) async fn checked(mut self) -> Result<Self, Problems> {
+        if self.command == Command::Apply && !self.options.lists_dangers {
+            match self.check_dangers().await {
+                Ok(checked) => self.checked = checked,
+                Err(problems) => {
+                    self.context.release_locks().await;
+                    return Err(problems);
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// Fails with every danger that blocks. Gives the nodes that could be checked in full; the others are checked
+    /// before their own first write.
+    async fn check_dangers(&self) -> Result<HashSet<NodeId>, Problems> {
+        let digest = |node: &Node, mut seen: NodeReport| {
+            seen.dry_run.dangers.retain(|danger| danger.blocks);
+            // Outputs may turn out other than expected.
+            let is_whole = !seen.is_partial && seen.error.is_none() && node.references.is_empty();
+            let is_safe = seen.dry_run.dangers.is_empty();
+            (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
+        };
+        let (mut faults, mut checked) = (Faults::default(), HashSet::new());
+        for (node, (is_whole, dangers)) in self.walk(&self.plan, self.command, Depth::Dangers, digest).await?
+        {
+            dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem));
+            checked.extend(is_whole.then(|| node.id.clone()));
+        }
+        faults.check().map(|()| checked)
+    }
+
+    async fn walk<'p, T>(
+        &self,
+        plan: &'p Plan,
+        command: Command,
+        depth: Depth,
+        digest: impl Fn(&Node, NodeReport) -> T,
+    ) -> Result<Vec<(&'p Node, T)>, Diagnostic> {
+        // Outputs that are only expected must not reach the run's own.
+        let (context, known) = (&self.context, OutputCache::default());
+        let due: Vec<&NodeId> = self.due(plan).map(|node| &node.id).collect();
+        let narrowed = (due.len() < plan.nodes().len()).then(|| plan.only(due)).transpose();
+        let narrowed = narrowed.map_err(|problems| merged(problems.errors))?;
+        let walk = Walk {
+            context,
+            resolver: OutputResolver { context, clusters: &self.clusters, whole: &self.whole, known: &known },
+            plan: narrowed.as_ref().unwrap_or(plan),
+            command,
+            findings: &self.findings,
+            options: &|node| self.options(node),
+            depth,
+        };
+        let digests = context.interruptible(async { Ok(walk.run(digest).await) }).await;
+        let placed = |(node, digest): (&Node, T)| Some((&plan.nodes()[plan.position(&node.id)?], digest));
+        digests.map(|digests| digests.into_iter().filter_map(placed).collect())
+    }
+}

@@ -1,0 +1,75 @@
+//! A hook that sends one request.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+
+use bowline_core::{Diagnostic, ErrorClass};
+use reqwest::redirect::Policy;
+
+const MAX_REPLY_BYTES: usize = 64 << 10;
+const MAX_REDIRECTS: usize = 10;
+const SHOWN_CHARS: usize = 300;
+
+pub(crate) async fn send(
+    url: &str,
+    method: &str,
+    headers: &BTreeMap<String, String>,
+    body: Option<&str>,
+) -> Result<(), Diagnostic> {
+    // Any header may be a credential, so a redirect is followed only within the origin.
+    let redirects = Policy::custom(|attempt| {
+        let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        if stays && attempt.previous().len() <= MAX_REDIRECTS {
+            attempt.follow()
+        } else {
+            attempt.error("it redirects to another host, or too often")
+        }
+    });
+    let client = reqwest::Client::builder().redirect(redirects).build().map_err(failure)?;
+    let method = method.parse().map_err(|_| Diagnostic::new(format!("`{method}` is not an HTTP method")))?;
+    let request = headers
+        .iter()
+        .fold(client.request(method, url), |request, (name, value)| request.header(name, value));
+    let mut reply = body
+        .into_iter()
+        .fold(request, |request, body| request.body(body.to_owned()))
+        .send()
+        .await
+        .map_err(failure)?;
+
+    let status = reply.status();
+    if status.as_u16() < 400 {
+        return Ok(());
+    }
+    let mut text = Vec::new();
+    while text.len() < MAX_REPLY_BYTES
+        && let Ok(Some(chunk)) = reply.chunk().await
+    {
+        text.extend_from_slice(&chunk);
+    }
+    let class = match status.as_u16() {
+        429 => ErrorClass::RateLimit,
+        503 => ErrorClass::Unavailable,
+        500.. => ErrorClass::Server5xx,
+        _ => ErrorClass::Other,
+    };
+    let error = Diagnostic::new(format!("the server answered {status}")).with_class(class);
+    let text = String::from_utf8_lossy(&text);
+    Err(text
+        .lines()
+        .map(str::trim)
+        .filter(|line| (1..=SHOWN_CHARS).contains(&line.len()))
+        .take(3)
+        .fold(error, Diagnostic::with_note))
+}
+
+/// Leaves out the URL, since that of a chat webhook is itself the credential.
+fn failure(error: reqwest::Error) -> Diagnostic {
+    let class =
+        if error.is_builder() || error.is_redirect() { ErrorClass::Other } else { ErrorClass::Transport };
+    let error = error.without_url();
+    let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
+        .last()
+        .map(ToString::to_string);
+    Diagnostic::new("the request failed").with_class(class).with_cause(cause.unwrap_or_default())
+}

@@ -1,0 +1,92 @@
+//! What stops a prune, before the run's first write.
+
+use std::collections::BTreeSet;
+
+use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_kube::object::is_crd;
+use bowline_kube::{Resource, served_by};
+use bowline_stack::{Cluster, Node, Plan, Problems};
+
+use super::{Found, Removed};
+use crate::context::faults::Faults;
+use crate::kinds::inventory::removal::is_container;
+use crate::run::Loss;
+
+impl Removed {
+    /// Without a name there is no telling which records are the stack's, and with no node, all would go.
+    pub(crate) fn require_prunable(whole: &Plan) -> Result<(), Diagnostic> {
+        if !whole.stack().name_is_explicit {
+            return Err(Diagnostic::new("--prune needs a stack that has a `name`").with_hint(
+                "give stack.yaml a `name` that no other stack in its clusters has, and apply it once",
+            ));
+        }
+        if whole.nodes().is_empty() {
+            return Err(Diagnostic::new("--prune refuses a stack that has no node")
+                .with_hint("to remove everything, run `bowline delete` with the earlier files"));
+        }
+        Ok(())
+    }
+
+    /// The clusters in which pruning would delete a Namespace or a CRD.
+    pub(crate) fn losing_containers(&self) -> BTreeSet<&Cluster> {
+        let loses_one = |node: &&Node| {
+            self.found[&node.id].in_effect.losses.iter().any(|(object, _)| is_container(object))
+        };
+        self.plan.nodes().iter().filter(loses_one).map(|node| &node.cluster).collect()
+    }
+
+    /// Finds the nodes that stay and would lose objects with a Namespace or a CRD. `claims` gives the objects of
+    /// a node, where they are known.
+    pub(crate) fn note_users<'c>(&mut self, whole: &Plan, claims: impl Fn(&NodeId) -> &'c [ObjectRef]) {
+        for node in self.plan.nodes() {
+            let Some(Found { in_effect, users, .. }) = self.found.get_mut(&node.id) else { continue };
+            for (object, _) in in_effect.losses.iter().filter(|(object, _)| is_container(object)) {
+                let crds = in_effect
+                    .objects
+                    .iter()
+                    .filter(|body| is_crd(body) && body["metadata"]["name"] == object.name);
+                let kinds: Vec<Resource> = crds.flat_map(served_by).collect();
+                let is_home = |namespace: &str| object.is("", "Namespace") && object.name == namespace;
+                let is_held = |own: &ObjectRef| {
+                    own.namespace.as_deref().is_some_and(is_home)
+                        || kinds.iter().any(|kind| own.is(kind.group(), &kind.kind))
+                };
+                let is_user = |other: &&Node| {
+                    other.cluster == node.cluster
+                        && (is_home(&other.namespace) || claims(&other.id).iter().any(is_held))
+                };
+                users
+                    .extend(whole.nodes().iter().find(is_user).map(|user| (object.clone(), user.id.clone())));
+            }
+        }
+    }
+
+    pub(crate) fn check(&self, allow_destroy: bool) -> Result<(), Problems> {
+        let mut faults = Faults::default();
+        for loss in self.losses() {
+            self.refusal(&loss, allow_destroy)
+                .into_iter()
+                .for_each(|refusal| faults.add(&loss.node, refusal));
+        }
+        faults.check()
+    }
+
+    pub(crate) fn refusal(
+        &self,
+        Loss { node, object, what }: &Loss,
+        allow_destroy: bool,
+    ) -> Option<Diagnostic> {
+        let keep = "annotate it `helm.sh/resource-policy: keep` to leave it be";
+        match self.found.get(node)?.users.get(object) {
+            Some(user) => Some(
+                Diagnostic::new(format!("pruning would delete {object}, which `{user}` still needs"))
+                    .with_hint(format!("move it to a node that stays, or {keep}")),
+            ),
+            None if allow_destroy => None,
+            None => Some(
+                Diagnostic::new(format!("pruning would delete {object}, and lose {what}"))
+                    .with_hint(format!("pass --allow-destroy if that is intended, or {keep}")),
+            ),
+        }
+    }
+}

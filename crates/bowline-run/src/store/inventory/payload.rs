@@ -1,0 +1,57 @@
+//! All that is needed to apply a revision again, or to read its outputs, without the stack's files.
+
+use bowline_stack::Mode;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::context::items::Item;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(crate) enum Payload {
+    Manifests { objects: Vec<Item> },
+    Composition(CompositionRevision),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CompositionRevision {
+    /// The node's own definition, and then those whose kinds it uses.
+    pub definitions: Vec<DefinitionFile>,
+    /// With its defaults.
+    pub spec: Value,
+    /// The paths in `spec` that hold secrets, each a list of keys and indexes.
+    pub secret: Vec<Vec<Value>>,
+    #[serde(default, skip_serializing_if = "Mode::is_direct")]
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DefinitionFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl Payload {
+    pub(crate) fn spec(&self) -> Option<&Value> {
+        match self {
+            Self::Composition(content) => Some(&content.spec),
+            Self::Manifests { .. } => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_reads_whole() {
+        for text in [
+            r#"{"kind":"manifests","objects":[{"source":"a.yaml","body":{"kind":"ConfigMap"}}]}"#,
+            r#"{"kind":"composition","definitions":[{"name":"a.yaml","text":"kind: x"}],"spec":{"keys":["k"]},"secret":[["keys",0]]}"#,
+            r#"{"kind":"composition","definitions":[],"spec":{},"secret":[],"mode":"kro"}"#,
+        ] {
+            assert_eq!(serde_json::to_string(&serde_json::from_str::<Payload>(text).unwrap()).unwrap(), text);
+        }
+    }
+}
