@@ -48,6 +48,11 @@ impl WatchCache {
         matches!(self.0.borrow().health, Some(Ok(())))
     }
 
+    /// Why the watch fails, while it does.
+    pub(crate) fn failure(&self) -> Option<Arc<ApiError>> {
+        self.0.borrow().health.clone()?.err()
+    }
+
     pub(crate) fn get(&self, namespace: Option<&str>, name: &str) -> Option<Snapshot> {
         self.0.borrow().objects.get(namespace.unwrap_or_default())?.get(name).cloned()
     }
@@ -96,6 +101,7 @@ impl Contents {
                 objects.into_iter().for_each(|object| self.put(object));
                 self.health = Some(Ok(()));
             }
+            Change::Resumed => self.health = Some(Ok(())),
             Change::Put(object) => self.put(object),
             Change::Gone(object) => {
                 if let Some(in_namespace) = self.objects.get_mut(object.namespace().unwrap_or_default()) {

@@ -1,7 +1,7 @@
 //! Sending requests to one API server: limits, timeouts and retries.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +12,10 @@ use kube::client::Body;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::config::{ConfigError, Target};
+use crate::config::{ConfigError, Target, tuned};
 use crate::error::{ApiError, Fault, Status};
 use crate::fence::Fence;
+use crate::retry::Retries;
 use crate::throttle::{RateLimit, Throttle};
 
 /// Each request in flight holds a connection of its own.
@@ -22,8 +23,6 @@ const MAX_IN_FLIGHT: usize = 64;
 /// The server gives up on a request after a minute.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
 const DEFAULT_RETRY_BUDGET: Duration = Duration::from_secs(30);
-/// A 500 without a reason is as often a fault of the request as of the server.
-const MAX_TRIES_WITHOUT_REASON: u32 = 6;
 const JSON: &str = "application/json";
 
 /// Something that the user may want to hear of while a request is under way.
@@ -31,6 +30,8 @@ pub enum Notice<'a> {
     Retrying(&'a ApiError),
     /// The text of a `Warning` header, such as that of a deprecated API.
     Warning(&'a str),
+    /// A watch fails, so its objects are read again and again instead.
+    WatchFailed(&'a ApiError),
 }
 
 type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
@@ -48,7 +49,9 @@ pub struct Client {
 }
 
 struct Shared {
-    config: kube::Config,
+    server: String,
+    /// For renewing credentials. `None` if the caller supplied the transport.
+    config: Option<kube::Config>,
     transport: Mutex<kube::Client>,
     in_flight: Semaphore,
     throttle: Option<Throttle>,
@@ -73,37 +76,63 @@ impl Request {
     }
 }
 
-/// A failed try, with the pause that the server asked for.
-struct RetryableError(Fault, Option<Duration>);
-
-impl From<Fault> for RetryableError {
-    fn from(fault: Fault) -> Self {
-        Self(fault, None)
-    }
-}
-
 impl Client {
-    /// Loads the configuration and credentials. Sends nothing.
+    /// A client for the cluster that a kubeconfig names. It loads the credentials, and sends nothing.
     pub async fn new(target: &Target, rate: Option<RateLimit>) -> Result<Self, ConfigError> {
-        let config = target.load().await?;
+        Self::from_config(target.load().await?, rate).await
+    }
+
+    /// A client for the caller's own configuration. It loads the credentials, and sends nothing.
+    pub async fn from_config(config: kube::Config, rate: Option<RateLimit>) -> Result<Self, ConfigError> {
+        let config = tuned(config);
+        let transport = build_transport(&config).await?;
+        Ok(Self::with_transport(transport, server_of(&config), Some(config), rate))
+    }
+
+    /// A client whose requests go to a tower service, with only a path for a URI. `server` names it in messages.
+    ///
+    /// It must be made inside a Tokio runtime.
+    pub fn from_service<S, B>(service: S, server: &str, rate: Option<RateLimit>) -> Self
+    where
+        S: tower_service::Service<http::Request<Body>, Response = http::Response<B>> + Send + 'static,
+        S::Future: Send + 'static,
+        S::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        Self::with_transport(kube::Client::new(service, "default"), server.to_owned(), None, rate)
+    }
+
+    fn with_transport(
+        transport: kube::Client,
+        server: String,
+        config: Option<kube::Config>,
+        rate: Option<RateLimit>,
+    ) -> Self {
         let shared = Shared {
-            transport: Mutex::new(build_transport(&config).await?),
+            server,
             config,
+            transport: Mutex::new(transport),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             throttle: rate.map(|rate| Throttle::new(rate, Instant::now())),
             fence: Fence::default(),
         };
-        Ok(Self {
+        Self {
             shared: Arc::new(shared),
             retry_budget: DEFAULT_RETRY_BUDGET,
             reply_timeout: REPLY_TIMEOUT,
             listener: None,
             is_for_lock: false,
-        })
+        }
     }
 
+    /// The API server's URL.
     pub fn server(&self) -> String {
-        server_of(&self.shared.config)
+        self.shared.server.clone()
+    }
+
+    pub(crate) fn retry_budget(&self) -> Duration {
+        self.retry_budget
     }
 
     /// A handle on which each request is retried for this long.
@@ -129,46 +158,53 @@ impl Client {
         Self { is_for_lock: true, ..self.clone() }
     }
 
+    /// Sends a request until it succeeds, fails for good, or the retry budget is spent.
     pub(crate) async fn send(&self, action: impl fmt::Display, request: Request) -> Result<Bytes, ApiError> {
-        let started = Instant::now();
-        let mut tries = 0;
+        let mut retries = Retries::new(self);
         loop {
-            let RetryableError(fault, asked_pause) = match self.try_once(&request).await {
+            match self.try_once(&request).await {
                 Ok(body) => return Ok(body),
-                Err(retryable) => retryable,
-            };
-            tries += 1;
-            let pause = backoff(tries).max(asked_pause.unwrap_or_default());
-            let lacks_reason =
-                matches!(&fault, Fault::Refused(status) if status.code == 500 && status.reason.is_empty());
-            let gives_up = !fault.is_transient()
-                || started.elapsed() + pause > self.retry_budget
-                || (lacks_reason && tries >= MAX_TRIES_WITHOUT_REASON);
-            let error = ApiError::new(&action, fault);
-            if gives_up {
-                return Err(error);
+                Err(fault) => retries.pause_after(ApiError::new(&action, fault)).await?,
             }
-            self.notify(Notice::Retrying(&error));
-            sleep(pause).await;
         }
     }
 
     /// Starts a reply that is read as it comes. It is tried once, and holds no place among those in flight.
     pub(crate) async fn open(&self, request: &Request) -> Result<Body, Fault> {
         self.wait_for_turn().await;
-        let reply = timeout(self.reply_timeout, self.start(request)).await;
-        reply.map_err(|_| Fault::Silent(self.reply_timeout))?.map_err(|RetryableError(fault, _)| fault)
+        self.traced(request, self.start(request)).await
     }
 
-    async fn try_once(&self, request: &Request) -> Result<Bytes, RetryableError> {
+    async fn try_once(&self, request: &Request) -> Result<Bytes, Fault> {
         let _place = if self.is_for_lock {
             None
         } else {
             self.wait_for_turn().await;
             Some(self.shared.in_flight.acquire().await)
         };
-        let reply = async { Ok(read_all(self.start(request).await?).await?) };
-        timeout(self.reply_timeout, reply).await.map_err(|_| Fault::Silent(self.reply_timeout))?
+        let reply = async {
+            let (code, body) = self.start(request).await?;
+            Ok((code, read_all(body).await?))
+        };
+        self.traced(request, reply).await
+    }
+
+    /// Awaits a reply within the timeout, and logs the exchange. Bodies and headers may be secret, and are left out.
+    async fn traced<T>(
+        &self,
+        request: &Request,
+        reply: impl Future<Output = Result<(u16, T), Fault>>,
+    ) -> Result<T, Fault> {
+        let started = Instant::now();
+        let reply =
+            timeout(self.reply_timeout, reply).await.unwrap_or(Err(Fault::Silent(self.reply_timeout)));
+        let (status, failure) = match &reply {
+            Ok((code, _)) | Err(Fault::Refused(Status { code, .. })) => (Some(*code), None),
+            Err(fault) => (None, Some(tracing::field::debug(fault.class()))),
+        };
+        let ms = started.elapsed().as_millis();
+        tracing::trace!(verb = %request.method, path = %request.path, status, failure, ms, "API request");
+        reply.map(|(_, content)| content)
     }
 
     async fn wait_for_turn(&self) {
@@ -177,7 +213,8 @@ impl Client {
         }
     }
 
-    async fn start(&self, request: &Request) -> Result<Body, RetryableError> {
+    /// Sends the request, and gives the status code and the unread body of a success.
+    async fn start(&self, request: &Request) -> Result<(u16, Body), Fault> {
         let message = http::Request::builder()
             .method(&request.method)
             .uri(&request.path)
@@ -196,24 +233,29 @@ impl Client {
             self.notify(Notice::Warning(&warning_text(&String::from_utf8_lossy(warning.as_bytes()))));
         }
         if head.status.is_success() {
-            return Ok(body);
+            return Ok((head.status.as_u16(), body));
         }
-        let status = Status::from_reply(head.status, &read_all(body).await?);
-        Err(RetryableError(Fault::Refused(status), retry_after(&head.headers)))
+        let mut status = Status::from_reply(head.status, &read_all(body).await?);
+        status.retry_after = retry_after(&head.headers);
+        Err(Fault::Refused(status))
     }
 
     /// kube renews tokens itself, but not a client certificate that a plugin gave.
     async fn transport(&self) -> Result<kube::Client, Fault> {
         let mut transport = self.shared.transport.lock().await;
-        if transport.valid_until().is_some_and(|end| end.as_second() <= jiff::Timestamp::now().as_second()) {
-            let renewed = build_transport(&self.shared.config).await;
+        if let Some(config) = &self.shared.config
+            && transport
+                .valid_until()
+                .is_some_and(|end| end.as_second() <= jiff::Timestamp::now().as_second())
+        {
+            let renewed = build_transport(config).await;
             *transport =
                 renewed.map_err(|error| Fault::Trust(bowline_core::Diagnostic::from(error).to_string()))?;
         }
         Ok(transport.clone())
     }
 
-    fn notify(&self, notice: Notice<'_>) {
+    pub(crate) fn notify(&self, notice: Notice<'_>) {
         if let Some(listener) = &self.listener {
             listener(notice);
         }
@@ -249,12 +291,6 @@ fn server_of(config: &kube::Config) -> String {
 
 async fn read_all(body: Body) -> Result<Bytes, Fault> {
     body.collect_bytes().await.map_err(|error| Fault::from_transport(&error))
-}
-
-/// From 50 ms, doubling to about 3 s, spread so that requests which failed together do not return together.
-pub(crate) fn backoff(tries: u32) -> Duration {
-    let jitter = 75 + RandomState::new().hash_one(tries) % 50;
-    Duration::from_millis((25 << tries.min(7)) * jitter / 100)
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

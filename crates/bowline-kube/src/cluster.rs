@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::cache::WatchCache;
 use crate::change::Transfers;
-use crate::client::Client;
+use crate::client::{Client, Notice};
 use crate::discovery::{Catalog, Discovery, served_by};
 use crate::error::ApiError;
 use crate::kinds;
@@ -53,6 +53,8 @@ struct Shared {
     reach: Reach,
     caches: Mutex<HashMap<Collection, WatchCache>>,
     names: Mutex<HashMap<Collection, Names>>,
+    /// The kinds whose failing watches the user has been told of.
+    unwatched: Mutex<HashSet<Resource>>,
 }
 
 impl Cluster {
@@ -73,6 +75,7 @@ impl Cluster {
             reach,
             caches: Mutex::default(),
             names: Mutex::default(),
+            unwatched: Mutex::default(),
         };
         Ok(Self { client, shared: Arc::new(shared), expected: None, transfers: Arc::default() })
     }
@@ -143,7 +146,7 @@ impl Cluster {
     ) -> Result<Option<Value>, ApiError> {
         let namespace = object.namespace.as_deref();
         if labels.is_some()
-            && let Some(cache) = self.shared_cache(resource, namespace, labels).await
+            && let Ok(cache) = self.shared_cache(resource, namespace, labels).await
             && let Some(snapshot) = cache.get(namespace, &object.name)
         {
             return Ok(Some(Live::listed(resource, &snapshot).state));
@@ -165,21 +168,21 @@ impl Cluster {
         once.get_or_init(list).await.as_ref().is_some_and(|names| !names.contains(&object.name))
     }
 
-    /// The run's watch that covers a namespace, or `None` if the server allows none.
+    /// The run's watch that covers a namespace. Fails while that watch does.
     pub(crate) async fn shared_cache(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
         labels: Option<&str>,
-    ) -> Option<WatchCache> {
+    ) -> Result<WatchCache, Arc<ApiError>> {
         // Without labels, a whole cluster's pods would be far more than a run needs.
         if self.shared.reach == Reach::Cluster
             && labels.is_some()
             && let Ok(cache) = self.cache_of(resource, None, labels).synced().await
         {
-            return Some(cache);
+            return Ok(cache);
         }
-        self.cache_of(resource, namespace, labels).synced().await.ok()
+        self.cache_of(resource, namespace, labels).synced().await
     }
 
     fn cache_of(&self, resource: &Resource, namespace: Option<&str>, labels: Option<&str>) -> WatchCache {
@@ -191,9 +194,20 @@ impl Cluster {
     }
 
     /// A watch of one object, which ends when it is dropped.
-    pub(crate) async fn own_cache(&self, resource: &Resource, object: &ObjectRef) -> Option<WatchCache> {
+    pub(crate) async fn own_cache(
+        &self,
+        resource: &Resource,
+        object: &ObjectRef,
+    ) -> Result<WatchCache, Arc<ApiError>> {
         let collection =
             Collection::new(resource, object.namespace.as_deref()).with_field("metadata.name", &object.name);
-        WatchCache::start(&self.shared.client, collection).synced().await.ok()
+        WatchCache::start(&self.shared.client, collection).synced().await
+    }
+
+    /// Tells the listener that a wait has to do without its watch, once for each kind.
+    pub(crate) fn report_watch_failure(&self, resource: &Resource, error: &ApiError) {
+        if locked(&self.shared.unwatched).insert(resource.clone()) {
+            self.client.notify(Notice::WatchFailed(error));
+        }
     }
 }

@@ -79,16 +79,13 @@ impl Target {
         let tried = paths.clone();
         // As with kubectl, only a file that was named outright has to exist.
         paths.retain(|path| self.kubeconfig.is_some() || path.exists());
-        let mut config = if !paths.is_empty() {
+        let config = if !paths.is_empty() {
             self.select_context(merge_files(paths)?).await?
         } else if self.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
             kube::Config::incluster().map_err(ConfigError::InCluster)?
         } else {
             return Err(ConfigError::NotFound { tried });
         };
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.disable_compression |= config.cluster_url.host().is_some_and(is_loopback);
         Ok(config)
     }
 
@@ -121,6 +118,15 @@ impl Target {
         }
         Ok(config)
     }
+}
+
+/// Fits a configuration to a client that does its own retrying.
+pub(crate) fn tuned(mut config: kube::Config) -> kube::Config {
+    config.default_retry = false;
+    config.connect_timeout =
+        Some(config.connect_timeout.map_or(CONNECT_TIMEOUT, |own| own.min(CONNECT_TIMEOUT)));
+    config.disable_compression |= config.cluster_url.host().is_some_and(is_loopback);
+    config
 }
 
 fn merge_files(paths: Vec<PathBuf>) -> Result<Kubeconfig, ConfigError> {

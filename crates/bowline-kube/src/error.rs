@@ -15,6 +15,9 @@ pub struct Status {
     pub reason: String,
     pub message: String,
     details: Details,
+    /// The pause that a `Retry-After` header asks for.
+    #[serde(skip)]
+    pub(crate) retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -124,6 +127,12 @@ impl Fault {
             Self::LockLost => ErrorClass::Interrupted,
             Self::Trust(_) | Self::Malformed(_) => ErrorClass::Other,
         }
+    }
+
+    /// Whether the server may have carried the request out all the same.
+    pub(crate) fn may_have_taken_effect(&self) -> bool {
+        matches!(self, Self::Transport(_) | Self::Silent(_))
+            || matches!(self, Self::Refused(status) if status.code >= 500 || status.code == 408)
     }
 
     /// Whether the very same request may succeed later.

@@ -17,6 +17,7 @@ mod nulls;
 pub mod object;
 mod readiness;
 mod resource;
+mod retry;
 mod snapshot;
 mod throttle;
 mod verbs;

@@ -14,6 +14,7 @@ use crate::resource::{Collection, Resource, escaped};
 use crate::snapshot::Snapshot;
 
 const PAGE_SIZE: usize = 2000;
+const MAX_LIST_RESTARTS: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
@@ -128,17 +129,28 @@ impl Client {
         .await
     }
 
+    /// Reads page after page. If the server has forgotten the list in between, it starts over.
     async fn list_as(&self, collection: &Collection, accept: &'static str) -> Result<Listing, ApiError> {
+        let first_page = format!("limit={PAGE_SIZE}");
         let mut items = Vec::new();
-        let mut query = format!("limit={PAGE_SIZE}");
+        let mut query = first_page.clone();
+        let mut restarts = 0;
         loop {
             let request = Request { accept, ..Request::get(collection.path(&query)) };
-            let page: Page = self.fetch(format!("list {collection}"), request).await?;
+            let page: Page = match self.fetch(format!("list {collection}"), request).await {
+                Err(error) if error.code() == Some(410) && restarts < MAX_LIST_RESTARTS => {
+                    restarts += 1;
+                    items.clear();
+                    query.clone_from(&first_page);
+                    continue;
+                }
+                page => page?,
+            };
             items.extend(page.items.unwrap_or_default());
             if page.metadata.r#continue.is_empty() {
                 return Ok(Listing { items, resource_version: page.metadata.resource_version });
             }
-            query = format!("limit={PAGE_SIZE}&continue={}", escaped(&page.metadata.r#continue));
+            query = format!("{first_page}&continue={}", escaped(&page.metadata.r#continue));
         }
     }
 
@@ -297,7 +309,8 @@ impl Client {
         .await
     }
 
-    /// As [`Client::delete`], with the given `DeleteOptions`.
+    /// Deletes with the given `DeleteOptions`. With a `resourceVersion` among the preconditions, it fails as stale if
+    /// the object has changed or has been replaced.
     pub async fn delete_with(
         &self,
         resource: &Resource,
@@ -305,15 +318,12 @@ impl Client {
         name: &str,
         options: Value,
     ) -> Result<Option<Value>, ApiError> {
+        let preconditions = &options["preconditions"];
+        let checks_only_uid = preconditions["uid"].is_string() && preconditions["resourceVersion"].is_null();
         let request = Request::with_body(Method::DELETE, resource.object_path(namespace, name), &options);
         match self.fetch::<Value>(format!("delete {}", resource.reference(namespace, name)), request).await {
             Ok(reply) => Ok(Some(reply).filter(|reply| reply["metadata"]["deletionTimestamp"].is_string())),
-            Err(error)
-                if error.is_not_found()
-                    || (error.is_stale() && options["preconditions"]["uid"].is_string()) =>
-            {
-                Ok(None)
-            }
+            Err(error) if error.is_not_found() || (error.is_stale() && checks_only_uid) => Ok(None),
             Err(error) => Err(error),
         }
     }

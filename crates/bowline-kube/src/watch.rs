@@ -8,26 +8,34 @@ use kube::client::Body;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::client::{Client, Request, backoff};
+use crate::client::{Client, Request};
 use crate::error::{ApiError, Fault};
 use crate::resource::{Collection, escaped};
+use crate::retry::backoff;
 use crate::snapshot::Snapshot;
 use crate::verbs::parse;
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 60;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+/// A watch that ends sooner than this, again and again, is being cut off on the way.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const MAX_SHORT_WATCHES: u32 = 3;
 
+/// One piece of news about a watched collection.
 #[derive(Debug)]
 pub enum Change {
     /// All that exists now. It comes first, and again whenever the server can no longer resume.
     Listed(Vec<Snapshot>),
     Put(Snapshot),
     Gone(Snapshot),
-    /// A list failed, or the server refused the watch for good. The next call tries again, after a pause.
+    /// A list or the watch failed, so changes may go unseen. The next call tries again, after a pause.
     Failed(ApiError),
+    /// The watch works again, and what it missed follows.
+    Resumed,
 }
 
+/// The changes of a collection, as a stream that never ends.
 pub struct Watch {
     client: Client,
     collection: Collection,
@@ -35,6 +43,8 @@ pub struct Watch {
     resume_from: Option<String>,
     stream: Option<Lines>,
     breaks: u32,
+    /// Whether the last news was a failure.
+    has_failed: bool,
     not_before: Instant,
 }
 
@@ -46,7 +56,15 @@ struct Event {
 
 impl Watch {
     pub fn new(client: Client, collection: Collection) -> Self {
-        Self { client, collection, resume_from: None, stream: None, breaks: 0, not_before: Instant::now() }
+        Self {
+            client,
+            collection,
+            resume_from: None,
+            stream: None,
+            breaks: 0,
+            has_failed: false,
+            not_before: Instant::now(),
+        }
     }
 
     /// The next change. Dropping the future loses nothing.
@@ -61,9 +79,15 @@ impl Watch {
                 (None, None) => Some(self.list().await),
             };
             if let Some(change) = change {
+                self.has_failed = matches!(change, Change::Failed(_));
                 return change;
             }
         }
+    }
+
+    /// Whether the server has taken the watch, and has not ended it.
+    pub(crate) fn is_open(&self) -> bool {
+        self.stream.is_some()
     }
 
     async fn list(&mut self) -> Change {
@@ -87,18 +111,27 @@ impl Watch {
             escaped(version)
         );
         match self.client.open(&Request::get(self.collection.path(&query))).await {
-            Ok(body) => self.stream = Some(Lines { body, buffer: BytesMut::new(), searched: 0 }),
+            Ok(body) => {
+                self.stream =
+                    Some(Lines { body, buffer: BytesMut::new(), searched: 0, opened: Instant::now() });
+                self.has_failed.then_some(Change::Resumed)
+            }
             Err(fault) => {
                 self.note_break();
                 if !fault.is_transient() {
                     self.resume_from = None;
-                    let is_expired = matches!(&fault, Fault::Refused(status) if status.code == 410);
-                    let error = ApiError::new(format!("watch {}", self.collection), fault);
-                    return (!is_expired).then_some(Change::Failed(error));
                 }
+                let Fault::Refused(status) = &fault else { return Some(self.failure(fault)) };
+                if let Some(pause) = status.retry_after {
+                    self.not_before = self.not_before.max(Instant::now() + pause);
+                }
+                (status.code != 410).then(|| self.failure(fault))
             }
         }
-        None
+    }
+
+    fn failure(&self, fault: Fault) -> Change {
+        Change::Failed(ApiError::new(format!("watch {}", self.collection), fault))
     }
 
     fn read_event(&mut self, line: Option<&[u8]>) -> Option<Change> {
@@ -115,9 +148,10 @@ impl Watch {
             ended => {
                 // After an error, most often that the version is too old, only a new list is safe.
                 self.resume_from.take_if(|_| ended.is_some());
-                self.stream = None;
+                let was_short = self.stream.take().is_some_and(|it| it.opened.elapsed() < SHORTEST_WATCH);
                 self.note_break();
-                None
+                let is_cut_off = was_short && self.breaks >= MAX_SHORT_WATCHES;
+                is_cut_off.then(|| self.failure(Fault::Transport("it keeps ending at once".to_owned())))
             }
         }
     }
@@ -140,6 +174,7 @@ struct Lines {
     buffer: BytesMut,
     /// How much of the buffer is known to hold no line end.
     searched: usize,
+    opened: Instant,
 }
 
 impl Lines {

@@ -1,5 +1,6 @@
 //! The one apply path. Every kind of node lowers to a [`ChangeSet`].
 
+mod create;
 mod danger;
 mod drift;
 mod dry_run;

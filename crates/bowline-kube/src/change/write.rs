@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::create::{could_be_created_twice, create_once};
 use super::protect::ADOPTED;
 use super::{Owner, Policy, Step, managed_fields};
 use crate::cluster::Cluster;
@@ -49,7 +50,10 @@ impl Step {
         let client = cluster.client();
         let Object { resource, reference, body } = &self.desired;
         let (namespace, name) = (reference.namespace.as_deref(), reference.name.as_str());
-        if policy.server_side && !name.is_empty() {
+        if live.is_none() && could_be_created_twice(&self.desired) {
+            return create_once(client, &self.desired, policy).await;
+        }
+        if policy.server_side {
             // An object that is taken from another node comes with that node's fields.
             let adopted = self.live.as_ref().filter(|_| self.changes_hands());
             let former =

@@ -6,16 +6,16 @@ use bowline_core::{Diagnostic, ErrorClass, duration};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::WaitReason;
+use super::{WaitReason, for_last_read};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{condition_at, items, text, uid};
 use crate::object::Live;
 
-/// Only for credentials that may read an object but not watch it.
+/// Only while the object cannot be watched.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Fails after `timeout`, naming the finalizers that hold an object back.
+/// Waits until the objects are gone. Fails after `timeout`, naming the finalizers that hold an object back.
 pub async fn until_gone(
     cluster: &Cluster,
     mut lingering: Vec<Live>,
@@ -33,6 +33,7 @@ pub async fn until_gone(
         });
         match timeout_at(deadline, follow_until_gone(cluster, &mut object)).await {
             Ok(result) => result?,
+            Err(_) if has_gone(&for_last_read(cluster), &mut object).await? => {}
             Err(_) => {
                 return Err(Diagnostic::new(format!(
                     "{} is still there after {}",
@@ -49,23 +50,34 @@ pub async fn until_gone(
 }
 
 async fn follow_until_gone(cluster: &Cluster, object: &mut Live) -> Result<(), ApiError> {
-    let (namespace, name) = (object.reference.namespace.as_deref(), &object.reference.name);
-    let mut cache = cluster.own_cache(&object.resource, &object.reference).await;
-    loop {
-        cache.take_if(|cache| !cache.is_current());
-        let state = match &cache {
-            Some(cache) => cache.get(namespace, name).map(|snapshot| snapshot.json()),
-            None => cluster.client().get(&object.resource, namespace, name).await?,
-        };
-        match state.filter(|state| uid(state) == uid(&object.state)) {
-            Some(state) => object.state = state,
-            None => return Ok(()),
-        }
-        match &mut cache {
-            Some(cache) => cache.changed().await,
-            None => sleep(POLL_INTERVAL).await,
-        }
+    let failure = match cluster.own_cache(&object.resource, &object.reference).await {
+        Ok(mut cache) => loop {
+            if let Some(failure) = cache.failure() {
+                break failure;
+            }
+            let snapshot = cache.get(object.reference.namespace.as_deref(), &object.reference.name);
+            match snapshot.filter(|snapshot| snapshot.uid() == uid(&object.state)) {
+                Some(snapshot) => object.state = snapshot.json(),
+                None => return Ok(()),
+            }
+            cache.changed().await;
+        },
+        Err(failure) => failure,
+    };
+    while !has_gone(cluster, object).await? {
+        cluster.report_watch_failure(&object.resource, &failure);
+        sleep(POLL_INTERVAL).await;
     }
+    Ok(())
+}
+
+/// Asks the server. If the object is still there, it takes in its state.
+async fn has_gone(cluster: &Cluster, object: &mut Live) -> Result<bool, ApiError> {
+    let Live { resource, reference, .. } = &*object;
+    let state = cluster.client().get(resource, reference.namespace.as_deref(), &reference.name).await?;
+    let Some(state) = state.filter(|state| uid(state) == uid(&object.state)) else { return Ok(true) };
+    object.state = state;
+    Ok(false)
 }
 
 /// Why an object that was deleted is still there.

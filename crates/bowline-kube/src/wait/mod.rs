@@ -7,7 +7,7 @@ mod report;
 
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ObjectRef, duration};
 use futures::future::{select_all, try_join_all};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
@@ -24,6 +24,8 @@ use crate::readiness::{Goal, Readiness, readiness};
 /// Most rollouts are done by then, and so never pay for a watch on pods.
 const FIRST_INSPECTION: Duration = Duration::from_secs(2);
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(1);
+/// For the read that follows a timeout, which must not take as long again.
+const LAST_READ_BUDGET: Duration = Duration::from_secs(10);
 
 /// What a wait is held up by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +54,8 @@ pub struct Wait<'a> {
 }
 
 impl Wait<'_> {
-    /// Returns once each object has been ready, or fails with the evidence as soon as one cannot be.
+    /// Returns once each object has been ready, or fails with the evidence as soon as one cannot be. A watch may be
+    /// behind, so an object is read from the server before it is given up on.
     pub async fn until_ready(&self, cluster: &Cluster, objects: Vec<Live>) -> Result<(), Diagnostic> {
         let started = Instant::now();
         let following = objects.into_iter().map(|object| Pending::follow(cluster, object, *self));
@@ -63,13 +66,19 @@ impl Wait<'_> {
         loop {
             pending.iter_mut().for_each(Pending::catch_up);
             pending.retain(|object| object.readiness != Readiness::Ready);
-            if let Some(failed) =
-                pending.iter().find(|object| matches!(object.readiness, Readiness::Failed(_)))
-            {
-                return Err(report::failure(cluster, failed).await);
+            if let Some(object) = pending.iter_mut().find(|object| object.has_failed()) {
+                object.read_afresh(cluster).await?;
+                if object.has_failed() {
+                    return Err(report::failure(cluster, object).await);
+                }
+                continue;
             }
-            if let Some(stalled) = self.past_grace(&mut pending) {
-                return Err(report::stall(cluster, stalled, self.grace).await);
+            if let Some(object) = self.past_grace(&mut pending) {
+                object.read_afresh(cluster).await?;
+                if object.is_past_grace() {
+                    return Err(report::stall(cluster, object, self.grace).await);
+                }
+                continue;
             }
             pending.sort_by_key(|object| object.stall.is_none());
             let Some(wait_reason) = wait_reason(&pending) else { return Ok(()) };
@@ -83,12 +92,33 @@ impl Wait<'_> {
                 _ = select_all(pending.iter_mut().map(|object| Box::pin(object.changed())).collect::<Vec<_>>()) => Some(false),
             };
             match inspection_is_due {
-                None => return Err(report::timeout(cluster, &pending, self.timeout).await),
+                None => return self.read_at_timeout(cluster, pending).await,
                 Some(true) => {
                     drop(try_join_all(pending.iter_mut().map(|object| object.inspect(cluster))).await?)
                 }
                 Some(false) => {}
             }
+        }
+    }
+
+    /// Fails unless the server says that the objects are ready after all.
+    async fn read_at_timeout(
+        &self,
+        cluster: &Cluster,
+        mut pending: Vec<Pending<'_>>,
+    ) -> Result<(), Diagnostic> {
+        let reader = &for_last_read(cluster);
+        let reads: Vec<_> = pending.iter_mut().map(|object| object.read_afresh(reader)).collect();
+        try_join_all(reads).await.map_err(|error| {
+            let waited = duration::format(self.timeout);
+            Diagnostic::from(error)
+                .context(format!("cannot tell whether the objects are ready after {waited}"))
+        })?;
+        pending.retain(|object| object.readiness != Readiness::Ready);
+        match pending.iter().find(|object| object.has_failed()) {
+            Some(failed) => Err(report::failure(cluster, failed).await),
+            None if pending.is_empty() => Ok(()),
+            None => Err(report::timeout(cluster, &pending, self.timeout).await),
         }
     }
 
@@ -102,16 +132,19 @@ impl Wait<'_> {
 
     /// A pod often crashes only because its database is still starting, so a crash loop's grace runs from
     /// when nothing else is outstanding.
-    fn past_grace<'p, 'w>(&self, pending: &'p mut [Pending<'w>]) -> Option<&'p Pending<'w>> {
+    fn past_grace<'p, 'w>(&self, pending: &'p mut [Pending<'w>]) -> Option<&'p mut Pending<'w>> {
         let kind = |object: &Pending| object.stall.as_ref().map(|stall| stall.kind);
         if pending.iter().any(|object| object.runs_pods() && kind(object) != Some(StallKind::CrashLoop)) {
             let crashing = pending.iter_mut().filter(|object| kind(object) == Some(StallKind::CrashLoop));
             crashing.for_each(|object| object.stalled_since = Instant::now());
         }
-        pending.iter().find(|object| {
-            kind(object).is_some_and(|kind| object.stalled_since.elapsed() >= kind.grace(self.grace))
-        })
+        pending.iter_mut().find(|object| object.is_past_grace())
     }
+}
+
+fn for_last_read(cluster: &Cluster) -> Cluster {
+    let budget = LAST_READ_BUDGET.min(cluster.client().retry_budget());
+    cluster.through(cluster.client().with_retry_budget(budget).with_reply_timeout(LAST_READ_BUDGET))
 }
 
 fn wait_reason(pending: &[Pending]) -> Option<WaitReason> {

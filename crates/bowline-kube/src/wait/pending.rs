@@ -1,17 +1,23 @@
 //! One object that is not ready yet, and the watch that brings its news.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Wait, pods};
+use super::Wait;
+use super::pods::{self, Source};
 use crate::cache::WatchCache;
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::{number, uid};
+use crate::json::{explanation, number, text, uid};
 use crate::kinds;
 use crate::object::{Live, expires};
 use crate::readiness::Readiness;
 use crate::readiness::stall::Stall;
+
+/// The reasons of the events in which the Job controller tells of a failure.
+const JOB_FAILURES: [&str; 3] = ["BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy"];
 
 pub(super) struct Pending<'a> {
     pub object: Live,
@@ -19,7 +25,8 @@ pub(super) struct Pending<'a> {
     pub stall: Option<Stall>,
     pub stalled_since: Instant,
     wait: Wait<'a>,
-    cache: Option<WatchCache>,
+    /// An error if the watch was failing when the wait began.
+    cache: Result<WatchCache, Arc<ApiError>>,
     /// The version of the last snapshot taken from the view.
     seen: String,
 }
@@ -66,20 +73,29 @@ impl<'a> Pending<'a> {
         }
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.readiness, Readiness::Failed(_))
+    }
+
+    pub(super) fn is_past_grace(&self) -> bool {
+        let grace = self.stall.as_ref().map(|stall| stall.kind.grace(self.wait.grace));
+        self.readiness != Readiness::Ready && grace.is_some_and(|grace| self.stalled_since.elapsed() >= grace)
+    }
+
     pub(super) fn runs_pods(&self) -> bool {
         pods::runs_pods(&self.object.reference)
     }
 
     pub(super) async fn changed(&mut self) {
         match &mut self.cache {
-            Some(cache) => cache.changed().await,
-            None => std::future::pending().await,
+            Ok(cache) => cache.changed().await,
+            Err(_) => std::future::pending().await,
         }
     }
 
     /// Takes the latest state from the watch.
     pub(super) fn catch_up(&mut self) {
-        let Some(cache) = &self.cache else { return };
+        let Ok(cache) = &self.cache else { return };
         let (reference, own_uid) = (&self.object.reference, uid(&self.object.state));
         let present = cache
             .get(reference.namespace.as_deref(), &reference.name)
@@ -94,20 +110,39 @@ impl<'a> Pending<'a> {
 
     /// Looks at the pods behind the object. Asks the server for the object itself only if no watch shows it.
     pub(super) async fn inspect(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+        if let Some(failure) = self.watch_failure() {
+            cluster.report_watch_failure(&self.object.resource, &failure);
+        }
         if !self.is_in_cache() {
             self.ask_server(cluster).await?;
         }
-        let stall = pods::stall_of(cluster, &self.object).await;
+        self.note_stall(pods::stall_of(cluster, &self.object, Source::Watch).await);
+        Ok(())
+    }
+
+    /// Reads the object from the server, and its pods too if they seemed to be in trouble.
+    pub(super) async fn read_afresh(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+        self.ask_server(cluster).await?;
+        if self.stall.is_some() {
+            self.note_stall(pods::stall_of(cluster, &self.object, Source::Server).await);
+        }
+        Ok(())
+    }
+
+    fn watch_failure(&self) -> Option<Arc<ApiError>> {
+        self.cache.as_ref().map_or_else(|failure| Some(failure.clone()), WatchCache::failure)
+    }
+
+    fn note_stall(&mut self, stall: Option<Stall>) {
         if stall.as_ref().map(|stall| stall.kind) != self.stall.as_ref().map(|stall| stall.kind) {
             self.stalled_since = Instant::now();
         }
         self.stall = stall;
-        Ok(())
     }
 
     fn is_in_cache(&self) -> bool {
         let reference = &self.object.reference;
-        let cache = self.cache.as_ref().filter(|cache| cache.is_current());
+        let cache = self.cache.as_ref().ok().filter(|cache| cache.is_current());
         let snapshot = cache.and_then(|cache| cache.get(reference.namespace.as_deref(), &reference.name));
         snapshot.is_some_and(|snapshot| snapshot.uid() == uid(&self.object.state))
     }
@@ -123,17 +158,24 @@ impl<'a> Pending<'a> {
             None => {
                 self.catch_up();
                 if matches!(self.readiness, Readiness::Waiting(_)) {
-                    // A Job that finished and expired before the watch began leaves no trace of how it ended.
-                    let ended_unseen = expires && self.seen.is_empty();
-                    self.readiness = if ended_unseen {
-                        Readiness::Ready
-                    } else {
-                        Readiness::Failed("it was deleted".to_owned())
-                    };
+                    self.readiness = if expires { self.end_of_expired_job(cluster).await } else { deleted() };
                 }
             }
         }
         Ok(())
+    }
+
+    /// How a Job with a TTL ended, which is gone and was not seen to finish. Its events outlast it.
+    async fn end_of_expired_job(&self, cluster: &Cluster) -> Readiness {
+        let events = pods::events_of(cluster, &self.object.reference, &self.object.state).await;
+        if let Some(failure) = events.iter().find(|event| JOB_FAILURES.contains(&text(&event["reason"]))) {
+            return Readiness::Failed(explanation(failure));
+        }
+        let was_watched = !self.seen.is_empty() && self.watch_failure().is_none();
+        if was_watched && events.iter().all(|event| event["reason"] != "Completed") {
+            return deleted();
+        }
+        Readiness::Ready
     }
 
     /// A watch may still show the object as it was before the write.
@@ -143,6 +185,10 @@ impl<'a> Pending<'a> {
             self.object.state = state;
         }
     }
+}
+
+fn deleted() -> Readiness {
+    Readiness::Failed("it was deleted".to_owned())
 }
 
 /// Such a claim stays pending until a pod uses it, and then that pod is what to wait for.

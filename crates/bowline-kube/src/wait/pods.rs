@@ -20,6 +20,14 @@ pub(super) fn runs_pods(object: &ObjectRef) -> bool {
     )
 }
 
+/// Where pods and ReplicaSets are read from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// The shared watch, or the server while that fails.
+    Watch,
+    Server,
+}
+
 /// The pods of a workload's present revision.
 #[derive(Default)]
 pub(super) struct Rollout {
@@ -28,45 +36,58 @@ pub(super) struct Rollout {
     creator: Value,
 }
 
-/// Empty if the object runs no pods, or if they may not be listed.
-pub(super) async fn rollout_of(cluster: &Cluster, object: &Live) -> Rollout {
+/// The rollout of a workload. Empty if the object runs no pods, or if they may not be listed.
+pub(super) async fn rollout_of(cluster: &Cluster, object: &Live, source: Source) -> Rollout {
     let reference = &object.reference;
     if reference.is("", "Pod") {
         return Rollout { pods: vec![object.state.clone()], creator: Value::Null };
     }
     let is_current = |child: &Value| is_current_child(reference, &object.state, child);
     if reference.is("apps", "Deployment") {
-        let replica_sets = owned(cluster, &kinds::replica_sets(), reference, &object.state).await;
+        let replica_sets = owned(cluster, &kinds::replica_sets(), reference, &object.state, source).await;
         let Some(creator) = replica_sets.into_iter().find(is_current) else { return Rollout::default() };
-        return Rollout { pods: owned(cluster, &kinds::pods(), reference, &creator).await, creator };
+        return Rollout { pods: owned(cluster, &kinds::pods(), reference, &creator, source).await, creator };
     }
     if !runs_pods(reference) {
         return Rollout::default();
     }
-    let pods = owned(cluster, &kinds::pods(), reference, &object.state).await;
+    let pods = owned(cluster, &kinds::pods(), reference, &object.state, source).await;
     Rollout { pods: pods.into_iter().filter(is_current).collect(), creator: object.state.clone() }
 }
 
 /// The uids of an object and of what its present revision runs: the subjects of its events.
 pub async fn family_uids(cluster: &Cluster, object: &Live) -> Vec<String> {
-    let rollout = rollout_of(cluster, object).await;
+    let rollout = rollout_of(cluster, object, Source::Watch).await;
     let members = [&object.state, &rollout.creator].into_iter().chain(&rollout.pods);
     members.map(uid).filter(|uid| !uid.is_empty()).map(str::to_owned).collect()
 }
 
-async fn owned(cluster: &Cluster, resource: &Resource, near: &ObjectRef, owner: &Value) -> Vec<Value> {
+async fn owned(
+    cluster: &Cluster,
+    resource: &Resource,
+    near: &ObjectRef,
+    owner: &Value,
+    source: Source,
+) -> Vec<Value> {
     let namespace = near.namespace.as_deref();
-    let cache = cluster.shared_cache(resource, namespace, None).await;
-    cache
-        .map(|cache| cache.owned_by(namespace, uid(owner)))
-        .unwrap_or_default()
-        .iter()
-        .map(Snapshot::json)
-        .collect()
+    if source == Source::Watch {
+        match cluster.shared_cache(resource, namespace, None).await {
+            Ok(cache) => return cache.owned_by(namespace, uid(owner)).iter().map(Snapshot::json).collect(),
+            Err(failure) if failure.is_forbidden() => return Vec::new(),
+            Err(failure) => cluster.report_watch_failure(resource, &failure),
+        }
+    }
+    let labels = owner["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let selector: Vec<String> = labels.map(|(name, value)| format!("{name}={}", text(value))).collect();
+    let listing =
+        cluster.client().list(&Collection::new(resource, namespace).with_labels(selector.join(","))).await;
+    let listed = listing.iter().flat_map(|listing| &listing.items);
+    listed.filter(|item| item.is_owned_by(uid(owner))).map(Snapshot::json).collect()
 }
 
-pub(super) async fn stall_of(cluster: &Cluster, object: &Live) -> Option<Stall> {
-    let rollout = rollout_of(cluster, object).await;
+/// What keeps a workload's pods from running, if anything does.
+pub(super) async fn stall_of(cluster: &Cluster, object: &Live, source: Source) -> Option<Stall> {
+    let rollout = rollout_of(cluster, object, source).await;
     if let Some(stall) = rollout.pods.iter().filter_map(pod_stall).min_by_key(|stall| stall.kind) {
         return Some(stall);
     }

@@ -6,7 +6,7 @@ use bowline_core::{Diagnostic, ErrorClass, duration};
 use serde_json::Value;
 
 use super::pending::Pending;
-use super::pods::{events_of, rollout_of};
+use super::pods::{Source, events_of, rollout_of};
 use crate::cluster::Cluster;
 use crate::json::{condition_at, explanation, number, text};
 use crate::object::Live;
@@ -58,7 +58,7 @@ async fn with_evidence(cluster: &Cluster, report: Diagnostic, pending: &Pending<
     let object = &pending.object;
     let pod = match pending.stall.as_ref().and_then(|stall| stall.pod.clone()) {
         Some(pod) => Some(pod),
-        None => rollout_of(cluster, object)
+        None => rollout_of(cluster, object, Source::Watch)
             .await
             .pods
             .into_iter()
@@ -128,7 +128,7 @@ async fn log_lines(
 pub async fn pod_logs(cluster: &Cluster, object: &Live, most: usize) -> Vec<String> {
     let cluster = &hurried(cluster);
     let mut lines = Vec::new();
-    for pod in rollout_of(cluster, object).await.pods {
+    for pod in rollout_of(cluster, object, Source::Watch).await.pods {
         for container in crate::json::items(&pod["spec"]["containers"]) {
             lines.extend(log_lines(cluster, &pod, text(&container["name"]), false, most).await);
         }

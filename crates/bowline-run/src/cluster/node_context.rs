@@ -94,6 +94,11 @@ impl<'a> NodeContext<'a> {
                     Notice::Retrying(error) => {
                         events.emit(facts::RequestRetried { node: id.clone(), error: error.clone().into() })
                     }
+                    Notice::WatchFailed(error) => events.warn(
+                        Some(&id),
+                        Diagnostic::from(error.clone())
+                            .context("a watch fails, so its objects are read every second"),
+                    ),
                     Notice::Warning(text) => {
                         events.warn(Some(&id), Diagnostic::new(format!("the API server warns: {text}")))
                     }

@@ -44,6 +44,7 @@ pub async fn follow(duty: impl Duty, client: &Client, log: &Log) {
                 tasks.by_uid.retain(|uid, _| present.contains(uid.as_str()));
                 objects.into_iter().for_each(|object| tasks.update(object));
             }
+            Change::Resumed => {}
             Change::Failed(error) => log.write(&error.into()),
         }
     }
