@@ -5,6 +5,8 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ErrorCode;
+
 /// Why something failed, as far as retrying is concerned. Chosen by type and status code, never by text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -83,6 +85,10 @@ impl fmt::Display for Location {
 
 /// What a typed error adds to its message. Every such error converts into a [`Diagnostic`].
 pub trait Diagnose: std::error::Error {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::Other
+    }
+
     fn class(&self) -> ErrorClass {
         ErrorClass::Other
     }
@@ -106,6 +112,9 @@ pub trait Diagnose: std::error::Error {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// What went wrong, for a program to go by.
+    #[serde(default)]
+    pub code: ErrorCode,
     pub class: ErrorClass,
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -127,6 +136,16 @@ pub struct Diagnostic(Box<Report>);
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         Self(Box::new(Report { message: message.into(), ..Report::default() }))
+    }
+
+    /// An error of the kind that `code` names.
+    pub fn coded(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self::new(message).with_code(code)
+    }
+
+    pub fn with_code(mut self, code: ErrorCode) -> Self {
+        self.0.code = code;
+        self
     }
 
     pub fn with_class(mut self, class: ErrorClass) -> Self {
@@ -207,6 +226,7 @@ impl<E: Diagnose> From<E> for Diagnostic {
         // Foreign errors often repeat their source in their own message.
         causes.dedup_by(|inner, outer| outer.contains(inner.as_str()));
         Self(Box::new(Report {
+            code: error.code(),
             class: error.class(),
             message: error.to_string(),
             location: error.location(),
@@ -241,6 +261,18 @@ mod tests {
         assert_eq!(location.excerpt.as_deref(), Some("é: {x"));
         assert_eq!(Location::at_offset("f", "é", 1).column, Some(1));
         assert_eq!(Location::at_offset("f", "ab", 99).column, Some(3));
+    }
+
+    #[test]
+    fn a_stored_error_opens_with_no_code_or_with_one_of_a_later_release() {
+        for (field, code) in [
+            ("", ErrorCode::Other),
+            (r#""code":"not-invented-yet","#, ErrorCode::Other),
+            (r#""code":"internal","#, ErrorCode::Internal),
+        ] {
+            let stored = format!(r#"{{{field}"class":"OTHER","message":"m"}}"#);
+            assert_eq!(serde_json::from_str::<Diagnostic>(&stored).unwrap(), Diagnostic::coded(code, "m"));
+        }
     }
 
     #[test]

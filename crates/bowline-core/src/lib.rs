@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod code;
 pub mod dag;
 pub mod diagnostic;
 pub mod digest;
@@ -16,6 +17,7 @@ pub mod secret;
 pub mod sync;
 pub mod text;
 
+pub use code::ErrorCode;
 pub use dag::{Cycle, Dag};
 pub use diagnostic::{Diagnose, Diagnostic, ErrorClass, Location};
 pub use digest::{Digest, Hasher};

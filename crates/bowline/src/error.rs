@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,6 +29,11 @@ impl Error {
     /// At least one.
     pub fn problems(&self) -> &[Diagnostic] {
         &self.problems
+    }
+
+    /// The code of the first problem.
+    pub fn code(&self) -> ErrorCode {
+        self.problems[0].code
     }
 
     /// These may explain a problem: a misspelt key may be why a required one is missing.
