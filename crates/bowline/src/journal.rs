@@ -24,8 +24,8 @@ use bowline_journal::{AuditOptions, DATABASE, RunEntry, Status, StoredRun};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use crate::engine::{self, OpenOptions, ResumeOptions};
 use crate::stack::{Apply, Report, Rollback, Stack};
-use crate::unstable::{self, OpenOptions, ResumeOptions};
 use crate::{Diagnostic, Result};
 
 /// One run in the journal.
@@ -187,7 +187,7 @@ impl Stack {
         let mut open = self.journalled()?.clone();
         open.flags.allow_drift = resume.allows_drift.then_some(true);
         open.flags.rerun_failed = resume.is_for_failures.then_some(true);
-        let open = move || unstable::Stack::open_to_resume(&open, Command::Apply, &resume.which);
+        let open = move || engine::Stack::open_to_resume(&open, Command::Apply, &resume.which);
         self.call_on(open, async |this, stack| this.run(stack, options.0, |_| Ok(())).await).await
     }
 
@@ -199,7 +199,7 @@ impl Stack {
             );
         }
         let (open, run_id) = (self.journalled()?.clone(), run_id.to_owned());
-        let open = move || unstable::Stack::open_to_undo(&open, &run_id);
+        let open = move || engine::Stack::open_to_undo(&open, &run_id);
         self.call_on(open, async |this, stack| this.run(stack, options.0, |_| Ok(())).await).await
     }
 

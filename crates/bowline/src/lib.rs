@@ -18,6 +18,9 @@ pub mod bootstrap;
 mod composition;
 #[cfg(feature = "engine")]
 pub mod diff;
+#[cfg(feature = "engine")]
+#[allow(missing_docs)]
+mod engine;
 mod error;
 pub mod event;
 #[cfg(feature = "engine")]
@@ -35,7 +38,7 @@ pub mod unstable;
 
 pub use bowline_core::diagnostic::Report as DiagnosticDetails;
 pub use bowline_core::id::InvalidNodeId;
-pub use bowline_core::{Diagnostic, ErrorClass, Location, NodeId, ObjectRef};
+pub use bowline_core::{Diagnostic, ErrorClass, ErrorCode, Location, NodeId, ObjectRef};
 #[doc(hidden)]
 pub use bowline_sdk::__private;
 pub use bowline_sdk::{

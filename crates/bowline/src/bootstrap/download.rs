@@ -38,7 +38,7 @@ impl Bootstrap {
     pub(super) async fn fetch_flux(&self) -> Result<Manifest, Fault> {
         let (tag, environment) = (self.flux_tag()?, Environment::from_process());
         let pinned: Option<Digest> = self.flux_digest.as_deref().map(parse_digest).transpose()?;
-        let limits = crate::unstable::limits()?;
+        let limits = crate::engine::limits()?;
         let sources =
             Sources::new(Options { environment, offline: self.is_offline, limits, ..Options::default() });
         let get = async |reference: &str| {

@@ -1,3 +1,5 @@
+//! What the public types are built on: a stack whose files have been read, and its ways into `bowline-run`.
+
 mod chart;
 pub mod diff;
 mod disk;

@@ -1,6 +1,6 @@
 //! A stack that has been read, and what can be done with it.
 
-mod resume_mode;
+mod resume;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use bowline_run::{Access, Context, JournalOptions, Library, Observer, Outputs, R
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
 use bowline_stack::{Flags, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
 
-pub use self::resume_mode::ResumeOptions;
+pub use self::resume::ResumeOptions;
 use super::disk::{Disk, find_root};
 use super::in_memory::{self, InMemory};
 use super::seal::{Replay, Sealed, Snapshot};
@@ -68,7 +68,7 @@ impl Stack {
         let (shown_root, root) = options.find_root(&environment)?;
         let journal = (options.in_memory.is_none() || options.state_dir.is_some()).then(|| JournalOptions {
             folder: options.state_dir_under(&root, &environment),
-            flags: resume_mode::stored_flags(&options.flags),
+            flags: resume::stored_flags(&options.flags),
             sealed_plan: options.sealed.as_ref().map(|sealed| sealed.hash()),
             resume_mode: None,
         });

@@ -31,9 +31,9 @@ use bowline_seal::Sealed;
 
 pub use self::keys::{PrivateKey, PublicKey};
 use crate::diff::Diff;
+use crate::engine::seal::{now, unusable};
+use crate::engine::{OpenOptions, limits};
 use crate::stack::Stack;
-use crate::unstable::seal::{now, unusable};
-use crate::unstable::{OpenOptions, limits};
 use crate::{Error, Result};
 
 /// A sealed plan, as `bowline plan --bundle` writes it. Equal inputs give equal bytes; secrets stay references.

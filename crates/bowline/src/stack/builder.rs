@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::keys::Keys;
 use super::{Node, NodeKind, Stack};
 use crate::Result;
-use crate::unstable::in_memory::FOLDER;
-use crate::unstable::{InMemory, OpenOptions};
+use crate::engine::in_memory::FOLDER;
+use crate::engine::{InMemory, OpenOptions};
 
 /// A stack in the making; see [`Stack::builder`].
 ///

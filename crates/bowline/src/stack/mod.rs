@@ -47,7 +47,7 @@ pub use self::read::{Outputs, Revision};
 pub use self::report::{NodeReport, NodeState, Report};
 pub use self::selection::Selection;
 pub use self::task::Task;
-use crate::unstable::{self, OpenOptions};
+use crate::engine::{self, OpenOptions};
 use crate::{Diagnostic, Error, Result};
 
 type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
@@ -75,7 +75,7 @@ pub struct Stack {
     executor: Executor,
     cancel: Cancel,
     #[cfg(feature = "sandbox")]
-    sandboxes: Option<unstable::Sandboxes>,
+    sandboxes: Option<engine::Sandboxes>,
 }
 
 impl Stack {
@@ -114,9 +114,9 @@ impl Stack {
         Ok(stack)
     }
 
-    fn read_files(&self) -> Result<unstable::Stack> {
+    fn read_files(&self) -> Result<engine::Stack> {
         let command = self.options.sealed.as_ref().map_or(Command::Apply, |sealed| sealed.plan().command);
-        unstable::Stack::open(&self.options, command).map_err(Error::of)
+        engine::Stack::open(&self.options, command).map_err(Error::of)
     }
 
     /// Narrows all later calls to some of the nodes.
@@ -142,7 +142,7 @@ impl Stack {
     #[cfg(feature = "sandbox")]
     pub fn in_sandbox(mut self) -> Result<Self> {
         let opened = self.read_files()?;
-        self.sandboxes = Some(unstable::Sandboxes::new(opened.declared(), |_| {})?);
+        self.sandboxes = Some(engine::Sandboxes::new(opened.declared(), |_| {})?);
         Ok(self)
     }
 
@@ -185,18 +185,18 @@ impl Stack {
     pub(crate) async fn call<T: Send + 'static>(
         &self,
         command: Command,
-        work: impl AsyncFnOnce(&Self, unstable::Stack) -> Result<T> + Send + 'static,
+        work: impl AsyncFnOnce(&Self, engine::Stack) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let options = self.options.clone();
-        self.call_on(move || unstable::Stack::open(&options, command), work).await
+        self.call_on(move || engine::Stack::open(&options, command), work).await
     }
 
     /// Opens the stack and does `work`, on a thread of its own. Reading blocks, the compiler cannot prove the
     /// engine's futures `Send`, and a run whose caller has gone must still close its records.
     pub(crate) async fn call_on<T: Send + 'static>(
         &self,
-        open: impl FnOnce() -> Result<unstable::Stack, unstable::Problems> + Send + 'static,
-        work: impl AsyncFnOnce(&Self, unstable::Stack) -> Result<T> + Send + 'static,
+        open: impl FnOnce() -> Result<engine::Stack, engine::Problems> + Send + 'static,
+        work: impl AsyncFnOnce(&Self, engine::Stack) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (this, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let (cancel, _cancels_when_dropped) = self.cancel.for_one_call();

@@ -42,15 +42,15 @@ impl Stack {
     ///
     /// It takes no lock and writes nothing. What would stop the run is among the diff's dangers, and is no error.
     pub async fn diff(&self, options: Apply) -> Result<Diff> {
-        self.is_dry_run(Options { lists_removed: true, ..options.0 }, DiffMode::Changes).await
+        self.compare(Options { lists_removed: true, ..options.0 }, DiffMode::Changes).await
     }
 
     /// As [`Stack::diff`], but the server also checks each new object, and removed nodes count only with `prune`.
     pub async fn dry_run(&self, options: Apply) -> Result<Diff> {
-        self.is_dry_run(options.0, DiffMode::DryRun).await
+        self.compare(options.0, DiffMode::DryRun).await
     }
 
-    async fn is_dry_run(&self, options: Options, mode: DiffMode) -> Result<Diff> {
+    async fn compare(&self, options: Options, mode: DiffMode) -> Result<Diff> {
         self.call(Command::Apply, async move |this, stack| {
             let options = Options { is_dry_run: true, lists_dangers: true, ..options };
             let run = stack.prepare(this.access(), options).await.map_err(Error::of)?;

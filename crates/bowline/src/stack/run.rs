@@ -8,7 +8,7 @@ use bowline_core::sync::locked;
 use bowline_run::{Options, Run};
 
 use super::{Apply, Delete, Report, Rollback, Stack};
-use crate::{Error, Result, unstable};
+use crate::{Error, Result, engine};
 
 impl Stack {
     /// Brings the selected nodes to what the stack says, each as soon as its needs are ready.
@@ -39,7 +39,7 @@ impl Stack {
 
     pub(crate) async fn run(
         &self,
-        stack: unstable::Stack,
+        stack: engine::Stack,
         options: Options,
         check: impl FnOnce(&Run) -> Result<()>,
     ) -> Result<Report> {

@@ -13,7 +13,7 @@ use bowline_stack::{Composition, Flags, Node, NodeKind, Plan, Problems, Request,
 use futures::future::try_join_all;
 
 use super::{credentials, hook_files};
-use crate::unstable::Stack;
+use crate::engine::Stack;
 
 /// A root that is nowhere. Read from there, a path that was written as relative lies under [`NOWHERE`] and one
 /// that was written as absolute does not, and no folder of this machine gets into a name.

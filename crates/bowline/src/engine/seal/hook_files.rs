@@ -12,7 +12,7 @@ use bowline_seal::{ArchiveError, File, Inputs};
 use bowline_stack::{Hook, HookAction, Hooks, Node, paths};
 
 use super::gather::Nowhere;
-use crate::unstable::Stack;
+use crate::engine::Stack;
 
 /// A program that a run may start.
 pub(super) struct Call<'a> {

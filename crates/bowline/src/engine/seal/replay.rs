@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use super::gather::definitions_of;
 use super::{Snapshot, hook_files};
-use crate::unstable::OpenOptions;
+use crate::engine::OpenOptions;
 
 /// The endings of the variables that say how a run is shown, locked and confirmed, and not what it does.
 const OBEYED: [&str; 9] = [
@@ -34,7 +34,7 @@ const OBEYED: [&str; 9] = [
 ];
 
 /// What a stack that was opened from a sealed plan has besides its files.
-pub(in crate::unstable) struct Replay {
+pub(in crate::engine) struct Replay {
     pub sources: Arc<SealedSources>,
     pub warnings: Vec<Diagnostic>,
     /// Holds the stack's root, with the files of hooks in and above it.
@@ -42,7 +42,7 @@ pub(in crate::unstable) struct Replay {
 }
 
 impl Replay {
-    pub(in crate::unstable) fn open(
+    pub(in crate::engine) fn open(
         sealed: &Sealed,
         options: &OpenOptions,
         environment: &Environment,

@@ -10,11 +10,11 @@ use bowline_stack::{Entry, FileTree, Problems, Request};
 
 /// By their paths from the root.
 #[derive(Clone, Debug, Default)]
-pub(in crate::unstable) struct Snapshot(pub(super) BTreeMap<PathBuf, Vec<u8>>);
+pub(in crate::engine) struct Snapshot(pub(super) BTreeMap<PathBuf, Vec<u8>>);
 
 impl Snapshot {
     /// Loads a stack, and keeps each file that this reads.
-    pub(in crate::unstable) fn take(
+    pub(in crate::engine) fn take(
         tree: &dyn FileTree,
         request: &Request<'_>,
     ) -> Result<(bowline_stack::Stack, Self), Problems> {
