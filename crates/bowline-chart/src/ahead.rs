@@ -20,7 +20,7 @@ pub(crate) fn alongside<T>(chart: &Chart, options: &Options, work: impl FnOnce()
     let limits = &options.limits;
     let fill = || {
         if let Some(schema) = schema {
-            schema.compile_ahead();
+            schema.compile_ahead(&chart.limits);
         }
         // The render starts from the subcharts and the last name, so the two meet in the middle.
         let mut bytes = 0;

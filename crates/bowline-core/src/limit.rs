@@ -18,6 +18,7 @@ pub enum Limit {
     RenderDepth,
     RenderItems,
     RenderSteps,
+    SchemaSteps,
     ExpressionBytes,
     ExpressionDepth,
     ExpressionSteps,
@@ -27,7 +28,7 @@ pub enum Limit {
 }
 
 /// Each limit with its variable, its default and what it counts, in the order of the enum.
-const TABLE: [(Limit, &str, usize, &str); 18] = [
+const TABLE: [(Limit, &str, usize, &str); 19] = [
     (Limit::Nodes, "BOWLINE_LIMIT_NODES", 20_000, "nodes in a stack"),
     (Limit::YamlBytes, "BOWLINE_LIMIT_YAML_BYTES", 64 * MIB, "bytes in a YAML file"),
     (Limit::YamlDepth, "BOWLINE_LIMIT_YAML_DEPTH", 256, "levels of nesting"),
@@ -40,6 +41,12 @@ const TABLE: [(Limit, &str, usize, &str); 18] = [
     (Limit::RenderDepth, "BOWLINE_LIMIT_RENDER_DEPTH", 10_000, "nested calls of template, include and tpl"),
     (Limit::RenderItems, "BOWLINE_LIMIT_RENDER_ITEMS", 4_000_000, "items in a list made by a template"),
     (Limit::RenderSteps, "BOWLINE_LIMIT_RENDER_STEPS", 20_000_000, "steps of work in a render"),
+    (
+        Limit::SchemaSteps,
+        "BOWLINE_LIMIT_SCHEMA_STEPS",
+        10_000_000,
+        "steps of work in checking values schemas",
+    ),
     (Limit::ExpressionBytes, "BOWLINE_LIMIT_EXPRESSION_BYTES", 100_000, "bytes in an expression"),
     (Limit::ExpressionDepth, "BOWLINE_LIMIT_EXPRESSION_DEPTH", 250, "levels of nesting in an expression"),
     (Limit::ExpressionSteps, "BOWLINE_LIMIT_EXPRESSION_STEPS", 5_000_000, "steps of an expression"),

@@ -1,11 +1,14 @@
 //! Where Helm's validator reads a schema differently from ours.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use bowline_core::sync::locked;
 use bowline_template::regexp::{Pattern, Subject};
 use jsonschema::{Draft, Keyword, ValidationError};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value as Json};
+
+use super::budget::{Budget, Contents};
 
 /// What `pattern` is renamed to, so that it is not checked as a JavaScript pattern.
 pub(super) const GO_PATTERN: &str = "x-go-pattern";
@@ -36,8 +39,9 @@ pub(super) fn take_draft(schema: &mut Json) -> Draft {
     drafts.into_iter().find(|(name, _)| url.contains(name)).map_or(Draft::Draft202012, |(_, draft)| draft)
 }
 
-/// Rewrites a schema so that it means to our validator what it means to Helm's.
-pub(super) fn adapt(schema: &mut Json) {
+/// Rewrites a schema so that it means to our validator what it means to Helm's, and says what is in it.
+pub(super) fn adapt(schema: &mut Json) -> Contents {
+    let mut contents = Contents::default();
     let mut pending = vec![(schema, true)];
     while let Some((schema, is_top)) = pending.pop() {
         let keywords = match schema {
@@ -49,6 +53,13 @@ pub(super) fn adapt(schema: &mut Json) {
             _ => continue,
         };
         adapt_keywords(keywords, is_top);
+        contents.subschemas += 1;
+        if let Some(Json::Object(schemas)) = keywords.get("patternProperties") {
+            contents.key_patterns.extend(schemas.keys().cloned());
+        }
+        if let Some(Json::String(name)) = keywords.get("$dynamicAnchor") {
+            contents.dynamic_anchors.push(name.clone());
+        }
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
                 ("const" | "enum" | "default" | "examples", _) => {}
@@ -59,6 +70,7 @@ pub(super) fn adapt(schema: &mut Json) {
             }
         }
     }
+    contents
 }
 
 fn adapt_keywords(keywords: &mut Map<String, Json>, is_top: bool) {
@@ -94,10 +106,14 @@ pub(super) struct GoPattern {
 }
 
 impl GoPattern {
-    pub fn compile(source: &Json) -> Result<Box<dyn for<'i> Keyword<'i>>, ValidationError<'static>> {
+    pub fn compile(
+        source: &Json,
+        budget: &Mutex<Budget>,
+    ) -> Result<Box<dyn for<'i> Keyword<'i>>, ValidationError<'static>> {
         let source = source.as_str().unwrap_or_default().to_owned();
-        let pattern =
-            Pattern::cached(source.as_bytes()).map_err(|error| ValidationError::schema(error.to_string()))?;
+        let mut budget = locked(budget);
+        let pattern = budget.pattern(&source).map_err(|error| ValidationError::schema(error.to_string()))?;
+        budget.check().map_err(|limit| ValidationError::schema(limit.to_string()))?;
         Ok(Box::new(Self { source, pattern }))
     }
 }
