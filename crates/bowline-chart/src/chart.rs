@@ -26,6 +26,8 @@ impl File {
 pub struct Chart {
     /// The folder or archive that holds the chart, as the user would name it.
     pub(crate) origin: String,
+    /// Its name under its parent's `charts/`, if it was loaded from there.
+    pub(crate) entry: Option<String>,
     pub(crate) limits: Limits,
     pub(crate) metadata: Metadata,
     /// Whether there is a `dependencies` list, even an empty one. Helm looks no deeper without it.
@@ -54,6 +56,11 @@ impl Chart {
 
     pub fn lock(&self) -> Option<&Lock> {
         self.lock.as_ref()
+    }
+
+    /// The name of its folder or archive under its parent's `charts/`, if it was loaded from there.
+    pub fn entry(&self) -> Option<&str> {
+        self.entry.as_deref()
     }
 
     /// The charts under `charts/`, and those added.

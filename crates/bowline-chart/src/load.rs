@@ -98,7 +98,7 @@ impl<'a> Loader<'a> {
                 Some(file) if entry.ends_with(".tgz") => self.archive(&file.data, &origin, depth + 1),
                 _ => self.chart(files, &origin, depth + 1),
             })?;
-            chart.subcharts.push(Arc::new(subchart));
+            chart.subcharts.push(Arc::new(Chart { entry: Some(entry), ..subchart }));
         }
         Ok(chart)
     }
@@ -123,6 +123,7 @@ impl<'a> Loader<'a> {
             metadata,
             lists_dependencies,
             origin: origin.to_owned(),
+            entry: None,
             limits,
             lock: None,
             describing: Vec::new(),

@@ -24,10 +24,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const THREAD_STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let cli = match args::definition()
-        .try_get_matches()
-        .and_then(|mut given| Cli::from_arg_matches_mut(&mut given))
-    {
+    let mut definition = args::definition();
+    let given = definition.try_get_matches_from_mut(std::env::args_os());
+    let flags = given.as_ref().map(|given| args::own_flags(&definition, given)).unwrap_or_default();
+    let cli = match given.and_then(|mut given| Cli::from_arg_matches_mut(&mut given)) {
         Ok(cli) => cli,
         Err(usage) => {
             usage.print().ok();
@@ -37,6 +37,9 @@ fn main() -> ExitCode {
     if cli.global.no_color {
         ::console::set_colors_enabled(false);
         ::console::set_colors_enabled_stderr(false);
+    }
+    if let Err(error) = bowline::unstable::refuse_flag_variables(flags) {
+        return Failure::from(error).report().into();
     }
     run(cli).unwrap_or_else(Failure::report).into()
 }

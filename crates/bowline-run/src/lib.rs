@@ -12,9 +12,9 @@ mod run;
 mod store;
 
 pub use cluster::connect::{Access, Sandboxes};
-pub use context::Context;
 pub use context::events::{Events, Observer};
 pub use context::library::Library;
+pub use context::{Context, variables};
 pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
 pub use inspect::history::{Revision, history};
 pub use inspect::offline::{KNOWN_AT_APPLY, plan, template, validate};

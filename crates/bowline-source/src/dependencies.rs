@@ -1,7 +1,5 @@
 //! Which versions of its missing dependencies a chart is to get.
 
-use std::collections::BTreeSet;
-
 use bowline_chart::{Chart, Dependency, Lock};
 use bowline_core::{Diagnostic, Digest, Location};
 use serde::Serialize;
@@ -10,18 +8,37 @@ use crate::folder::Site;
 use crate::locate::Locator;
 use crate::task::Result;
 
+/// Says whether a subchart can stand for a dependency.
+pub(crate) type Provides = fn(&Chart, &Dependency) -> bool;
+
+pub(crate) fn has_name(subchart: &Chart, dependency: &Dependency) -> bool {
+    subchart.metadata().name == dependency.name
+}
+
+fn is_absent(chart: &Chart, dependency: &Dependency, provides: Provides) -> bool {
+    !chart.subcharts().iter().any(|subchart| provides(subchart, dependency))
+}
+
+pub(crate) fn any_missing(chart: &Chart, provides: Provides) -> bool {
+    chart.metadata().dependencies.iter().any(|dependency| is_absent(chart, dependency, provides))
+}
+
 /// The dependencies that are not under `charts/`, with aliases expanded and the versions of `Chart.lock`.
-pub(crate) async fn missing(chart: &Chart, site: &Site, locator: &Locator) -> Result<Vec<Dependency>> {
+pub(crate) async fn missing(
+    chart: &Chart,
+    site: &Site,
+    locator: &Locator,
+    provides: Provides,
+) -> Result<Vec<Dependency>> {
     let declared = &chart.metadata().dependencies;
     let chosen = match chart.lock() {
         Some(lock) if !is_current(chart, lock) => return Err(stale(site)),
         Some(lock) => &lock.dependencies,
         None => declared,
     };
-    let absent: BTreeSet<&String> = chart.missing_dependencies().map(|missing| &missing.name).collect();
     let mut wanted = Vec::new();
     for (declared, chosen) in
-        declared.iter().zip(chosen).filter(|(declared, _)| absent.contains(&declared.name))
+        declared.iter().zip(chosen).filter(|(declared, _)| is_absent(chart, declared, provides))
     {
         let repository = match alias_of(declared) {
             None => chosen.repository.clone(),

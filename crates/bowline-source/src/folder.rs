@@ -10,8 +10,9 @@ use crate::LOCKFILE;
 use crate::files::{self, FileError};
 use crate::task::Result;
 
-/// What bowline itself writes beside a stack, which would otherwise change a `chart: .` on every run.
-const STATE: [&str; 2] = [".bowline", LOCKFILE];
+/// What bowline and git keep beside a stack. It would change a `chart: .` on every run, and `.git` would bring a
+/// checkout's token and history into records and bundles.
+const STATE: [&str; 3] = [".bowline", LOCKFILE, ".git"];
 
 /// Counted against the size of a chart for each name, so that links cannot multiply empty folders for free.
 const ENTRY_COST: usize = 512;

@@ -24,6 +24,7 @@ mod secrets;
 mod settings;
 mod sources;
 mod task;
+mod vendored;
 mod version;
 
 pub use environment::Environment;
@@ -35,8 +36,12 @@ pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};
 pub use provenance::Provenance;
 pub use sealed::SealedSources;
-pub use secrets::{CIPHERTEXT, Decrypted, SecretOptions, Secrets};
+pub use secrets::{
+    CIPHERTEXT, Decrypted, LITERAL, SecretOptions, Secrets, Unsupported, escape, read_values,
+    refuse_template, unescape,
+};
 pub use sources::{Loaded, Sources};
+pub use vendored::StaleArchives;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

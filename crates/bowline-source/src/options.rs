@@ -8,7 +8,7 @@ use std::time::Duration;
 use bowline_core::{Limits, Secret};
 use bytes::Bytes;
 
-use crate::{Environment, SealedSources};
+use crate::{Environment, SealedSources, StaleArchives};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -23,6 +23,7 @@ pub struct Options {
     pub limits: Limits,
     pub flags: Flags,
     pub patience: Patience,
+    pub stale_archives: StaleArchives,
     /// The definitions and manifests of a stack that was built in code, under the paths that it names them by.
     pub in_memory: BTreeMap<PathBuf, Bytes>,
     /// With these, nothing else is read, fetched or run.

@@ -13,6 +13,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use tempfile::TempDir;
 
+use crate::dependencies::Provides;
 use crate::fetch::Fetcher;
 use crate::folder::Site;
 use crate::http::redact;
@@ -23,7 +24,8 @@ use crate::remote::{Origin, Remote};
 use crate::sealed::answer;
 use crate::task::{OnceMap, Result, blocking};
 use crate::{
-    ChartRequest, ManifestsRequest, Options, Provenance, dependencies, files, git, program, version,
+    ChartRequest, ManifestsRequest, Options, Provenance, StaleArchives, dependencies, files, git, program,
+    vendored, version,
 };
 
 const DEEPEST_DEPENDENCY: usize = 32;
@@ -37,6 +39,8 @@ pub struct Loaded {
     pub version: String,
     /// The canonical path of a local folder or archive.
     pub path: Option<PathBuf>,
+    /// About archives under a folder's `charts/` that do not fit the chart.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// Shared by all nodes of a run. Each index, chart and file is fetched and parsed once.
@@ -80,24 +84,30 @@ impl Sources {
     pub async fn chart(&self, request: &ChartRequest) -> Result<Loaded> {
         if let Some(sealed) = &self.options.sealed {
             let chart = answer(&sealed.charts, request, &request.reference)?;
-            return Ok(Loaded { version: chart.metadata().version.clone(), chart, path: None });
+            return Ok(Loaded {
+                version: chart.metadata().version.clone(),
+                chart,
+                path: None,
+                warnings: Vec::new(),
+            });
         }
         let requested = request.version.as_deref().unwrap_or_default().trim();
+        let mut warnings = Vec::new();
         let (chart, path, chosen_by_version) = match self.locator.chart(request, requested).await? {
             Place::Local(path) => {
                 let not_found = format!("the chart `{}` was not found", request.reference);
                 let site = Site::local(&path).map_err(|error| error.context(not_found))?;
-                (self.on_disk(&site, &[]).await?, Some(site.path), false)
+                (self.top_chart(&site, &mut warnings).await?, Some(site.path), false)
             }
             Place::Checkout(remote, path) => {
-                (self.on_disk(&self.checkout(&remote, &path).await?, &[]).await?, None, false)
+                (self.top_chart(&self.checkout(&remote, &path).await?, &mut warnings).await?, None, false)
             }
             Place::Download(remote) => (self.download(&remote).await?, None, !remote.requested.is_empty()),
         };
         if !chosen_by_version {
             require_version(&chart, &redact(&request.reference), requested)?;
         }
-        Ok(Loaded { version: chart.metadata().version.clone(), chart, path })
+        Ok(Loaded { version: chart.metadata().version.clone(), chart, path, warnings })
     }
 
     pub async fn provenance(&self, request: &ChartRequest) -> Result<Provenance> {
@@ -220,27 +230,85 @@ impl Sources {
         Site::checkout(folder.path(), format!("{}/", remote.key().source))?.join(path)
     }
 
+    /// The chart on disk that a request names. What there is to say about its archives is added to `warnings`.
+    async fn top_chart(&self, site: &Site, warnings: &mut Vec<Diagnostic>) -> Result<Arc<Chart>> {
+        let bare = self.bare(site).await?;
+        if site.path.is_dir() {
+            warnings.extend(vendored::warnings(&bare, &site.shown, self.options.stale_archives));
+        }
+        let explained = |error: Diagnostic| {
+            warnings.iter().fold(error, |error, warning| error.with_note(warning.to_string()))
+        };
+        self.on_disk(site, &[]).await.map_err(explained)
+    }
+
+    async fn bare(&self, site: &Site) -> Result<Arc<Chart>> {
+        let owned = site.clone();
+        let limits = self.options.limits;
+        self.bare.get(site.path.clone(), blocking(move || owned.load(&limits).map(Arc::new))).await
+    }
+
     /// Tasks share the result but do not wait for each other: two that entered a cycle would wait for ever.
     fn on_disk<'a>(&'a self, site: &'a Site, parents: &'a [&'a Site]) -> BoxFuture<'a, Result<Arc<Chart>>> {
         async move {
             if let Some(chart) = locked(&self.complete).get(&site.path) {
                 return Ok(Arc::clone(chart));
             }
-            let (owned, limits) = (site.clone(), self.options.limits);
-            let load = blocking(move || owned.load(&limits).map(Arc::new));
-            let mut chart = self.bare.get(site.path.clone(), load).await?;
-            if chart.missing_dependencies().next().is_some() {
-                let chain = [parents, &[site]].concat();
-                check_chain(&chain)?;
-                self.add_dependencies(Arc::make_mut(&mut chart), site, &chain).await?;
-            }
+            let chart = self.completed(self.bare(site).await?, site, parents).await?;
             Ok(Arc::clone(locked(&self.complete).entry(site.path.clone()).or_insert(chart)))
         }
         .boxed()
     }
 
-    async fn add_dependencies(&self, chart: &mut Chart, site: &Site, chain: &[&Site]) -> Result<()> {
-        let missing = dependencies::missing(chart, site, &self.locator).await?;
+    /// The chart with the dependencies that it lacks, and in a folder, without the archives that do not fit.
+    fn completed<'a>(
+        &'a self,
+        mut chart: Arc<Chart>,
+        site: &'a Site,
+        parents: &'a [&'a Site],
+    ) -> BoxFuture<'a, Result<Arc<Chart>>> {
+        async move {
+            let chain = [parents, &[site]].concat();
+            let mut provides: Provides = dependencies::has_name;
+            if site.path.is_dir() && self.options.stale_archives == StaleArchives::Replace {
+                provides = vendored::provides;
+                if vendored::has_misfit(&chart) {
+                    check_chain(&chain)?;
+                    chart = Arc::new(self.without_misfits(&chart, site, &chain).await?);
+                }
+            }
+            if dependencies::any_missing(&chart, provides) {
+                check_chain(&chain)?;
+                self.add_dependencies(Arc::make_mut(&mut chart), site, &chain, provides).await?;
+            }
+            Ok(chart)
+        }
+        .boxed()
+    }
+
+    async fn without_misfits(&self, chart: &Chart, site: &Site, chain: &[&Site]) -> Result<Chart> {
+        let mut kept = Vec::new();
+        for subchart in
+            chart.subcharts().iter().filter(|subchart| vendored::misfit(chart, subchart).is_none())
+        {
+            if vendored::is_archive(subchart) || !vendored::has_misfit(subchart) {
+                kept.push(Arc::clone(subchart));
+            } else {
+                let folder = site.join(&format!("charts/{}", subchart.entry().unwrap_or_default()))?;
+                kept.push(self.completed(Arc::clone(subchart), &folder, chain).await?);
+            }
+        }
+        Ok(chart.clone().with_subcharts(kept))
+    }
+
+    async fn add_dependencies(
+        &self,
+        chart: &mut Chart,
+        site: &Site,
+        chain: &[&Site],
+        provides: Provides,
+    ) -> Result<()> {
+        let missing = dependencies::missing(chart, site, &self.locator, provides).await?;
         // Downloads run together. Folders go one by one, so that a chart which many share is visited once.
         let downloads =
             join_all(missing.iter().map(|dependency| self.downloaded_dependency(dependency))).await;

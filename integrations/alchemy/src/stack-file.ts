@@ -117,7 +117,9 @@ function encode(data: unknown, refer: (value: string) => string, isSecret = fals
   if (data === null || data === undefined || data === "") return data;
   if (typeof data === "string") {
     // Text that looks like a reference would be resolved, but what a reference resolves to is left alone.
-    return isSecret || data.startsWith("secret://") ? refer(data) : data.replaceAll("${", () => '${"${"}');
+    if (isSecret || data.startsWith("secret://")) return refer(data);
+    const prefix = /^literal:\/\/|secret:\/\/|ref\+/.test(data) ? "literal://" : "";
+    return prefix + data.replaceAll("${", () => '${"${"}');
   }
   if (Array.isArray(data)) return data.map((item: unknown) => encode(item, refer, isSecret));
   if (typeof data !== "object") {

@@ -43,6 +43,18 @@ pub fn definition() -> clap::Command {
     examples::add(Cli::command(), &[])
 }
 
+/// The long flags of the command that was given, without the global ones. `--version` is left out too, since
+/// pipelines use `TORQUE_VERSION` to pin the program.
+pub fn own_flags<'c>(command: &'c clap::Command, given: &clap::ArgMatches) -> Vec<&'c str> {
+    if let Some((name, given)) = given.subcommand()
+        && let Some(command) = command.find_subcommand(name)
+    {
+        return own_flags(command, given);
+    }
+    let own = command.get_arguments().filter(|arg| !arg.is_global_set());
+    own.filter_map(clap::Arg::get_long).filter(|flag| !["help", "version"].contains(flag)).collect()
+}
+
 /// The same as a reader sees them: each command has its full name and the global options.
 pub fn built_definition() -> clap::Command {
     let mut root = definition().disable_help_subcommand(true);

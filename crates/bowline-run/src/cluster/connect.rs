@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::lock::{LeaseRenewer, Lock};
 use crate::context::Context;
+use crate::context::variables::with_helm_variables;
 use crate::kinds::composition::SchemaCache;
 use crate::store::helm::{ReleaseListing, StorageDriver};
 
@@ -65,6 +66,12 @@ pub(crate) struct Connection {
 impl Clusters {
     pub(crate) fn new(plan: &Plan, access: Access, context: &Context) -> Result<Self, Diagnostic> {
         let driver = StorageDriver::named(context.environment.text("HELM_DRIVER").unwrap_or_default())?;
+        let access = match access {
+            Access::Kubeconfig(target) => {
+                Access::Kubeconfig(with_helm_variables(target, &context.environment)?)
+            }
+            sandbox => sandbox,
+        };
         let mut sites: BTreeMap<bowline_stack::Cluster, Site> = BTreeMap::new();
         for node in plan.nodes() {
             let site = sites.entry(node.cluster.clone()).or_default();

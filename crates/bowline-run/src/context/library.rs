@@ -149,6 +149,7 @@ impl Entry {
             let SourcePath { reference, command, base, .. } = &self.source;
             let (bytes, name) = if command.is_empty() {
                 let key = key_of(&self.source);
+                bowline_source::refuse_template(&shown_name(&key))?;
                 (context.sources.values(&key).await?, shown_name(&key))
             } else {
                 (context.sources.printed(command, base).await?, format!("the output of `{reference}`"))

@@ -5,6 +5,7 @@ pub(crate) mod faults;
 pub(crate) mod items;
 pub(crate) mod library;
 pub(crate) mod mask;
+pub mod variables;
 
 use std::sync::{Arc, Mutex, OnceLock};
 

@@ -58,6 +58,7 @@ impl Layout<'_> {
 
         let mut values = values.clone();
         let removed = withheld::from_values(&mut values, "");
+        bowline_source::unescape(values.values_mut());
         if !values.is_empty() {
             spec["values"] = values.into();
         }

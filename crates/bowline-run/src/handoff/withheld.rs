@@ -43,6 +43,7 @@ pub(crate) fn from_spec(spec: &mut Value) -> Vec<String> {
     if strings_in(spec).any(|text| origin(text).is_some()) {
         substitute(spec, "spec", &mut variables);
     }
+    bowline_source::unescape([spec]);
     variables.into_iter().map(|(name, origin)| format!("`{name}` (from {origin})")).collect()
 }
 

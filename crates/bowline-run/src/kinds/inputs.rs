@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, NodeId};
+use bowline_source::{LITERAL, Unsupported};
 use bowline_stack::{Reference, Templated};
 use serde_json::{Map, Value};
 
@@ -33,20 +34,29 @@ pub(crate) fn fill(
     let references = templated.references();
     let none = ResolvedOutputs::new();
     let Some(upstream) = upstream.or(references.is_empty().then_some(&none)) else {
-        let static_render = templated.partial();
-        return Ok(Filled {
-            values: static_render.values,
-            unknown: static_render.unknown,
-            secret: Vec::new(),
-        });
+        let partial = templated.partial();
+        // An expression may choose between references, which shows only once it has a value.
+        let is_expression = |path: &[String]| {
+            let text = value_at(&partial.values, path).and_then(Value::as_str).unwrap_or_default();
+            text.starts_with("${")
+                && text.ends_with('}')
+                && partial.unknown.iter().any(|unknown| unknown == path)
+        };
+        refuse_unsupported(
+            templated,
+            Unsupported::all_in(&partial.values).into_iter().filter(|it| !is_expression(&it.path)),
+        )?;
+        return Ok(Filled { values: partial.values, unknown: partial.unknown, secret: Vec::new() });
     };
     for reference in &references {
         // Whoever can write to an object must not thereby choose which secret is fetched.
-        if read_by(reference, upstream)
-            .any(|(_, value)| strings_in(value).any(|text| text.starts_with(SECRET_SCHEME)))
-        {
+        let is_used = |prefix: &&str| {
+            read_by(reference, upstream)
+                .any(|(_, value)| strings_in(value).any(|text| text.starts_with(prefix)))
+        };
+        if let Some(prefix) = [SECRET_SCHEME, LITERAL].into_iter().find(is_used) {
             let message = format!(
-                "an output of `{}` starts with {SECRET_SCHEME}, which only the stack's own files may",
+                "an output of `{}` starts with {prefix}, which only the stack's own files may",
                 reference.producer
             );
             return Err(Diagnostic::new(message).with_location(reference.place.location()));
@@ -68,7 +78,17 @@ pub(crate) fn fill(
         .iter()
         .filter_map(|path| value_at(&values, path))
         .for_each(|value| context.events.conceal_all(value));
+    refuse_unsupported(templated, Unsupported::all_in(&values))?;
     Ok(Filled { values, unknown: Vec::new(), secret })
+}
+
+fn refuse_unsupported(
+    templated: &Templated,
+    found: impl IntoIterator<Item = Unsupported>,
+) -> Result<(), Diagnostic> {
+    let Some(reference) = found.into_iter().next() else { return Ok(()) };
+    let location = templated.place_of(&reference.path).location();
+    Err(Diagnostic::from(reference).with_location(location))
 }
 
 fn read_by<'f>(

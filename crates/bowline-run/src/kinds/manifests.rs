@@ -47,6 +47,9 @@ pub(crate) async fn load(
     let place = manifests.path.place.location();
     let files = context.sources.manifests(&manifests_request(manifests)).await;
     let files = files.map_err(|error| error.or_location(&place))?;
+    for (name, _) in &files {
+        bowline_source::refuse_template(name).map_err(|error| error.or_location(&place))?;
+    }
     let (limits, namespace) = (context.limits, namespace.to_owned());
     let read = move || {
         let mut reader = Reader { namespace, ..Reader::default() };

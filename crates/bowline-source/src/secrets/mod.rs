@@ -5,6 +5,7 @@ mod config;
 mod provider;
 mod reference;
 mod sops;
+mod unsupported;
 mod vault;
 mod vault_login;
 
@@ -19,6 +20,7 @@ use serde_json::{Map, Value as Json};
 use self::config::Config;
 use self::reference::{PREFIX, Reference};
 pub use self::sops::{CIPHERTEXT, Decrypted};
+pub use self::unsupported::{LITERAL, Unsupported, escape, read_values, refuse_template, unescape};
 use crate::task::{OnceMap, Result, blocking};
 use crate::{Environment, Patience};
 
@@ -43,7 +45,8 @@ pub struct Secrets {
     config: OnceMap<(), Arc<Config>>,
     /// By provider and path.
     values: OnceMap<(String, String), Secret>,
-    decrypted: OnceMap<Digest, Option<Decrypted>>,
+    /// By content and name.
+    decrypted: OnceMap<(Digest, String), Option<Decrypted>>,
 }
 
 impl Secrets {
@@ -67,12 +70,14 @@ impl Secrets {
         Ok(self.config().await?.files().map(PathBuf::from).collect())
     }
 
-    /// Replaces every string that starts with `secret://`, and returns each reference with its value.
+    /// Replaces every string that starts with `secret://`, and returns each reference with its value. A string
+    /// that starts with [`LITERAL`] loses that.
     ///
     /// On failure nothing is replaced.
     pub async fn resolve(&self, values: &mut Map<String, Json>) -> Result<BTreeMap<String, Secret>> {
-        let places = references_in(values);
-        let references: BTreeSet<&str> = places.iter().map(|place| place.as_str()).collect();
+        let places = strings_in(values.values_mut());
+        let references: BTreeSet<&str> =
+            places.iter().map(|place| place.as_str()).filter(|text| text.starts_with(PREFIX)).collect();
         let fetched = join_all(references.into_iter().map(|reference| async move {
             let value = self.get(reference).await;
             Ok((
@@ -82,7 +87,11 @@ impl Secrets {
         }));
         let used: BTreeMap<String, Secret> = fetched.await.into_iter().collect::<Result<_>>()?;
         for place in places {
-            *place = used[place.as_str()].expose().to_owned();
+            if let Some(secret) = used.get(place.as_str()) {
+                *place = secret.expose().to_owned();
+            } else if place.starts_with(LITERAL) {
+                place.drain(..LITERAL.len());
+            }
         }
         Ok(used)
     }
@@ -92,9 +101,29 @@ impl Secrets {
         if !sops::may_be_encrypted(bytes) {
             return Ok(None);
         }
-        let decrypted =
-            self.decrypted.get(Digest::of(bytes), sops::decrypt(bytes, name, &self.options)).await;
+        let decrypted = self
+            .decrypted
+            .get((Digest::of(bytes), name.to_owned()), sops::decrypt(bytes, name, &self.options))
+            .await;
         decrypted.map_err(|error| error.context(format!("cannot decrypt {name}")))
+    }
+
+    /// Reads a values file so that each value that SOPS has encrypted starts with [`CIPHERTEXT`]. The file is
+    /// decrypted only if its keys cannot be seen otherwise.
+    pub async fn read_encrypted(&self, bytes: &[u8], name: &str) -> Result<Map<String, Json>> {
+        let limits = &self.options.limits;
+        if sops::hides_keys(bytes, name)
+            && let Some(decrypted) = self.decrypt(bytes, name).await?
+        {
+            let mut values = read_values(decrypted.text.expose().as_bytes(), name, limits)?;
+            values.values_mut().for_each(sops::conceal);
+            return Ok(values);
+        }
+        let mut values = read_values(bytes, name, limits)?;
+        if values.get("sops").is_some_and(sops::is_metadata) {
+            values.remove("sops");
+        }
+        Ok(values)
     }
 
     async fn get(&self, reference: &str) -> Result<Secret> {
@@ -110,14 +139,20 @@ impl Secrets {
     }
 }
 
-fn references_in(values: &mut Map<String, Json>) -> Vec<&mut String> {
-    let mut pending: Vec<&mut Json> = values.values_mut().collect();
+/// Whether a path, or a URL before its query, ends with the extension.
+fn has_extension(name: &str, extension: &str) -> bool {
+    let path = if name.contains("://") { name.split('?').next().unwrap_or(name) } else { name };
+    path.rsplit_once('.').is_some_and(|(_, found)| found == extension)
+}
+
+fn strings_in<'v>(values: impl IntoIterator<Item = &'v mut Json>) -> Vec<&'v mut String> {
+    let mut pending: Vec<&mut Json> = values.into_iter().collect();
     let mut places = Vec::new();
     while let Some(value) = pending.pop() {
         match value {
             Json::Array(items) => pending.extend(items),
             Json::Object(map) => pending.extend(map.values_mut()),
-            Json::String(text) if text.starts_with(PREFIX) => places.push(text),
+            Json::String(text) => places.push(text),
             _ => {}
         }
     }

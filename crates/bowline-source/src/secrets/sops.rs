@@ -33,41 +33,122 @@ pub(super) fn may_be_encrypted(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn has_metadata(document: &Json) -> bool {
-    document["sops"]["mac"].as_str().is_some_and(|mac| mac.starts_with(CIPHERTEXT))
+    is_metadata(&document["sops"])
+}
+
+/// Whether this is what SOPS keeps under the key `sops`.
+pub(super) fn is_metadata(value: &Json) -> bool {
+    value["mac"].as_str().is_some_and(|mac| mac.starts_with(CIPHERTEXT))
+}
+
+/// The form in which SOPS wrote a file. It chose that by a name which the file may no longer have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Store {
+    Yaml,
+    Json,
+    /// JSON with the whole file under `data`, which SOPS writes for any extension that it does not know.
+    Binary,
+    Dotenv,
+    Ini,
+}
+
+impl Store {
+    fn of(text: &str, name: &str) -> Self {
+        let has_entry = |key: &str| {
+            let mut entries = text.lines().filter_map(|line| line.split_once('='));
+            entries
+                .any(|(found, value)| found.trim_end() == key && value.trim_start().starts_with(CIPHERTEXT))
+        };
+        if text.trim_start().starts_with('{') {
+            let document: Json = serde_json::from_str(text).unwrap_or_default();
+            let is_only_data =
+                document["data"].is_string() && document.as_object().is_some_and(|map| map.len() == 2);
+            if is_only_data && !super::has_extension(name, "json") { Self::Binary } else { Self::Json }
+        } else if has_entry("sops_mac") {
+            Self::Dotenv
+        } else if has_entry("mac") && text.lines().any(|line| line.trim_end() == "[sops]") {
+            Self::Ini
+        } else {
+            Self::Yaml
+        }
+    }
+
+    /// The `--input-type` and `--output-type` that give YAML, of which JSON is a part.
+    fn formats(self) -> [&'static str; 2] {
+        match self {
+            Self::Yaml => ["yaml", "yaml"],
+            Self::Json | Self::Binary => ["json", "json"],
+            Self::Dotenv => ["dotenv", "json"],
+            Self::Ini => ["ini", "json"],
+        }
+    }
+}
+
+/// Whether the file is encrypted, and cannot be read as YAML that has the keys of its values.
+pub(super) fn hides_keys(bytes: &[u8], name: &str) -> bool {
+    let is_opaque = |text: &str| matches!(Store::of(text, name), Store::Binary | Store::Dotenv | Store::Ini);
+    may_be_encrypted(bytes) && text::decode(bytes).is_ok_and(|text| is_opaque(&text))
+}
+
+/// Puts [`CIPHERTEXT`] in the place of every value below a map.
+pub(super) fn conceal(value: &mut Json) {
+    match value {
+        Json::Object(map) => map.values_mut().for_each(conceal),
+        Json::Array(items) => items.iter_mut().for_each(conceal),
+        Json::Null => {}
+        _ => *value = CIPHERTEXT.into(),
+    }
 }
 
 pub(super) async fn decrypt(bytes: &[u8], name: &str, options: &SecretOptions) -> Result<Option<Decrypted>> {
-    let (source, file, limits) =
-        (text::decode(bytes).unwrap_or_default().into_owned(), name.to_owned(), options.limits);
-    let format = if source.trim_start().starts_with('{') { "json" } else { "yaml" };
+    let source = text::decode(bytes).unwrap_or_default().into_owned();
+    let file = name.to_owned();
+    let limits = options.limits;
     let prepared = blocking(move || {
-        let documents = documents(&source, &limits).map_err(|error| error.in_file(file))?;
-        if !documents.iter().any(has_metadata) {
-            return Ok(None);
+        let store = Store::of(&source, &file);
+        let mut in_clear = BTreeSet::new();
+        if !matches!(store, Store::Dotenv | Store::Ini) {
+            let documents = documents(&source, &limits).map_err(|error| error.in_file(file))?;
+            if !documents.iter().any(has_metadata) {
+                return Ok(None);
+            }
+            in_clear = scalars(&documents);
         }
         // A copy, because the bytes may have come from a URL. It is still encrypted.
         let copy = tempfile::NamedTempFile::new()
             .and_then(|mut copy| copy.write_all(source.as_bytes()).map(|()| copy));
-        Ok(Some((scalars(&documents), copy.map_err(|error| FileError::Write(std::env::temp_dir(), error))?)))
+        Ok(Some((store, in_clear, copy.map_err(|error| FileError::Write(std::env::temp_dir(), error))?)))
     });
-    let Some((in_clear, copy)) = prepared.await? else { return Ok(None) };
+    let Some((store, in_clear, copy)) = prepared.await? else { return Ok(None) };
 
+    let [input, output] = store.formats();
     let mut command = program::command("sops", &options.environment);
-    command.args(["--decrypt", "--input-type", format, "--output-type", format]).arg(copy.path());
+    command.args(["--decrypt", "--input-type", input, "--output-type", output]).arg(copy.path());
     let output = program::run(&mut command, b"", TIMEOUT, &limits).await?;
     if !output.status.success() {
         return Err(output.failure(format!("sops failed ({})", output.status)));
     }
     let file = name.to_owned();
     blocking(move || {
-        let text =
+        let mut text =
             String::from_utf8(output.stdout).map_err(|_| Diagnostic::new("sops did not print text"))?;
+        if store == Store::Binary {
+            text = whole_file(&text, &limits).unwrap_or(text);
+        }
         let documents =
             documents(&text, &limits).map_err(|error| settings::unquoted(&error, Path::new(&file)))?;
         let secrets = scalars(&documents).difference(&in_clear).map(Secret::new).collect();
         Ok(Some(Decrypted { text: Secret::new(text), secrets }))
     })
     .await
+}
+
+/// The file that the binary store holds. `None` where `data` is one line and no map, and so is a value of that name.
+fn whole_file(decrypted: &str, limits: &Limits) -> Option<String> {
+    let document: Json = serde_json::from_str(decrypted).ok()?;
+    let data = document["data"].as_str()?;
+    let is_map = || documents(data, limits).is_ok_and(|documents| documents.iter().all(Json::is_object));
+    (data.contains('\n') || is_map()).then(|| data.to_owned())
 }
 
 fn documents(text: &str, limits: &Limits) -> Result<Vec<Json>, yaml::Error> {

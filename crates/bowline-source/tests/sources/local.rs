@@ -38,6 +38,7 @@ async fn a_folder_holds_what_helm_packages() {
     home.helm("package web");
     home.write("web/.bowline/state.db", "state");
     home.write("web/bowline.lock", "{}");
+    home.write("web/.git/config", "a token");
 
     let folder = home.load(home.options(), "web", "^1").await.unwrap();
     let archive = home.load(home.options(), "./web-1.2.0.tgz", "").await.unwrap();

@@ -77,7 +77,10 @@ impl Controllers {
 impl Bootstrap {
     /// A refusal to read is an error, and never taken for absence.
     pub(super) async fn survey(&self) -> Result<Survey, Diagnostic> {
-        let cluster = Cluster::connect(Client::new(&self.target, None).await?, Reach::Cluster).await?;
+        let environment = bowline_source::Environment::from_process();
+        bowline_run::variables::refuse_torque_variables(&environment)?;
+        let target = bowline_run::variables::with_helm_variables(self.target.clone(), &environment)?;
+        let cluster = Cluster::connect(Client::new(&target, None).await?, Reach::Cluster).await?;
         let deployments = Resource::namespaced("apps/v1", "Deployment", "deployments");
         let (flux, kro, record) = futures::try_join!(
             list(&cluster, &deployments, "app.kubernetes.io/part-of=flux"),

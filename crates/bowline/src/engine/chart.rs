@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bowline_chart::{Offline, Rendered, Values, values};
 use bowline_core::Diagnostic;
 use bowline_run::{Context, Inputs, RenderContext};
-use bowline_source::{ChartRequest, Environment, Secrets, Sources, redact};
+use bowline_source::{ChartRequest, Environment, Secrets, Sources, StaleArchives, redact};
 use bowline_stack::PostRenderer;
 
 /// Helm's `--set` family, each a list of that flag's arguments.
@@ -46,6 +46,7 @@ impl ChartRender {
             offline: self.offline,
             flags: self.source.clone(),
             limits,
+            stale_archives: StaleArchives::Keep,
             ..Default::default()
         };
         let context = Arc::new(Context::new(
@@ -65,9 +66,11 @@ impl ChartRender {
         let shared = context.clone();
         // Freeing a parsed chart takes a twentieth of the whole command, which is about to exit.
         std::mem::forget(context.clone());
-        context
+        let mut rendered = context
             .compute(move || bowline_run::render(&shared, &inputs, render_context, Arc::new(cluster)))
-            .await
+            .await?;
+        rendered.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
+        Ok(rendered)
     }
 
     /// In Helm's fixed order, whatever the order of the flags.

@@ -41,3 +41,8 @@ pub fn limits() -> Result<bowline_core::Limits, Diagnostic> {
 pub fn options_of(stack: &crate::stack::Stack) -> OpenOptions {
     stack.options.clone()
 }
+
+/// Refuses the variable by which torque sets each of these long flags.
+pub fn refuse_flag_variables<'f>(flags: impl IntoIterator<Item = &'f str>) -> Result<(), Diagnostic> {
+    bowline_run::variables::refuse_flag_variables(flags, &bowline_source::Environment::from_process())
+}

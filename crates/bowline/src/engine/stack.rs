@@ -62,6 +62,7 @@ impl Stack {
     /// Reads the stack files, and nothing else yet. `command` chooses between their settings.
     pub fn open(options: &OpenOptions, command: Command) -> Result<Self, Problems> {
         let environment = Environment::from_process();
+        bowline_run::variables::refuse_torque_variables(&environment)?;
         let is_ignored = |name: &str| options.ignores_variables && bowline_stack::is_variable(name);
         let variables = |name: &str| environment.text(name).filter(|_| !is_ignored(name)).map(str::to_owned);
         let limits = Limits::from_variables(variables)?;

@@ -43,7 +43,12 @@ impl Core {
                 let hint = "use `Factory::resolve_secrets` if it is meant to name a secret";
                 return Err(Diagnostic::new(message).with_hint(hint).into());
             }
-            Value::String(text) => text.replace("${", r#"${"${"}"#).into(),
+            Value::String(text) => {
+                // A reference inside a longer text is a mistake only where references are expected.
+                let is_meant = self.resolves_secrets && text.contains(SECRET_SCHEME);
+                let text = if is_meant { text } else { bowline_source::escape(&text) };
+                text.replace("${", r#"${"${"}"#).into()
+            }
             Value::Array(items) => items.into_iter().map(|item| self.as_text(item)).collect::<Result<_>>()?,
             Value::Object(fields) => fields
                 .into_iter()

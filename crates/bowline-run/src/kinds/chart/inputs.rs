@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Chart, Values, values};
 use bowline_core::{Diagnostic, Digest, Hasher};
-use bowline_source::{CIPHERTEXT, ChartRequest};
+use bowline_source::{ChartRequest, Unsupported};
 use bowline_stack::{Node, PostRenderer, Release};
 use serde_json::Value;
 
@@ -44,6 +44,7 @@ impl Inputs {
             loaded.map_err(|error| error.or_location(&release.chart.place.location()))
         };
         let (loaded, values) = tokio::try_join!(chart, load_values(context, node, upstream))?;
+        loaded.warnings.into_iter().for_each(|warning| context.events.warn(Some(&node.id), warning));
         Ok(Arc::new(Self {
             name: node.name.clone(),
             namespace: node.namespace.clone(),
@@ -85,10 +86,10 @@ pub(crate) async fn conceal_secrets(context: &Context, node: &Node, upstream: Op
 async fn read_values(context: &Context, reference: &str) -> Result<Values, Diagnostic> {
     let (bytes, shown) = (context.sources.values(reference).await?, shown_name(reference));
     let Some(decrypted) = context.secrets.decrypt(&bytes, &shown).await? else {
-        return values::read(&bytes, &shown, &context.limits);
+        return bowline_source::read_values(&bytes, &shown, &context.limits);
     };
     decrypted.secrets.iter().for_each(|secret| context.events.conceal(secret.expose()));
-    values::read(decrypted.text.expose().as_bytes(), &shown, &context.limits)
+    bowline_source::read_values(decrypted.text.expose().as_bytes(), &shown, &context.limits)
 }
 
 /// Merges the values files, `inputs` and then the `set` pairs, showing each layer to `witness` with its origin.
@@ -125,14 +126,8 @@ pub(crate) async fn values_as_written(
             .values(&reference)
             .await
             .map_err(|error| error.or_location(&file.place.location()))?;
-        let mut layer = values::read(&bytes, &shown_name(&reference), &context.limits)?;
-        if layer
-            .get("sops")
-            .and_then(|sops| sops["mac"].as_str())
-            .is_some_and(|mac| mac.starts_with(CIPHERTEXT))
-        {
-            layer.remove("sops");
-        }
+        let layer = context.secrets.read_encrypted(&bytes, &shown_name(&reference)).await;
+        let layer = layer.map_err(|error| error.or_location(&file.place.location()))?;
         values::merge(&mut merged, layer);
     }
     overlay(merged, release, inputs, |_, _| {})
@@ -157,6 +152,9 @@ fn overlay(
         let assigned =
             values::set(&mut merged, &assignment).and_then(|()| values::set(&mut alone, &assignment));
         assigned.map_err(|error| Diagnostic::from(error).or_location(&pair.place.location()))?;
+        if let Some(reference) = Unsupported::all_in(&alone).into_iter().next() {
+            return Err(Diagnostic::from(reference).with_location(pair.place.location()));
+        }
         witness(&alone, &|| pair.place.to_string());
     }
     Ok(merged)
