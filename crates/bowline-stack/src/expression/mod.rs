@@ -4,6 +4,8 @@ mod output;
 mod ready;
 mod templated;
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use bowline_cel::{Bindings, Data, Declarations, EvalError, Located, Program, Type, TypeError};
@@ -17,7 +19,7 @@ pub(crate) use self::ready::ReadyRule;
 pub use self::ready::{ReadyRules, Verdict};
 pub use self::templated::{OutputValues, PartialValues, Reference, Templated};
 use crate::Place;
-use crate::files::Field;
+use crate::files::{Field, FileError};
 
 /// A string of a stack file that has `${...}` in it, parsed and checked.
 #[derive(Clone, Debug)]
@@ -38,9 +40,14 @@ impl Scalar {
     fn read(field: Field<'_>, declarations: &Declarations) -> Option<Self> {
         let text = field.text()?;
         let parsed = Program::embedded(text, field.limits());
-        let Some(program) = parsed.map_err(|error| field.error_within(error.offset, error)).ok()? else {
+        let parsed = parsed.map_err(|error| field.error_within(error.offset, or_escape(error.into())));
+        let Some(program) = parsed.ok()? else {
             return Some(Self::Literal(field.typed_scalar()));
         };
+        if let Some(inner) = placeholder(&program) {
+            field.error_within(inner.start, FileError::Placeholder(text[inner].to_owned()));
+            return None;
+        }
         match program.check(declarations) {
             Ok(result) => Some(Self::Computed(Expression { program, place: field.place(), result })),
             Err(errors) => {
@@ -49,6 +56,24 @@ impl Scalar {
             }
         }
     }
+}
+
+/// The first `${...}` that is valid CEL and is not meant as such: a lone number or the name of a type, as in the
+/// `${1}` of a regular expression or the `${type}` of a shell. Any other name fails as an unknown variable.
+fn placeholder(program: &Program) -> Option<Range<usize>> {
+    let variables: BTreeSet<usize> = program.references().iter().map(|reference| reference.offset).collect();
+    let is_placeholder = |inner: &Range<usize>| {
+        let content = program.source()[inner.clone()].trim();
+        content.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.')
+            && !matches!(content, "true" | "false" | "null")
+            && variables.range(inner.clone()).next().is_none()
+    };
+    program.expressions().iter().cloned().find(is_placeholder)
+}
+
+/// For an error that text for a shell or another template language would cause.
+fn or_escape(error: Diagnostic) -> Diagnostic {
+    error.with_note(r#"`${...}` is an expression here; the text `${x}` is written `${"${x}"}`"#)
 }
 
 /// `outputs.cert-manager` reads as a subtraction whose right side is unknown, which explains any other error.
@@ -62,7 +87,16 @@ fn report(field: Field<'_>, source: &str, mut errors: Vec<Located<TypeError>>) {
             let hint = r#"a name with `-` in it goes in brackets, as in `outputs["cert-manager"]`"#;
             field.error_within(error.offset, Diagnostic::from(error).with_hint(hint));
         }
-        None => errors.into_iter().for_each(|error| field.error_within(error.offset, error)),
+        None => {
+            for error in errors {
+                match error.error {
+                    TypeError::UnknownVariable { .. } => {
+                        field.error_within(error.offset, or_escape(error.into()))
+                    }
+                    _ => field.error_within(error.offset, error),
+                }
+            }
+        }
     }
 }
 

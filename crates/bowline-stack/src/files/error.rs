@@ -25,6 +25,8 @@ pub(crate) enum FileError {
     NodeOnly(String),
     #[error("a key cannot hold `${{...}}`")]
     ComputedKey,
+    #[error("`${{{0}}}` is read as an expression, and would not arrive as written")]
+    Placeholder(String),
     #[error("the node whose outputs are read cannot be computed")]
     ComputedProducer,
     #[error("an output cannot be omitted")]
@@ -64,6 +66,7 @@ impl Diagnose for FileError {
             Self::NotForKind { hint, .. } => (*hint).to_owned(),
             Self::NodeOnly(_) => "write it on each node; a YAML anchor saves repeating it".to_owned(),
             Self::ComputedKey => "compute the whole mapping in one expression".to_owned(),
+            Self::Placeholder(content) => format!(r#"to keep the text, write `${{"${{{content}}}"}}`"#),
             Self::ComputedProducer => r#"name it, as in `outputs.db` or `outputs["data/db"]`"#.to_owned(),
             Self::OmittedOutput => "give `null`, and omit it where it is read".to_owned(),
             Self::NegativeWave => "number the waves from 0 upwards".to_owned(),

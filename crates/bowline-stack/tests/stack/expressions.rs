@@ -197,3 +197,28 @@ fn aliases_cannot_nest_inputs_beyond_the_limit() {
     );
     assert!(stack(root).messages().contains("BOWLINE_LIMIT_YAML_DEPTH"));
 }
+
+#[test]
+fn a_placeholder_is_an_error_that_shows_the_escape() {
+    let release =
+        |text: &str| stack(format!("releases: [{{name: a, chart: c, inputs: {{to: ['{text}']}}}}]"));
+    for (text, escape) in [
+        ("${1}", r#"`${"${1}"}`"#),
+        ("/v2/${12}/${2}", r#"`${"${12}"}`"#),
+        ("${type}", r#"`${"${type}"}`"#),
+        ("${HOME}", r#"`${"${x}"}`"#),
+        ("${1:-none}", r#"`${"${x}"}`"#),
+    ] {
+        let spec = format!("compositions: [{{name: a, definition: d, spec: {{to: '{text}'}}}}]");
+        let output = format!("manifests: [{{name: a, path: p, outputs: {{to: '{text}'}}}}]");
+        for messages in [release(text), stack(spec), stack(output)].map(|tree| tree.messages()) {
+            assert!(messages.starts_with("error: stack.yaml:1:") && messages.contains(escape), "{messages}");
+        }
+    }
+    for (text, value) in [(r#"/${"${1}"}"#, json!("/${1}")), ("${1 + 1}", json!(2)), ("${true}", json!(true))]
+    {
+        let plan = release(text).plan();
+        let values = node(&plan, "a").templated().unwrap().evaluate(&OutputValues::new()).unwrap();
+        assert_eq!(values["to"][0], value);
+    }
+}
