@@ -17,6 +17,7 @@ mod oci;
 mod options;
 pub mod program;
 mod provenance;
+mod reach;
 mod remote;
 mod repository;
 mod sealed;
@@ -28,13 +29,14 @@ mod vendored;
 mod version;
 
 pub use environment::Environment;
-pub use git::{Head, changed_files, head};
+pub use git::{Head, changed_files, head, repository_root};
 pub use http::redact;
 pub use locate::ChartRequest;
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options, Patience};
 pub use provenance::Provenance;
+pub use reach::{Follower, Reach};
 pub use sealed::SealedSources;
 pub use secrets::{
     CIPHERTEXT, Decrypted, LITERAL, SecretOptions, Secrets, Unsupported, escape, read_values,

@@ -1,6 +1,6 @@
 //! What sets manifests and compositions apart from releases.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -70,6 +70,21 @@ pub struct SourcePath {
     /// The program that prints the source, and its arguments. Empty for any other source.
     pub command: Vec<String>,
     pub place: Place,
+}
+
+impl SourcePath {
+    /// The file or folder, if it is on this machine. Unlike `local`, that holds for a `file://` URL too.
+    pub fn file(&self) -> Option<&Path> {
+        self.local.as_deref().or_else(|| self.reference.strip_prefix("file://").map(Path::new))
+    }
+
+    /// The absolute path or the URL, unless a program prints the source.
+    pub fn address(&self) -> Option<String> {
+        match &self.local {
+            Some(path) => Some(path.display().to_string()),
+            None => self.command.is_empty().then(|| self.reference.clone()),
+        }
+    }
 }
 
 impl Serialize for SourcePath {

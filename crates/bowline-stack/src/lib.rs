@@ -22,6 +22,7 @@ mod schedule;
 mod schema;
 mod select;
 mod settings;
+mod sources;
 
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,
@@ -41,8 +42,9 @@ pub use problems::Problems;
 pub use rules::{DiffOptions, IgnoreRule, ObjectFilter, ReplaceRule};
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
 pub use schema::json_schema;
-pub use select::{Changes, LocalChart};
+pub use select::Changes;
 pub use settings::{
     Adaptive, AdaptiveMode, Flags, Given, Lock, Origin, Output, Resume, Runner, RunnerLimits, Selector,
     Settings, Variables, chosen_profile, is_variable, variable,
 };
+pub use sources::{Call, Mention, Source};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bowline_core::NodeId;
 use serde::ser::SerializeMap;
@@ -63,6 +63,13 @@ impl Node {
     pub fn release(&self) -> Option<&Release> {
         match &self.kind {
             NodeKind::Release(release) => Some(release),
+            _ => None,
+        }
+    }
+
+    pub fn composition(&self) -> Option<&Composition> {
+        match &self.kind {
+            NodeKind::Composition(composition) => Some(composition),
             _ => None,
         }
     }
@@ -158,6 +165,16 @@ pub enum ValuesSource {
     /// Absolute.
     Path(PathBuf),
     Url(#[serde(serialize_with = "json::reference")] String),
+}
+
+impl ValuesSource {
+    /// The path, if the file is on this machine.
+    pub fn local(&self) -> Option<&Path> {
+        match self {
+            Self::Path(path) => Some(path),
+            Self::Url(url) => url.strip_prefix("file://").map(Path::new),
+        }
+    }
 }
 
 impl fmt::Display for ValuesSource {

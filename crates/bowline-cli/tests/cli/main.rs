@@ -43,6 +43,7 @@ mod schema_limits;
 mod sdk_examples;
 mod sdk_factory;
 mod secrets;
+mod selection;
 mod stack_hooks;
 mod stale_archives;
 mod stored_formats;

@@ -41,9 +41,7 @@ fn each_selector_and_expansion_picks_its_nodes_and_explain_says_why() {
                 .success()
         );
     }
-    stack
-        .run("plan --git-range HEAD")
-        .fails_with(&["no file that changed in `HEAD` belongs to a node", "hint:"]);
+    stack.run("plan --git-range HEAD").succeeds().prints("none reads a file that changed in `HEAD`");
     stack.file("api/values.yaml", "value: b");
     for (flags, expected) in [
         ("--cluster far", "edge"),

@@ -31,11 +31,7 @@ struct Entry {
 
 /// The same for all nodes that name one file, or run one command in one folder.
 fn key_of(source: &SourcePath) -> String {
-    match &source.local {
-        Some(path) => path.display().to_string(),
-        None if source.command.is_empty() => source.reference.clone(),
-        None => format!("{:?} in {}", source.command, source.base.display()),
-    }
+    source.address().unwrap_or_else(|| format!("{:?} in {}", source.command, source.base.display()))
 }
 
 impl Library {
@@ -53,11 +49,6 @@ impl Library {
     fn enter(&mut self, source: &SourcePath) -> Arc<Entry> {
         let new = || Arc::new(Entry { source: source.clone(), loaded: OnceCell::new() });
         self.entries.entry(key_of(source)).or_insert_with(new).clone()
-    }
-
-    /// The paths and addresses of the definitions that no command prints.
-    pub fn references(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().filter(|(_, entry)| entry.source.command.is_empty()).map(|(key, _)| key.as_str())
     }
 
     /// What was read from the file or printed by the command.
@@ -109,10 +100,7 @@ impl Library {
         composition: &Composition,
     ) -> Result<Vec<Loaded>, Errors> {
         let load = |source| self.load(context, source);
-        let mut chosen = try_join_all(
-            [&composition.definition].into_iter().chain(&composition.uses).map(load).collect::<Vec<_>>(),
-        )
-        .await?;
+        let mut chosen = try_join_all(composition.definitions().map(load).collect::<Vec<_>>()).await?;
         let mut others = None;
         let mut next = 0;
         while let Some((_, definitions)) = chosen.get(next).cloned() {

@@ -70,10 +70,7 @@ pub async fn template(
     let selector = &mut stack.settings.selector;
     selector.allow_missing_deps = true;
     // Inference renders everything once more, which is only worth it where it decides what is selected.
-    stack.settings.infer_deps &= selector.include_deps
-        || selector.include_dependents
-        || selector.git_include_deps
-        || selector.git_include_dependents;
+    stack.settings.infer_deps &= selector.expands();
     let plan = plan(context, &stack).await?;
 
     let nodes = plan.order(Command::Apply).into_iter().map(|node| &plan.nodes()[node]);

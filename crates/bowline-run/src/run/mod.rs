@@ -2,6 +2,7 @@
 
 pub(crate) mod attempt;
 pub(crate) mod binding;
+mod changes;
 pub(crate) mod conflicts;
 pub(crate) mod diff;
 pub(crate) mod driver;

@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
-use bowline_source::changed_files;
-use bowline_stack::{Changes, Footprint, LocalChart, Node, Plan, Problems, Selector, Stack};
+use bowline_stack::{Changes, Footprint, Node, Plan, Problems, Stack};
 use futures::{StreamExt, stream};
 
 use crate::context::Context;
 use crate::context::faults::merged;
-use crate::kinds::chart::inputs::chart_request;
 use crate::node::render::NodeRenderer;
+use crate::run::changes::changes;
 
 /// Enough to keep the cores and the network busy, without holding every chart's objects at once.
 const NODES_AT_ONCE: usize = 64;
@@ -36,8 +35,7 @@ impl<'a> Selection<'a> {
             return Ok(Self { context, stack, first: plan.clone(), changes: Changes::default() });
         }
         let changes = changes(context, stack).await?;
-        let lenient = Selector { allow_missing_deps: true, ..stack.settings.selector.clone() };
-        Ok(Self { context, stack, first: stack.plan.select(&lenient, &changes)?, changes })
+        Ok(Self { context, stack, first: stack.plan.preselect(&stack.settings.selector, &changes)?, changes })
     }
 
     /// `footprints` are those of the first choice. The other nodes of its clusters are rendered here, offline.
@@ -89,17 +87,4 @@ pub(crate) async fn for_each<'n, T, Work: Future<Output = T>>(
     let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(NODES_AT_ONCE).collect().await;
     done.sort_by_key(|(index, ..)| *index);
     done.into_iter().map(|(_, node, result)| (node, result)).collect()
-}
-
-async fn changes(context: &Context, stack: &Stack) -> Result<Changes, Diagnostic> {
-    let Some(range) = &stack.settings.selector.git_range else { return Ok(Changes::default()) };
-    let local_chart = |node: &Node| {
-        let path = chart_request(node.release()?).local_path()?.canonicalize().ok()?;
-        Some((
-            node.id.clone(),
-            if path.is_dir() { LocalChart::Folder(path) } else { LocalChart::Archive(path) },
-        ))
-    };
-    let files = changed_files(&stack.plan.stack().root, range, &context.environment).await?;
-    Ok(Changes { files, charts: stack.plan.nodes().iter().filter_map(local_chart).collect() })
 }

@@ -16,14 +16,9 @@ pub async fn changed_files(dir: &Path, range: &str, environment: &Environment) -
         return Err(Diagnostic::new(format!("`{range}` is not a git range"))
             .with_hint("write one such as `origin/main...HEAD`"));
     }
-    let limits = Limits::default();
-    let root = run(git(dir, environment).args(["rev-parse", "--show-toplevel"]), &limits).await?;
-    if !root.status.success() {
-        return Err(root.failure(format!("{} is not in a git repository", dir.display())));
-    }
-    let root = files::canonical(&path(root.stdout.strip_suffix(b"\n").unwrap_or(&root.stdout)))?;
+    let root = repository_root(dir, environment).await?;
     let arguments = ["diff", "--name-only", "--no-renames", "-z", "--end-of-options", range, "--"];
-    let diff = run(git(&root, environment).args(arguments), &limits).await?;
+    let diff = run(git(&root, environment).args(arguments), &Limits::default()).await?;
     if !diff.status.success() {
         return Err(diff.failure(format!("git cannot compare `{range}`")).with_hint(
             "check the range; a shallow clone, as is usual in CI, must fetch both ends and their merge base",
@@ -33,6 +28,15 @@ pub async fn changed_files(dir: &Path, range: &str, environment: &Environment) -
     let mut changed: Vec<PathBuf> = names.map(|name| root.join(path(name))).collect();
     changed.sort();
     Ok(changed)
+}
+
+/// The root of the repository around `dir`, with its symbolic links resolved.
+pub async fn repository_root(dir: &Path, environment: &Environment) -> Result<PathBuf> {
+    let root = run(git(dir, environment).args(["rev-parse", "--show-toplevel"]), &Limits::default()).await?;
+    if !root.status.success() {
+        return Err(root.failure(format!("{} is not in a git repository", dir.display())));
+    }
+    Ok(files::canonical(&path(root.stdout.strip_suffix(b"\n").unwrap_or(&root.stdout)))?)
 }
 
 fn path(bytes: &[u8]) -> PathBuf {

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-pub use self::changes::changed_files;
+pub use self::changes::{changed_files, repository_root};
 pub use self::head::{Head, head};
 pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};
 use crate::files::FileError;

@@ -9,6 +9,7 @@ use bowline_core::{Diagnose, Limit, Limits};
 use bowline_template::yaml::{self, Numbers};
 use bytes::Bytes;
 
+pub(crate) use self::kustomize::FILE_NAMES as KUSTOMIZATION_FILES;
 use crate::folder::Site;
 use crate::locate::local_file;
 use crate::task::{Result, blocking};

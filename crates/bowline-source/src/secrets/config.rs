@@ -11,7 +11,9 @@ use super::provider::Provider;
 use crate::task::Result;
 use crate::{files, settings};
 
-const REPOSITORY_MARKERS: [&str; 4] = [".git", "go.mod", ".torque.yaml", ".bowline.yaml"];
+const TORQUE_FILE: &str = ".torque.yaml";
+const OWN_FILE: &str = ".bowline.yaml";
+const REPOSITORY_MARKERS: [&str; 4] = [".git", "go.mod", TORQUE_FILE, OWN_FILE];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Layout {
@@ -43,8 +45,8 @@ impl Config {
             let candidates = [
                 (options.environment.in_home(".torque/config.yaml"), Layout::Shared),
                 (options.environment.in_config_home("bowline/config.yaml"), Layout::Own),
-                (in_repository(".torque.yaml"), Layout::Shared),
-                (in_repository(".bowline.yaml"), Layout::Own),
+                (in_repository(TORQUE_FILE), Layout::Shared),
+                (in_repository(OWN_FILE), Layout::Own),
             ];
             for (file, layout) in candidates.into_iter().filter_map(|(file, layout)| Some((file?, layout))) {
                 if let Some(text) = files::read_text_if_present(&file, &options.limits)? {
@@ -116,6 +118,15 @@ impl Config {
                 .iter()
                 .fold(error, |error, file| error.with_note(format!("looked in {}", file.display())))
         })
+    }
+}
+
+/// The files in the stack's repository that may configure providers, whether they exist or not.
+pub(super) fn own_files(options: &SecretOptions) -> Vec<PathBuf> {
+    match (&options.config, repository_of(&options.root)) {
+        (Some(file), _) => vec![file.clone()],
+        (None, Some(repository)) => vec![repository.join(TORQUE_FILE), repository.join(OWN_FILE)],
+        (None, None) => Vec::new(),
     }
 }
 

@@ -70,6 +70,11 @@ impl Secrets {
         Ok(self.config().await?.files().map(PathBuf::from).collect())
     }
 
+    /// The files in the stack's repository that may configure providers, whether they exist or not.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        config::own_files(&self.options)
+    }
+
     /// Replaces every string that starts with `secret://`, and returns each reference with its value. A string
     /// that starts with [`LITERAL`] loses that.
     ///

@@ -179,6 +179,16 @@ impl Plan {
         Self::new(stack, nodes.collect(), Waves::Recompute, problems.check()?)
     }
 
+    /// The plan of some of the nodes, which keep their waves. With none there is no run for `runOnce` hooks to
+    /// go around.
+    pub(crate) fn part(&self, nodes: Vec<Node>, problems: Problems) -> Result<Self, Problems> {
+        let mut stack = self.stack.clone();
+        if nodes.is_empty() {
+            stack.hooks = Hooks::default();
+        }
+        Self::new(stack, nodes, Waves::Keep, problems)
+    }
+
     /// `nodes` are sorted by id, and need only each other.
     pub(crate) fn new(
         stack: StackInfo,

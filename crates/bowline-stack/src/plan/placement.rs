@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bowline_core::{Diagnostic, NodeId};
 use serde::{Deserialize, Serialize};
 
-use super::{Names, Waves};
+use super::Names;
 use crate::{InferredReason, Need, Node, Plan, Problems, Role};
 
 /// All that rendering and selecting add to one node's declaration.
@@ -82,6 +82,6 @@ impl Plan {
         }
         nodes.sort_by(|a, b| a.id.cmp(&b.id));
         nodes.dedup_by(|a, b| a.id == b.id);
-        Self::new(self.stack.clone(), nodes, Waves::Keep, Problems::default())
+        self.part(nodes, Problems::default())
     }
 }

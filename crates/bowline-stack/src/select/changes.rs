@@ -1,88 +1,95 @@
 //! Which nodes a set of changed files touches.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use bowline_core::NodeId;
 
 use crate::files::STACK_FILE;
-use crate::{Composition, Manifests, NodeKind, Plan, ValuesSource};
+use crate::{Plan, Source};
 
-/// What the selector's git range comes to. Paths are absolute, and spelt as the stack's root is.
+/// What the selector's git ranges come to. Paths are absolute, and spelt as the stack's root is.
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
-    /// With both sides of each rename.
-    pub files: Vec<PathBuf>,
-    /// For the nodes whose chart is on disk.
-    pub charts: HashMap<NodeId, LocalChart>,
+    /// By range, with both sides of each rename.
+    pub files: HashMap<String, Vec<PathBuf>>,
+    /// For the nodes whose chart is on disk: its folder, or the one that holds its archive.
+    pub chart_folders: HashMap<NodeId, PathBuf>,
+    /// The files and folders that each node reads, and all that those lead to.
+    pub reads: HashMap<NodeId, Vec<PathBuf>>,
+    /// It counts for the nodes that read it, and not for the owners of its folder.
+    pub lockfile: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LocalChart {
-    Folder(PathBuf),
-    Archive(PathBuf),
+impl Changes {
+    /// Whether a changed file is one of these, lies in one, or is a submodule that holds one.
+    pub fn touch(&self, paths: &BTreeSet<PathBuf>) -> bool {
+        let mut files = self.files.values().flatten();
+        files.any(|file| paths.iter().any(|path| file.starts_with(path) || path.starts_with(file)))
+    }
 }
 
-type NodesByFolder<'a> = HashMap<&'a Path, BTreeSet<usize>>;
+type NodesByPath<'a> = BTreeMap<&'a Path, BTreeSet<usize>>;
 
-/// The folders that each node has a stake in.
+/// The files and folders that each node has a stake in.
 #[derive(Default)]
 pub(super) struct Ownership<'a> {
     /// A node's own folder, its source, and the folders of its values files.
-    owners: NodesByFolder<'a>,
-    /// By the folder of a chart, the path of manifests, or the file of a definition.
-    source_users: NodesByFolder<'a>,
+    owners: NodesByPath<'a>,
+    readers: NodesByPath<'a>,
     /// The nodes declared in or below each folder of the stack.
-    declared_below: NodesByFolder<'a>,
+    declared_below: NodesByPath<'a>,
+    lockfile: Option<&'a Path>,
 }
 
 impl<'a> Ownership<'a> {
-    pub fn new(plan: &'a Plan, charts: &'a HashMap<NodeId, LocalChart>) -> Self {
-        let mut ownership = Self::default();
+    pub fn new(plan: &'a Plan, changes: &'a Changes) -> Self {
+        let mut ownership = Self { lockfile: changes.lockfile.as_deref(), ..Self::default() };
         for (index, node) in plan.nodes().iter().enumerate() {
-            let enter = |map: &mut NodesByFolder<'a>, folder: &'a Path| {
-                map.entry(folder).or_default().insert(index);
+            let enter = |map: &mut NodesByPath<'a>, path: &'a Path| {
+                map.entry(path).or_default().insert(index);
             };
             let mut owned = vec![node.dir.as_path()];
-            let sources = match &node.kind {
-                NodeKind::Manifests(Manifests { path, .. }) => vec![path],
-                NodeKind::Composition(Composition { definition, uses, .. }) => {
-                    [definition].into_iter().chain(uses).collect()
+            for source in node.sources() {
+                match source {
+                    Source::Chart(_) => {
+                        owned.extend(changes.chart_folders.get(&node.id).map(PathBuf::as_path))
+                    }
+                    Source::Values(values) => owned.extend(values.source.local().and_then(Path::parent)),
+                    Source::Manifests(manifests) => owned.extend(manifests.path.local.as_deref()),
+                    Source::Definitions(composition) => {
+                        owned.extend(composition.definitions().filter_map(|source| source.local.as_deref()));
+                    }
+                    Source::Program(_) => {}
                 }
-                NodeKind::Release(_) => Vec::new(),
-            };
-            for path in sources.into_iter().filter_map(|source| source.local.as_deref()) {
-                owned.push(path);
-                enter(&mut ownership.source_users, path);
             }
-            let values = node.release().into_iter().flat_map(|release| &release.values);
-            owned.extend(values.filter_map(|values| match &values.source {
-                ValuesSource::Path(file) => file.parent(),
-                ValuesSource::Url(_) => None,
-            }));
-            match charts.get(&node.id) {
-                Some(LocalChart::Folder(folder)) => {
-                    owned.push(folder);
-                    enter(&mut ownership.source_users, folder);
-                }
-                Some(LocalChart::Archive(file)) => owned.extend(file.parent()),
-                None => {}
+            for path in owned {
+                enter(&mut ownership.owners, path);
             }
-            owned.into_iter().for_each(|folder| enter(&mut ownership.owners, folder));
-            let above = node.dir.ancestors().take_while(|folder| folder.starts_with(&plan.stack().root));
-            above.for_each(|folder| enter(&mut ownership.declared_below, folder));
+            for path in changes.reads.get(&node.id).into_iter().flatten() {
+                enter(&mut ownership.readers, path);
+            }
+            for folder in node.dir.ancestors().take_while(|folder| folder.starts_with(&plan.stack().root)) {
+                enter(&mut ownership.declared_below, folder);
+            }
         }
         ownership
     }
 
     pub fn touched_by(&self, file: &Path) -> BTreeSet<usize> {
-        let folders = || file.ancestors();
-        let nearest = match file.ends_with(STACK_FILE) {
-            true => file.parent().and_then(|folder| self.declared_below.get(folder)),
-            false => folders().find_map(|folder| self.owners.get(folder)),
+        let nearest = if self.lockfile == Some(file) {
+            None
+        } else if file.ends_with(STACK_FILE) {
+            file.parent().and_then(|folder| self.declared_below.get(folder))
+        } else {
+            file.ancestors().find_map(|folder| self.owners.get(folder))
         };
         // A source changes with any file in it, even where a folder nearer to the file has other owners.
-        let through_sources = folders().filter_map(|folder| self.source_users.get(folder));
-        nearest.into_iter().chain(through_sources).flatten().copied().collect()
+        let around = file.ancestors().filter_map(|folder| self.readers.get(folder));
+        // git names a submodule as one file, whatever has changed in it.
+        let after = self.readers.range::<Path, _>((Bound::Excluded(file), Bound::Unbounded));
+        let inside = after.take_while(|(path, _)| path.starts_with(file)).map(|(_, nodes)| nodes);
+        nearest.into_iter().chain(around).chain(inside).flatten().copied().collect()
     }
 }

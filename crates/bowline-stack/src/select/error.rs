@@ -23,7 +23,11 @@ pub(super) enum SelectError {
     #[error("the stack has no nodes")]
     EmptyStack,
     #[error("the selection is empty")]
-    EmptySelection { git_range: Option<String> },
+    EmptySelection { origins: Vec<String> },
+    #[error("{what} is outside the stack's selection")]
+    Outside { what: String, origins: Vec<String> },
+    #[error("no node is selected, since none reads a file that changed in `{0}`")]
+    NothingChanged(String),
 }
 
 impl Diagnose for SelectError {
@@ -39,9 +43,7 @@ impl Diagnose for SelectError {
             Self::MissingNeed { need, .. } if need.declared.is_none() => {
                 vec![format!("the need is {}", need.reasons().join(", "))]
             }
-            Self::EmptySelection { git_range: Some(range) } => {
-                vec![format!("no file that changed in `{range}` belongs to a node")]
-            }
+            Self::EmptySelection { origins } | Self::Outside { origins, .. } => origins.clone(),
             _ => Vec::new(),
         }
     }
@@ -59,16 +61,18 @@ impl Diagnose for SelectError {
             Self::MissingNeed { in_selected_cluster: true, .. } => {
                 Some(format!("pass --include-deps to select it too, {or_assume}"))
             }
-            Self::MissingNeed { need, .. } => {
-                Some(format!("add the cluster `{}` to --cluster, {or_assume}", need.id.cluster()))
-            }
+            Self::MissingNeed { need, .. } => Some(format!(
+                "add the cluster `{}` to --cluster and any `cli.selector.clusters`, {or_assume}",
+                need.id.cluster()
+            )),
             Self::EmptyStack => Some("list them under `releases`, `manifests` or `compositions`".to_owned()),
-            Self::EmptySelection { git_range: Some(_) } => Some(
-                "there is nothing to do for this range; without --git-range every node is checked, \
-                 and only those that differ are written"
+            Self::EmptySelection { origins } if origins.is_empty() => None,
+            Self::EmptySelection { .. } | Self::Outside { .. } => Some(
+                "flags only narrow what `cli.selector` and the variables select; \
+                 to reach other nodes, change those or choose another profile"
                     .to_owned(),
             ),
-            Self::EmptySelection { git_range: None } => None,
+            Self::NothingChanged(_) => None,
         }
     }
 }

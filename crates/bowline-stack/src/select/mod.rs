@@ -2,49 +2,67 @@
 
 mod changes;
 mod error;
+mod matching;
 mod recorded;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
+use bowline_core::Diagnostic;
 use bowline_core::text::closest;
-use bowline_core::{Dag, Diagnostic};
 
-use self::changes::Ownership;
-pub use self::changes::{Changes, LocalChart};
+pub use self::changes::Changes;
 use self::error::SelectError;
-use crate::files::paths;
-use crate::plan::{MAX_CANDIDATES, Names, Waves, spellings};
+use self::matching::{Matcher, Reasons};
+use crate::plan::{MAX_CANDIDATES, Names, spellings};
 use crate::{Need, Node, Plan, Problems, Selector};
-
-impl Selector {
-    /// Whether the node's cluster takes part.
-    pub(crate) fn covers_cluster_of(&self, node: &Node) -> bool {
-        self.clusters.is_empty() || self.clusters.contains(&node.cluster.name)
-    }
-}
 
 impl Plan {
     /// The plan of the selected nodes alone, each with its `selected_by`.
     ///
-    /// `changes` counts only where the selector has a git range.
+    /// `changes` counts only where the selector has a git range. The plan is empty if that is all that leaves
+    /// the nodes out.
     ///
     /// # Errors
     ///
-    /// Fails on an unknown cluster or name, on a need that is left out, and if nothing is selected.
+    /// Fails on a cluster or a name that is unknown or outside the selector that is narrowed, on a need that is
+    /// left out, and if nothing could be selected whatever had changed.
     pub fn select(&self, selector: &Selector, changes: &Changes) -> Result<Self, Problems> {
-        let mut selection = Selection {
-            plan: self,
-            selector,
-            reasons: BTreeMap::new(),
-            problems: Problems::after(self.warnings.clone()),
-        };
-        selection.check_clusters();
-        selection.choose(changes);
-        selection.expand();
-        selection.problems = selection.problems.check()?;
-        selection.check_complete();
-        selection.problems = selection.problems.check()?;
-        Self::new(self.stack.clone(), selection.nodes(), Waves::Keep, selection.problems)
+        let mut problems = Problems::after(self.warnings.clone());
+        let mut reasons = Matcher { plan: self, selector, changes: None, problems: &mut problems }.run();
+        problems = problems.check()?;
+        if self.nodes.is_empty() {
+            return Err(problems.with_error(SelectError::EmptyStack));
+        }
+        if reasons.is_empty() {
+            let narrowed = selector.chain().filter(|_| selector.within.is_some());
+            let origins = narrowed.flat_map(|selector| selector.origins.clone()).collect();
+            return Err(problems.with_error(SelectError::EmptySelection { origins }));
+        }
+        if let Some(range) = selector.git_ranges().next() {
+            // Whatever is wrong with the selector has been reported above.
+            let problems_again = &mut Problems::default();
+            reasons =
+                Matcher { plan: self, selector, changes: Some(changes), problems: problems_again }.run();
+            if reasons.is_empty() {
+                problems.warn(SelectError::NothingChanged(range.to_owned()));
+            }
+        }
+        let selection = Selection { plan: self, reasons };
+        if !selector.allow_missing_deps {
+            selection.check_needs(selector, &mut problems);
+        }
+        self.part(selection.nodes(), problems.check()?)
+    }
+
+    /// The nodes to render before edges are inferred. Needs that are left out are no error yet.
+    pub fn preselect(&self, selector: &Selector, changes: &Changes) -> Result<Self, Problems> {
+        let selected = self.select(&Selector { allow_missing_deps: true, ..selector.clone() }, changes);
+        let is_empty = !selected.as_ref().is_ok_and(|plan| !plan.nodes.is_empty());
+        match selector.within.as_deref() {
+            // Inferred edges may yet bring what the selector asks for into the one that it narrows.
+            Some(outer) if is_empty && outer.expands() => self.preselect(outer, changes),
+            _ => selected,
+        }
     }
 
     /// The one node with this name, `namespace/name` or id.
@@ -77,139 +95,21 @@ fn find(
 
 struct Selection<'a> {
     plan: &'a Plan,
-    selector: &'a Selector,
-    /// The selected nodes.
-    reasons: BTreeMap<usize, BTreeSet<String>>,
-    problems: Problems,
+    reasons: Reasons,
 }
 
-impl<'a> Selection<'a> {
-    /// The nodes of the selected clusters.
-    fn candidates(&self) -> impl Iterator<Item = (usize, &'a Node)> + Clone + use<'a> {
-        let selector = self.selector;
-        self.plan.nodes.iter().enumerate().filter(move |(_, node)| selector.covers_cluster_of(node))
-    }
-
-    fn add(&mut self, node: usize, reason: String) {
-        self.reasons.entry(node).or_default().insert(reason);
-    }
-
-    /// Adds the candidates for which there is a reason, and says whether there were any.
-    fn add_where(&mut self, reason: impl Fn(&Node) -> Option<String>) -> bool {
-        let matches = self.candidates().filter_map(|(index, node)| Some((index, reason(node)?)));
-        matches.map(|(node, reason)| self.add(node, reason)).count() > 0
-    }
-
-    fn check_clusters(&mut self) {
-        let known: BTreeSet<&str> = self.plan.nodes.iter().map(|node| node.cluster.name.as_str()).collect();
-        for name in self.selector.clusters.iter().filter(|name| !known.contains(name.as_str())) {
-            let closest = closest(name, known.iter().copied()).map(str::to_owned);
-            self.problems.error(SelectError::UnknownCluster { name: name.clone(), closest });
-        }
-    }
-
-    fn choose(&mut self, changes: &Changes) {
-        let Selector { tags, from_paths, releases, git_range, .. } = self.selector;
-        if tags.is_empty() && from_paths.is_empty() && releases.is_empty() && git_range.is_none() {
-            self.add_where(|_| Some("default:all".to_owned()));
-        }
-        tags.iter().for_each(|tag| self.choose_tag(tag));
-        from_paths.iter().for_each(|path| self.choose_path(path));
-        releases.iter().for_each(|name| self.choose_release(name));
-        if git_range.is_some() {
-            self.choose_changed(changes);
-        }
-    }
-
-    fn choose_tag(&mut self, tag: &String) {
-        if !self.add_where(|node| node.tags.contains(tag).then(|| format!("explicit:tag:{tag}"))) {
-            let known: BTreeSet<&str> =
-                self.candidates().flat_map(|(_, node)| &node.tags).map(String::as_str).collect();
-            self.problems.warn(SelectError::UnusedTag {
-                tag: tag.clone(),
-                closest: closest(tag, known).map(str::to_owned),
-            });
-        }
-    }
-
-    fn choose_path(&mut self, path: &str) {
-        let root = &self.plan.stack.root;
-        let folder = paths::join(root, path.as_ref());
-        let reason = |node: &Node| format!("explicit:path:{}", paths::relative(root, &node.dir).display());
-        if !self.add_where(|node| node.dir.starts_with(&folder).then(|| reason(node))) {
-            self.problems.warn(SelectError::UnusedPath(path.to_owned()));
-        }
-    }
-
-    fn choose_release(&mut self, name: &str) {
-        let scope = if self.selector.clusters.is_empty() { "the stack" } else { "the selected clusters" };
-        match find(self.plan, self.candidates().map(|(index, _)| index), name, scope) {
-            Ok(node) => self.add(node, format!("explicit:release:{name}")),
-            Err(error) => self.problems.error(error),
-        }
-    }
-
-    /// Nodes of other clusters own their folders too, or their files would count for an outer owner.
-    fn choose_changed(&mut self, changes: &Changes) {
-        let plan = self.plan;
-        let ownership = Ownership::new(plan, &changes.charts);
-        for file in &changes.files {
-            let reason = format!("explicit:git:{}", paths::relative(&plan.stack.root, file).display());
-            for node in ownership.touched_by(file) {
-                if self.selector.covers_cluster_of(&plan.nodes[node]) {
-                    self.add(node, reason.clone());
-                }
-            }
-        }
-    }
-
-    fn expand(&mut self) {
-        let needs = self.selector.include_deps || self.selector.git_include_deps;
-        let dependents = self.selector.include_dependents || self.selector.git_include_dependents;
-        if needs {
-            self.follow(Dag::needs, "dep-of");
-        }
-        if dependents {
-            self.follow(Dag::dependents, "dependent-of");
-        }
-        if needs && dependents {
-            self.follow(Dag::needs, "dep-of");
-        }
-    }
-
-    /// Adds all that the selected nodes lead to, each on account of the first that does.
-    fn follow(&mut self, next: fn(&Dag, usize) -> &[usize], relation: &str) {
-        let plan = self.plan;
-        let starts: Vec<usize> = self.reasons.keys().copied().collect();
-        let mut seen: HashSet<usize> = starts.iter().copied().collect();
-        for start in starts {
-            let mut pending = vec![start];
-            while let Some(node) = pending.pop() {
-                for &found in next(plan.dag(), node).iter().filter(|&&found| seen.insert(found)) {
-                    pending.push(found);
-                    if self.selector.covers_cluster_of(&plan.nodes[found]) {
-                        self.add(found, format!("expand:{relation}:{}", plan.nodes[start].id));
-                    }
-                }
-            }
-        }
-    }
-
-    fn check_complete(&mut self) {
-        if self.plan.nodes.is_empty() {
-            self.problems.error(SelectError::EmptyStack);
-        } else if self.reasons.is_empty() {
-            self.problems.error(SelectError::EmptySelection { git_range: self.selector.git_range.clone() });
-        }
-        if self.selector.allow_missing_deps {
-            return;
-        }
+impl Selection<'_> {
+    fn check_needs(&self, selector: &Selector, problems: &mut Problems) {
         for node in self.reasons.keys().map(|&index| &self.plan.nodes[index]) {
             for need in node.needs.iter().filter(|need| !need.only_orders()) {
                 if let Some(missing) = self.left_out(need) {
-                    let in_selected_cluster = self.selector.covers_cluster_of(&self.plan.nodes[missing]);
-                    let (node, need) = (node.id.clone(), Box::new(need.clone()));
-                    self.problems.error(SelectError::MissingNeed { node, need, in_selected_cluster });
+                    let in_selected_cluster = selector.covers_cluster_of(&self.plan.nodes[missing]);
+                    let need = Box::new(need.clone());
+                    problems.error(SelectError::MissingNeed {
+                        node: node.id.clone(),
+                        need,
+                        in_selected_cluster,
+                    });
                 }
             }
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bowline_core::NodeId;
 
 use super::Selection;
-use crate::plan::{Names, Waves};
-use crate::{Node, Plan, Problems, Selector};
+use crate::plan::Names;
+use crate::{Node, Plan, Problems};
 
 impl Plan {
     /// The plan of these nodes alone. They keep their order, and their other needs count as met.
@@ -14,13 +14,11 @@ impl Plan {
         let chosen = ids.into_iter().filter_map(|id| self.position(id));
         let selection = Selection {
             plan: self,
-            selector: &Selector::default(),
             reasons: chosen
                 .map(|node| (node, self.nodes[node].selected_by.iter().cloned().collect()))
                 .collect(),
-            problems: Problems::default(),
         };
-        Self::new(self.stack.clone(), selection.nodes(), Waves::Keep, Problems::after(self.warnings.clone()))
+        self.part(selection.nodes(), Problems::after(self.warnings.clone()))
     }
 
     /// The nodes that are in `recorded`, each with the wave and the needs that it has there in place of its own.
@@ -34,6 +32,6 @@ impl Plan {
             Some(Node { effective_wave, needs, ..node.clone() })
         };
         let nodes = self.nodes.iter().filter_map(restore).collect();
-        Self::new(self.stack.clone(), nodes, Waves::Keep, Problems::after(self.warnings.clone()))
+        self.part(nodes, Problems::after(self.warnings.clone()))
     }
 }

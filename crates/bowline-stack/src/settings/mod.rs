@@ -1,8 +1,9 @@
 //! Settings of a run. Each one separately comes from its flag, else its variable, else the profile, else
-//! the root file, else its default.
+//! the root file, else its default. Only the selector's lists and range narrow each other instead.
 
 mod layer;
 mod runner;
+mod selector;
 mod value;
 
 use std::fmt;
@@ -10,11 +11,11 @@ use std::time::Duration;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnose, Location};
-use serde::{Deserialize, Serialize};
 
 pub use self::layer::Flags;
 pub(crate) use self::layer::Layer;
 pub use self::runner::{Adaptive, AdaptiveMode, Runner, RunnerLimits};
+pub use self::selector::Selector;
 use crate::{Place, Problems, Request};
 
 const VARIABLE_PREFIXES: [&str; 2] = ["BOWLINE_STACK_", "TORQUE_STACK_"];
@@ -88,24 +89,6 @@ pub enum Output {
     Json,
 }
 
-/// Which nodes to run. The default selects all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Selector {
-    pub clusters: Vec<String>,
-    pub tags: Vec<String>,
-    /// Relative to the stack's root.
-    pub from_paths: Vec<String>,
-    pub releases: Vec<String>,
-    /// Never starts with `-`, so git cannot take it for an option.
-    pub git_range: Option<String>,
-    pub include_deps: bool,
-    pub include_dependents: bool,
-    pub git_include_deps: bool,
-    pub git_include_dependents: bool,
-    pub allow_missing_deps: bool,
-}
-
 #[derive(Clone, Debug)]
 pub struct Lock {
     pub enabled: Given<bool>,
@@ -177,17 +160,20 @@ pub fn chosen_profile(flags: &Flags, variables: Variables<'_>) -> Option<Given<S
 impl Layer {
     /// Puts variables and flags on top of what the files said, and fills in the defaults.
     pub(crate) fn resolve(mut self, request: &Request<'_>, problems: &mut Problems) -> (Runner, Settings) {
+        let of_files = self.take_choice();
         self.read_variables(request.variables, request.command, problems);
+        let of_variables = self.take_choice();
         if request.command == Command::Delete {
             // So far these were given for `apply`; only a flag can mean them for this command.
             (self.dry_run, self.diff) = (None, None);
         }
         self.read_flags(request.flags, problems);
+        let of_flags = self.take_choice();
         let settings = Settings {
             output: value(&self.output).unwrap_or(Output::Table),
             infer_deps: value(&self.infer_deps).unwrap_or(true),
             infer_config_refs: value(&self.infer_config_refs).unwrap_or(false),
-            selector: self.selector(problems),
+            selector: self.selector(of_files, of_variables, of_flags, problems),
             fail_fast: value(&self.fail_fast).unwrap_or(true),
             attempts: value(&self.retry).unwrap_or(1).max(1),
             confirm_threshold: value(&self.confirm_threshold).unwrap_or(20),
@@ -206,26 +192,6 @@ impl Layer {
             },
         };
         (self.runner(problems), settings)
-    }
-
-    fn selector(&self, problems: &mut Problems) -> Selector {
-        for given in [&self.git_include_deps, &self.git_include_dependents].into_iter().flatten() {
-            if given.value && self.git_range.is_none() {
-                problems.error(SettingError::NoGitRange(given.origin.clone()));
-            }
-        }
-        Selector {
-            clusters: value(&self.clusters).unwrap_or_default(),
-            tags: value(&self.tags).unwrap_or_default(),
-            from_paths: value(&self.from_paths).unwrap_or_default(),
-            releases: value(&self.releases).unwrap_or_default(),
-            git_range: value(&self.git_range),
-            include_deps: value(&self.include_deps).unwrap_or(false),
-            include_dependents: value(&self.include_dependents).unwrap_or(false),
-            git_include_deps: value(&self.git_include_deps).unwrap_or(false),
-            git_include_dependents: value(&self.git_include_dependents).unwrap_or(false),
-            allow_missing_deps: value(&self.allow_missing_deps).unwrap_or(false),
-        }
     }
 }
 

@@ -91,11 +91,13 @@ manifests: [{name: m, path: policies}]
 compositions: [{name: c, definition: ../shared/web.yaml}]
 ";
     let plan = stack(root).plan();
+    let reads = [(node(&plan, "m").id.clone(), vec!["/repo/shop/policies".into()])];
     let selector = Selector { git_range: Some("a..b".to_owned()), ..Selector::default() };
     for (file, expected) in
         [("shop/policies/a/b.yaml", "m"), ("shop/policies/stack.yaml", "m"), ("shared/web.yaml", "c")]
     {
-        let changes = Changes { files: vec![Path::new("/repo").join(file)], ..Changes::default() };
+        let files = [("a..b".to_owned(), vec![Path::new("/repo").join(file)])].into();
+        let changes = Changes { files, reads: reads.clone().into(), ..Changes::default() };
         let selected = plan.select(&selector, &changes).unwrap();
         assert_eq!(names(&selected, 0..selected.nodes().len()), expected);
     }

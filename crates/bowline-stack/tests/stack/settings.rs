@@ -36,9 +36,10 @@ profiles: {ci: {cli: {selector: {clusters: []}}}}
     });
     let settings = tree.load().unwrap().settings;
     assert_eq!((settings.output, settings.infer_deps), (Output::Json, false));
-    assert_eq!(settings.selector.releases, ["a", "b", "c"]);
     assert_eq!(settings.selector.tags, ["x", "y"]);
-    assert_eq!(settings.selector.clusters, ["east"]);
+    let of_files = settings.selector.within.unwrap();
+    assert_eq!(of_files.releases, ["a", "b", "c"]);
+    assert_eq!(of_files.clusters, ["east"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
 use bowline_run::{Access, Context, JournalOptions, Library, Observer, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
-use bowline_stack::{Flags, Node, NodeKind, Plan, Problems, Request, Selector, Settings};
+use bowline_stack::{Flags, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath};
 
 pub use self::resume::ResumeOptions;
 use super::disk::{Disk, find_root};
@@ -205,21 +205,20 @@ impl Stack {
             options.flags.profile = Some(profile.clone());
             nodes.extend_from_slice(Self::open(&options, self.command)?.declared().nodes());
         }
-        let values_of = |node: &Node| {
-            let values = node.release().into_iter().flat_map(|release| &release.values);
-            values.map(|values| values.source.to_string()).collect::<Vec<_>>()
-        };
-        let manifests_of = |node: &Node| match &node.kind {
-            NodeKind::Manifests(manifests) => Some(bowline_run::manifests_request(manifests)),
-            _ => None,
-        };
-        let definitions = self.context.library.references().map(str::to_owned);
-        let request = LockRequest {
-            charts: nodes.iter().filter_map(Node::release).map(bowline_run::chart_request).collect(),
-            values: nodes.iter().flat_map(values_of).chain(definitions).collect(),
-            manifests: nodes.iter().filter_map(manifests_of).collect(),
-            update,
-        };
+        let mut request = LockRequest { update, ..LockRequest::default() };
+        for source in nodes.iter().flat_map(Node::sources) {
+            match source {
+                Source::Chart(release) => request.charts.push(bowline_run::chart_request(release)),
+                Source::Values(values) => request.values.push(values.source.to_string()),
+                Source::Manifests(manifests) => {
+                    request.manifests.push(bowline_run::manifests_request(manifests))
+                }
+                Source::Definitions(composition) => {
+                    request.values.extend(composition.definitions().filter_map(SourcePath::address));
+                }
+                Source::Program(_) => {}
+            }
+        }
         let locked = bowline_source::lock(self.source_options.clone(), &request).await;
         locked.map_err(|errors| Problems { errors, warnings: Vec::new() })
     }

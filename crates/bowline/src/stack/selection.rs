@@ -4,6 +4,8 @@ use bowline_stack::Flags;
 
 /// The nodes that match any name, tag, folder or git range given, within the clusters given. With none, all.
 ///
+/// It narrows the stack's own `cli.selector`, as flags do.
+///
 /// ```
 /// let selection = bowline::stack::Selection::new().cluster("prod").tag("web").with_needs();
 /// ```
@@ -50,7 +52,7 @@ impl Selection {
         self
     }
 
-    /// The nodes whose files changed in a range such as `main...HEAD`.
+    /// The nodes that read a file which changed in a range such as `main...HEAD`. There may be none.
     pub fn changed_in(mut self, git_range: impl Into<String>) -> Self {
         self.git_range = Some(git_range.into());
         self
@@ -74,7 +76,6 @@ impl Selection {
         self
     }
 
-    /// What is not given here is left to the stack's own `cli.selector`, as with flags.
     pub(super) fn write_to(self, flags: &mut Flags) {
         (flags.clusters, flags.releases) = (Some(self.clusters), Some(self.nodes));
         (flags.tags, flags.from_paths) = (Some(self.tags), Some(self.folders));

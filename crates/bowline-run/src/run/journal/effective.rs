@@ -7,7 +7,7 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Digest, Hasher};
 use bowline_journal::EffectiveInput;
 use bowline_source::redact;
-use bowline_stack::{HookAction, Hooks, Node, NodeKind, Release, StackInfo};
+use bowline_stack::{Composition, HookAction, Hooks, Manifests, Node, NodeKind, Release, Source, StackInfo};
 use serde::Serialize;
 use serde_json::json;
 
@@ -24,38 +24,51 @@ pub(crate) async fn effective_input(
     node: &Node,
     command: Command,
 ) -> Result<EffectiveInput, Diagnostic> {
+    // No pattern here has a `..`: a new key must be hashed, or passed over by name.
+    let Node {
+        id,
+        cluster,
+        needs,
+        wave,
+        hooks,
+        delete,
+        apply,
+        verify,
+        outputs,
+        kind,
+        name: _,
+        namespace: _,
+        dir: _,
+        place: _,
+        tags: _,
+        effective_wave: _,
+        critical: _,
+        parallelism_group: _,
+        references: _,
+        diff: _,
+        selected_by: _,
+        role: _,
+        primary_kind: _,
+        execution_group: _,
+    } = node;
     let mut parts = Parts { input: EffectiveInput::default(), root };
-    let needs = node.needs.iter().filter(|need| need.place().is_some()).map(|need| &need.id);
-    parts.setting("cluster", &(&node.id, &node.cluster.context));
+    let needs = needs.iter().filter(|need| need.place().is_some()).map(|need| &need.id);
+    parts.setting("cluster", &(id, &cluster.context));
     parts.setting("`needs`", &needs.collect::<BTreeSet<_>>());
-    parts.setting("`wave`", &node.wave);
-    parts.hooks("`hooks`", &node.hooks, command);
+    parts.setting("`wave`", wave);
+    parts.hooks("`hooks`", hooks, command);
     if command != Command::Apply {
-        parts.setting("`delete`", &node.delete);
+        parts.setting("`delete`", delete);
         return Ok(parts.input);
     }
-    parts.setting("`apply`", &node.apply);
-    parts.setting("`verify`", &node.verify);
+    parts.setting("`apply`", apply);
+    parts.setting("`verify`", verify);
     parts.setting(
         "`outputs`",
-        &Vec::from_iter(node.outputs.iter().map(|(name, output)| (name, output.as_written()))),
+        &Vec::from_iter(outputs.iter().map(|(name, output)| (name, output.as_written()))),
     );
-    match &node.kind {
-        NodeKind::Release(release) => parts.release(context, release).await?,
-        NodeKind::Manifests(manifests) => {
-            let files = context.sources.manifests(&manifests_request(manifests)).await?;
-            let digest = digest_of_all(files.iter().map(|(_, content)| content));
-            parts.input.add("manifests", redact(node.source()), digest);
-            parts.setting("`strategy` or `fieldManager`", &(manifests.strategy, &manifests.field_manager));
-        }
-        NodeKind::Composition(composition) => {
-            let definitions = context.library.definitions_for(context, composition).await.map_err(merged)?;
-            let digest = digest_of_all(definitions.iter().map(|(file, _)| &file.text));
-            parts.input.add("definition", redact(node.source()), digest);
-            parts.setting("`mode`", &composition.mode);
-            parts.setting("`spec`", &composition.spec.partial().values);
-        }
-    }
+    parts.keys_of(kind);
+    parts.sources(context, node).await?;
     Ok(parts.input)
 }
 
@@ -94,20 +107,63 @@ impl Parts<'_> {
         self.setting(name, &whole);
     }
 
-    async fn release(&mut self, context: &Context, release: &Release) -> Result<(), Diagnostic> {
-        let loaded = context.sources.chart(&chart_request(release)).await?;
-        let label = format!("{} {}", loaded.chart.metadata().name, loaded.version);
-        self.input.add("chart", label, loaded.chart.digest());
-        for (number, file) in (1..).zip(&release.values) {
-            let reference = file.source.to_string();
-            let label = Path::new(&reference)
-                .strip_prefix(self.root)
-                .map_or_else(|_| redact(&reference), |path| path.display().to_string());
-            let content = context.sources.values(&reference).await?;
-            self.input.add(format!("values file {number}"), label, Digest::of(content));
+    /// Those that do not name a source.
+    fn keys_of(&mut self, kind: &NodeKind) {
+        match kind {
+            NodeKind::Release(Release { inputs, set, chart: _, version: _, values: _ }) => {
+                self.setting("`inputs`", &inputs.partial().values);
+                self.setting("`set`", &set.iter().map(|(key, pair)| (key, &pair.value)).collect::<Vec<_>>());
+            }
+            NodeKind::Manifests(Manifests {
+                strategy,
+                field_manager,
+                path: _,
+                recursive: _,
+                include: _,
+                exclude: _,
+            }) => {
+                self.setting("`strategy` or `fieldManager`", &(strategy, field_manager));
+            }
+            NodeKind::Composition(Composition { mode, spec, definition: _, uses: _ }) => {
+                self.setting("`mode`", mode);
+                self.setting("`spec`", &spec.partial().values);
+            }
         }
-        self.setting("`inputs`", &release.inputs.partial().values);
-        self.setting("`set`", &release.set.iter().map(|(key, pair)| (key, &pair.value)).collect::<Vec<_>>());
+    }
+
+    async fn sources(&mut self, context: &Context, node: &Node) -> Result<(), Diagnostic> {
+        let mut values_files = 0;
+        for source in node.sources() {
+            match source {
+                Source::Chart(release) => {
+                    let loaded = context.sources.chart(&chart_request(release)).await?;
+                    let label = format!("{} {}", loaded.chart.metadata().name, loaded.version);
+                    self.input.add("chart", label, loaded.chart.digest());
+                }
+                Source::Values(file) => {
+                    let reference = file.source.to_string();
+                    let label = Path::new(&reference)
+                        .strip_prefix(self.root)
+                        .map_or_else(|_| redact(&reference), |path| path.display().to_string());
+                    let content = context.sources.values(&reference).await?;
+                    values_files += 1;
+                    self.input.add(format!("values file {values_files}"), label, Digest::of(content));
+                }
+                Source::Manifests(manifests) => {
+                    let files = context.sources.manifests(&manifests_request(manifests)).await?;
+                    let digest = digest_of_all(files.iter().map(|(_, content)| content));
+                    self.input.add("manifests", redact(node.source()), digest);
+                }
+                Source::Definitions(composition) => {
+                    let definitions =
+                        context.library.definitions_for(context, composition).await.map_err(merged)?;
+                    let digest = digest_of_all(definitions.iter().map(|(file, _)| &file.text));
+                    self.input.add("definition", redact(node.source()), digest);
+                }
+                // Its command is hashed as a setting. Mending a hook's script must not stop a run from resuming.
+                Source::Program(_) => {}
+            }
+        }
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bowline_core::event::Outcome;
 use bowline_core::{Diagnostic, NodeId, ObjectRef, text};
 use bowline_kube::change::OnLoss;
-use bowline_stack::{Footprint, Node, Plan, Problems, Selector, Stack};
+use bowline_stack::{Footprint, Node, Plan, Problems, Stack};
 
 use self::search::Recorded;
 use super::Loss;
@@ -145,7 +145,7 @@ impl Finder<'_> {
                 let left =
                     format!("`{}` is no longer in the stack, and is left to Flux, which manages it", node.id);
                 events.warn(None, Diagnostic::new(left));
-            } else if is_selected(&self.stack.settings.selector, &found.stack_labels) {
+            } else if self.stack.settings.selector.covers_removed(|tag| found.stack_labels.has_tag(tag)) {
                 connection.cluster.transfers().announce(&owner_of(node), &[], true);
                 let wave = found.stack_labels.wave();
                 removed.push((Node { wave, effective_wave: wave, ..node.clone() }, found));
@@ -196,11 +196,4 @@ async fn examine(cx: NodeContext<'_>, mark: &str) -> Result<Option<Found>, Diagn
         return Ok(None);
     };
     Ok(Some(Found { stack_labels, in_effect: DeletionPlan::of(&cx).await?, users: HashMap::new() }))
-}
-
-/// A node that is in no file has no folder, and no file that could have changed.
-fn is_selected(selector: &Selector, stack_labels: &StackLabels) -> bool {
-    let Selector { tags, from_paths, releases, git_range, .. } = selector;
-    let is_all = tags.is_empty() && from_paths.is_empty() && releases.is_empty() && git_range.is_none();
-    is_all || tags.iter().any(|tag| stack_labels.has_tag(tag))
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bowline_core::Diagnostic;
 use bowline_seal::{Inputs, PrivateKey};
 use bowline_source::redact;
-use bowline_stack::{Node, NodeKind, Plan};
+use bowline_stack::{Node, Plan, Source};
 
 use super::Snapshot;
 
@@ -40,7 +40,12 @@ pub(crate) fn stray_secret<'f>(
 
 /// Takes them out of the addresses of sources, which a sealed plan never fetches.
 pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
-    let written = plan.nodes().iter().flat_map(sources_of).chain(plan.stack().repositories.values().cloned());
+    let written = plan
+        .nodes()
+        .iter()
+        .flat_map(Node::sources)
+        .flat_map(addresses)
+        .chain(plan.stack().repositories.values().cloned());
     let mut taken: BTreeSet<String> = written.filter(|address| address.contains("://")).collect();
     let has_credentials = |address: &&String| address.contains(['@', '?']) && redact(address) != **address;
     let mut addresses: Vec<String> = taken.iter().filter(has_credentials).cloned().collect();
@@ -71,15 +76,17 @@ pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
     snapshot
 }
 
-fn sources_of(node: &Node) -> Vec<String> {
-    let others = match &node.kind {
-        NodeKind::Release(release) => release.values.iter().map(|values| values.source.to_string()).collect(),
-        NodeKind::Composition(composition) => {
-            composition.uses.iter().map(|used| used.reference.clone()).collect()
+/// As they are written.
+fn addresses(source: Source<'_>) -> Vec<String> {
+    match source {
+        Source::Chart(release) => vec![release.chart.reference.clone()],
+        Source::Values(values) => vec![values.source.to_string()],
+        Source::Manifests(manifests) => vec![manifests.path.reference.clone()],
+        Source::Definitions(composition) => {
+            composition.definitions().map(|it| it.reference.clone()).collect()
         }
-        NodeKind::Manifests(_) => Vec::new(),
-    };
-    [vec![node.source().to_owned()], others].concat()
+        Source::Program(_) => Vec::new(),
+    }
 }
 
 fn applied_text(node: &Node) -> String {

@@ -9,7 +9,7 @@ use bowline_core::{Diagnostic, NodeId};
 use bowline_run::{chart_request, manifests_request};
 use bowline_seal::{ChartFiles, Inputs, Purpose};
 use bowline_source::redact;
-use bowline_stack::{Composition, Flags, Node, NodeKind, Plan, Problems, Request, SourcePath, paths};
+use bowline_stack::{Flags, Node, Plan, Problems, Request, Source, paths};
 use futures::future::try_join_all;
 
 use super::{credentials, hook_files};
@@ -70,7 +70,7 @@ pub(super) async fn inputs(
                 .files(node, twin)
                 .await
                 .map_err(|error| named(error).or_location(&node.place.location()))?;
-        } else if producers.contains(&node.id) && node.release().is_some() || is_composition(node) {
+        } else if producers.contains(&node.id) && node.release().is_some() || node.composition().is_some() {
             // A run looks at these to mask their secrets and to find definitions, and can do without.
             gathering.files(node, twin).await.ok();
         }
@@ -80,7 +80,7 @@ pub(super) async fn inputs(
         inputs.add_schema(&url, &bytes)?;
     }
     let selected = portable.nodes().iter().filter(|node| plan.position(&node.id).is_some());
-    hook_files::gather(stack, &nowhere, &portable.stack().hooks, selected, &mut inputs)?;
+    hook_files::gather(stack, &nowhere, portable.stack(), selected, &mut inputs)?;
     // Providers that cannot be read have given no secret, and the job that applies may have others.
     credentials::refuse_stray(&inputs, &context.secrets.files().await.unwrap_or_default())?;
     Ok((inputs, versions))
@@ -117,49 +117,45 @@ impl Gathering<'_> {
 
     /// Adds all of the node's files, or none. `twin` is the same node as read from nowhere.
     async fn files(&mut self, node: &Node, twin: &Node) -> Result<(), Diagnostic> {
-        let (context, mut files) = (self.stack.context(), Vec::new());
-        let purpose = match (&node.kind, &twin.kind) {
-            (NodeKind::Release(release), NodeKind::Release(twin)) => {
-                for (values, twin) in release.values.iter().zip(&twin.values) {
+        let context = self.stack.context();
+        let mut files = Vec::new();
+        for pair in node.sources().into_iter().zip(twin.sources()) {
+            match pair {
+                // Nodes share these, so they are gathered for all at once.
+                (Source::Chart(_) | Source::Program(_), _) => {}
+                (Source::Values(values), Source::Values(twin)) => {
                     let bytes = context.sources.values(&values.source.to_string()).await?;
-                    files.push((self.nowhere.name_of(&twin.source.to_string()), bytes));
+                    files.push((Purpose::Values, self.nowhere.name_of(&twin.source.to_string()), bytes));
                 }
-                Purpose::Values
-            }
-            (NodeKind::Composition(composition), NodeKind::Composition(twin)) => {
-                for (source, twin) in definitions_of(composition).zip(definitions_of(twin)) {
-                    let name = twin.local.as_ref().and_then(|path| self.nowhere.way_to(path));
-                    let text = context.library.text_of(context, source).await?;
-                    files.push((name.unwrap_or_else(|| redact(&twin.reference)), text.into()));
-                }
-                Purpose::Definitions
-            }
-            (NodeKind::Manifests(manifests), _) => {
-                let request = manifests_request(manifests);
-                files = context.sources.manifests(&request).await?;
-                if let Some(shown) = request.shown_path() {
-                    for (name, _) in &mut files {
-                        *name = request.reference.clone() + name.strip_prefix(&shown).unwrap_or_default();
+                (Source::Definitions(composition), Source::Definitions(twin)) => {
+                    for (source, twin) in composition.definitions().zip(twin.definitions()) {
+                        let name = twin.local.as_ref().and_then(|path| self.nowhere.way_to(path));
+                        let name = name.unwrap_or_else(|| redact(&twin.reference));
+                        let text = context.library.text_of(context, source).await?;
+                        files.push((Purpose::Definitions, name, text.into()));
                     }
                 }
-                Purpose::Manifests
+                (Source::Manifests(manifests), _) => {
+                    let request = manifests_request(manifests);
+                    let shown = request.shown_path();
+                    for (mut name, bytes) in context.sources.manifests(&request).await? {
+                        if let Some(shown) = &shown {
+                            name = request.reference.clone() + name.strip_prefix(shown).unwrap_or_default();
+                        }
+                        files.push((Purpose::Manifests, name, bytes));
+                    }
+                }
+                (Source::Values(_) | Source::Definitions(_), _) => {
+                    return Err(Diagnostic::new("its sources changed when the stack files were read again"));
+                }
             }
-            _ => return Err(Diagnostic::new("its kind changed when the stack files were read again")),
-        };
-        for (name, bytes) in files {
+        }
+        for (purpose, name, bytes) in files {
             self.inputs.reach(&name);
             self.inputs.add(&node.id, purpose, &name, &bytes)?;
         }
         Ok(())
     }
-}
-
-pub(super) fn definitions_of(composition: &Composition) -> impl Iterator<Item = &SourcePath> {
-    [&composition.definition].into_iter().chain(&composition.uses)
-}
-
-fn is_composition(node: &Node) -> bool {
-    matches!(node.kind, NodeKind::Composition(_))
 }
 
 fn files_of(chart: &Chart) -> ChartFiles<'_> {

@@ -12,11 +12,10 @@ use bowline_core::{Diagnostic, Limits};
 use bowline_run::{chart_request, manifests_request};
 use bowline_seal::{ArchiveError, ChartFiles, Inputs, Purpose, Sealed, SealedPlan};
 use bowline_source::{Environment, SealedSources};
-use bowline_stack::{Flags, NodeKind, Plan, Problems, Request, Selector, paths};
+use bowline_stack::{Flags, Plan, Problems, Request, Selector, Source, paths};
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use super::gather::definitions_of;
 use super::{Snapshot, hook_files};
 use crate::engine::OpenOptions;
 
@@ -181,7 +180,7 @@ fn unpack_hook_files(
     top: &Path,
     request: &Request<'_>,
 ) -> Result<(), Diagnostic> {
-    let calls = hook_files::calls(request.command, request.root, &plan.stack().hooks, plan.nodes().iter());
+    let calls = hook_files::calls(request.command, plan.stack(), plan.nodes().iter());
     for folder in
         calls.iter().map(|call| call.folder).chain([request.root]).filter(|path| path.starts_with(top))
     {
@@ -204,32 +203,39 @@ fn sources(inputs: &Inputs, whole: &Plan, limits: &Limits) -> Result<SealedSourc
     let owned = |(name, bytes): (&str, &[u8])| (name.to_owned(), Bytes::copy_from_slice(bytes));
     for node in whole.nodes() {
         let list = |purpose| inputs.list(&node.id, purpose).map(|files| files.into_iter().map(owned));
-        match &node.kind {
-            NodeKind::Release(release) => {
-                if let Some(folder) = inputs.chart_of(&node.id) {
+        let mut values_files = list(Purpose::Values)?;
+        for source in node.sources() {
+            match source {
+                Source::Chart(release) => {
+                    let Some(folder) = inputs.chart_of(&node.id) else { continue };
                     if !charts.contains_key(folder) {
                         charts.insert(folder, chart(&inputs.chart(folder)?, folder, limits)?);
                     }
                     sources.charts.insert(chart_request(release), charts[folder].clone());
                 }
-                for (values, (_, bytes)) in release.values.iter().zip(list(Purpose::Values)?) {
-                    sources.values.insert(values.source.to_string(), bytes);
+                Source::Values(values) => {
+                    sources
+                        .values
+                        .extend(values_files.next().map(|(_, bytes)| (values.source.to_string(), bytes)));
                 }
-            }
-            NodeKind::Manifests(manifests) => {
-                let files: Vec<_> = list(Purpose::Manifests)?.collect();
-                sources.manifests.extend((!files.is_empty()).then(|| (manifests_request(manifests), files)));
-            }
-            NodeKind::Composition(composition) => {
-                for (source, (_, bytes)) in definitions_of(composition).zip(list(Purpose::Definitions)?) {
-                    match &source.local {
-                        Some(path) => sources.values.insert(path.display().to_string(), bytes),
-                        None if source.command.is_empty() => {
-                            sources.values.insert(source.reference.clone(), bytes)
-                        }
-                        None => sources.printed.insert((source.command.clone(), source.base.clone()), bytes),
-                    };
+                Source::Manifests(manifests) => {
+                    let files: Vec<_> = list(Purpose::Manifests)?.collect();
+                    sources
+                        .manifests
+                        .extend((!files.is_empty()).then(|| (manifests_request(manifests), files)));
                 }
+                Source::Definitions(composition) => {
+                    for (source, (_, bytes)) in composition.definitions().zip(list(Purpose::Definitions)?) {
+                        match source.address() {
+                            Some(address) => sources.values.insert(address, bytes),
+                            None => {
+                                sources.printed.insert((source.command.clone(), source.base.clone()), bytes)
+                            }
+                        };
+                    }
+                }
+                // Its files are unpacked to disk.
+                Source::Program(_) => {}
             }
         }
     }
