@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use crate::admission::Mutators;
 use crate::cache::WatchCache;
 use crate::change::Transfers;
 use crate::client::{Client, Notice};
@@ -55,6 +56,7 @@ struct Shared {
     names: Mutex<HashMap<Collection, Names>>,
     /// The kinds whose failing watches the user has been told of.
     unwatched: Mutex<HashSet<Resource>>,
+    mutators: OnceCell<Mutators>,
 }
 
 impl Cluster {
@@ -76,6 +78,7 @@ impl Cluster {
             caches: Mutex::default(),
             names: Mutex::default(),
             unwatched: Mutex::default(),
+            mutators: OnceCell::new(),
         };
         Ok(Self { client, shared: Arc::new(shared), expected: None, transfers: Arc::default() })
     }
@@ -129,6 +132,12 @@ impl Cluster {
 
     pub(crate) fn learn_crd(&self, crd: &Value) {
         self.shared.discovery.learn(served_by(crd));
+    }
+
+    /// Whether admission is known to be able to change objects of the kind. The cluster is asked once.
+    pub(crate) async fn may_mutate(&self, resource: &Resource) -> bool {
+        let read = || async { Mutators::read(&self.client, &self.catalog()).await };
+        self.shared.mutators.get_or_init(read).await.cover(resource)
     }
 
     /// The uid of the `kube-system` Namespace, which identifies a cluster for its whole life.

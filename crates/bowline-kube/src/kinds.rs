@@ -21,6 +21,14 @@ pub fn config_maps() -> Resource {
     Resource::namespaced("v1", "ConfigMap", "configmaps")
 }
 
+pub fn claims() -> Resource {
+    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+}
+
+pub(crate) fn volumes() -> Resource {
+    Resource::cluster_scoped("v1", "PersistentVolume", "persistentvolumes")
+}
+
 pub fn pods() -> Resource {
     Resource::namespaced("v1", "Pod", "pods")
 }

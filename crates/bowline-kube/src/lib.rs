@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod admission;
 mod cache;
 pub mod change;
 mod client;

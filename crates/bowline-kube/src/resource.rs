@@ -40,6 +40,11 @@ impl Resource {
         group_of(&self.api_version)
     }
 
+    /// Whether the kind is Kubernetes' own, going by its group. The Gateway API and snapshots pass for such.
+    pub(crate) fn is_built_in(&self) -> bool {
+        !self.group().contains('.') || self.group().ends_with(".k8s.io")
+    }
+
     /// The namespace is dropped for a cluster-scoped kind.
     pub fn reference(&self, namespace: Option<&str>, name: &str) -> ObjectRef {
         ObjectRef::new(self.group(), &self.kind, namespace.filter(|_| self.namespaced), name)

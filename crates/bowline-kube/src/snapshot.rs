@@ -57,6 +57,10 @@ impl Snapshot {
         &self.0.0.resource_version
     }
 
+    pub(crate) fn has_owner(&self) -> bool {
+        !self.0.0.owner_references.is_empty()
+    }
+
     pub(crate) fn is_owned_by(&self, uid: &str) -> bool {
         self.0.0.owner_references.iter().any(|owner| owner.uid == uid)
     }

@@ -3,9 +3,10 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::atomic::{Addition, additions, knows_defaults_of};
 use super::dry_run::with_few_retries;
 use super::fields::is_selector;
-use super::{ChangeSet, Policy, Step};
+use super::{Admission, ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::is_terminating;
@@ -32,8 +33,10 @@ impl Step {
             _ if reference.name.is_empty() => true,
             None => has_expired,
             Some(live) if is_terminating(live) => has_expired,
-            Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => true,
-            Some(live) => match self.dry_run_forced(cluster, live, policy).await {
+            Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => {
+                !self.has_gained_fields(cluster, live, policy).await
+            }
+            Some(live) => match self.dry_run_outcome(cluster, live, policy).await {
                 Ok(outcome) => content(&outcome) == content(live),
                 // The server would refuse the write, so it would change something; the real one says what.
                 Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => false,
@@ -46,6 +49,42 @@ impl Step {
             },
         };
         Ok(())
+    }
+
+    /// Whether a write would take away a field that has been added inside an atomic value. A default would come back.
+    async fn has_gained_fields(&self, cluster: &Cluster, live: &Value, policy: Policy<'_>) -> bool {
+        let suspects = self.suspect_additions(live, policy);
+        if suspects.is_empty() {
+            return false;
+        }
+        match self.dry_run_outcome(&with_few_retries(cluster), live, policy).await {
+            Ok(outcome) => suspects.iter().any(|added| added.path.find(&outcome) != added.path.find(live)),
+            Err(_) => suspects.iter().any(|added| self.is_surely_an_edit(added)),
+        }
+    }
+
+    /// The fields added inside atomic values, apart from those that admission may have added to the node's own write.
+    pub(super) fn suspect_additions(&self, live: &Value, policy: Policy<'_>) -> Vec<Addition> {
+        let mut added = additions(&self.desired.body, live, &self.own_managers(live, policy));
+        added.retain(|added| !(added.is_held && self.admission == Admission::MayMutate));
+        added
+    }
+
+    /// Whether it can be told without the server that the field is no default.
+    pub(super) fn is_surely_an_edit(&self, added: &Addition) -> bool {
+        !added.is_held
+            || (self.admission == Admission::LeavesAlone && knows_defaults_of(&self.desired.reference.group))
+    }
+
+    /// Finds out about admission, if the object differs in a field that only the node's own manager has written.
+    pub(super) async fn ask_about_admission(&mut self, cluster: &Cluster, policy: Policy<'_>) {
+        let Some(live) = self.live.as_ref().filter(|_| self.admission == Admission::NotAsked) else { return };
+        if self.suspect_additions(live, policy).iter().any(|added| added.is_held)
+            || self.has_unexplained_drift(live, policy)
+        {
+            let may_mutate = cluster.may_mutate(&self.desired.resource).await;
+            self.admission = if may_mutate { Admission::MayMutate } else { Admission::LeavesAlone };
+        }
     }
 }
 

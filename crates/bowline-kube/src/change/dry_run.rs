@@ -7,6 +7,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::explain::FieldChange;
+use super::fields::{Difference, key_path};
 use super::immutable::{known_fields, refused_fields};
 use super::protect::loss_on_update;
 use super::write::DryRunReply;
@@ -109,6 +110,8 @@ impl ChangeSet {
 
     fn gather_dangers(&self, predictions: &mut [Prediction], policy: Policy<'_>) -> Vec<Danger> {
         let mut dangers: Vec<Danger> = self.objections.iter().cloned().map(Danger::of_plan).collect();
+        let scale_down = if policy.on_loss == OnLoss::Destroy { Danger::allowed } else { Danger::of_plan };
+        dangers.extend(self.scale_downs(policy).into_iter().map(scale_down));
         if policy.on_loss == OnLoss::Destroy {
             let updates = self.steps.iter().filter(|step| !step.is_settled).filter_map(|step| {
                 let object = &step.desired.reference;
@@ -158,7 +161,7 @@ impl Step {
         let object = &self.desired.reference;
         let mut prediction =
             Prediction { changes: self.local_changes(live, policy), ..Prediction::default() };
-        let mut conflicts = self.likely_conflicts(&prediction.changes, policy);
+        let mut conflicts = self.likely_conflicts(live, &prediction.changes, policy);
         let mut immutable = known_fields(object, live, &prediction.changes);
         let is_harmless = |change: &FieldChange| change.difference.path.keys().first() == Some(&"metadata");
         let asks = match depth {
@@ -188,6 +191,7 @@ impl Step {
                 }
             }
         }
+        prediction.changes.extend(self.change_of_manager(live, policy));
         if !conflicts.is_empty() && !policy.force_conflicts {
             prediction.dangers.push(Danger::conflict(object, &conflicts));
         }
@@ -203,14 +207,34 @@ impl Step {
         Prediction { ignored: all - prediction.changes.len(), ..prediction }
     }
 
-    /// The fields of an adopted object's former node come with it, so only the write can tell its conflicts.
-    fn likely_conflicts(&self, changes: &[FieldChange], policy: Policy<'_>) -> Vec<(String, String)> {
+    /// The move of the node's fields to a new `fieldManager`, which may be all that a write changes.
+    fn change_of_manager(&self, live: &Value, policy: Policy<'_>) -> Option<FieldChange> {
+        let former = self.former_managers(live, policy);
+        if former.is_empty() || self.changes_hands() || !policy.server_side {
+            return None;
+        }
+        let difference = Difference {
+            path: key_path(&["metadata", "managedFields", "manager"]),
+            before: Some(former.join(", ").into()),
+            after: Some(policy.manager.into()),
+            is_order: false,
+        };
+        Some(FieldChange { difference, is_drift: false, managers: Vec::new() })
+    }
+
+    /// The conflicts as far as they can be told without the server.
+    fn likely_conflicts(
+        &self,
+        live: &Value,
+        changes: &[FieldChange],
+        policy: Policy<'_>,
+    ) -> Vec<(String, String)> {
+        let added = self.suspect_additions(live, policy);
         let taken = changes.iter().filter(|FieldChange { difference, managers, .. }| {
-            policy.server_side
-                && !self.changes_hands()
-                && !managers.is_empty()
-                && !difference.is_order
-                && difference.after.is_some()
+            // To drop a field is no conflict, unless that changes the atomic value around it.
+            let is_set =
+                difference.after.is_some() || added.iter().any(|it| it.path.covers(&difference.path, live));
+            policy.server_side && !managers.is_empty() && !difference.is_order && is_set
         });
         taken.map(|change| (format!(".{}", change.difference.path), change.managers.join(", "))).collect()
     }

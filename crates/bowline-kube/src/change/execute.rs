@@ -4,11 +4,12 @@ use bowline_core::event::ObjectChange;
 use bowline_core::{Diagnostic, ObjectRef};
 use futures::future::join_all;
 
+use super::delete::{Removed, remove_planned};
 use super::immutable::refused_fields;
-use super::{ChangeSet, Policy, Step};
+use super::{ChangeSet, OnLoss, Policy, Spared, Step};
 use crate::cluster::Cluster;
-use crate::error::ApiError;
-use crate::json::{is_terminating, uid};
+
+use crate::json::is_terminating;
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::object::Live;
 use crate::wait::{Wait, until_gone};
@@ -20,6 +21,8 @@ pub struct Executed {
     pub objects: Vec<Live>,
     /// Deleted objects that finalizers still hold.
     pub lingering: Vec<Live>,
+    /// Objects that were to be deleted, and had come to be kept or to hold data by then.
+    pub spared: Vec<Spared>,
 }
 
 impl ChangeSet {
@@ -33,7 +36,9 @@ impl ChangeSet {
         wait: Wait<'_>,
         observer: Observer<'_>,
     ) -> Result<Executed, Diagnostic> {
-        self.objections.into_iter().next().map_or(Ok(()), Err)?;
+        let scale_downs =
+            if policy.on_loss == OnLoss::Destroy { Vec::new() } else { self.scale_downs(policy) };
+        self.objections.into_iter().chain(scale_downs).next().map_or(Ok(()), Err)?;
         let mut objects = Vec::with_capacity(self.steps.len());
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
             let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
@@ -52,8 +57,9 @@ impl ChangeSet {
             }
             objects.extend(written);
         }
-        let removals = self.removals.into_iter().map(|removal| removal.object).collect();
-        Ok(Executed { objects, lingering: remove(cluster, removals, observer).await? })
+        let Removed { lingering, spared } =
+            remove_planned(cluster, self.removals, &objects, policy.on_loss, observer).await?;
+        Ok(Executed { objects, lingering, spared })
     }
 }
 
@@ -91,37 +97,13 @@ impl Step {
     }
 }
 
-/// Deletes the objects in order, a kind at a time, and gives those that finalizers still hold.
-pub async fn remove(
-    cluster: &Cluster,
-    objects: Vec<Live>,
-    observer: Observer<'_>,
-) -> Result<Vec<Live>, ApiError> {
-    let mut lingering = Vec::new();
-    for batch in batches(objects, |object| &object.reference) {
-        let deletions: Vec<_> = batch.into_iter().map(|object| delete(cluster, object, observer)).collect();
-        lingering.extend(all_or_first_error(join_all(deletions).await)?);
-    }
-    Ok(lingering)
-}
-
-async fn delete(cluster: &Cluster, object: Live, observer: Observer<'_>) -> Result<Option<Live>, ApiError> {
-    let Live { resource, reference, state } = object;
-    let left = cluster
-        .client()
-        .delete(&resource, reference.namespace.as_deref(), &reference.name, Some(uid(&state)))
-        .await?;
-    observer(&reference, ObjectChange::Deleted);
-    Ok(left.map(|state| Live { resource, reference, state }))
-}
-
 /// A batch always runs to its end, so that no write is in flight when a rollback begins.
 fn all_or_first_error<E>(results: Vec<Result<Option<Live>, E>>) -> Result<Vec<Live>, E> {
     results.into_iter().filter_map(Result::transpose).collect()
 }
 
 /// Runs of items of one kind.
-fn batches<T>(items: Vec<T>, reference: impl Fn(&T) -> &ObjectRef) -> Vec<Vec<T>> {
+pub(super) fn batches<T>(items: Vec<T>, reference: impl Fn(&T) -> &ObjectRef) -> Vec<Vec<T>> {
     let mut batches: Vec<Vec<T>> = Vec::new();
     for item in items {
         let object = reference(&item);

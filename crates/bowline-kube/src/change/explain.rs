@@ -4,9 +4,12 @@ use bowline_core::field::FieldPath;
 use serde_json::Value;
 
 use super::fields::{Difference, SELECTORS, compare, is_empty, owners};
-use super::{Policy, Step, three_way};
+use super::managed_fields::is_main_entry;
+use super::normalise::may_be_stored_as;
+use super::{Admission, Policy, Step, three_way};
 use crate::json::{items, text};
 
+/// One field that a write would change.
 #[derive(Clone, Debug)]
 pub struct FieldChange {
     pub difference: Difference,
@@ -22,20 +25,36 @@ impl Step {
         three_way::merge(self.previous.as_ref().unwrap_or(&Value::Null), &self.desired.body, live)
     }
 
-    /// By a merge here, which knows nothing of how the server defaults and normalises.
+    /// The changes by a merge here, less what the server is known to default and normalise.
     pub(super) fn local_changes(&self, live: &Value, policy: Policy<'_>) -> Vec<FieldChange> {
+        let mut edits = self.suspect_additions(live, policy);
+        edits.retain(|added| self.is_surely_an_edit(added));
         let mut changes = self.changes(live, &self.merged(live), policy);
-        changes.retain(|change| self.would_last(change, live, policy));
+        changes.retain(|change| {
+            edits.iter().any(|added| added.path.covers(&change.difference.path, live))
+                || self.would_last(change, live, policy)
+        });
         changes
     }
 
-    /// From `live` to `outcome`, without the defaults that the server adds on the way.
+    /// Whether a field that no other manager has set differs by more than its spelling.
+    pub(super) fn has_unexplained_drift(&self, live: &Value, policy: Policy<'_>) -> bool {
+        let changes = self.changes(live, &self.merged(live), policy);
+        changes
+            .iter()
+            .any(|change| change.is_drift && change.managers.is_empty() && !is_respelt(&change.difference))
+    }
+
+    /// The changes from `live` to `outcome`, without the defaults that the server adds on the way.
     pub(super) fn changes(&self, live: &Value, outcome: &Value, policy: Policy<'_>) -> Vec<FieldChange> {
+        let own = self.own_managers(live, policy);
+        let added = self.suspect_additions(live, policy);
         let explain = |mut difference: Difference| {
             let path = &difference.path;
             let (previous, wanted) = (self.sent_before(path), path.find(&self.desired.body));
-            let managers = other_managers(live, path, policy);
-            let is_drift = previous == wanted && (wanted.is_some() || !managers.is_empty());
+            let managers = other_managers(live, path, &own);
+            let is_added = added.iter().any(|added| added.path.covers(path, live));
+            let is_drift = previous == wanted && (wanted.is_some() || is_added || !managers.is_empty());
             let is_bookkeeping =
                 matches!(path.keys()[..], ["metadata", "finalizers" | "ownerReferences", ..]);
             if (is_drift && is_bookkeeping) || (previous.or(wanted).is_none() && difference.after.is_some()) {
@@ -63,18 +82,26 @@ impl Step {
             let own = &items(after)[..wanted.min(items(after).len())];
             return before.iter().flat_map(items).filter(|key| own.contains(key)).ne(own);
         }
-        let is_ours = |entry: &&Value| entry["manager"] == policy.manager;
-        let is_held = owners(live, path).iter().any(is_ours);
+        let own = self.own_managers(live, policy);
+        let is_ours = |entry: &&Value| own.iter().any(|&name| entry["manager"] == name);
+        let holders = owners(live, path);
+        let is_held = holders.iter().any(is_ours);
         let is_zero = *after == false || *after == 0 || *after == "";
         if !change.is_drift {
             return !(before.is_none() && (is_empty(after) || is_zero) && is_held);
         }
-        // Whoever changes a field takes it from its manager. If it is still ours, the server has only put the
-        // value its own way, as `1` for `1000m`. A client-side write records no field that it left at zero.
+        // Whoever changes a field takes it from its manager. If it is still ours, the server has put the value its own
+        // way, admission has changed it, or someone has written under our name.
+        if is_held {
+            let is_from_last_write = holders.iter().any(|entry| is_main_entry(live, entry, &own));
+            return !is_respelt(&change.difference)
+                && (!is_from_last_write || self.admission == Admission::LeavesAlone);
+        }
+        // A client-side write records no field that it left at zero.
         let mut ours = items(&live["metadata"]["managedFields"]).iter().filter(is_ours);
         let was_applied = ours.any(|entry| entry["operation"] == "Apply");
         let is_unrecorded = is_empty(after) || (is_zero && !was_applied);
-        !(is_held || (is_unrecorded && change.managers.is_empty()))
+        !(is_unrecorded && change.managers.is_empty())
     }
 
     fn sent_before(&self, path: &FieldPath) -> Option<&Value> {
@@ -82,9 +109,15 @@ impl Step {
     }
 }
 
-fn other_managers(live: &Value, path: &FieldPath, policy: Policy<'_>) -> Vec<String> {
+/// Whether the live value may be the server's spelling of the wanted one.
+fn is_respelt(Difference { path, before, after, .. }: &Difference) -> bool {
+    let [stored, sent] = [before, after].map(|value| value.as_ref().unwrap_or(&Value::Null));
+    may_be_stored_as(&path.keys(), sent, stored)
+}
+
+fn other_managers(live: &Value, path: &FieldPath, own: &[&str]) -> Vec<String> {
     let names = owners(live, path).into_iter().map(|entry| text(&entry["manager"]));
-    let mut others: Vec<String> = names.filter(|name| *name != policy.manager).map(str::to_owned).collect();
+    let mut others: Vec<String> = names.filter(|name| !own.contains(name)).map(str::to_owned).collect();
     others.sort_unstable();
     others.dedup();
     others

@@ -134,6 +134,11 @@ fn entries(object: &Value) -> &[Value] {
     items(&object["metadata"]["managedFields"])
 }
 
+/// The path through these keys of maps.
+pub(super) fn key_path(keys: &[&str]) -> FieldPath {
+    keys.iter().fold(FieldPath::default(), |path, &key| path.then(Step::Key(key.to_owned())))
+}
+
 /// What each of the field sets has for one key of a map.
 pub(super) fn below<'v>(sets: &[&'v Value], key: &str) -> Vec<&'v Value> {
     let key = format!("f:{key}");

@@ -1,15 +1,17 @@
 //! Fields that cannot change, and replacing the objects that have them.
 
 use bowline_core::{Diagnostic, ObjectRef};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::cascade::Cascade;
+use super::delete::{Deletion, Propagation, delete_judged};
 use super::explain::FieldChange;
-use super::protect::{Loss, RESOURCE_POLICY, is_kept, loss_of_members, loss_on_deletion};
+use super::protect::{Loss, RESOURCE_POLICY, is_kept};
 use super::{Danger, DangerKind, OnLoss, PlanError, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::{ApiError, Cause};
-use crate::json::uid;
 use crate::kinds::{CRD_GROUP, CRD_KIND};
+use crate::object::Live;
 use crate::verbs::Effect;
 use crate::wait::{Wait, until_gone};
 
@@ -84,7 +86,7 @@ pub(super) fn known_fields(object: &ObjectRef, live: &Value, changes: &[FieldCha
 
 impl Step {
     /// What there is to say about replacing the object because of `fields`. With no `cluster`, the server is not
-    /// asked whether it would take the new one.
+    /// asked whether it would take the new one, or what depends on the old one.
     pub(super) async fn replacement_danger(
         &self,
         cluster: Option<&Cluster>,
@@ -92,21 +94,30 @@ impl Step {
         fields: &[String],
         policy: Policy<'_>,
     ) -> Option<Danger> {
-        let (object, body) = (&self.desired.reference, &self.desired.body);
-        let Some(replacement) = self.rules.replacement else {
-            return Some(Danger::immutable(object, fields));
-        };
-        let obstacle = |problem| Some(Danger::new(DangerKind::ImmutableField, Some(object), problem));
-        if is_kept(live) {
-            return obstacle(
-                Diagnostic::new(format!("{object} cannot be replaced, since it asks to be kept")).with_hint(
-                    format!("undo the change, or remove its `{RESOURCE_POLICY}` in an earlier run"),
-                ),
-            );
+        let live = self.desired.live(live.clone());
+        match self.check_replacement(cluster, &live, fields, policy).await {
+            Ok(cascade) => self.deletion_danger(&live, &cascade, policy),
+            Err(danger) => Some(*danger),
         }
+    }
+
+    /// Fails if no successor can take the object's place. Gives what would go with the object.
+    async fn check_replacement(
+        &self,
+        cluster: Option<&Cluster>,
+        live: &Live,
+        fields: &[String],
+        policy: Policy<'_>,
+    ) -> Result<Cascade, Box<Danger>> {
+        let object = &self.desired.reference;
+        let body = &self.desired.body;
+        let Some(replacement) = self.rules.replacement else {
+            return Err(Danger::immutable(object, fields).into());
+        };
+        let obstacle = |problem| Err(Danger::new(DangerKind::ImmutableField, Some(object), problem).into());
         let keeps_pods = replacement == Replacement::KeepingPods;
         let mut selector = body["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let labels = &live["spec"]["template"]["metadata"]["labels"];
+        let labels = &live.state["spec"]["template"]["metadata"]["labels"];
         if keeps_pods && selector.any(|(name, value)| labels[name] != *value) {
             return obstacle(
                 Diagnostic::new(format!(
@@ -123,15 +134,25 @@ impl Step {
             let message = format!("{object} cannot be replaced, since the server refuses the new one");
             return obstacle(Diagnostic::from(error).context(message).with_hint("correct the object"));
         }
-        let loss = loss_on_deletion(object, live).filter(|loss| !(keeps_pods && *loss == Loss::Volume));
-        let members = match cluster {
-            Some(cluster) => match loss_of_members(cluster, live).await {
-                Ok(loss) => loss,
-                Err(error) => return obstacle(error.into()),
-            },
-            None => None,
-        };
-        let loss = members.or(loss).or(self.is_adoption.then_some(Loss::Adopted))?;
+        match cluster {
+            Some(cluster) if !keeps_pods => {
+                Cascade::of(cluster, &[live], &[]).await.or_else(|error| obstacle(error.into()))
+            }
+            _ => Ok(Cascade::default()),
+        }
+    }
+
+    /// What speaks against deleting the object in this state.
+    fn deletion_danger(&self, live: &Live, cascade: &Cascade, policy: Policy<'_>) -> Option<Danger> {
+        let object = &self.desired.reference;
+        if is_kept(&live.state) {
+            let problem = Diagnostic::new(format!("{object} cannot be replaced, since it asks to be kept"))
+                .with_hint(format!("undo the change, or remove its `{RESOURCE_POLICY}` in an earlier run"));
+            return Some(Danger::new(DangerKind::ImmutableField, Some(object), problem));
+        }
+        let keeps_pods = self.rules.replacement == Some(Replacement::KeepingPods);
+        let loss = cascade.loss(live).filter(|loss| !(keeps_pods && *loss == Loss::Volume));
+        let loss = loss.or(self.is_adoption.then_some(Loss::Adopted))?;
         let error = PlanError::Loses { verb: "replacing", object: object.clone().into(), loss };
         Some(match policy.on_loss {
             OnLoss::Destroy => Danger::allowed(error),
@@ -148,20 +169,20 @@ impl Step {
         policy: Policy<'_>,
         wait: Wait<'_>,
     ) -> Result<(), Diagnostic> {
-        let danger = self.replacement_danger(Some(cluster), live, fields, policy).await;
-        if let Some(danger) = danger.filter(|danger| danger.blocks) {
-            return Err(danger.problem);
+        let live = self.desired.live(live.clone());
+        let cascade =
+            self.check_replacement(Some(cluster), &live, fields, policy).await.map_err(|it| it.problem)?;
+        let propagation = match self.rules.replacement {
+            Some(Replacement::KeepingPods) => Propagation::Orphan,
+            _ => Propagation::Background,
+        };
+        let judge = |now: &Live| self.deletion_danger(now, &cascade, policy).filter(|danger| danger.blocks);
+        match delete_judged(cluster, &live, &cascade, propagation, judge).await? {
+            Deletion::Done(left) => {
+                until_gone(cluster, Vec::from_iter(left), wait.timeout, wait.on_wait).await
+            }
+            Deletion::Declined(danger) => Err(danger.problem),
         }
-        let keeps_pods = self.rules.replacement == Some(Replacement::KeepingPods);
-        let propagation = if keeps_pods { "Orphan" } else { "Background" };
-        let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid(live)}});
-        let (resource, object) = (&self.desired.resource, &self.desired.reference);
-        let left = cluster
-            .client()
-            .delete_with(resource, object.namespace.as_deref(), &object.name, options)
-            .await?;
-        let lingering = left.into_iter().map(|state| self.desired.live(state)).collect();
-        until_gone(cluster, lingering, wait.timeout, wait.on_wait).await
     }
 }
 
@@ -175,6 +196,8 @@ fn is_invalid_in_itself(error: &ApiError) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::error::{Fault, Status};
 

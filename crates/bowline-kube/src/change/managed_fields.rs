@@ -5,6 +5,7 @@
 
 use serde_json::{Value, json};
 
+use super::Owner;
 use crate::json::items;
 use crate::object::is_secret;
 
@@ -12,6 +13,38 @@ const STRING_DATA: &str = "f:stringData";
 
 fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
+}
+
+/// Whether the entry records the regular writes of one of `managers`. Beside an apply, an update under the same name
+/// is someone's edit.
+pub(super) fn is_main_entry(live: &Value, entry: &Value, managers: &[&str]) -> bool {
+    let has_applied =
+        |manager| items(&live["metadata"]["managedFields"]).iter().any(|it| is_entry(it, manager, "Apply"));
+    managers
+        .iter()
+        .any(|&manager| is_entry(entry, manager, if has_applied(manager) { "Apply" } else { "Update" }))
+}
+
+/// The managers under which the owner wrote the object before it came to use `manager`: those that set all its marks.
+pub(super) fn predecessors<'v>(live: &'v Value, owner: &Owner, manager: &str) -> Vec<&'v str> {
+    let markers = annotators(live, &Owner::erasure());
+    if markers.contains(&manager) || !owner.is_named_by(live) {
+        return Vec::new();
+    }
+    let label = format!("f:{}", owner.label().0);
+    let entries = items(&live["metadata"]["managedFields"]).iter();
+    let labellers = entries.filter(|entry| entry["fieldsV1"]["f:metadata"]["f:labels"][&label].is_object());
+    labellers.filter_map(|entry| entry["manager"].as_str()).filter(|name| markers.contains(name)).collect()
+}
+
+/// The one manager whose apply stands for all that [`migration`] would bring together, if there is one.
+pub(super) fn sole_applier<'v>(live: &'v Value, managers: &[&str]) -> Option<&'v str> {
+    let entries =
+        items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
+    let theirs: Vec<&Value> =
+        entries.filter(|entry| managers.iter().any(|&it| entry["manager"] == it)).collect();
+    let [entry] = theirs[..] else { return None };
+    entry["manager"].as_str().filter(|manager| !is_outdated(live, entry, manager))
 }
 
 pub(super) fn needs_migration(live: &Value, manager: &str) -> bool {

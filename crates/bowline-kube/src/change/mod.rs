@@ -1,7 +1,11 @@
 //! The one apply path. Every kind of node lowers to a [`ChangeSet`].
 
+mod atomic;
+mod cascade;
 mod create;
 mod danger;
+mod delete;
+mod dependents;
 mod drift;
 mod dry_run;
 mod execute;
@@ -9,10 +13,12 @@ mod explain;
 mod fields;
 mod immutable;
 mod managed_fields;
+mod normalise;
 mod owner;
 mod plan;
 mod protect;
 mod rules;
+mod scale_down;
 mod shared;
 mod three_way;
 mod transfers;
@@ -22,8 +28,9 @@ use bowline_core::ObjectRef;
 use serde_json::Value;
 
 pub use self::danger::{Danger, DangerKind};
+pub use self::delete::{Removed, remove, remove_hooks};
 pub use self::dry_run::{Depth, DryRun, PlannedObject, Prediction};
-pub use self::execute::{Executed, Observer, remove};
+pub use self::execute::{Executed, Observer};
 pub use self::explain::FieldChange;
 pub use self::fields::{Difference, compare};
 pub use self::immutable::Replacement;
@@ -86,12 +93,23 @@ struct Step {
     /// Settled without the server, which the credentials may not ask.
     was_merged_locally: bool,
     rules: Rules,
+    admission: Admission,
+}
+
+/// Whether admission may be why an object differs from what the node's own manager wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Admission {
+    NotAsked,
+    MayMutate,
+    LeavesAlone,
 }
 
 #[derive(Debug)]
 struct Removal {
     object: Live,
     loss: Option<Loss>,
+    /// Its dependents that ask to be kept.
+    kept: Vec<Live>,
 }
 
 /// An object that is left as it is, though the change asked for something else.

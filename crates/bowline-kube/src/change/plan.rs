@@ -6,16 +6,17 @@ use bowline_core::{Diagnose, ErrorClass, ObjectRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::protect::{
-    Loss, RESOURCE_POLICY, counted_instances, dropped_stored_versions, is_kept, loss_of_members,
-    loss_on_deletion, loss_on_update,
-};
+use super::atomic::additions;
+use super::cascade::Cascade;
+use super::protect::{Loss, RESOURCE_POLICY, dropped_stored_versions, is_kept, loss_on_update};
 use super::rules::scaled_workloads;
 use super::transfers::Passage;
-use super::{ChangeSet, OnLoss, Owner, Policy, Removal, Rules, Spared, Step, managed_fields, three_way};
+use super::{
+    Admission, ChangeSet, OnLoss, Owner, Policy, Removal, Rules, Spared, Step, managed_fields, three_way,
+};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::object::Object;
+use crate::object::{Live, Object};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PlanError {
@@ -51,6 +52,10 @@ impl Diagnose for PlanError {
             Self::StoredVersion { .. } => Some(
                 "keep the version, or store each object anew in another and then take it out of the CRD's \
                 `status.storedVersions`"
+                    .to_owned(),
+            ),
+            Self::Loses { loss: Loss::Replicas(_), .. } => Some(
+                "pass --allow-destroy if that is intended, or set `whenScaled: Retain` to keep the claims"
                     .to_owned(),
             ),
             Self::Loses { loss: Loss::Schema(_), .. } | Self::Loses { verb: "replacing", .. } => {
@@ -100,6 +105,7 @@ impl ChangeSet {
                 is_settled: false,
                 was_merged_locally: false,
                 rules: Rules::default(),
+                admission: Admission::NotAsked,
             };
             let passage = owner.map_or(Passage::None, |owner| {
                 cluster.transfers().want(owner, &step.desired.reference, step.live.as_ref())
@@ -121,17 +127,23 @@ impl ChangeSet {
             }
             set.add_step(step, policy)?;
         }
+        let mut leaving = Vec::new();
+        let mut kept_objects = Vec::new();
         for (stored, live) in dropped.into_iter().zip(states) {
             // An object that another node has taken, or is about to, is no longer this one's to delete.
             let is_own = |owner: &Owner, live: &Value| {
                 owner.retains(live) && !cluster.transfers().outlives(owner, &stored.reference)
             };
             if let Some(live) = live.filter(|live| owner.is_none_or(|owner| is_own(owner, live))) {
-                let indirect =
-                    loss_of_members(cluster, &live).await?.or(counted_instances(cluster, &live).await);
-                set.add_removal(&stored, live, indirect, owner, policy)?;
+                if is_kept(&live) || is_kept(&stored.body) {
+                    set.spared.push(Spared { object: stored.reference.clone(), loss: None });
+                    kept_objects.push(stored.live(live));
+                } else {
+                    leaving.push(stored.live(live));
+                }
             }
         }
+        set.add_removals(cluster, leaving, kept_objects, owner, policy).await?;
         Ok(set)
     }
 
@@ -140,9 +152,12 @@ impl ChangeSet {
         let reads: Vec<_> = self.steps.iter().map(|step| read(cluster, &step.desired, owner)).collect();
         let states = try_join_all(reads).await?;
         for (step, live) in self.steps.iter_mut().zip(states) {
-            let is_spared = self.spared.iter().any(|spared| spared.object == step.desired.reference);
+            // A StatefulSet that keeps its replicas is still written.
+            let is_spared = self.spared.iter().any(|spared| {
+                spared.object == step.desired.reference && !matches!(spared.loss, Some(Loss::Replicas(_)))
+            });
             step.is_settled &= step.is_given_up
-                || live.as_ref().is_some_and(|live| is_spared || step.desired.is_held_by(live));
+                || live.as_ref().is_some_and(|live| is_spared || step.is_unaffected_by(live));
             step.is_adoption &= live.is_some();
             step.live = live;
         }
@@ -181,29 +196,49 @@ impl ChangeSet {
         Ok(())
     }
 
-    fn add_removal(
+    /// `staying` are the dropped objects that are left in place.
+    async fn add_removals(
         &mut self,
-        stored: &Object,
-        live: Value,
-        indirect: Option<Loss>,
+        cluster: &Cluster,
+        leaving: Vec<Live>,
+        mut staying: Vec<Live>,
         owner: Option<&Owner>,
         policy: Policy<'_>,
     ) -> Result<(), PlanError> {
-        let object = stored.reference.clone();
-        // A revision that failed early lists objects which it never wrote, and which may be anyone's.
-        let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live));
-        let loss =
-            indirect.or_else(|| loss_on_deletion(&object, &live)).or(is_unmarked.then_some(Loss::Adopted));
-        match (loss, policy.on_loss) {
-            _ if is_kept(&live) || is_kept(&stored.body) => self.spared.push(Spared { object, loss: None }),
-            (Some(loss), OnLoss::Refuse) => {
-                self.object(PlanError::Loses { verb: "deleting", object: object.into(), loss }, policy)?;
-                self.removals.push(Removal { object: stored.live(live), loss: None });
+        if leaving.is_empty() {
+            return Ok(());
+        }
+        staying.extend(self.steps.iter().filter_map(|step| Some(step.desired.live(step.live.clone()?))));
+        let cascade = Cascade::of(cluster, &Vec::from_iter(&leaving), &Vec::from_iter(&staying)).await?;
+        for live in leaving {
+            // A revision that failed early lists objects which it never wrote, and which may be anyone's.
+            let is_unmarked = owner.is_some_and(|owner| !owner.is_named_by(&live.state));
+            let loss = cascade.counted_loss(cluster, &live).await.or(is_unmarked.then_some(Loss::Adopted));
+            let object = live.reference.clone();
+            let kept = cascade.kept(&live).to_vec();
+            match (loss, policy.on_loss) {
+                (Some(loss), OnLoss::Refuse) => {
+                    self.object(PlanError::Loses { verb: "deleting", object: object.into(), loss }, policy)?;
+                    self.removals.push(Removal { object: live, loss: None, kept });
+                }
+                (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
+                (loss, _) => self.removals.push(Removal { object: live, loss, kept }),
             }
-            (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
-            (loss, _) => self.removals.push(Removal { object: stored.live(live), loss }),
         }
         Ok(())
+    }
+
+    /// The writes that would cost a StatefulSet claims. They are known only once the set follows the autoscalers.
+    pub(super) fn scale_downs(&self, policy: Policy<'_>) -> Vec<PlanError> {
+        let loses = |step: &Step| {
+            let loss = step.scale_down_loss(policy)?;
+            Some(PlanError::Loses {
+                verb: "scaling down",
+                object: step.desired.reference.clone().into(),
+                loss,
+            })
+        };
+        self.steps.iter().filter_map(loses).collect()
     }
 }
 
@@ -242,12 +277,19 @@ impl Step {
         (self.is_move, self.previous) = (true, Some(former));
     }
 
+    /// Whether the object, settled before a hook ran, plainly still is.
+    fn is_unaffected_by(&self, fresh: &Value) -> bool {
+        let added = |live| additions(&self.desired.body, live, &[]);
+        self.desired.is_held_by(fresh) && self.live.as_ref().is_some_and(|live| added(live) == added(fresh))
+    }
+
     /// Whether it is as it was sent before, and as the cluster has it.
     pub(super) fn plainly_holds(&self, policy: Policy<'_>) -> bool {
         self.live.as_ref().is_some_and(|live| {
             self.previous.as_ref() == Some(&self.desired.body)
-                && !(policy.server_side && managed_fields::needs_migration(live, policy.manager))
+                && !(policy.server_side && self.moves_fields(live, policy))
                 && self.desired.is_held_by(live)
+                && self.suspect_additions(live, policy).is_empty()
         })
     }
 }

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::cluster::Cluster;
 use crate::discovery::served_by;
-use crate::error::ApiError;
+
 use crate::json::{annotation, items, text};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
-use crate::kro;
+
 use crate::object::is_crd;
 use crate::resource::Collection;
 
@@ -20,6 +20,7 @@ use crate::resource::Collection;
 pub(super) const ADOPTED: &str = "bowline.dev/adopted";
 pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
+/// What a change would destroy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Loss {
     Volume,
@@ -30,6 +31,10 @@ pub enum Loss {
     Adopted,
     /// An object that kro deletes with its instance, and whose own deletion is a loss.
     Member(Box<ObjectRef>),
+    /// An object that the garbage collector deletes after its owners, and whose own deletion is a loss.
+    Dependent(Box<ObjectRef>),
+    /// The claims of this many replicas of a StatefulSet, under `whenScaled: Delete`.
+    Replicas(usize),
     /// Versions and fields of a CRD, such as `v1 .spec.size`.
     Schema(Vec<String>),
 }
@@ -46,6 +51,10 @@ impl fmt::Display for Loss {
             Self::NamespaceContents => f.write_str("everything in it"),
             Self::Adopted => f.write_str("an object that was adopted, not created"),
             Self::Member(object) => write!(f, "{object}, which kro deletes with it"),
+            Self::Dependent(object) => write!(f, "{object}, which it owns"),
+            Self::Replicas(number) => {
+                write!(f, "the claims of {}, by `whenScaled: Delete`", count(*number, "replica"))
+            }
             Self::Schema(parts) if parts.len() > SHOWN => {
                 write!(f, "{} and {} more", parts[..SHOWN].join(", "), parts.len() - SHOWN)
             }
@@ -59,6 +68,7 @@ pub fn is_kept(object: &Value) -> bool {
     annotation(object, RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
+/// What is lost with the object, as far as the object itself tells.
 pub fn loss_on_deletion(object: &ObjectRef, live: &Value) -> Option<Loss> {
     let takes_its_claims = || {
         live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
@@ -71,13 +81,6 @@ pub fn loss_on_deletion(object: &ObjectRef, live: &Value) -> Option<Loss> {
         (CRD_GROUP, CRD_KIND) => Some(Loss::CustomResources),
         _ => annotation(live, ADOPTED).map(|_| Loss::Adopted),
     }
-}
-
-/// What is lost with the objects that kro has made, if this one is an instance.
-pub(super) async fn loss_of_members(cluster: &Cluster, live: &Value) -> Result<Option<Loss>, ApiError> {
-    let mut members = kro::members(cluster, live).await?.into_iter();
-    let protected = members.find(|member| loss_on_deletion(&member.reference, &member.state).is_some());
-    Ok(protected.map(|member| Loss::Member(member.reference.into())))
 }
 
 /// For a CRD whose objects can be listed.

@@ -4,11 +4,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use bowline_core::ObjectRef;
-use bowline_core::field::{FieldPath, Step as PathStep};
+use bowline_core::field::FieldPath;
 use serde_json::Value;
 
-use super::fields::{Difference, compare, is_empty, owners};
-use super::{ChangeSet, Policy, Replacement, Step};
+use super::fields::{Difference, compare, is_empty, key_path, owners};
+use super::{ChangeSet, OnLoss, Policy, Replacement, Spared, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::text;
@@ -43,6 +43,13 @@ impl ChangeSet {
             }
             step.leave_blanks();
             step.keep_ignored_fields(policy);
+            if policy.on_loss == OnLoss::Spare
+                && let Some(loss) = step.scale_down_loss(policy)
+            {
+                step.keep_live_ordinals();
+                self.spared.push(Spared { object: step.desired.reference.clone(), loss: Some(loss) });
+            }
+            step.ask_about_admission(cluster, policy).await;
             step.is_settled = step.plainly_holds(policy);
         }
         Ok(())
@@ -102,18 +109,18 @@ impl Step {
         let (object, body) = (&self.desired.reference, &self.desired.body);
         let Some(live) = self.live.as_ref().filter(|_| object.group.ends_with(".k8s.io")) else { return };
         let is_filled_blank = |Difference { path, before, after, .. }: &Difference| {
-            let awaits_controller = match path.keys()[..] {
-                ["rules"] => body["aggregationRule"].is_object(),
-                [.., "caBundle"] => true,
-                _ => false,
-            };
-            awaits_controller
+            path.keys().last() == Some(&"caBundle")
                 && before.is_some()
                 && after.as_ref().is_some_and(|blank| blank == "" || is_empty(blank))
         };
-        let blanks: Vec<Difference> = compare(live, body).into_iter().filter(is_filled_blank).collect();
+        let mut blanks: Vec<FieldPath> =
+            compare(live, body).into_iter().filter(is_filled_blank).map(|it| it.path).collect();
+        // The controller writes over whatever rules an aggregated ClusterRole is given.
+        if body["aggregationRule"].is_object() && live["aggregationRule"].is_object() {
+            blanks.push(key_path(&["rules"]));
+        }
         for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
-            blanks.iter().for_each(|blank| blank.path.put(body, None));
+            blanks.iter().for_each(|blank| blank.put(body, None));
         }
     }
 
@@ -139,9 +146,7 @@ impl Step {
 }
 
 fn replicas_path() -> FieldPath {
-    ["spec", "replicas"]
-        .into_iter()
-        .fold(FieldPath::default(), |path, key| path.then(PathStep::Key(key.into())))
+    key_path(&["spec", "replicas"])
 }
 
 /// The workloads whose replica count an autoscaler among `objects` decides.

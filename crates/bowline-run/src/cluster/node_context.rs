@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bowline_core::event::{ObjectChange, Phase, facts};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy};
+use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy, Spared};
 use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Wait, WaitReason, holding_back, until_gone};
@@ -216,7 +216,9 @@ impl<'a> NodeContext<'a> {
         let secrets: Vec<Object> = changes.secrets().cloned().collect();
         let applied =
             changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
-        applied.map_err(|error| without_contents(error, &secrets))
+        let executed = applied.map_err(|error| without_contents(error, &secrets))?;
+        self.warn_of_spared(&executed.spared);
+        Ok(executed)
     }
 
     /// The stack's own rule for the object's kind, or else what the built-in ones say.
@@ -341,7 +343,11 @@ impl<'a> NodeContext<'a> {
 
     /// Tells the user of each object that was left alone to protect its data.
     pub(crate) fn report_spared(&self, changes: &ChangeSet) {
-        for spared in changes.spared() {
+        self.warn_of_spared(changes.spared());
+    }
+
+    fn warn_of_spared(&self, objects: &[Spared]) {
+        for spared in objects {
             self.warn(match &spared.loss {
                 Some(loss) => {
                     Diagnostic::new(format!("{} was left as it is, so as not to lose {loss}", spared.object))

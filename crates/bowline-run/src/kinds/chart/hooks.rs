@@ -3,7 +3,7 @@
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::event::{SkipReason, facts};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Loss, OnLoss, is_kept, loss_on_deletion, remove};
+use bowline_kube::change::{ChangeSet, OnLoss, Spared, remove_hooks};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::pod_logs;
 use bowline_kube::{Goal, Readiness, readiness};
@@ -210,25 +210,18 @@ impl ChartNode<'_> {
         self.delete_hook_objects(leftovers).await
     }
 
-    pub(crate) async fn delete_hook_objects(&self, mut objects: Vec<Live>) -> Result<(), Diagnostic> {
+    pub(crate) async fn delete_hook_objects(&self, objects: Vec<Live>) -> Result<(), Diagnostic> {
         let cx = self.cx;
-        objects.retain(|object| match loss_on_deletion(&object.reference, &object.state) {
-            // Helm never deletes these either.
-            Some(Loss::CustomResources) => false,
-            Some(_) if is_kept(&object.state) => false,
-            Some(loss) if !self.cx.options.allow_destroy => {
-                cx.warn(
-                    Diagnostic::new(format!(
-                        "the hook {} was not deleted, so as not to lose {loss}",
-                        object.reference
-                    ))
-                    .with_hint("--allow-destroy lets its delete policy apply"),
-                );
-                false
-            }
-            _ => true,
-        });
+        let on_loss = if cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Spare };
         let observer = |object: &ObjectRef, change| cx.changed(object, change);
-        cx.until_gone(remove(&cx.cluster, objects, &observer).await?).await
+        let removed = remove_hooks(&cx.cluster, objects, on_loss, &observer).await?;
+        for Spared { object, loss } in removed.spared {
+            let Some(loss) = loss else { continue };
+            cx.warn(
+                Diagnostic::new(format!("the hook {object} was not deleted, so as not to lose {loss}"))
+                    .with_hint("--allow-destroy lets its delete policy apply"),
+            );
+        }
+        cx.until_gone(removed.lingering).await
     }
 }

@@ -195,7 +195,7 @@ impl ChartNode<'_> {
             cx.follow_rules(&mut changes, policy).await?;
         }
         cx.report_spared(&changes);
-        let Executed { objects, lingering } = cx.execute(changes, policy, Some(self.selector())).await?;
+        let Executed { objects, lingering, .. } = cx.execute(changes, policy, Some(self.selector())).await?;
         self.cx.await_ready(&objects, self.selector()).await?;
         cx.report_lingering(lingering).await;
         self.run_hooks(stored, after).await?;

@@ -4,6 +4,7 @@ pub(crate) mod dry_run;
 pub(crate) mod files;
 pub(crate) mod instance;
 pub(crate) mod kro;
+mod owner_references;
 pub(crate) mod resource;
 pub(crate) mod revision;
 pub(crate) mod schemas;
@@ -98,10 +99,9 @@ impl Composition {
         // An earlier resource may be what brings a kind, so one that is unknown now is no error yet.
         let ranked: Vec<Ranked> = certain
             .filter_map(|planned| {
-                Some(Ranked {
-                    object: kinds.resolve(planned.rendered.object.clone(), namespace).ok()?,
-                    rank: planned.rank.clone(),
-                })
+                let mut body = planned.rendered.object.clone();
+                self.graphs.drop_instance_owners(&mut body, &self.instance);
+                Some(Ranked { object: kinds.resolve(body, namespace).ok()?, rank: planned.rank.clone() })
             })
             .collect();
         let are_all = ranked.len() == static_render.objects.len();

@@ -77,7 +77,10 @@ impl Pass<'_> {
         let source = graph.definition().resources()[resource].location().to_string();
         let items: Vec<Item> = rendered
             .into_iter()
-            .map(|rendered| Item { source: source.clone(), body: rendered.object })
+            .map(|Rendered { object: mut body, .. }| {
+                self.graphs.drop_instance_owners(&mut body, parent);
+                Item { source: source.clone(), body }
+            })
             .collect();
         let objects = cx.resolve(&items, &[]).await?;
         let ranked = objects.iter().map(|object| Ranked { object: object.clone(), rank: rank.clone() });

@@ -108,6 +108,8 @@ impl InventoryWriter<'_> {
             let protected = changes.spared().iter().filter(|spared| spared.loss.is_some());
             spared.extend(protected.map(|spared| spared.object.clone()));
             let applied = self.cx.execute(changes, self.policy, None).await?;
+            let protected = applied.spared.into_iter().filter(|spared| spared.loss.is_some());
+            spared.extend(protected.map(|spared| spared.object));
             self.cx.until_gone(applied.lingering).await?;
         }
         self.spare(spared.iter()).await;
