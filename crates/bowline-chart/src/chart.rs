@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use bowline_core::{Diagnostic, Digest, Hasher, Limits};
+use bowline_core::{Diagnostic, Digest, Hasher, Limits, text};
 use bowline_template::ParseCache;
 
 use crate::metadata::{Dependency, Lock, Metadata};
@@ -18,7 +18,7 @@ pub(crate) struct File {
 
 impl File {
     pub fn new(name: String, data: &[u8]) -> Self {
-        Self { name, data: data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data).into() }
+        Self { name, data: text::without_utf8_mark(data).into() }
     }
 }
 

@@ -12,20 +12,20 @@
 mod compile;
 mod definition;
 mod evaluate;
+mod json;
 pub mod kro;
-mod path;
 mod place;
 mod problems;
 mod schemas;
 mod simple;
 mod template;
 
+pub use bowline_core::field::{FieldPath, Step};
 pub use compile::{Graph, compile, compile_all};
 pub use definition::{Definition, Resource, Role, is_reserved};
 pub use evaluate::{
     Awaited, Deferral, Deferred, Evaluation, External, Instance, Lookup, Pending, Preview, Readiness,
     Rendered, Resolution, Skip, State, Status, render_partial, secret_status,
 };
-pub use path::{FieldPath, Step};
 pub use schemas::{BuiltinSchemas, KindSchema, SchemaSet, Schemas};
 pub use simple::{SpecSchema, Violation};

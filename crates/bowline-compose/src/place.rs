@@ -67,10 +67,7 @@ impl Place {
     }
 
     pub fn location(&self) -> Location {
-        let steps = self.path.steps().iter().map(|step| match step {
-            Step::Key(key) => key.to_string(),
-            Step::Index(index) => index.to_string(),
-        });
+        let steps = self.path.steps().iter().map(Step::name);
         let File { name, bytes, limits, secrets } = &*self.file;
         let mut location = locate(name, bytes, self.document, &steps.collect::<Vec<_>>(), self.part, limits)
             .unwrap_or_else(|| Location::at(name, self.document, 1));

@@ -237,6 +237,23 @@ impl<E: Diagnose> From<E> for Diagnostic {
     }
 }
 
+/// An error that can say whether it may pass.
+pub trait Retryable {
+    fn is_retryable(&self) -> bool;
+}
+
+impl Retryable for Diagnostic {
+    fn is_retryable(&self) -> bool {
+        self.class.is_retryable()
+    }
+}
+
+impl<E: Diagnose> Retryable for E {
+    fn is_retryable(&self) -> bool {
+        self.class().is_retryable()
+    }
+}
+
 /// One line: the place, the message and its causes.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

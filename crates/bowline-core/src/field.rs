@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One step of a [`FieldPath`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {
     /// In a pattern, `*` stands for any run of characters.
     Key(String),
@@ -15,8 +16,8 @@ pub enum Step {
     Item(Vec<(String, String)>),
 }
 
-/// The place of one field, or a pattern for several.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The place of one field, or a pattern for several. The default is the empty path, to the whole value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FieldPath(Vec<Step>);
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,15 @@ impl Step {
     /// The step to `item` in a list whose items are told apart by `keys`.
     pub fn to_item(item: &Value, keys: &[String]) -> Self {
         Self::Item(keys.iter().filter_map(|key| Some((key.clone(), scalar_text(&item[key])?))).collect())
+    }
+
+    /// The key as it is, or the index in decimal.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Key(key) => key.clone(),
+            Self::Index(index) => index.to_string(),
+            Self::Item(_) => self.to_string(),
+        }
     }
 
     /// An item may leave out a key that has a default, such as a port's protocol.
@@ -53,6 +63,14 @@ impl Step {
         }
     }
 
+    fn find_mut<'v>(&self, parent: &'v mut Value) -> Option<&'v mut Value> {
+        match (self, parent) {
+            (Self::Key(key), parent) => parent.get_mut(key),
+            (_, Value::Array(list)) => self.position_in(list).map(|index| &mut list[index]),
+            _ => None,
+        }
+    }
+
     fn covers(&self, step: &Self, parent: &Value) -> bool {
         let position = || step.position_in(parent.as_array()?);
         match (self, step) {
@@ -69,6 +87,10 @@ impl Step {
 }
 
 impl FieldPath {
+    pub fn from_keys<S: AsRef<str>>(keys: impl IntoIterator<Item = S>) -> Self {
+        keys.into_iter().map(|key| Step::Key(key.as_ref().to_owned())).collect()
+    }
+
     pub fn steps(&self) -> &[Step] {
         &self.0
     }
@@ -77,14 +99,49 @@ impl FieldPath {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 
+    pub fn key(&self, key: &str) -> Self {
+        self.then(Step::Key(key.to_owned()))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.then(Step::Index(index))
+    }
+
+    pub fn join(&self, below: &Self) -> Self {
+        self.0.iter().chain(&below.0).cloned().collect()
+    }
+
+    /// Whether the value at this path is the one at `other`, or holds it. Neither is taken as a pattern.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
+    /// The part of the value at `base` that this path leads to, if any.
+    pub fn within(&self, base: &Self) -> Option<Self> {
+        self.overlaps(base).then(|| self.0.iter().skip(base.0.len()).cloned().collect())
+    }
+
     /// The key at each step, with nothing for a step into a list.
     pub fn keys(&self) -> Vec<&str> {
         self.0.iter().map(|step| if let Step::Key(key) = step { key.as_str() } else { "" }).collect()
     }
 
-    /// A null counts as absent.
+    /// The value at the path, even if it is null.
+    pub fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
+        self.0.iter().try_fold(root, |value, step| step.find(value))
+    }
+
+    pub fn get_mut<'v>(&self, root: &'v mut Value) -> Option<&'v mut Value> {
+        self.0.iter().try_fold(root, |value, step| step.find_mut(value))
+    }
+
+    /// The value at the path. A null counts as absent.
     pub fn find<'v>(&self, root: &'v Value) -> Option<&'v Value> {
-        self.0.iter().try_fold(root, |value, step| step.find(value)).filter(|value| !value.is_null())
+        self.get(root).filter(|value| !value.is_null())
     }
 
     /// Whether, taken as a pattern, it names the field of `root` at `path` or one that holds that field.
@@ -101,11 +158,7 @@ impl FieldPath {
     /// Sets the field or, with no value, removes it. Does nothing if what would hold it is absent.
     pub fn put(&self, root: &mut Value, value: Option<Value>) {
         let Some((last, way)) = self.0.split_last() else { return };
-        let parent = way.iter().try_fold(root, |parent, step| match (step, parent) {
-            (Step::Key(key), parent) => parent.get_mut(key),
-            (_, Value::Array(list)) => step.position_in(list).map(|index| &mut list[index]),
-            _ => None,
-        });
+        let parent = way.iter().try_fold(root, |parent, step| step.find_mut(parent));
         match (last, parent, value) {
             (Step::Key(key), Some(Value::Object(fields)), Some(value)) => {
                 drop(fields.insert(key.clone(), value))
@@ -118,6 +171,12 @@ impl FieldPath {
             },
             _ => {}
         }
+    }
+}
+
+impl FromIterator<Step> for FieldPath {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
     }
 }
 

@@ -19,7 +19,7 @@ pub mod text;
 
 pub use code::ErrorCode;
 pub use dag::{Cycle, Dag};
-pub use diagnostic::{Diagnose, Diagnostic, ErrorClass, Location};
+pub use diagnostic::{Diagnose, Diagnostic, ErrorClass, Location, Retryable};
 pub use digest::{Digest, Hasher};
 pub use id::NodeId;
 pub use limit::{Limit, LimitExceeded, Limits};

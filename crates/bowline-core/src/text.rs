@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the file is not UTF-8 or UTF-16 text (first bad byte on line {line})")]
 pub struct NotText {
@@ -10,26 +12,20 @@ pub struct NotText {
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes).map(Cow::Owned),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes).map(Cow::Owned),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            std::str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| NotText {
-                line: 1 + rest[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count(),
-            })
-        }
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    if !is_malformed {
+        return Ok(text);
     }
+    let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+    Err(NotText { line: 1 + before.matches('\n').count() })
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, NotText> {
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let mut text = String::with_capacity(pairs.len());
-    let fault = |text: &str| NotText { line: 1 + text.matches('\n').count() };
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let character = decoded.map_err(|_| fault(&text))?;
-        text.push(character);
+/// The bytes without the byte order mark of UTF-8, which is the only one that Helm takes off a chart's files.
+pub fn without_utf8_mark(bytes: &[u8]) -> &[u8] {
+    match Encoding::for_bom(bytes) {
+        Some((encoding, length)) if encoding == UTF_8 => &bytes[length..],
+        _ => bytes,
     }
-    if odd_byte.is_empty() { Ok(text) } else { Err(fault(&text)) }
 }
 
 /// The candidate that `typed` is most likely a misspelling of, if any is close.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
+use bowline_net::OnceMap;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -43,9 +44,6 @@ pub struct Cluster {
     transfers: Arc<Transfers>,
 }
 
-/// Those in a collection when a forecast first asked. `None` if it cannot be listed.
-type Names = Arc<OnceCell<Option<HashSet<String>>>>;
-
 struct Shared {
     /// Watches outlive the node that started them, so they use no node's handle.
     client: Client,
@@ -53,7 +51,8 @@ struct Shared {
     discovery: Discovery,
     reach: Reach,
     caches: Mutex<HashMap<Collection, WatchCache>>,
-    names: Mutex<HashMap<Collection, Names>>,
+    /// The names in each collection when a dry run first asked.
+    names: OnceMap<Collection, Arc<HashSet<String>>, ApiError>,
     /// The kinds whose failing watches the user has been told of.
     unwatched: Mutex<HashSet<Resource>>,
     mutators: OnceCell<Mutators>,
@@ -76,7 +75,7 @@ impl Cluster {
             discovery,
             reach,
             caches: Mutex::default(),
-            names: Mutex::default(),
+            names: OnceMap::default(),
             unwatched: Mutex::default(),
             mutators: OnceCell::new(),
         };
@@ -169,12 +168,11 @@ impl Cluster {
     /// One list serves all the new objects of a kind in a namespace. Only a look ahead can do with so old an answer.
     async fn was_absent(&self, resource: &Resource, object: &ObjectRef) -> bool {
         let collection = Collection::new(resource, object.namespace.as_deref());
-        let once = locked(&self.shared.names).entry(collection.clone()).or_default().clone();
-        let list = || async {
-            let listing = self.client.list_metadata(&collection).await.ok()?;
-            Some(listing.items.iter().map(|item| item.name().to_owned()).collect())
+        let list = async {
+            let listing = self.client.list_metadata(&collection).await?;
+            Ok(Arc::new(listing.items.iter().map(|item| item.name().to_owned()).collect()))
         };
-        once.get_or_init(list).await.as_ref().is_some_and(|names| !names.contains(&object.name))
+        self.shared.names.get(collection.clone(), list).await.is_ok_and(|names| !names.contains(&object.name))
     }
 
     /// The run's watch that covers a namespace. Fails while that watch does.

@@ -77,12 +77,9 @@ impl Status {
 
     fn class(&self) -> ErrorClass {
         match self.code {
-            429 => ErrorClass::RateLimit,
             409 if self.reason == "Conflict" && !self.is_field_conflict() => ErrorClass::Conflict,
-            408 | 504 => ErrorClass::Timeout,
-            503 => ErrorClass::Unavailable,
-            500..=599 if !self.is_schema_refusal() => ErrorClass::Server5xx,
-            _ => ErrorClass::Other,
+            _ if self.is_schema_refusal() => ErrorClass::Other,
+            code => bowline_net::status_class(code),
         }
     }
 }

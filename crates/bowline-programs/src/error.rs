@@ -3,6 +3,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use bowline_core::{Diagnose, Digest, ErrorClass};
+use bowline_net::{status_class, transport_class, transport_hint};
 use reqwest::StatusCode;
 
 use crate::store::{CACHE_VARIABLE, FOLDER_VARIABLE, MIRROR_VARIABLE};
@@ -19,11 +20,13 @@ pub enum Error {
     NoChannel,
     #[error("{MIRROR_VARIABLE} is not an http or https address")]
     InvalidMirror,
+    #[error("cannot set up an HTTP client")]
+    Client(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("cannot download {url}")]
     Transfer {
         url: String,
         #[source]
-        source: Box<dyn std::error::Error + Send + Sync>,
+        source: reqwest::Error,
     },
     #[error("cannot download {url}: the server answered {status}")]
     Status { url: String, status: StatusCode },
@@ -53,10 +56,9 @@ impl Diagnose for Error {
     fn class(&self) -> ErrorClass {
         match self {
             // A body that a closed connection cut short shows only in its checksum.
-            Self::Transfer { .. } | Self::Checksum { .. } => ErrorClass::Transport,
-            Self::Status { status: StatusCode::TOO_MANY_REQUESTS, .. } => ErrorClass::RateLimit,
-            Self::Status { status: StatusCode::REQUEST_TIMEOUT, .. } => ErrorClass::Timeout,
-            Self::Status { status, .. } if status.is_server_error() => ErrorClass::Server5xx,
+            Self::Checksum { .. } => ErrorClass::Transport,
+            Self::Transfer { source, .. } => transport_class(source),
+            Self::Status { status, .. } => status_class(status.as_u16()),
             _ => ErrorClass::Other,
         }
     }
@@ -71,7 +73,13 @@ impl Diagnose for Error {
     }
 
     fn hint(&self) -> Option<String> {
+        if let Self::Transfer { source, .. } = self
+            && let Some(hint) = transport_hint(source)
+        {
+            return Some(hint);
+        }
         Some(match self {
+            Self::Client(_) => return None,
             Self::UnsupportedPlatform { program } => {
                 format!("put `{program}` in a folder and set {FOLDER_VARIABLE} to it")
             }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{env, panic, thread};
 
+use bowline_net::RetryPolicy;
 use reqwest::Url;
 
-use crate::download::{Patience, download};
+use crate::download::download;
 use crate::program::Package;
 use crate::unpack::unpack;
 use crate::{Error, Program, cache};
@@ -49,7 +50,7 @@ enum Source {
 struct Channel {
     url: Option<Url>,
     cache: PathBuf,
-    patience: Patience,
+    retry: RetryPolicy,
 }
 
 impl Store {
@@ -63,7 +64,7 @@ impl Store {
             Some(mirror) => Some(mirror.to_str().and_then(mirror_url).ok_or(Error::InvalidMirror)?),
             None => conda_forge(),
         };
-        Ok(Self(Source::Channel(Channel { url, cache, patience: Patience::default() })))
+        Ok(Self(Source::Channel(Channel { url, cache, retry: RetryPolicy::default() })))
     }
 
     /// Takes every program from `folder`, by its [`Program::name`], and downloads nothing.
@@ -80,7 +81,7 @@ impl Store {
                 .ok_or_else(|| Error::NotInFolder { program: name, folder: folder.clone() }),
             Source::Channel(channel) => {
                 let package = program.package().ok_or(Error::UnsupportedPlatform { program: name })?;
-                // The blocking HTTP client panics on a thread that runs async tasks, as a caller's may.
+                // A download starts a runtime of its own, which panics on a thread that runs async tasks, as a caller's may.
                 let folder =
                     thread::scope(|scope| scope.spawn(|| channel.install(&package, progress)).join());
                 Ok(folder.unwrap_or_else(|cause| panic::resume_unwind(cause))?.join(program.binary()))
@@ -119,7 +120,7 @@ impl Channel {
             .pop_if_empty()
             .extend([package.subdir, package.file]);
         let (name, archive) = (package.stem(), scratch.join(package.file));
-        download(&url, package.sha256, &archive, self.patience, &|received, total| {
+        download(&url, package.sha256, &archive, self.retry, &|received, total| {
             progress(Progress::Downloading { package: name, received, total });
         })?;
         progress(Progress::Unpacking { package: name });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bowline_core::{Diagnose, Digest, Hasher};
+use bowline_net::OnceMap;
 use bytes::Bytes;
 
 use crate::cache::{Blob, Cache};
@@ -11,7 +12,7 @@ use crate::lock::{Key, Pin, Pins};
 use crate::oci::{self, Registries, Registry};
 use crate::remote::{Access, Origin, Remote};
 use crate::repository::{self, Index};
-use crate::task::{OnceMap, Result};
+use crate::task::Result;
 use crate::{Options, git};
 
 /// The cache's record of what each request last resolved to.
@@ -99,7 +100,7 @@ impl Fetcher {
     pub fn new(options: Arc<Options>, pins: Pins) -> Self {
         Self {
             pins,
-            http: Http::new(options.environment.clone(), options.limits, options.patience),
+            http: Http::new(options.environment.clone(), options.limits, options.retry),
             cache: Cache::new(options.environment.cache_dir()),
             options,
             registries: Registries::default(),

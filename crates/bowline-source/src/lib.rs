@@ -4,7 +4,6 @@
 
 mod cache;
 mod dependencies;
-mod environment;
 mod fetch;
 mod files;
 mod folder;
@@ -28,13 +27,13 @@ mod task;
 mod vendored;
 mod version;
 
-pub use environment::Environment;
+pub use bowline_net::{Environment, RetryPolicy};
 pub use git::{Head, changed_files, head, repository_root};
 pub use http::redact;
 pub use locate::ChartRequest;
 pub use lock::{Change, LOCKFILE, LockRequest, lock};
 pub use manifests::ManifestsRequest;
-pub use options::{Flags, Options, Patience};
+pub use options::{Flags, Options};
 pub use provenance::Provenance;
 pub use reach::{Follower, Reach};
 pub use sealed::SealedSources;

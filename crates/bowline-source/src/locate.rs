@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, text};
+use bowline_net::OnceMap;
 
 use crate::http::{Address, redact};
 use crate::remote::{Access, Origin, Remote};
 use crate::repository::HelmRepositories;
-use crate::task::{OnceMap, Result, blocking};
+use crate::task::{Result, blocking};
 use crate::{Options, files, git, oci};
 
 /// A chart as a stack file or the command line names it.

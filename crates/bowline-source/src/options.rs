@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bowline_core::{Limits, Secret};
 use bytes::Bytes;
 
-use crate::{Environment, SealedSources, StaleArchives};
+use crate::{Environment, RetryPolicy, SealedSources, StaleArchives};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -22,7 +21,7 @@ pub struct Options {
     pub lockfile: Option<PathBuf>,
     pub limits: Limits,
     pub flags: Flags,
-    pub patience: Patience,
+    pub retry: RetryPolicy,
     pub stale_archives: StaleArchives,
     /// The definitions and manifests of a stack that was built in code, under the paths that it names them by.
     pub in_memory: BTreeMap<PathBuf, Bytes>,
@@ -47,20 +46,4 @@ pub struct Flags {
     pub pass_credentials: bool,
     /// With no version given, take pre-releases too.
     pub devel: bool,
-}
-
-/// How long a server is waited for.
-#[derive(Clone, Copy, Debug)]
-pub struct Patience {
-    pub attempts: u32,
-    /// The pause before the second attempt; it doubles from there.
-    pub backoff: Duration,
-    /// How long a connection may stay silent.
-    pub stall: Duration,
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self { attempts: 4, backoff: Duration::from_millis(250), stall: Duration::from_secs(30) }
-    }
 }

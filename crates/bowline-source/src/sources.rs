@@ -8,6 +8,7 @@ use std::time::Duration;
 use bowline_chart::{Chart, Dependency};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Limit, Location};
+use bowline_net::OnceMap;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
@@ -22,7 +23,7 @@ use crate::lock::Pins;
 use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
 use crate::sealed::answer;
-use crate::task::{OnceMap, Result, blocking};
+use crate::task::{Result, blocking};
 use crate::{
     ChartRequest, ManifestsRequest, Options, Provenance, StaleArchives, dependencies, files, git, program,
     vendored, version,

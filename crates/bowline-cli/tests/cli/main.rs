@@ -22,6 +22,7 @@ mod fresh_facts;
 mod handoff;
 mod healing;
 mod helm;
+mod http_clients;
 mod journal;
 mod kro_checks;
 mod kro_mode;

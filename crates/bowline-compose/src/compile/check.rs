@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::Node;
 use super::error::Error;
 use crate::definition::{INSTANCE, MEMBER};
-use crate::path::describe;
+use crate::json::describe;
 use crate::place::Place;
 use crate::problems::{Problems, suggest};
 use crate::template::{Expression, Template};

@@ -1,7 +1,7 @@
 //! Takes values of the expected shape from a document, and reports all others.
 
 use super::error::Error;
-use crate::path::describe;
+use crate::json::describe;
 use crate::place::Entry;
 use crate::problems::{Problems, suggest};
 use crate::template::Expression;

@@ -183,7 +183,7 @@ impl Previewer {
 fn is_kept(scope: &Scope<'_>, resource: usize, reference: &Reference) -> bool {
     let Evaluation { graph, slots, .. } = scope.evaluation;
     let value =
-        slots[resource].live.as_ref().and_then(|object| FieldPath::from_keys(&reference.path).find(object));
+        slots[resource].live.as_ref().and_then(|object| FieldPath::from_keys(&reference.path).get(object));
     let declared =
         reference.path.iter().try_fold(graph.nodes[resource].object.clone(), |parent, key| parent.field(key));
     match (reference.path.first().map(String::as_str), value) {

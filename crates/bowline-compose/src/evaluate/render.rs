@@ -10,7 +10,7 @@ use super::Evaluation;
 use super::pending::{Error, Halt};
 use super::scope::Scope;
 use crate::definition::is_subdomain;
-use crate::path::{describe, weight};
+use crate::json::{describe, weight};
 use crate::template::Expression;
 use crate::{FieldPath, Resource};
 
@@ -173,7 +173,7 @@ impl Rendered {
     pub fn known_part(&self) -> Json {
         let mut object = self.object.clone();
         for path in &self.unknown {
-            path.find_mut(&mut object).map(Json::take);
+            path.get_mut(&mut object).map(Json::take);
         }
         object
     }

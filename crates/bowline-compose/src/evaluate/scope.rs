@@ -8,7 +8,7 @@ use super::pending::Halt;
 use crate::FieldPath;
 use crate::compile::referred;
 use crate::definition::INSTANCE;
-use crate::path::describe;
+use crate::json::describe;
 use crate::template::Expression;
 
 /// Holds a whole earlier version of its object, data included.

@@ -10,7 +10,7 @@ use super::scope::Scope;
 use super::{Evaluation, Progress};
 use crate::FieldPath;
 use crate::definition::BUILT_IN_CONDITIONS;
-use crate::path::describe;
+use crate::json::describe;
 use crate::template::{Expression, Template};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use bowline_core::{Limit, LimitExceeded, Limits};
 use serde_json::Value as Json;
 
 use super::field::{Field, Shape, number};
-use crate::path::weight;
+use crate::json::weight;
 
 /// A null takes the field's default. Without one it is dropped from a map, and stays in a list.
 pub(super) fn apply(field: &Field, value: &mut Json, limits: &Limits) -> Result<(), LimitExceeded> {

@@ -11,7 +11,7 @@ use super::field::{Field, Rule, Shape};
 use super::syntax::{Marker, TypeName, Wrapper, parse_markers, parse_type};
 use super::{defaults, markers, validate};
 use crate::FieldPath;
-use crate::path::describe;
+use crate::json::describe;
 use crate::place::{Entry, Place};
 use crate::problems::{Problems, cycle_path, suggest};
 

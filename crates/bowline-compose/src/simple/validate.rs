@@ -10,7 +10,7 @@ use serde_json::{Map, Value as Json};
 
 use super::field::{Field, ListType, Rule, Shape};
 use crate::FieldPath;
-use crate::path::describe;
+use crate::json::describe;
 use crate::problems::{MAX_LISTED, one_of, suggest};
 
 /// One fault of a spec. The error names the field, never its value, and has no location.

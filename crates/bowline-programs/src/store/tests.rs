@@ -45,8 +45,8 @@ impl Mirror {
             }
         });
         let cache = TempDir::new().unwrap();
-        let patience = Patience { retries: 4, backoff: Duration::ZERO, ..Patience::default() };
-        Self { channel: Channel { url, cache: cache.path().to_owned(), patience }, sha256, requests, cache }
+        let retry = RetryPolicy { attempts: 5, backoff: Duration::ZERO, ..RetryPolicy::default() };
+        Self { channel: Channel { url, cache: cache.path().to_owned(), retry }, sha256, requests, cache }
     }
 
     fn install(&self, progress: &dyn Fn(Progress)) -> Result<PathBuf, Error> {
@@ -124,7 +124,7 @@ fn keeps_only_the_wanted_binary_and_downloads_it_once() {
 fn retries_a_server_error_a_cut_a_stall_and_a_corrupt_body() {
     let mut mirror =
         Mirror::new([Reply::Status(503), Reply::Cut, Reply::Stalled, Reply::Corrupt, Reply::Whole]);
-    mirror.channel.patience.stall = Duration::from_secs(2);
+    mirror.channel.retry.stall = Duration::from_secs(2);
     assert_eq!(names_in(&mirror.install(&|_| {}).unwrap()), ["tool"]);
     assert_eq!(mirror.requests().len(), 5);
 }

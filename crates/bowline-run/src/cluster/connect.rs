@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use bowline_core::Diagnostic;
 use bowline_core::sync::locked;
 use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
+use bowline_net::OnceMap;
 use bowline_stack::{Node, Plan};
 use futures::future::BoxFuture;
 use serde_json::json;
-use tokio::sync::{OnceCell, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::lock::{LeaseRenewer, Lock};
@@ -20,6 +22,9 @@ use crate::store::helm::{ReleaseListing, StorageDriver};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
 const FEW_NAMESPACES: usize = 3;
+/// How long a failure to connect answers for a cluster, so that a thousand nodes do not wait for it in turn.
+/// It is shorter than the pause before a node's next attempt.
+const FAILURE_HOLDS: Duration = Duration::from_millis(500);
 
 /// Gives the kubeconfig of the sandbox that stands in for the cluster of that name.
 pub type Sandboxes =
@@ -32,23 +37,23 @@ pub enum Access {
     Sandbox(Sandboxes),
 }
 
-type Once<T> = Arc<OnceCell<Result<T, Diagnostic>>>;
-
 pub(crate) struct Clusters {
     access: Access,
     rate: Option<RateLimit>,
     driver: StorageDriver,
     sites: BTreeMap<bowline_stack::Cluster, Site>,
+    connections: OnceMap<bowline_stack::Cluster, Arc<Connection>>,
+    /// Each cluster's latest failure to connect, and when that was.
+    failures: Mutex<BTreeMap<bowline_stack::Cluster, (Instant, Diagnostic)>>,
     /// For a run that writes.
     pub lock: Option<Lock>,
 }
 
-/// The nodes of one cluster, and the connection once any of them has asked for it.
+/// The nodes of one cluster.
 #[derive(Default)]
 struct Site {
     namespaces: BTreeSet<String>,
     names: BTreeSet<String>,
-    connection: Once<Arc<Connection>>,
 }
 
 pub(crate) struct Connection {
@@ -59,7 +64,7 @@ pub(crate) struct Connection {
     /// Once the run has locked the cluster.
     pub renewer: OnceLock<LeaseRenewer>,
     last_change: Mutex<Option<Instant>>,
-    namespaces: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
+    namespaces: OnceMap<String, ()>,
     shared_objects: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
@@ -83,7 +88,15 @@ impl Clusters {
             per_second: runner.kube_qps,
             burst: if runner.kube_burst > 0 { runner.kube_burst } else { runner.kube_qps.ceil() as u32 },
         });
-        Ok(Self { access, rate, driver, sites, lock: None })
+        Ok(Self {
+            access,
+            rate,
+            driver,
+            sites,
+            connections: OnceMap::default(),
+            failures: Mutex::default(),
+            lock: None,
+        })
     }
 
     /// From now on, the lock covers the plan's clusters too.
@@ -104,8 +117,7 @@ impl Clusters {
         match &self.access {
             Access::Kubeconfig(target) => target.clone(),
             Access::Sandbox(_) => {
-                let mut connections =
-                    self.sites.values().filter_map(|site| site.connection.get()?.as_ref().ok());
+                let mut connections = self.sites.keys().filter_map(|named| self.connections.peek(named));
                 connections.next().map(|connection| connection.target.clone()).unwrap_or_default()
             }
         }
@@ -120,17 +132,25 @@ impl Clusters {
         Ok(connection)
     }
 
-    /// A failure is remembered too, so that a hundred nodes do not each wait for it.
+    /// The connection to a cluster. Nodes that ask at the same time share one attempt.
     pub(crate) async fn reach(&self, named: &bowline_stack::Cluster) -> Result<Arc<Connection>, Diagnostic> {
         let site = self
             .sites
             .get(named)
             .ok_or_else(|| Diagnostic::new(format!("the cluster `{}` is not in the stack", named.name)))?;
-        let connect = || async {
-            let connection = self.connect(named, site).await;
-            connection.map_err(|error| error.context(format!("cannot use the cluster `{}`", named.name)))
+        let connect = async {
+            if let Some((at, error)) = locked(&self.failures).get(named)
+                && at.elapsed() < FAILURE_HOLDS
+            {
+                return Err(error.clone());
+            }
+            self.connect(named, site).await.map_err(|error| {
+                let error = error.context(format!("cannot use the cluster `{}`", named.name));
+                locked(&self.failures).insert(named.clone(), (Instant::now(), error.clone()));
+                error
+            })
         };
-        site.connection.get_or_init(connect).await.clone()
+        self.connections.get(named.clone(), connect).await
     }
 
     async fn connect(
@@ -160,7 +180,7 @@ impl Clusters {
             schemas: SchemaCache::default(),
             renewer: OnceLock::new(),
             last_change: Mutex::default(),
-            namespaces: Mutex::default(),
+            namespaces: OnceMap::default(),
             shared_objects: Mutex::default(),
         }))
     }
@@ -204,15 +224,14 @@ impl Connection {
 
     /// Creates the namespace unless it exists. Says whether this call made it.
     pub(crate) async fn ensure_namespace(&self, client: &Client, name: &str) -> Result<bool, Diagnostic> {
-        let once = locked(&self.namespaces).entry(name.to_owned()).or_default().clone();
         let mut created = false;
-        once.get_or_try_init(|| async {
+        self.namespaces.get(name.to_owned(), async {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
             match client.create(&kinds::namespaces(), &namespace, crate::kinds::chart::FIELD_MANAGER).await {
                 Ok(_) => created = true,
                 // Whoever may not create namespaces may well use one that exists; if not, the next write says so.
                 Err(error) if error.is_already_exists() || error.is_forbidden() => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
             Ok(())
         })

@@ -1,12 +1,11 @@
 //! Listing the records of all of a cluster's releases at once.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bowline_core::sync::locked;
 use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Resource, Snapshot};
+use bowline_net::OnceMap;
 use futures::future::try_join;
-use tokio::sync::OnceCell;
 
 use crate::store::helm::StorageDriver;
 
@@ -22,14 +21,13 @@ pub(crate) struct Found {
 
 /// By namespace and name.
 type Releases = HashMap<(String, String), Found>;
-type Listed = Arc<OnceCell<Result<Releases, ApiError>>>;
 
 pub(crate) struct ReleaseListing {
     driver: StorageDriver,
     names: BTreeSet<String>,
     name_selector: String,
     /// By namespace, with `None` for the whole cluster.
-    listings: Mutex<HashMap<Option<String>, Listed>>,
+    listings: OnceMap<Option<String>, Arc<Releases>, ApiError>,
 }
 
 impl ReleaseListing {
@@ -37,7 +35,7 @@ impl ReleaseListing {
         let list = names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         let name_selector =
             if list.len() <= MAX_NAME_LIST_BYTES { format!(",name in ({list})") } else { String::new() };
-        Self { driver, names: names.clone(), name_selector, listings: Mutex::default() }
+        Self { driver, names: names.clone(), name_selector, listings: OnceMap::default() }
     }
 
     /// A release that has left the stack is in no list.
@@ -76,15 +74,10 @@ impl ReleaseListing {
         namespace: &str,
         name: &str,
     ) -> Result<Found, ApiError> {
-        let once = locked(&self.listings).entry(scope.map(str::to_owned)).or_default().clone();
-        let releases =
-            once.get_or_init(|| list(cluster.client(), self.driver, scope, &self.name_selector)).await;
-        Ok(releases
-            .as_ref()
-            .map_err(Clone::clone)?
-            .get(&(namespace.to_owned(), name.to_owned()))
-            .cloned()
-            .unwrap_or_default())
+        let listing =
+            async { list(cluster.client(), self.driver, scope, &self.name_selector).await.map(Arc::new) };
+        let releases = self.listings.get(scope.map(str::to_owned), listing).await?;
+        Ok(releases.get(&(namespace.to_owned(), name.to_owned())).cloned().unwrap_or_default())
     }
 }
 

@@ -29,6 +29,12 @@ impl From<ApiError> for Errors {
     }
 }
 
+impl bowline_core::Retryable for Errors {
+    fn is_retryable(&self) -> bool {
+        self.0.iter().any(|error| error.class.is_retryable())
+    }
+}
+
 impl Errors {
     pub(crate) fn or_location(self, location: &Location) -> Self {
         Self(self.0.into_iter().map(|error| error.or_location(location)).collect())

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bowline_compose::{BuiltinSchemas, Definition, Schemas};
 use bowline_core::{Diagnostic, Limits, Location, NodeId, text};
+use bowline_net::OnceMap;
 use bowline_stack::{Composition, Node, NodeKind, Plan, SourcePath};
 use futures::future::{join_all, try_join_all};
-use tokio::sync::OnceCell;
 
 use super::faults::{Errors, merged};
 use super::{Context, shown_name};
@@ -26,7 +26,7 @@ pub struct Library {
 
 struct Entry {
     source: SourcePath,
-    loaded: OnceCell<Result<Loaded, Errors>>,
+    loaded: OnceMap<(), Loaded, Errors>,
 }
 
 /// The same for all nodes that name one file, or run one command in one folder.
@@ -47,7 +47,7 @@ impl Library {
     }
 
     fn enter(&mut self, source: &SourcePath) -> Arc<Entry> {
-        let new = || Arc::new(Entry { source: source.clone(), loaded: OnceCell::new() });
+        let new = || Arc::new(Entry { source: source.clone(), loaded: OnceMap::default() });
         self.entries.entry(key_of(source)).or_insert_with(new).clone()
     }
 
@@ -133,7 +133,7 @@ impl Library {
 
 impl Entry {
     async fn load(&self, context: &Context) -> Result<Loaded, Errors> {
-        let read = || async {
+        let read = async {
             let SourcePath { reference, command, base, .. } = &self.source;
             let (bytes, name) = if command.is_empty() {
                 let key = key_of(&self.source);
@@ -149,7 +149,7 @@ impl Entry {
             let definitions = file.parse(&context.limits)?;
             Ok((file, definitions))
         };
-        self.loaded.get_or_init(read).await.clone()
+        self.loaded.get((), read).await
     }
 }
 

@@ -5,7 +5,7 @@ mod head;
 mod reference;
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
 use bowline_core::{Diagnostic, Limits};
@@ -108,10 +108,15 @@ impl<'a> Repository<'a> {
     }
 
     async fn git(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let stall = format!("http.lowSpeedTime={}", self.options.patience.stall.as_secs().max(1));
+        let stall = format!("http.lowSpeedTime={}", self.options.retry.stall.as_secs().max(1));
         let mut command = git(self.scratch.path(), &self.options.environment);
         command.args(["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", &stall, "-c", "gc.auto=0"]);
+        let started = Instant::now();
         let output = run(command.args(arguments), &self.options.limits).await?;
+        if arguments.contains(&self.url()) {
+            let ms = started.elapsed().as_millis();
+            tracing::trace!(method = %arguments[0], url = %self.address, status = output.status.code(), ms, "source request");
+        }
         if output.status.success() {
             return Ok(output.stdout);
         }

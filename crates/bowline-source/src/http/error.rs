@@ -1,9 +1,7 @@
 //! What can go wrong with a request, and whether trying again may help.
 
-use std::error::Error;
-use std::io;
-
 use bowline_core::{Diagnose, ErrorClass, LimitExceeded};
+use bowline_net::{status_class, tls_fault, transport_class, transport_hint};
 use reqwest::StatusCode;
 
 use super::Address;
@@ -25,8 +23,6 @@ pub(super) enum HttpError {
     LoginRedirected { from: Address, to: Address },
     #[error("the value for the header {0} holds characters that HTTP does not allow")]
     BadHeader(&'static str),
-    #[error("the proxy in {0} is not a valid URL")]
-    BadProxy(&'static str),
     #[error("cannot set up an HTTP client")]
     Client(#[source] reqwest::Error),
 }
@@ -34,11 +30,8 @@ pub(super) enum HttpError {
 impl Diagnose for HttpError {
     fn class(&self) -> ErrorClass {
         match self {
-            Self::Status { status, .. } => status_class(*status),
-            Self::Transport(_, error) if error.is_timeout() => ErrorClass::Timeout,
-            Self::Transport(_, error) if !error.is_builder() && tls_fault(error).is_none() => {
-                ErrorClass::Transport
-            }
+            Self::Status { status, .. } => status_class(status.as_u16()),
+            Self::Transport(_, error) => transport_class(error),
             _ => ErrorClass::Other,
         }
     }
@@ -59,42 +52,18 @@ impl Diagnose for HttpError {
                 Some("if you trust that host, configure its address instead".into())
             }
             Self::Transport(_, error) => match tls_fault(error)? {
-                rustls::Error::InvalidCertificate(_) => {
-                    Some("if the server has a private CA, name its certificate in BOWLINE_CA_FILE".into())
-                }
                 rustls::Error::InvalidMessage(_) => Some(
                     "the server does not speak TLS: use http://, or for a registry list its host in \
                      BOWLINE_PLAIN_HTTP_REGISTRIES"
                         .into(),
                 ),
-                _ => None,
+                _ => transport_hint(error),
             },
             _ => None,
         }
     }
 }
 
-pub(super) fn status_class(status: StatusCode) -> ErrorClass {
-    match status.as_u16() {
-        408 | 504 => ErrorClass::Timeout,
-        429 => ErrorClass::RateLimit,
-        503 => ErrorClass::Unavailable,
-        501 | 505 => ErrorClass::Other,
-        500.. => ErrorClass::Server5xx,
-        _ => ErrorClass::Other,
-    }
-}
-
 pub(super) fn is_refusal(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-}
-
-pub(super) fn tls_fault(error: &reqwest::Error) -> Option<&rustls::Error> {
-    let first: &(dyn Error + 'static) = error;
-    // The `source` of an `io::Error` skips the error that it wraps.
-    let mut causes = std::iter::successors(Some(first), |&error| match error.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
-        None => error.source(),
-    });
-    causes.find_map(|cause| cause.downcast_ref())
 }

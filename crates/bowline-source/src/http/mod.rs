@@ -2,26 +2,25 @@
 
 mod address;
 mod error;
-mod tls;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use bowline_core::secret::redact;
 use bowline_core::{Diagnostic, Limit, Limits, Secret};
+pub(crate) use bowline_net::Tls;
+use bowline_net::{OnceMap, client_builder, if_retryable, status_class, tls_fault};
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, NoProxy, Proxy, StatusCode};
+use reqwest::{Client, Method, StatusCode};
 use tokio::sync::Semaphore;
 
 pub(crate) use self::address::{Address, Login};
-use self::error::{HttpError, is_refusal, status_class, tls_fault};
-pub(crate) use self::tls::Tls;
-use crate::task::{OnceMap, Result, blocking};
-use crate::{Environment, Patience};
+use self::error::{HttpError, is_refusal};
+use crate::task::{Result, blocking};
+use crate::{Environment, RetryPolicy};
 
 const MOST_AT_ONCE: usize = 16;
 const MOST_REDIRECTS: usize = 10;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct Request {
@@ -57,6 +56,10 @@ impl Request {
     pub fn post(mut self, content_type: &str, body: Secret) -> Self {
         self.body = Some(body);
         self.header("content-type", Some(content_type))
+    }
+
+    fn method(&self) -> Method {
+        if self.body.is_some() { Method::POST } else { Method::GET }
     }
 
     fn redirected(self, to: Address) -> Result<Self, HttpError> {
@@ -131,41 +134,34 @@ impl Response {
 pub(crate) struct Http {
     environment: Environment,
     limits: Limits,
-    patience: Patience,
+    retry: RetryPolicy,
     clients: OnceMap<Tls, Client>,
     slots: Semaphore,
 }
 
 impl Http {
-    pub fn new(environment: Environment, limits: Limits, patience: Patience) -> Self {
-        Self {
-            environment,
-            limits,
-            patience,
-            clients: OnceMap::default(),
-            slots: Semaphore::new(MOST_AT_ONCE),
-        }
+    pub fn new(environment: Environment, limits: Limits, retry: RetryPolicy) -> Self {
+        Self { environment, limits, retry, clients: OnceMap::default(), slots: Semaphore::new(MOST_AT_ONCE) }
     }
 
     /// The last answer, whatever its status, once passing faults have had their retries.
     pub async fn send(&self, request: &Request) -> Result<Response> {
-        let mut pause = self.patience.backoff;
-        for _ in 1..self.patience.attempts {
-            let asked = match self.follow(request.clone()).await {
-                Ok(response) if status_class(response.status).is_retryable() => response.retry_after(),
-                Err(error) if error.class.is_retryable() => Duration::ZERO,
-                settled => return settled,
-            };
-            tokio::time::sleep(pause.max(asked).min(LONGEST_PAUSE)).await;
-            pause = pause.saturating_mul(2);
-        }
-        self.follow(request.clone()).await
+        let retry_after = |outcome: &Result<Response>| match outcome {
+            Ok(response) if status_class(response.status.as_u16()).is_retryable() => {
+                Some(response.retry_after())
+            }
+            _ => if_retryable(outcome),
+        };
+        self.retry.run(|| self.follow(request.clone()), retry_after).await
     }
 
     /// Whether the server at this `https://` address turns out to speak plain HTTP instead.
     pub async fn is_plain(&self, secure: &Address, plain: &Address, tls: &Tls) -> Result<bool> {
         let client = self.client(tls).await?;
-        let Err(error) = client.head(secure.url().clone()).send().await else { return Ok(false) };
+        let started = Instant::now();
+        let answer = client.head(secure.url().clone()).send().await;
+        trace(&Method::HEAD, secure, answer.as_ref().ok().map(reqwest::Response::status), started);
+        let Err(error) = answer else { return Ok(false) };
         if tls_fault(&error).is_some_and(|fault| !matches!(fault, rustls::Error::InvalidMessage(_))) {
             return Ok(false);
         }
@@ -178,7 +174,15 @@ impl Http {
         let first = request.address.clone();
         let mut left_origin = false;
         for _ in 0..=MOST_REDIRECTS {
-            let response = self.exchange(&request, left_origin).await?;
+            let started = Instant::now();
+            let response = self.exchange(&request, left_origin).await;
+            trace(
+                &request.method(),
+                &request.address,
+                response.as_ref().ok().map(|response| response.status),
+                started,
+            );
+            let response = response?;
             let redirects = matches!(response.status.as_u16(), 301 | 302 | 303 | 307 | 308);
             let Some(location) = response.header("location").filter(|_| redirects) else {
                 return Ok(response);
@@ -198,10 +202,10 @@ impl Http {
                 .check(Limit::DownloadBytes, size)
                 .map_err(|limit| HttpError::TooLarge(address.clone(), limit))
         };
-        let builder = match &request.body {
-            Some(body) => client.post(address.url().clone()).body(body.expose().to_owned()),
-            None => client.get(address.url().clone()),
-        };
+        let mut builder = client.request(request.method(), address.url().clone());
+        if let Some(body) = &request.body {
+            builder = builder.body(body.expose().to_owned());
+        }
         let mut answer = builder.headers(request.header_map()?).send().await.map_err(broken)?;
         let announced = answer.content_length().map_or(0, |size| usize::try_from(size).unwrap_or(usize::MAX));
         within_limit(announced)?;
@@ -221,34 +225,20 @@ impl Http {
     }
 
     async fn client(&self, tls: &Tls) -> Result<Client> {
-        let (environment, limits, stall) = (self.environment.clone(), self.limits, self.patience.stall);
-        let tls = tls.clone().or(Tls { ca_file: environment.path("BOWLINE_CA_FILE"), ..Tls::default() });
-        let key = tls.clone();
+        let environment = self.environment.clone();
+        let limits = self.limits;
+        let stall = self.retry.stall;
+        let settings = tls.clone();
         let build = move || {
-            let builder = Client::builder()
-                .user_agent(concat!("bowline/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(stall)
-                .read_timeout(stall)
-                .tls_backend_preconfigured(tls.client_config(&limits)?)
-                .no_proxy();
-            let builder = proxies(&environment)?.into_iter().fold(builder, reqwest::ClientBuilder::proxy);
-            Ok(builder.build().map_err(HttpError::Client)?)
+            let builder = client_builder(&environment, &settings, &limits)?;
+            Ok(builder.connect_timeout(stall).read_timeout(stall).build().map_err(HttpError::Client)?)
         };
-        self.clients.get(key, blocking(build)).await
+        self.clients.get(tls.clone(), blocking(build)).await
     }
 }
 
-/// The proxies that Helm would use: by scheme, and never for loopback.
-fn proxies(environment: &Environment) -> Result<Vec<Proxy>, HttpError> {
-    let variable = |name: &str| environment.text(name).or_else(|| environment.text(&name.to_lowercase()));
-    let exempt = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
-    [
-        ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
-        ("HTTP_PROXY", variable("HTTP_PROXY").map(Proxy::http)),
-    ]
-    .into_iter()
-    .filter_map(|(name, proxy)| Some(proxy?.map_err(|_| HttpError::BadProxy(name))))
-    .map(|proxy| Ok(proxy?.no_proxy(NoProxy::from_string(&exempt))))
-    .collect()
+/// An [`Address`] prints without its user part and its query. There is no status if no whole answer came.
+fn trace(method: &Method, url: &Address, status: Option<StatusCode>, started: Instant) {
+    let status = status.map(|status| status.as_u16());
+    tracing::trace!(%method, %url, status, ms = started.elapsed().as_millis(), "source request");
 }

@@ -9,13 +9,14 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Limits, Location};
+use bowline_net::OnceMap;
 use futures::future::{join_all, join3};
 
 use self::file::Lockfile;
 pub(crate) use self::file::{Key, Pin};
 use crate::files::{self, Keeping};
 use crate::locate::local_file;
-use crate::task::{OnceMap, Result, blocking};
+use crate::task::{Result, blocking};
 use crate::{ChartRequest, ManifestsRequest, Options, Sources};
 
 /// The lockfile's name, beside the root `stack.yaml`.

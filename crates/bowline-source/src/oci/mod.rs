@@ -8,6 +8,7 @@ mod session;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Digest};
+use bowline_net::OnceMap;
 use bowline_template::semver::Version;
 use bytes::Bytes;
 use reqwest::StatusCode;
@@ -20,7 +21,7 @@ use self::reference::{tag_of_version, version_of_tag};
 use self::session::Session;
 use crate::http::{Address, Http, Response};
 use crate::remote::Access;
-use crate::task::{OnceMap, Result};
+use crate::task::Result;
 use crate::{Options, version};
 
 const MANIFEST_TYPES: &str =

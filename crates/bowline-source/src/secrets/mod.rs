@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_core::{Digest, Limits, Secret};
+use bowline_net::OnceMap;
 use futures::future::join_all;
 use serde_json::{Map, Value as Json};
 
@@ -21,8 +22,8 @@ use self::config::Config;
 use self::reference::{PREFIX, Reference};
 pub use self::sops::{CIPHERTEXT, Decrypted};
 pub use self::unsupported::{LITERAL, Unsupported, escape, read_values, refuse_template, unescape};
-use crate::task::{OnceMap, Result, blocking};
-use crate::{Environment, Patience};
+use crate::task::{Result, blocking};
+use crate::{Environment, RetryPolicy};
 
 #[derive(Clone, Debug, Default)]
 pub struct SecretOptions {
@@ -36,7 +37,7 @@ pub struct SecretOptions {
     /// Refuse to ask Vault.
     pub offline: bool,
     pub limits: Limits,
-    pub patience: Patience,
+    pub retry: RetryPolicy,
 }
 
 /// Shared by all nodes of a run. Each reference is fetched, and each file decrypted, once.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::{Diagnostic, Secret, duration, text};
+use bowline_net::OnceMap;
 use serde_json::Value as Json;
 use tokio::sync::Semaphore;
 
 use super::SecretOptions;
 use super::block::Block;
 use super::vault::Vault;
-use crate::task::{OnceMap, Result, blocking};
+use crate::task::{Result, blocking};
 use crate::{files, program, settings};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
 use bowline_core::{Diagnostic, Secret};
+use bowline_net::OnceMap;
 use reqwest::StatusCode;
 use serde_json::Value as Json;
 
@@ -15,7 +16,7 @@ use super::block::Block;
 use super::provider::missing_key;
 use super::vault_login::{Method, Proof};
 use crate::http::{Address, Http, Request, Response, Tls};
-use crate::task::{OnceMap, Result};
+use crate::task::Result;
 
 pub(super) struct Vault {
     address: Option<String>,
@@ -62,7 +63,7 @@ impl Vault {
                 insecure: false,
             },
             method: Method::read(&mut block, base)?,
-            http: Http::new(environment.clone(), options.limits, options.patience),
+            http: Http::new(environment.clone(), options.limits, options.retry),
             generation: AtomicU64::new(0),
             tokens: OnceMap::default(),
             documents: OnceMap::default(),

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bowline_core::{ErrorClass, Limit, Limits};
-use bowline_source::{Options, Patience, Sources};
+use bowline_source::{Options, RetryPolicy, Sources};
 
 use crate::server::{BASIC, Reply, Server};
 use crate::support::{Home, keeps_quiet, says};
@@ -48,9 +48,9 @@ async fn failures_are_classed_by_status() {
 #[tokio::test]
 async fn a_silent_server_times_out() {
     let (home, server) = (Home::new(), Server::new(|_| Reply::Stall));
-    let patience = Patience { attempts: 1, stall: Duration::from_millis(50), ..Patience::default() };
+    let retry = RetryPolicy { attempts: 1, stall: Duration::from_millis(50), ..RetryPolicy::default() };
     let url = format!("http://me:HUSH@{}/?token=HUSH", server.host);
-    let result = Sources::new(Options { patience, ..home.options() }).values(&url).await;
+    let result = Sources::new(Options { retry, ..home.options() }).values(&url).await;
     keeps_quiet(&result);
     assert_eq!(result.unwrap_err().class, ErrorClass::Timeout);
 }

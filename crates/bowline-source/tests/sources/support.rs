@@ -12,7 +12,7 @@ use std::{env, fs};
 use bowline_core::Diagnostic;
 use bowline_programs::{Program, Store};
 use bowline_source::{
-    ChartRequest, Environment, LOCKFILE, Loaded, Options, Patience, SecretOptions, Sources,
+    ChartRequest, Environment, LOCKFILE, Loaded, Options, RetryPolicy, SecretOptions, Sources,
 };
 pub use bowline_testing::installed;
 use tempfile::TempDir;
@@ -20,8 +20,8 @@ use tempfile::TempDir;
 static HELM: LazyLock<PathBuf> =
     LazyLock::new(|| Store::from_env().unwrap().path(Program::Helm4, &|_| {}).unwrap());
 
-const PATIENCE: Patience =
-    Patience { attempts: 3, backoff: Duration::from_millis(1), stall: Duration::from_secs(60) };
+const RETRY: RetryPolicy =
+    RetryPolicy { attempts: 3, backoff: Duration::from_millis(1), stall: Duration::from_secs(60) };
 
 pub struct Home {
     _folder: TempDir,
@@ -108,7 +108,7 @@ impl Home {
 
     pub fn options(&self) -> Options {
         let lockfile = Some(self.path(LOCKFILE));
-        Options { environment: self.environment(), lockfile, patience: PATIENCE, ..Options::default() }
+        Options { environment: self.environment(), lockfile, retry: RETRY, ..Options::default() }
     }
 
     pub fn offline(&self) -> Options {
@@ -122,7 +122,7 @@ impl Home {
 
     pub fn secret_options(&self) -> SecretOptions {
         let (environment, root) = (self.environment(), self.root.clone());
-        SecretOptions { environment, root, patience: PATIENCE, ..SecretOptions::default() }
+        SecretOptions { environment, root, retry: RETRY, ..SecretOptions::default() }
     }
 
     pub fn request(&self, reference: &str, version: &str) -> ChartRequest {

@@ -1,23 +1,21 @@
 //! The sandboxes that stand in for a stack's clusters.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bowline_core::Diagnostic;
-use bowline_core::sync::locked;
+use bowline_net::OnceMap;
 use bowline_run::Access;
 use bowline_sandbox::named::{self, State};
 use bowline_sandbox::{Options, Progress, Sandbox};
 use bowline_stack::Plan;
 use futures::FutureExt;
-use tokio::sync::OnceCell;
 
 /// What `sandbox up` calls its sandbox when it is given no name.
 pub const DEFAULT_SANDBOX: &str = "default";
 
 type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
-type Slot = Arc<OnceCell<Sandbox>>;
 
 /// Throwaway sandboxes start on first use, and end with [`Sandboxes::stop`] or with the process.
 #[derive(Clone)]
@@ -25,7 +23,7 @@ pub struct Sandboxes {
     options: Options,
     has_one_cluster: bool,
     on_progress: OnProgress,
-    throwaways: Arc<Mutex<HashMap<String, Slot>>>,
+    throwaways: Arc<OnceMap<String, Arc<Sandbox>>>,
 }
 
 impl Sandboxes {
@@ -56,9 +54,8 @@ impl Sandboxes {
 
     /// Ends the throwaway sandboxes, and says whether there were any.
     pub fn stop(&self) -> Result<bool, Diagnostic> {
-        let slots = std::mem::take(&mut *locked(&self.throwaways));
         let started: Vec<Sandbox> =
-            slots.into_values().filter_map(|slot| Arc::into_inner(slot)?.into_inner()).collect();
+            self.throwaways.take_all().into_iter().filter_map(Arc::into_inner).collect();
         let any = !started.is_empty();
         started.into_iter().try_for_each(Sandbox::stop)?;
         Ok(any)
@@ -73,11 +70,11 @@ impl Sandboxes {
                 return Ok(running.kubeconfig);
             }
         }
-        let slot = locked(&self.throwaways).entry(cluster).or_default().clone();
         let on_progress = self.on_progress.clone();
-        let sandbox = slot
-            .get_or_try_init(|| Sandbox::start(&self.options, move |progress| on_progress(progress)))
-            .await?;
+        let start = async {
+            Ok(Arc::new(Sandbox::start(&self.options, move |progress| on_progress(progress)).await?))
+        };
+        let sandbox = self.throwaways.get(cluster, start).await?;
         Ok(sandbox.kubeconfig().to_owned())
     }
 }

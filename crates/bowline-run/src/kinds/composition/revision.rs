@@ -33,10 +33,7 @@ pub(crate) async fn load_revision(
     fetched.values().for_each(|secret| context.events.conceal(secret.expose()));
 
     let refused = |Violation { path, error }| {
-        let steps = path.steps().iter().map(|step| match step {
-            Step::Key(key) => key.to_string(),
-            Step::Index(index) => index.to_string(),
-        });
+        let steps = path.steps().iter().map(Step::name);
         error.with_location(composition.spec.place_of(steps).location())
     };
     let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
@@ -82,8 +79,8 @@ impl CompositionRevision {
 
 fn stored_path(path: &FieldPath) -> Vec<Value> {
     let step = |step: &Step| match step {
-        Step::Key(key) => Value::from(&**key),
         Step::Index(index) => Value::from(*index),
+        _ => Value::from(step.name()),
     };
     path.steps().iter().map(step).collect()
 }

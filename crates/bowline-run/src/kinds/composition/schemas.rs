@@ -1,19 +1,17 @@
 //! The schemas of the kinds that definitions use, as a cluster has them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
 
 use bowline_compose::{BuiltinSchemas, Definition, KindSchema, SchemaSet, Schemas};
-use bowline_core::sync::locked;
 use bowline_kube::{ApiError, Resource, kinds};
+use bowline_net::OnceMap;
 use futures::future::try_join_all;
-use tokio::sync::OnceCell;
 
 use crate::cluster::node_context::NodeContext;
 
 /// A cluster's OpenAPI documents, by API version. Each is megabytes, and is fetched once.
 #[derive(Default)]
-pub(crate) struct SchemaCache(Mutex<HashMap<String, Arc<OnceCell<SchemaSet>>>>);
+pub(crate) struct SchemaCache(OnceMap<String, SchemaSet, ApiError>);
 
 /// Falls back on the built-in kinds.
 #[derive(Default)]
@@ -59,14 +57,13 @@ async fn schemas_of(cx: &NodeContext<'_>, resource: &Resource) -> Result<SchemaS
             return Ok(set);
         }
     }
-    let once = locked(&cx.connection.schemas.0).entry(resource.api_version.clone()).or_default().clone();
-    let fetch = || async {
+    let fetch = async {
         let document =
             unless_withheld(client.document(&SchemaSet::openapi_path(&resource.api_version)).await)?;
         document.into_iter().for_each(|document| set.add_openapi(document));
         Ok(set)
     };
-    once.get_or_try_init(fetch).await.cloned()
+    cx.connection.schemas.0.get(resource.api_version.clone(), fetch).await
 }
 
 /// Without a schema less is checked beforehand, but the server still checks what it is sent.

@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use bowline_core::{Diagnostic, ErrorClass};
+use bowline_core::Diagnostic;
+use bowline_net::{Tls, client_builder, status_class, transport_class, transport_hint};
 use reqwest::redirect::Policy;
+
+use crate::context::Context;
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const MAX_REDIRECTS: usize = 10;
 const SHOWN_CHARS: usize = 300;
 
 pub(crate) async fn send(
+    context: &Context,
     url: &str,
     method: &str,
     headers: &BTreeMap<String, String>,
@@ -25,7 +29,8 @@ pub(crate) async fn send(
             attempt.error("it redirects to another host, or too often")
         }
     });
-    let client = reqwest::Client::builder().redirect(redirects).build().map_err(failure)?;
+    let builder = client_builder(&context.environment, &Tls::default(), &context.limits)?;
+    let client = builder.redirect(redirects).build().map_err(failure)?;
     let method = method.parse().map_err(|_| Diagnostic::new(format!("`{method}` is not an HTTP method")))?;
     let request = headers
         .iter()
@@ -47,12 +52,7 @@ pub(crate) async fn send(
     {
         text.extend_from_slice(&chunk);
     }
-    let class = match status.as_u16() {
-        429 => ErrorClass::RateLimit,
-        503 => ErrorClass::Unavailable,
-        500.. => ErrorClass::Server5xx,
-        _ => ErrorClass::Other,
-    };
+    let class = status_class(status.as_u16());
     let error = Diagnostic::new(format!("the server answered {status}")).with_class(class);
     let text = String::from_utf8_lossy(&text);
     Err(text
@@ -65,11 +65,13 @@ pub(crate) async fn send(
 
 /// Leaves out the URL, since that of a chat webhook is itself the credential.
 fn failure(error: reqwest::Error) -> Diagnostic {
-    let class =
-        if error.is_builder() || error.is_redirect() { ErrorClass::Other } else { ErrorClass::Transport };
+    let class = transport_class(&error);
+    let hint = transport_hint(&error);
     let error = error.without_url();
     let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
         .last()
         .map(ToString::to_string);
-    Diagnostic::new("the request failed").with_class(class).with_cause(cause.unwrap_or_default())
+    let failure =
+        Diagnostic::new("the request failed").with_class(class).with_cause(cause.unwrap_or_default());
+    hint.into_iter().fold(failure, Diagnostic::with_hint)
 }

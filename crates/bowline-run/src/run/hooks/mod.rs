@@ -10,6 +10,7 @@ use std::time::Duration;
 use bowline_core::event::{Command, SkipReason, facts};
 use bowline_core::{Diagnostic, ErrorClass, duration};
 use bowline_kube::Target;
+use bowline_net::RetryPolicy;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
 
 pub(crate) use self::process::Groups;
@@ -138,17 +139,13 @@ impl Setting<'_> {
                 .with_class(ErrorClass::Timeout)
                 .with_hint("if it only needs more time, raise the hook's `timeout`")
         };
-        let mut attempt = 1;
-        loop {
-            match tokio::time::timeout(hook.timeout, self.run_once(hook))
-                .await
-                .unwrap_or_else(|_| Err(timed_out()))
-            {
-                Err(_) if attempt < hook.attempts => tokio::time::sleep(RETRY_PAUSE * attempt).await,
-                result => return result.map_err(|error| without_credentials(&hook.action, error)),
-            }
-            attempt += 1;
-        }
+        let attempt = || async {
+            tokio::time::timeout(hook.timeout, self.run_once(hook)).await.unwrap_or_else(|_| Err(timed_out()))
+        };
+        let retry = RetryPolicy { attempts: hook.attempts, backoff: RETRY_PAUSE, ..RetryPolicy::default() };
+        // A script's exit code does not say whether its failure may pass, so `retry` covers every failure.
+        let result = retry.run(attempt, |result| result.is_err().then_some(Duration::ZERO)).await;
+        result.map_err(|error| without_credentials(&hook.action, error))
     }
 
     async fn run_once(&self, hook: &Hook) -> Result<(), Diagnostic> {
@@ -156,7 +153,7 @@ impl Setting<'_> {
         let home = self.node.map_or(&self.stack.root, |node| &node.dir);
         let mut command = match &hook.action {
             HookAction::Http { url, method, headers, body } => {
-                return http::send(url, method, headers, body.as_deref()).await;
+                return http::send(self.context, url, method, headers, body.as_deref()).await;
             }
             HookAction::Kubectl { args } => {
                 let namespace = hook.namespace.as_deref().or(self.namespace);

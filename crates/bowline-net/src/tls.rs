@@ -1,9 +1,11 @@
 //! TLS settings: private authorities, client certificates, and the system's roots.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use bowline_core::{Diagnose, Limit, Limits};
+use bowline_core::{Diagnose, Limit, Limits, text};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
@@ -12,11 +14,10 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
-use crate::files;
-use crate::task::Result;
-
 #[derive(Debug, thiserror::Error)]
-enum TlsError {
+pub(crate) enum TlsError {
+    #[error("cannot read {}", .0.display())]
+    Read(PathBuf, #[source] io::Error),
     #[error("{} holds no {} in PEM form", .0.display(), .1)]
     NotPem(PathBuf, &'static str),
     #[error("a client certificate needs both a certificate file and a key file")]
@@ -27,8 +28,9 @@ enum TlsError {
 
 impl Diagnose for TlsError {}
 
+/// Whom a client trusts, and the certificate that it presents.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Tls {
+pub struct Tls {
     /// Trusted besides the system's roots.
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
@@ -50,7 +52,7 @@ impl Tls {
         Self { cert_file: None, key_file: None, ..self.clone() }
     }
 
-    pub(super) fn client_config(&self, limits: &Limits) -> Result<ClientConfig> {
+    pub(crate) fn client_config(&self, limits: &Limits) -> Result<ClientConfig, TlsError> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let trust = Trust {
             provider: Arc::clone(&provider),
@@ -66,21 +68,31 @@ impl Tls {
         match (&self.cert_file, &self.key_file) {
             (None, None) => Ok(builder.with_no_client_auth()),
             (Some(cert_file), Some(key_file)) => {
-                let key = PrivateKeyDer::from_pem_slice(&files::read(key_file, limits, Limit::YamlBytes)?)
+                let key = PrivateKeyDer::from_pem_slice(read_pem(key_file, limits)?.as_bytes())
                     .map_err(|_| TlsError::NotPem(key_file.clone(), "private key"))?;
                 let config = builder.with_client_auth_cert(certificates(cert_file, limits)?, key);
-                Ok(config.map_err(TlsError::Rejected)?)
+                config.map_err(TlsError::Rejected)
             }
-            _ => Err(TlsError::HalfIdentity.into()),
+            _ => Err(TlsError::HalfIdentity),
         }
     }
 }
 
-fn certificates(path: &Path, limits: &Limits) -> Result<Vec<CertificateDer<'static>>> {
-    let text = files::read_text(path, limits)?;
+/// Stops at the limit, so a pipe or a device is safe to read.
+fn read_pem(path: &Path, limits: &Limits) -> Result<String, TlsError> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(limits.get(Limit::YamlBytes) as u64).read_to_end(&mut bytes)?;
+        Ok(text::decode(&bytes).map_err(io::Error::other)?.into_owned())
+    };
+    read().map_err(|error| TlsError::Read(path.to_owned(), error))
+}
+
+fn certificates(path: &Path, limits: &Limits) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let text = read_pem(path, limits)?;
     match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        _ => Err(TlsError::NotPem(path.to_owned(), "certificate").into()),
+        _ => Err(TlsError::NotPem(path.to_owned(), "certificate")),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The variables that sources and secrets read, held as a value so that no caller has to set process variables.
+//! The variables that bowline reads, held as a value so that no caller has to set process variables.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Environment variables. Programs that this crate starts get exactly these.
+/// Environment variables. Programs that bowline starts get exactly these.
 #[derive(Clone, Default)]
 pub struct Environment(Arc<BTreeMap<OsString, OsString>>);
 
@@ -21,7 +21,7 @@ impl Environment {
     }
 
     /// The value as it is, even when empty.
-    pub(crate) fn raw(&self, name: &str) -> Option<&OsStr> {
+    pub fn raw(&self, name: &str) -> Option<&OsStr> {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
@@ -34,29 +34,29 @@ impl Environment {
         self.0.iter().filter(|(_, value)| !value.is_empty()).filter_map(|(name, _)| name.to_str())
     }
 
-    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.raw(name).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
-    pub(crate) fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+    pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
     }
 
-    pub(crate) fn in_home(&self, path: &str) -> Option<PathBuf> {
+    pub fn in_home(&self, path: &str) -> Option<PathBuf> {
         Some(self.path("HOME")?.join(path))
     }
 
-    pub(crate) fn cache_dir(&self) -> Option<PathBuf> {
+    pub fn cache_dir(&self) -> Option<PathBuf> {
         let xdg = || self.path("XDG_CACHE_HOME").or_else(|| self.in_home(".cache"));
         self.path("BOWLINE_CACHE_DIR").or_else(|| Some(xdg()?.join("bowline")))
     }
 
-    pub(crate) fn in_config_home(&self, path: &str) -> Option<PathBuf> {
+    pub fn in_config_home(&self, path: &str) -> Option<PathBuf> {
         Some(self.path("XDG_CONFIG_HOME").or_else(|| self.in_home(".config"))?.join(path))
     }
 
     /// The file that `variable` names, or else `name` in Helm's configuration folder.
-    pub(crate) fn helm_file(&self, variable: &str, name: &str) -> Option<PathBuf> {
+    pub fn helm_file(&self, variable: &str, name: &str) -> Option<PathBuf> {
         let default = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
         let config_home = || self.path("XDG_CONFIG_HOME").or_else(|| self.in_home(default));
         let folder = || self.path("HELM_CONFIG_HOME").or_else(|| Some(config_home()?.join("helm")));

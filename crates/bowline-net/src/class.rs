@@ -1,0 +1,46 @@
+//! The class of a failed request, which says whether trying again may help.
+
+use std::error::Error;
+use std::io;
+
+use bowline_core::ErrorClass;
+
+/// The class of an HTTP status. A success, and a refusal that would only be repeated, are [`ErrorClass::Other`].
+pub fn status_class(status: u16) -> ErrorClass {
+    match status {
+        408 | 504 => ErrorClass::Timeout,
+        429 => ErrorClass::RateLimit,
+        503 => ErrorClass::Unavailable,
+        501 | 505 => ErrorClass::Other,
+        500..=599 => ErrorClass::Server5xx,
+        _ => ErrorClass::Other,
+    }
+}
+
+/// The class of a request that got no whole answer.
+pub fn transport_class(error: &reqwest::Error) -> ErrorClass {
+    if error.is_timeout() {
+        ErrorClass::Timeout
+    } else if error.is_builder() || error.is_redirect() || tls_fault(error).is_some() {
+        ErrorClass::Other
+    } else {
+        ErrorClass::Transport
+    }
+}
+
+/// The way on from a request that got no whole answer, if there is one for any kind of server.
+pub fn transport_hint(error: &reqwest::Error) -> Option<String> {
+    let is_untrusted = matches!(tls_fault(error)?, rustls::Error::InvalidCertificate(_));
+    is_untrusted.then(|| "if the server has a private CA, name its certificate in BOWLINE_CA_FILE".to_owned())
+}
+
+/// The TLS error among the causes, if there is one.
+pub fn tls_fault(error: &reqwest::Error) -> Option<&rustls::Error> {
+    let first: &(dyn Error + 'static) = error;
+    // The `source` of an `io::Error` skips the error that it wraps.
+    let mut causes = std::iter::successors(Some(first), |&error| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
+        None => error.source(),
+    });
+    causes.find_map(|cause| cause.downcast_ref())
+}
