@@ -149,6 +149,7 @@ fn render_installable(
         notes,
         generated: renderer.has_generated(),
         warnings,
+        known_at_apply: Vec::new(),
     })
 }
 

@@ -19,6 +19,8 @@ pub struct Rendered {
     /// Whether any template drew on randomness or the clock.
     pub generated: bool,
     pub warnings: Vec<String>,
+    /// The values that only a cluster can give, where an offline render has left expressions in their place.
+    pub known_at_apply: Vec<String>,
 }
 
 /// A file under `crds/`. It is no template, and may hold several documents.

@@ -17,7 +17,7 @@ pub use context::library::Library;
 pub use context::{Context, variables};
 pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
 pub use inspect::history::{Revision, history};
-pub use inspect::offline::{KNOWN_AT_APPLY, plan, template, validate};
+pub use inspect::offline::{plan, template, validate};
 pub use inspect::records::{Condition, Records, StoredInstance};
 pub use kinds::chart::inputs::{Inputs, chart_request, value_origins};
 pub use kinds::chart::render::{RenderContext, render};

@@ -23,6 +23,7 @@ mod schema;
 mod select;
 mod settings;
 mod sources;
+mod texts;
 
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,

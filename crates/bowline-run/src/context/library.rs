@@ -1,6 +1,7 @@
 //! The definitions of a stack, any of which another may use as a resource.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_compose::{BuiltinSchemas, Definition, Schemas};
@@ -18,8 +19,8 @@ type Loaded = (DefinitionFile, Vec<Definition>);
 
 #[derive(Default)]
 pub struct Library {
-    /// All definitions in the stack, each under its [`key_of`].
-    entries: BTreeMap<String, Arc<Entry>>,
+    /// All definitions in the stack, each once.
+    entries: BTreeMap<Origin, Arc<Entry>>,
     /// Each composition's own definition.
     by_node: HashMap<NodeId, Arc<Entry>>,
 }
@@ -29,9 +30,20 @@ struct Entry {
     loaded: OnceMap<(), Loaded, Errors>,
 }
 
-/// The same for all nodes that name one file, or run one command in one folder.
-fn key_of(source: &SourcePath) -> String {
-    source.address().unwrap_or_else(|| format!("{:?} in {}", source.command, source.base.display()))
+/// Where a definition comes from. It is the same for all nodes that name one file, or run one command in one folder.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Address(String),
+    Command { words: Vec<String>, folder: PathBuf },
+}
+
+impl Origin {
+    fn of(source: &SourcePath) -> Self {
+        match source.address() {
+            Some(address) => Self::Address(address),
+            None => Self::Command { words: source.command.clone(), folder: source.base.clone() },
+        }
+    }
 }
 
 impl Library {
@@ -48,7 +60,7 @@ impl Library {
 
     fn enter(&mut self, source: &SourcePath) -> Arc<Entry> {
         let new = || Arc::new(Entry { source: source.clone(), loaded: OnceMap::default() });
-        self.entries.entry(key_of(source)).or_insert_with(new).clone()
+        self.entries.entry(Origin::of(source)).or_insert_with(new).clone()
     }
 
     /// What was read from the file or printed by the command.
@@ -57,7 +69,7 @@ impl Library {
     }
 
     async fn load(&self, context: &Context, source: &SourcePath) -> Result<Loaded, Errors> {
-        let entry = self.entries.get(&key_of(source));
+        let entry = self.entries.get(&Origin::of(source));
         let entry = entry.ok_or_else(|| Diagnostic::new("this definition is not in the stack"))?;
         entry.load(context).await.map_err(|errors| errors.or_location(&source.place.location()))
     }
@@ -135,8 +147,7 @@ impl Entry {
     async fn load(&self, context: &Context) -> Result<Loaded, Errors> {
         let read = async {
             let SourcePath { reference, command, base, .. } = &self.source;
-            let (bytes, name) = if command.is_empty() {
-                let key = key_of(&self.source);
+            let (bytes, name) = if let Some(key) = self.source.address() {
                 bowline_source::refuse_template(&shown_name(&key))?;
                 (context.sources.values(&key).await?, shown_name(&key))
             } else {

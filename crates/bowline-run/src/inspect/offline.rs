@@ -19,7 +19,7 @@ use crate::node::render::NodeRenderer;
 use crate::run::select::{Footprints, Selection, for_each, not_inferred};
 
 /// Starts each comment that names a value which `template` cannot know.
-pub const KNOWN_AT_APPLY: &str = "# Known only at apply: ";
+const KNOWN_AT_APPLY: &str = "# Known only at apply: ";
 
 /// The selected nodes, with inferred edges unless the settings turn that off.
 pub async fn plan(context: &Arc<Context>, stack: &Stack) -> Result<Plan, Problems> {
@@ -87,6 +87,7 @@ pub async fn template(
 }
 
 async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> Result<Rendered, Errors> {
+    let mut known_at_apply = Vec::new();
     let documents: Result<Vec<Document>, Diagnostic> = match &node.kind {
         NodeKind::Release(release) => {
             let (inputs, shared, cluster) =
@@ -122,6 +123,7 @@ async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> 
                 composition::static_render(context, node, &SchemaSet::new(), None).await?.objects.into_iter();
             objects
                 .map(|planned| {
+                    known_at_apply.extend(planned.deferred.iter().cloned());
                     document(
                         planned.source + ".yaml",
                         &planned.rendered.object,
@@ -132,7 +134,7 @@ async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> 
                 .collect()
         }
     };
-    Ok(Rendered { documents: documents?, ..Rendered::default() })
+    Ok(Rendered { documents: documents?, known_at_apply, ..Rendered::default() })
 }
 
 fn document(

@@ -49,6 +49,14 @@ impl From<OutputError> for Diagnostic {
 }
 
 impl DeclaredOutput {
+    /// The output as it is written, if that is text.
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.value {
+            Scalar::Literal(value) => value.as_str(),
+            Scalar::Computed(expression) => Some(expression.program.source()),
+        }
+    }
+
     /// Unmasked, unlike its JSON.
     pub fn as_written(&self) -> Json {
         match &self.value {

@@ -37,6 +37,11 @@ impl ReadyRules {
         self.0.is_empty()
     }
 
+    /// Each rule's expression, as it is written.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|rule| rule.expression.program.source())
+    }
+
     /// The verdict of the first rule for the object's kind that does not hold. None if the kind has no rule.
     pub fn judge(&self, object: &ObjectRef, live: &Json) -> Option<Verdict> {
         let mut rules = self.0.iter().filter(|rule| rule.covers(object)).peekable();

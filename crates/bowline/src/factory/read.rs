@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use bowline_core::event::Command;
-use bowline_run::{Diff, KNOWN_AT_APPLY, Records, StoredInstance};
+use bowline_run::{Diff, Records, StoredInstance};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
@@ -81,20 +81,24 @@ impl<S: Serialize, T> Factory<S, T> {
     ///
     /// Lists the values that only a cluster can give.
     pub async fn to_yaml(&self, name: &str, spec: &S) -> Result<String> {
-        let text = self.template(name, spec).await?;
-        let unknown = text.lines().filter_map(|line| line.strip_prefix(KNOWN_AT_APPLY));
+        let nodes = self.offline(name, spec).await?.render().await?;
+        let unknown = nodes.iter().flat_map(|(_, rendered)| &rendered.known_at_apply);
         let problem =
             unknown.fold(Diagnostic::new("some values are known only at apply"), Diagnostic::with_note);
         if problem.notes.is_empty() {
-            return Ok(text);
+            return nodes.iter().map(|(_, rendered)| crate::stack::as_yaml(rendered)).collect();
         }
         Err(problem.with_hint("`Factory::template` prints their expressions in their place").into())
     }
 
     /// As [`to_yaml`](Self::to_yaml), but a value that only a cluster can give keeps its `${...}`, under a comment.
     pub async fn template(&self, name: &str, spec: &S) -> Result<String> {
-        let stack = self.core.chain(name, self.core.spec(spec)?, self.core.load_steps(name, false).await?)?;
-        Ok(stack.template().await?.into_iter().map(|(_, text)| text).collect())
+        Ok(self.offline(name, spec).await?.template().await?.into_iter().map(|(_, text)| text).collect())
+    }
+
+    /// The stack of an instance, for calls that reach no cluster.
+    async fn offline(&self, name: &str, spec: &S) -> Result<crate::stack::Stack> {
+        self.core.chain(name, self.core.spec(spec)?, self.core.load_steps(name, false).await?)
     }
 }
 

@@ -43,6 +43,7 @@ pub use self::cancel::Cancel;
 pub use self::node::{Definition, Node};
 pub use self::options::{Apply, Delete, Rollback};
 pub use self::plan::{NodeKind, Plan, Step};
+pub(crate) use self::read::as_yaml;
 pub use self::read::{Outputs, Revision};
 pub use self::report::{NodeReport, NodeState, Report};
 pub use self::selection::Selection;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bowline_chart::{Offline, Output};
+use bowline_chart::{Offline, Output, Rendered};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 pub use bowline_run::Revision;
@@ -27,13 +27,12 @@ impl Stack {
 
     /// Each selected node's objects as YAML, as a first install would have them. Secrets are not masked.
     pub async fn template(&self) -> Result<Vec<(NodeId, String)>> {
+        self.render().await?.into_iter().map(|(id, rendered)| Ok((id, as_yaml(&rendered)?))).collect()
+    }
+
+    pub(crate) async fn render(&self) -> Result<Vec<(NodeId, Rendered)>> {
         self.call(Command::Apply, async |_, stack| {
-            let nodes = stack.template(&Offline::default()).await.map_err(Error::of)?;
-            let form = Output { include_crds: true, ..Output::default() };
-            let printed = nodes
-                .into_iter()
-                .map(|(id, rendered)| Ok((id, rendered.template_output(&form).map_err(Diagnostic::from)?)));
-            printed.collect()
+            stack.template(&Offline::default()).await.map_err(Error::of)
         })
         .await
     }
@@ -120,4 +119,10 @@ impl fmt::Debug for Outputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.0.masked()).finish()
     }
+}
+
+/// A node's objects as `template` prints them, CRDs included.
+pub(crate) fn as_yaml(rendered: &Rendered) -> Result<String> {
+    let form = Output { include_crds: true, ..Output::default() };
+    Ok(rendered.template_output(&form).map_err(Diagnostic::from)?)
 }

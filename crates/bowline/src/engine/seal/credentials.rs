@@ -53,9 +53,9 @@ pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         return snapshot.clone();
     }
     // One that is also a value, or that a hook calls, is part of what is applied.
-    let applied: String =
-        plan.nodes().iter().map(applied_text).chain([format!("{:?}", plan.stack().hooks)]).collect();
-    addresses.retain(|address| !applied.contains(address));
+    let applied: Vec<String> =
+        plan.nodes().iter().flat_map(Node::applied_texts).chain(plan.stack().hooks.texts()).collect();
+    addresses.retain(|address| !applied.iter().any(|text| text.contains(address)));
     // One may be the start of another.
     addresses.sort_by_key(|address| std::cmp::Reverse(address.len()));
 
@@ -87,10 +87,4 @@ fn addresses(source: Source<'_>) -> Vec<String> {
         }
         Source::Program(_) => Vec::new(),
     }
-}
-
-fn applied_text(node: &Node) -> String {
-    let (inputs, set) =
-        (node.templated().map(|values| values.partial().values), node.release().map(|it| &it.set));
-    format!("{inputs:?} {set:?} {:?} {:?} {:?}", node.hooks, node.apply, node.outputs)
 }

@@ -1,0 +1,51 @@
+//! The text of a stack's files that reaches a cluster, a program or a hook's server.
+
+use serde_json::Value as Json;
+
+use crate::{HookAction, Hooks, Node};
+
+impl Node {
+    /// Each text that the node applies or passes on, as it is written. The addresses of its sources are not among them.
+    pub fn applied_texts(&self) -> Vec<String> {
+        let mut texts = self.hooks.texts();
+        if let Some(templated) = self.templated() {
+            add_strings(&templated.partial().values.into(), &mut texts);
+        }
+        if let Some(release) = self.release() {
+            texts.extend(release.set.iter().flat_map(|(key, pair)| [key.clone(), pair.value.clone()]));
+        }
+        texts.extend(self.apply.post_renderer.iter().flat_map(|renderer| renderer.command.clone()));
+        texts.extend(self.apply.ready_when.sources().map(str::to_owned));
+        texts.extend(self.outputs.values().filter_map(|output| output.text()).map(str::to_owned));
+        texts
+    }
+}
+
+impl Hooks {
+    /// Each argument, variable, address, header and body of the hooks.
+    pub fn texts(&self) -> Vec<String> {
+        let mut texts = Vec::new();
+        for hook in self.iter() {
+            match &hook.action {
+                HookAction::Kubectl { args } => texts.extend(args),
+                HookAction::Script { command, env, .. } => texts.extend(command.iter().chain(env.values())),
+                HookAction::Http { url, headers, body, .. } => {
+                    texts.extend(headers.values().chain(body).chain([url]))
+                }
+            }
+        }
+        texts.into_iter().cloned().collect()
+    }
+}
+
+fn add_strings(value: &Json, texts: &mut Vec<String>) {
+    match value {
+        Json::String(text) => texts.push(text.clone()),
+        Json::Array(items) => items.iter().for_each(|item| add_strings(item, texts)),
+        Json::Object(entries) => {
+            texts.extend(entries.keys().cloned());
+            entries.values().for_each(|value| add_strings(value, texts));
+        }
+        _ => {}
+    }
+}
