@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::definitions::{resource, settings};
 use crate::support::documents::WEB;
-use crate::support::{Helm, Proxy, TestStack, Verdict};
+use crate::support::{Helm, Proxy, TestCluster, TestStack, Verdict};
 
 const POLICY: &str = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: inside},
   spec: {podSelector: {}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: 80}]}]}}";
@@ -74,6 +74,31 @@ fn a_field_added_inside_an_atomic_list_is_drift() {
                 .is_null()
         );
     }
+}
+
+#[test]
+fn what_admission_may_have_added_to_the_nodes_own_write_is_no_drift() {
+    let stack = TestStack::on(TestCluster::start(), "atomic-admission");
+    stack.chart("app", &[POLICY]).app("").applies("", "app installed 1");
+    // The webhook is never called. An apply under the node's manager leaves what its change would have left.
+    stack.put(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: ports},
+          webhooks: [{name: ports.example.test, admissionReviewVersions: [v1], sideEffects: None,
+            clientConfig: {service: {namespace: atomic-admission, name: none}},
+            matchConditions: [{name: never, expression: 'false'}],
+            rules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [networkpolicies]}]}]}",
+    );
+    let end_at = |port: u16| {
+        move |policy: &mut Value| policy["spec"]["ingress"][0]["ports"][0]["endPort"] = port.into()
+    };
+    edit_as(&stack, "helm", Write::Apply, ("NetworkPolicy", "inside"), end_at(90));
+    stack.differs_by("", &[]);
+    stack.is_left_alone();
+    edit_as(&stack, "kubectl-edit", Write::Update, ("NetworkPolicy", "inside"), end_at(99));
+    stack.differs_by(
+        "",
+        &["app repair", "!change NetworkPolicy inside", "!spec.ingress[0].ports[0].endPort 99 null"],
+    );
 }
 
 #[test]

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::definitions::resource;
 use crate::support::documents::{CLAIM, SETTINGS, config_map, crd, job};
-use crate::support::{Proxy, TestCluster, TestStack, Verdict, eventually};
+use crate::support::kro::{crd_of, establish, install_crds};
+use crate::support::{Proxy, TestCluster, TestStack, Verdict, corpus, eventually};
 
 const DATABASE: &str = "
 apiVersion: apps/v1
@@ -197,4 +198,33 @@ fn direct_mode_writes_no_reference_to_its_instance() {
     );
     stack.is_left_alone();
     stack.differs_by("", &[]);
+}
+
+#[test]
+fn kro_is_not_handed_a_change_that_takes_claims_along() {
+    let Some(_) = corpus() else { return };
+    let stack = TestStack::on(TestCluster::start(), "kro-owners");
+    install_crds(stack.cluster());
+    let mut generated = crd_of("kro.run/v1alpha1", "App", json!({"spec": {"type": "object"}}));
+    generated["metadata"]["labels"] = json!({"kro.run/resource-graph-definition-name": "app"});
+    establish(stack.cluster(), &generated);
+    // What kro would have made of an earlier revision.
+    stack.put(
+        "{apiVersion: kro.run/v1alpha1, kind: App, metadata: {name: app, finalizers: [kro.run/finalizer],
+          labels: {applyset.kubernetes.io/id: set},
+          annotations: {applyset.kubernetes.io/contains-group-kinds: 'ConfigMap,StatefulSet.apps'}}}",
+    );
+    let member = json!({"metadata": {"labels": {"applyset.kubernetes.io/part-of": "set"}}});
+    let mut database = stack.put(DATABASE);
+    stack.put(&config_map("owner", ""));
+    stack.patch("StatefulSet", "db", member.clone());
+    put_claim(&stack, &[&stack.patch("ConfigMap", "owner", member)]);
+
+    stack.nodes(&["name: app, definition: App.yaml, mode: kro, apply: {timeout: 1s}"]);
+    database["metadata"] = json!({"name": "db"});
+    database.as_object_mut().unwrap().remove("status");
+    stack.definition("App", "", &[&resource("db", &database.to_string())]);
+    stack.run("apply").fails_with(&["kro would delete ConfigMap kro-owners/owner", "PersistentVolumeClaim"]);
+    stack.edit("App.yaml", r#""replicas":2"#, r#""replicas":1"#);
+    stack.run("apply").fails_with(&["kro would scale down StatefulSet", "--allow-destroy"]);
 }

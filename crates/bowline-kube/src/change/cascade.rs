@@ -21,6 +21,17 @@ pub(super) struct Cascade {
     kept: HashMap<String, Vec<Live>>,
 }
 
+/// The first of the objects whose deletion by a controller would lose something. Nobody cuts kept dependents loose
+/// then, so they count too.
+pub async fn first_loss<'a>(
+    cluster: &Cluster,
+    deleted: &[&'a Live],
+) -> Result<Option<(&'a Live, Loss)>, ApiError> {
+    let cascade = Cascade::of(cluster, deleted, &[]).await?;
+    let kept = |object| Some(Loss::Dependent(cascade.kept(object).first()?.reference.clone().into()));
+    Ok(deleted.iter().find_map(|&object| Some((object, cascade.loss(object).or_else(|| kept(object))?))))
+}
+
 impl Cascade {
     /// Asks the cluster. `staying` are objects of any kind that may depend on the `deleted` ones.
     pub(super) async fn of(

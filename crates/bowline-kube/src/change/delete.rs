@@ -32,8 +32,9 @@ pub(super) enum Propagation {
 
 /// How the deletion of one object ended.
 pub(super) enum Deletion<R> {
-    /// With the object, if finalizers still hold it.
-    Done(Option<Live>),
+    Gone,
+    /// Finalizers still hold it.
+    Lingering(Box<Live>),
     Declined(R),
 }
 
@@ -122,9 +123,10 @@ async fn delete_all(
         let mut errors: Vec<Diagnostic> = Vec::new();
         for (Live { reference: object, .. }, result) in batch.into_iter().zip(results) {
             match result {
-                Ok(Deletion::Done(lingering)) => {
+                Ok(Deletion::Gone) => observer(&object, ObjectChange::Deleted),
+                Ok(Deletion::Lingering(live)) => {
                     observer(&object, ObjectChange::Deleted);
-                    removed.lingering.extend(lingering);
+                    removed.lingering.push(*live);
                 }
                 Ok(Deletion::Declined(Reason::Taken)) => {}
                 Ok(Deletion::Declined(Reason::Kept)) => removed.spared.push(Spared { object, loss: None }),
@@ -171,17 +173,18 @@ pub(super) async fn delete_judged<R>(
         let preconditions = json!({"uid": uid(&now.state), "resourceVersion": version});
         let options = json!({"propagationPolicy": policy, "preconditions": preconditions});
         match client.delete_with(resource, namespace, &reference.name, options).await {
-            Ok(left) => return Ok(Deletion::Done(left.map(|state| Live { state, ..now }))),
+            Ok(None) => return Ok(Deletion::Gone),
+            Ok(Some(state)) => return Ok(Deletion::Lingering(Live { state, ..now }.into())),
             Err(error) if error.is_stale() && stale_reads < MAX_STALE_READS => stale_reads += 1,
             Err(error) => return Err(error),
         }
         let state = client.get(resource, namespace, &reference.name).await?;
         let Some(state) = state.filter(|state| uid(state) == uid(&object.state)) else {
-            return Ok(Deletion::Done(None));
+            return Ok(Deletion::Gone);
         };
         now.state = state;
         if is_terminating(&now.state) {
-            return Ok(Deletion::Done(Some(now)));
+            return Ok(Deletion::Lingering(now.into()));
         }
     }
 }

@@ -178,9 +178,8 @@ impl Step {
         };
         let judge = |now: &Live| self.deletion_danger(now, &cascade, policy).filter(|danger| danger.blocks);
         match delete_judged(cluster, &live, &cascade, propagation, judge).await? {
-            Deletion::Done(left) => {
-                until_gone(cluster, Vec::from_iter(left), wait.timeout, wait.on_wait).await
-            }
+            Deletion::Gone => Ok(()),
+            Deletion::Lingering(old) => until_gone(cluster, vec![*old], wait.timeout, wait.on_wait).await,
             Deletion::Declined(danger) => Err(danger.problem),
         }
     }

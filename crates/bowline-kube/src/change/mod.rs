@@ -27,6 +27,7 @@ mod write;
 use bowline_core::ObjectRef;
 use serde_json::Value;
 
+pub use self::cascade::first_loss;
 pub use self::danger::{Danger, DangerKind};
 pub use self::delete::{Removed, remove, remove_hooks};
 pub use self::dry_run::{Depth, DryRun, PlannedObject, Prediction};
@@ -38,6 +39,7 @@ pub use self::owner::Owner;
 pub use self::plan::PlanError;
 pub use self::protect::{Loss, is_kept, loss_on_deletion};
 pub use self::rules::Rules;
+pub use self::scale_down::loss_on_scale_down;
 pub use self::shared::{is_shared, share};
 pub use self::transfers::Transfers;
 use crate::object::{Live, Object, is_secret};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bowline_core::ObjectRef;
 use bowline_core::field::FieldPath;
 use serde_json::{Value, json};
 
@@ -9,27 +10,47 @@ use super::fields::{key_path, owners};
 use super::protect::Loss;
 use super::{Policy, Step};
 use crate::json::{items, map_at, number};
+use crate::object::Live;
 
 const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const FIRST_ORDINAL: [&str; 3] = ["spec", "ordinals", "start"];
 const WHEN_SCALED: [&str; 3] = ["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"];
 
+/// What `whenScaled: Delete` would take once the live object is as `desired`. A field that is not known yet, or that
+/// `desired` leaves out, counts as unchanged.
+pub fn loss_on_scale_down(live: &Live, desired: &Value) -> Option<Loss> {
+    loss_after(&live.reference, &live.state, |path| {
+        let is_known = |value: &&Value| value.is_number() || *value == "Delete" || *value == "Retain";
+        path.find(desired).filter(is_known).or(path.find(&live.state))
+    })
+}
+
+/// `written` gives a field as it is after the write.
+fn loss_after<'v>(
+    object: &ObjectRef,
+    live: &Value,
+    written: impl Fn(&FieldPath) -> Option<&'v Value>,
+) -> Option<Loss> {
+    if !object.is("apps", "StatefulSet") || items(&live["spec"]["volumeClaimTemplates"]).is_empty() {
+        return None;
+    }
+    let first = key_path(&FIRST_ORDINAL);
+    let replicas = key_path(&REPLICAS);
+    let before = ordinals(first.find(live), replicas.find(live));
+    let after = ordinals(written(&first), written(&replicas));
+    let staying = (before.end.min(after.end) - before.start.max(after.start)).max(0);
+    let dropped = usize::try_from(before.end - before.start - staying).ok()?;
+    (dropped > 0 && *written(&key_path(&WHEN_SCALED))? == "Delete").then_some(Loss::Replicas(dropped))
+}
+
 impl Step {
     /// What `whenScaled: Delete` would take after the write.
     pub(super) fn scale_down_loss(&self, policy: Policy<'_>) -> Option<Loss> {
-        let live = self.live.as_ref()?;
-        if self.is_settled
-            || !self.desired.reference.is("apps", "StatefulSet")
-            || items(&live["spec"]["volumeClaimTemplates"]).is_empty()
-        {
+        if self.is_settled {
             return None;
         }
-        let written = |keys: &[&str]| self.after_write(live, &key_path(keys), policy);
-        let before = ordinals(key_path(&FIRST_ORDINAL).find(live), key_path(&REPLICAS).find(live));
-        let after = ordinals(written(&FIRST_ORDINAL), written(&REPLICAS));
-        let staying = (before.end.min(after.end) - before.start.max(after.start)).max(0);
-        let dropped = usize::try_from(before.end - before.start - staying).ok()?;
-        (dropped > 0 && *written(&WHEN_SCALED)? == "Delete").then_some(Loss::Replicas(dropped))
+        let live = self.live.as_ref()?;
+        loss_after(&self.desired.reference, live, |path| self.after_write(live, path, policy))
     }
 
     /// Has the write leave the StatefulSet with the replicas that it has.

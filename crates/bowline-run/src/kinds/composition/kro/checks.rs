@@ -5,7 +5,7 @@ use bowline_compose::kro::{BreakingChange, breaking_changes, deletion_hazards, u
 use bowline_compose::{Definition, FieldPath, Instance};
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::loss_on_deletion;
+use bowline_kube::change::{first_loss, loss_on_scale_down};
 use bowline_kube::json::{annotation, label, text};
 use bowline_kube::object::Live;
 use bowline_kube::{kinds, kro};
@@ -127,8 +127,12 @@ pub(in crate::kinds::composition) fn home(
     .with_hint("put the node into another namespace, or leave the Namespace to `apply.createNamespace`"))
 }
 
-/// kro prunes what an instance no longer renders, and spares nothing.
-pub(crate) fn pruning(members: &[Live], static_render: &StaticRender) -> Result<(), Diagnostic> {
+/// Fails if the change would lose data. kro prunes what an instance no longer renders, and spares nothing.
+pub(crate) async fn data_loss(
+    cx: &NodeContext<'_>,
+    members: &[Live],
+    static_render: &StaticRender,
+) -> Result<(), Diagnostic> {
     let may_be = |planned: &Planned, member: &ObjectRef| {
         let (object, planned) = (&planned.rendered.object, &planned.rendered);
         let has_its_name = planned.reference.name == member.name
@@ -136,14 +140,23 @@ pub(crate) fn pruning(members: &[Live], static_render: &StaticRender) -> Result<
         member.is(group_of(text(&object["apiVersion"])), text(&object["kind"]))
             && (has_its_name || !planned.has_identity() || member.name == kro::UNLISTED)
     };
-    let mut dropped = members
-        .iter()
-        .filter(|it| !static_render.objects.iter().any(|planned| may_be(planned, &it.reference)));
-    match dropped.find_map(|it| Some((&it.reference, loss_on_deletion(&it.reference, &it.state)?))) {
-        Some((object, loss)) => {
-            Err(Diagnostic::new(format!("kro would delete {object}, and so lose {loss}"))
-                .with_hint("pass --allow-destroy if that is intended"))
+    let loses = |verb: &str, member: &Live, loss| {
+        Diagnostic::new(format!("kro would {verb} {}, and so lose {loss}", member.reference))
+            .with_hint("pass --allow-destroy if that is intended")
+    };
+    let mut dropped = Vec::new();
+    for member in members {
+        let Some(planned) = static_render.objects.iter().find(|planned| may_be(planned, &member.reference))
+        else {
+            dropped.push(member);
+            continue;
+        };
+        if let Some(loss) = loss_on_scale_down(member, &planned.rendered.object) {
+            return Err(loses("scale down", member, loss));
         }
+    }
+    match first_loss(&cx.cluster, &dropped).await? {
+        Some((member, loss)) => Err(loses("delete", member, loss)),
         None => Ok(()),
     }
 }

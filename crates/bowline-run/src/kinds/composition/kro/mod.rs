@@ -61,7 +61,8 @@ impl KroInstance {
             let static_render = self.static_render(cx)?;
             checks::home(graphs, &static_render, &cx.node.namespace)?;
             if let Some(instance) = self.read(cx).await?.filter(|_| !cx.options.allow_destroy) {
-                checks::pruning(&kro::members(&cx.cluster, &instance.state).await?, &static_render)?;
+                let members = kro::members(&cx.cluster, &instance.state).await?;
+                checks::data_loss(cx, &members, &static_render).await?;
             }
         }
         Ok((self.objects(cx), !self.takes_over))
