@@ -1,6 +1,6 @@
 //! Stack files, the plan and the scheduler of bowline.
 //!
-//! [`load`] reads a tree of files into a [`Plan`] and its [`Settings`]. [`Plan::infer`] adds the edges that
+//! A reader gives a [`StackInput`], and linking that gives a [`Plan`]. [`Plan::infer`] adds the edges that
 //! rendered objects imply, [`Plan::select`] takes a part of the plan, and a [`Scheduler`] says when each node
 //! starts. Files, variables, time and randomness all come in as arguments.
 //!
@@ -10,6 +10,7 @@ mod expression;
 mod files;
 mod hook;
 mod infer;
+mod input;
 mod json;
 mod kind;
 mod node;
@@ -28,16 +29,14 @@ mod texts;
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,
 };
-pub use files::{Entry, FileTree, Request, Stack, check_release_name, load, paths};
+pub use files::{Entry, FileTree, Request, check_release_name, load, paths};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
+pub use input::{NeedInput, NodeInput, SetValue, Stack, StackInput, Values, ValuesLayer, ValuesSource};
 pub use kind::{Composition, Manifests, Mode, SourcePath, Strategy};
-pub use node::{
-    Chart, Cluster, InferredReason, Need, Node, NodeKind, ReasonKind, Release, Role, SetValue, Values,
-    ValuesSource,
-};
+pub use node::{Chart, Cluster, InferredReason, Need, Node, NodeKind, ReasonKind, Release, Role};
 pub use options::{ApplyOptions, CrdPolicy, DeleteOptions, PostRenderer, RequiredCondition, VerifyOptions};
-pub use place::Place;
+pub use place::{FileText, Place, Position};
 pub use plan::{PlacedNeed, Placement, Plan, StackInfo};
 pub use problems::Problems;
 pub use rules::{DiffOptions, IgnoreRule, ObjectFilter, ReplaceRule};

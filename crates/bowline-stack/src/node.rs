@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bowline_core::NodeId;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::input::serialize_layers;
 use crate::{
     ApplyOptions, Composition, DeclaredOutput, DeleteOptions, DiffOptions, Hooks, Manifests, Place,
-    Reference, Templated, VerifyOptions, json,
+    Reference, Source, Templated, ValuesLayer, VerifyOptions, json,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,22 +75,27 @@ impl Node {
         }
     }
 
-    /// A release's `inputs` or a composition's `spec`.
-    pub fn templated(&self) -> Option<&Templated> {
-        match &self.kind {
-            NodeKind::Release(Release { inputs: values, .. })
-            | NodeKind::Composition(Composition { spec: values, .. }) => Some(values),
-            NodeKind::Manifests(_) => None,
-        }
+    /// A release's inline values or a composition's `spec`.
+    pub fn templated(&self) -> impl Iterator<Item = &Templated> {
+        self.sources().into_iter().filter_map(|source| match source {
+            Source::Inline(values) => Some(values),
+            _ => None,
+        })
     }
 
-    pub(crate) fn set_producers(&mut self, producers: BTreeMap<String, NodeId>) {
-        if let NodeKind::Release(Release { inputs: values, .. })
-        | NodeKind::Composition(Composition { spec: values, .. }) = &mut self.kind
-        {
-            values.set_producers(producers);
-            self.references = values.references();
+    pub(crate) fn set_producers(&mut self, producers: &BTreeMap<String, NodeId>) {
+        match &mut self.kind {
+            NodeKind::Release(release) => {
+                for layer in &mut release.layers {
+                    if let ValuesLayer::Inline(values) = layer {
+                        values.set_producers(producers);
+                    }
+                }
+            }
+            NodeKind::Composition(composition) => composition.spec.set_producers(producers),
+            NodeKind::Manifests(_) => {}
         }
+        self.references = self.templated().flat_map(Templated::references).collect();
     }
 
     /// As the plan's JSON has it.
@@ -129,14 +135,9 @@ pub struct Release {
     pub chart: Chart,
     #[serde(rename = "chartVersion", skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Outermost first, which is the order to merge them in.
-    pub values: Vec<Values>,
-    /// Merged over `values`.
-    #[serde(skip_serializing_if = "Templated::is_empty")]
-    pub inputs: Templated,
-    /// Applied after `inputs`, in key order, each as Helm's `--set key=value`.
-    #[serde(serialize_with = "json::masked")]
-    pub set: BTreeMap<String, SetValue>,
+    /// In the order to merge them in.
+    #[serde(flatten, serialize_with = "serialize_layers")]
+    pub layers: Vec<ValuesLayer>,
 }
 
 /// A chart as written: a path, `repository/name` or a URL.
@@ -148,48 +149,6 @@ pub struct Chart {
     #[serde(skip)]
     pub base: PathBuf,
     #[serde(skip)]
-    pub place: Place,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(transparent)]
-pub struct Values {
-    pub source: ValuesSource,
-    #[serde(skip)]
-    pub place: Place,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(untagged)]
-pub enum ValuesSource {
-    /// Absolute.
-    Path(PathBuf),
-    Url(#[serde(serialize_with = "json::reference")] String),
-}
-
-impl ValuesSource {
-    /// The path, if the file is on this machine.
-    pub fn local(&self) -> Option<&Path> {
-        match self {
-            Self::Path(path) => Some(path),
-            Self::Url(url) => url.strip_prefix("file://").map(Path::new),
-        }
-    }
-}
-
-impl fmt::Display for ValuesSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Path(path) => path.display().fmt(f),
-            Self::Url(url) => url.fmt(f),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct SetValue {
-    pub value: String,
-    /// Where the pair's key is written.
     pub place: Place,
 }
 

@@ -1,4 +1,4 @@
-//! Places in stack files, cheap enough to keep with every inherited value.
+//! The places where a stack's values are written, cheap enough to keep with every inherited value.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,25 +9,26 @@ use bowline_core::{Diagnostic, Location, text};
 const MAX_EXCERPT_BYTES: usize = 500;
 
 /// The text of one file, under the name that messages give it.
-pub(crate) struct Source {
+pub struct FileText {
     name: String,
     text: String,
     line_starts: Vec<usize>,
 }
 
-impl Source {
-    pub(crate) fn new(name: String, text: &str) -> Arc<Self> {
+impl FileText {
+    pub fn new(name: String, text: &str) -> Arc<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Arc::new(Self { name, text, line_starts })
     }
 
-    pub(crate) fn text(&self) -> &str {
+    /// With `\n` for every line ending. Positions refer to this.
+    pub fn text(&self) -> &str {
         &self.text
     }
 
-    pub(crate) fn place(self: &Arc<Self>, position: Position) -> Place {
-        Place { source: Arc::clone(self), position }
+    pub fn place(self: &Arc<Self>, position: Position) -> Place {
+        Place(Site::Text(Arc::clone(self), position))
     }
 
     fn line(&self, number: usize) -> Option<&str> {
@@ -39,24 +40,38 @@ impl Source {
 
 /// A line and a column, both counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Position {
+pub struct Position {
     pub line: usize,
     pub column: usize,
 }
 
-/// Where something was written. It prints as `file:line:column`, without the line's text.
+/// Where something was written. It prints as `file:line:column`, without the line's text, or as `file (key.path)`.
 #[derive(Clone)]
-pub struct Place {
-    source: Arc<Source>,
-    position: Position,
+pub struct Place(Site);
+
+#[derive(Clone)]
+enum Site {
+    Text(Arc<FileText>, Position),
+    /// In keys that a program has set, which have no lines.
+    Keys {
+        file: Arc<str>,
+        path: Arc<str>,
+    },
 }
 
 impl Place {
+    pub(crate) fn among_keys(file: Arc<str>, path: Arc<str>) -> Self {
+        Self(Site::Keys { file, path })
+    }
+
     /// The place with its line as the excerpt, for a diagnostic.
     pub fn location(&self) -> Location {
-        let Position { line, column } = self.position;
-        let mut location = Location::at(&self.source.name, line, column);
-        let excerpt = self.source.line(line).filter(|text| (1..=MAX_EXCERPT_BYTES).contains(&text.len()));
+        let (source, Position { line, column }) = match &self.0 {
+            Site::Text(source, position) => (source, *position),
+            Site::Keys { file, .. } => return Location::file(&**file),
+        };
+        let mut location = Location::at(&source.name, line, column);
+        let excerpt = source.line(line).filter(|text| (1..=MAX_EXCERPT_BYTES).contains(&text.len()));
         location.excerpt = excerpt.filter(|text| !may_hold_credentials(text)).map(str::to_owned);
         location
     }
@@ -64,21 +79,27 @@ impl Place {
     /// The place of a byte of the scalar that starts here. Where the file spells the text before that byte
     /// otherwise, with escapes or over several lines, it is the place of the scalar.
     pub(crate) fn within(&self, scalar: &str, offset: usize) -> Self {
-        let Position { line, column } = self.position;
+        let Site::Text(ref source, Position { line, column }) = self.0 else { return self.clone() };
         let shifted = || {
-            let (text, before) = (self.source.line(line)?, scalar.get(..offset)?);
+            let (text, before) = (source.line(line)?, scalar.get(..offset)?);
             let written = &text[text.char_indices().take(MAX_EXCERPT_BYTES).nth(column.checked_sub(1)?)?.0..];
             let quote = usize::from(written.starts_with(['"', '\'']));
             written[quote..].starts_with(before).then(|| column + quote + before.chars().count())
         };
-        self.source.place(Position { line, column: shifted().unwrap_or(column) })
+        source.place(Position { line, column: shifted().unwrap_or(column) })
     }
 
-    /// Points a problem at this place, with a note on any character nearby that cannot be seen.
-    pub(crate) fn blame(&self, problem: impl Into<Diagnostic>) -> Diagnostic {
+    /// Points a problem at this place, with a note on any character nearby that cannot be seen, or on the key.
+    pub fn blame(&self, problem: impl Into<Diagnostic>) -> Diagnostic {
         let problem = problem.into().with_location(self.location());
-        let damage = text::paste_damage(self.position.line, |line| self.source.line(line));
-        damage.into_iter().fold(problem, Diagnostic::with_note)
+        match &self.0 {
+            Site::Text(source, position) => {
+                let damage = text::paste_damage(position.line, |line| source.line(line));
+                damage.into_iter().fold(problem, Diagnostic::with_note)
+            }
+            Site::Keys { path, .. } if path.is_empty() => problem,
+            Site::Keys { path, .. } => problem.with_note(format!("at `{path}`")),
+        }
     }
 }
 
@@ -90,7 +111,10 @@ fn may_hold_credentials(line: &str) -> bool {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.source.name, self.position.line, self.position.column)
+        match &self.0 {
+            Site::Text(source, Position { line, column }) => write!(f, "{}:{line}:{column}", source.name),
+            Site::Keys { file, path } => write!(f, "{file} ({path})"),
+        }
     }
 }
 

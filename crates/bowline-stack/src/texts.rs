@@ -2,17 +2,22 @@
 
 use serde_json::Value as Json;
 
-use crate::{HookAction, Hooks, Node};
+use crate::{HookAction, Hooks, Node, Source};
 
 impl Node {
     /// Each text that the node applies or passes on, as it is written. The addresses of its sources are not among them.
     pub fn applied_texts(&self) -> Vec<String> {
         let mut texts = self.hooks.texts();
-        if let Some(templated) = self.templated() {
-            add_strings(&templated.partial().values.into(), &mut texts);
-        }
-        if let Some(release) = self.release() {
-            texts.extend(release.set.iter().flat_map(|(key, pair)| [key.clone(), pair.value.clone()]));
+        for source in self.sources() {
+            match source {
+                Source::Inline(values) => add_strings(&values.partial().values.into(), &mut texts),
+                Source::Set(pair) => texts.extend([pair.key.clone(), pair.value.clone()]),
+                Source::Chart(_)
+                | Source::Values(_)
+                | Source::Manifests(_)
+                | Source::Definitions(_)
+                | Source::Program(_) => {}
+            }
         }
         texts.extend(self.apply.post_renderer.iter().flat_map(|renderer| renderer.command.clone()));
         texts.extend(self.apply.ready_when.sources().map(str::to_owned));

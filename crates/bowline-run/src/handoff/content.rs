@@ -52,7 +52,7 @@ impl Content {
                 Body::Release {
                     chart: context.sources.chart(&request).await.map_err(located)?,
                     provenance: context.sources.provenance(&request).await.map_err(located)?,
-                    values: values_as_written(context, release, marked(&release.inputs)?).await?,
+                    values: values_as_written(context, release, marked).await?,
                 }
             }
             NodeKind::Manifests(source) => {

@@ -89,14 +89,14 @@ pub async fn template(
 async fn render_node(context: &Arc<Context>, node: &Node, cluster: &Offline) -> Result<Rendered, Errors> {
     let mut known_at_apply = Vec::new();
     let documents: Result<Vec<Document>, Diagnostic> = match &node.kind {
-        NodeKind::Release(release) => {
+        NodeKind::Release(_) => {
             let (inputs, shared, cluster) =
                 (Inputs::load(context, node, None).await?, context.clone(), cluster.clone());
             let mut rendered = context
                 .compute(move || render(&shared, &inputs, RenderContext::FIRST_INSTALL, Arc::new(cluster)))
                 .await?;
-            let unknown =
-                release.inputs.partial().unknown.into_iter().filter(|_| !node.references.is_empty());
+            let unknown = node.templated().flat_map(|values| values.partial().unknown);
+            let unknown = unknown.filter(|_| !node.references.is_empty());
             rendered.warnings.extend(unknown.map(|path| {
                 format!(
                     "the input `{}` is known only at apply; its expression stands in for it",

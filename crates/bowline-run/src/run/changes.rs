@@ -78,6 +78,7 @@ impl Named {
                     }
                 }
                 Source::Program(call) => named.paths.extend(paths_of(&call, root)),
+                Source::Inline(_) | Source::Set(_) => {}
             }
         }
         named
@@ -160,17 +161,20 @@ async fn add_secret_files(context: &Context, plan: &Plan, follower: &mut Followe
 }
 
 async fn may_refer_to_secrets(context: &Context, node: &Node) -> bool {
-    let mut written = Vec::new();
-    written
-        .extend(node.templated().map(|values| serde_json::Value::from(values.partial().values).to_string()));
-    written.extend(
-        node.release().iter().flat_map(|release| release.set.values()).map(|pair| pair.value.clone()),
-    );
     for source in node.sources() {
-        let Source::Values(values) = source else { continue };
-        let Ok(bytes) = context.sources.values(&values.source.to_string()).await else { return true };
-        let Ok(text) = bowline_core::text::decode(&bytes) else { return true };
-        written.push(text.into_owned());
+        let written = match source {
+            Source::Inline(values) => serde_json::Value::from(values.partial().values).to_string(),
+            Source::Set(pair) => pair.value.clone(),
+            Source::Values(file) => {
+                let Ok(bytes) = context.sources.values(&file.source.to_string()).await else { return true };
+                let Ok(text) = bowline_core::text::decode(&bytes) else { return true };
+                text.into_owned()
+            }
+            Source::Chart(_) | Source::Manifests(_) | Source::Definitions(_) | Source::Program(_) => continue,
+        };
+        if written.contains(SECRET_SCHEME) {
+            return true;
+        }
     }
-    written.iter().any(|text| text.contains(SECRET_SCHEME))
+    false
 }

@@ -255,7 +255,7 @@ impl PredictedState {
 
 /// For a node that was rendered with expressions in place of the outputs that it reads.
 fn mark_as_partial(node: &Node, seen: &mut NodeReport) {
-    if let Some(static_render) = node.templated().map(|templated| templated.partial()) {
+    for static_render in node.templated().map(|templated| templated.partial()) {
         let values = static_render.unknown.iter().filter_map(|path| value_at(&static_render.values, path));
         seen.stand_ins.extend(values.flat_map(strings_in).map(str::to_owned));
     }

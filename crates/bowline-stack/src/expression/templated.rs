@@ -82,8 +82,10 @@ impl Templated {
         Self { root, producers: BTreeMap::new() }
     }
 
-    pub(crate) fn empty(place: Place) -> Self {
-        Self { root: Entry { place, tree: Tree::Mapping(BTreeMap::new()) }, producers: BTreeMap::new() }
+    /// Values in which `${...}` is plain text, for a format that has no expressions. All are at the one place.
+    pub fn literal(values: &Map<String, Json>, place: &Place) -> Self {
+        let root = Entry { place: place.clone(), tree: literal_mapping(values, place) };
+        Self { root, producers: BTreeMap::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,8 +105,16 @@ impl Templated {
         self.expressions().flat_map(|(_, expression)| expression.mentions()).collect()
     }
 
-    pub(crate) fn set_producers(&mut self, producers: BTreeMap<String, NodeId>) {
-        self.producers = producers;
+    /// `producers` are those of the whole node, of which it keeps the ones that it reads.
+    pub(crate) fn set_producers(&mut self, producers: &BTreeMap<String, NodeId>) {
+        let names = self.mentions().into_iter().map(|mention| mention.node);
+        self.producers =
+            names.filter_map(|name| Some((name.clone(), producers.get(&name)?.clone()))).collect();
+    }
+
+    /// The top-level keys, each with its value as a plan's JSON shows it.
+    pub(crate) fn masked_entries(&self) -> Vec<(String, impl Serialize)> {
+        self.root.children()
     }
 
     /// The values, without the keys and items that come to `omit()`.
@@ -264,6 +274,19 @@ impl Entry {
             }
         })
     }
+}
+
+fn literal_mapping(values: &Map<String, Json>, place: &Place) -> Tree {
+    Tree::Mapping(values.iter().map(|(key, value)| (key.clone(), literal_entry(value, place))).collect())
+}
+
+fn literal_entry(value: &Json, place: &Place) -> Entry {
+    let tree = match value {
+        Json::Object(values) => literal_mapping(values, place),
+        Json::Array(items) => Tree::List(items.iter().map(|item| literal_entry(item, place)).collect()),
+        scalar => Tree::Scalar(Scalar::Literal(scalar.clone())),
+    };
+    Entry { place: place.clone(), tree }
 }
 
 fn read_mapping(field: Field<'_>, declarations: &Declarations, depth: usize) -> BTreeMap<String, Entry> {

@@ -95,7 +95,10 @@ fn read_set_pair(field: Field<'_>) -> Option<(String, SetValue)> {
     let text = field.text_or_hint(Some(hint))?;
     // `--set` knows one spelling of null, and YAML has several.
     let value = if field.is_null() && !text.is_empty() { "null" } else { text };
-    Some((key.to_owned(), SetValue { value: value.to_owned(), place: field.key().place() }))
+    Some((
+        key.to_owned(),
+        SetValue { key: key.to_owned(), value: value.to_owned(), place: field.key().place() },
+    ))
 }
 
 fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions, kind: Kind) {

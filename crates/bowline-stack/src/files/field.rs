@@ -15,12 +15,12 @@ use serde_json::Value as Json;
 use super::error::FileError;
 use super::paths;
 use super::yaml::{Content, Document, Item, ItemId};
-use crate::place::Source;
-use crate::{Place, Problems, json};
+use crate::place::FileText;
+use crate::{Place, Problems, Request, json};
 
 /// A file that is being read.
 pub(super) struct File {
-    pub source: Arc<Source>,
+    pub places: Places,
     pub document: Document,
     /// The absolute folder that holds the file.
     pub dir: PathBuf,
@@ -31,7 +31,28 @@ pub(super) struct File {
     pub problems: RefCell<Problems>,
 }
 
+/// Where the items of a document are.
+pub(super) enum Places {
+    /// At their positions in this text.
+    Text(Arc<FileText>),
+    /// One for each item.
+    Listed(Vec<Place>),
+}
+
 impl File {
+    pub fn new(document: Document, places: Places, dir: PathBuf, request: &Request<'_>) -> Self {
+        let home = (request.variables)("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        Self {
+            places,
+            document,
+            dir,
+            home,
+            limits: request.limits,
+            lenient: false.into(),
+            problems: RefCell::default(),
+        }
+    }
+
     /// The document's top value, unless it is empty.
     pub fn top(&self) -> Option<Field<'_>> {
         let top = Field { file: self, item: self.document.root?, key: None, in_list: false };
@@ -75,7 +96,10 @@ impl<'a> Field<'a> {
     }
 
     pub fn place(self) -> Place {
-        self.file.source.place(self.item().position)
+        match &self.file.places {
+            Places::Text(text) => text.place(self.item().position),
+            Places::Listed(places) => places[self.item].clone(),
+        }
     }
 
     /// The key as a field of its own, to point at.

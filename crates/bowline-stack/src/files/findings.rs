@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use super::field::File;
 use super::stack_file::is_own_api;
-use crate::plan::Declaration;
-use crate::{NodeKind, Problems};
+use crate::{NodeInput, NodeKind, Problems};
 
 pub(super) struct Finding {
     /// Absolute.
@@ -44,8 +43,8 @@ impl Look {
 }
 
 impl Finding {
-    pub fn is_manifest(&self, declarations: &[Declaration]) -> bool {
-        let mut sources = declarations.iter().filter_map(|Declaration { node, .. }| match &node.kind {
+    pub fn is_manifest(&self, nodes: &[NodeInput]) -> bool {
+        let mut sources = nodes.iter().filter_map(|node| match &node.kind {
             NodeKind::Manifests(manifests) => Some((&node.dir, manifests.path.local.as_ref()?)),
             _ => None,
         });

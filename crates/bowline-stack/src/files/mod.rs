@@ -1,4 +1,4 @@
-//! From a tree of files to a plan: discovery, reading and inheritance, in one walk from the root down.
+//! From stack files to the input model: discovery, reading and inheritance, in one walk from the root down.
 
 mod defaults;
 mod discover;
@@ -6,6 +6,7 @@ mod error;
 mod field;
 mod findings;
 mod hooks;
+mod keys;
 mod names;
 mod node;
 pub mod paths;
@@ -25,14 +26,14 @@ pub(crate) use self::discover::STACK_FILE;
 pub use self::discover::{Entry, FileTree};
 use self::discover::{Folder, RELEASE_FILE};
 pub(crate) use self::error::FileError;
-use self::field::File;
 pub(crate) use self::field::{Block, Field, FromField};
+use self::field::{File, Places};
 use self::findings::{Finding, Look};
 pub use self::names::check_release_name;
 use self::stack_file::Contents;
-use crate::place::Source;
+use crate::place::FileText;
 use crate::problems::quoted_list;
-use crate::{Flags, Given, Origin, Plan, Problems, Settings, StackInfo, Variables, settings};
+use crate::{Flags, Given, Origin, Problems, Stack, StackInput, Variables, settings};
 
 /// Which stack to load, and for what.
 #[derive(Clone, Copy)]
@@ -47,17 +48,6 @@ pub struct Request<'a> {
     /// Asked for settings, the profile and `HOME`.
     pub variables: Variables<'a>,
     pub limits: Limits,
-}
-
-#[derive(Clone, Debug)]
-pub struct Stack {
-    /// Every node, with its declared edges.
-    pub plan: Plan,
-    pub settings: Settings,
-    /// All that any file defines, active or not.
-    pub profiles: Vec<String>,
-    /// The nodes and edges of a sealed plan, which leave nothing to select or infer.
-    pub sealed: Option<Plan>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,11 +96,34 @@ impl Diagnose for LoadError {
 ///
 /// Lists all that is wrong in the files and settings. The graph is checked once those are sound.
 pub fn load(tree: &dyn FileTree, request: &Request<'_>) -> Result<Stack, Problems> {
-    let profile = settings::chosen_profile(request.flags, request.variables);
-    let contents = Contents::new(request.command, request.limits, profile);
-    let mut loader = Loader { tree, request, contents, findings: Vec::new(), problems: Problems::default() };
-    loader.walk();
-    loader.finish()
+    StackInput::from_files(tree, request)?.link()
+}
+
+impl StackInput {
+    /// Reads every stack file in and below the root.
+    ///
+    /// # Errors
+    ///
+    /// Lists all that is wrong in the files and settings.
+    pub fn from_files(tree: &dyn FileTree, request: &Request<'_>) -> Result<Self, Problems> {
+        let mut loader = Loader::new(request);
+        loader.walk(tree);
+        loader.finish()
+    }
+
+    /// Reads the keys that a root stack file would have, as a program has set them.
+    ///
+    /// # Errors
+    ///
+    /// As for files, with the path of each faulty key in place of a line.
+    pub fn from_keys(keys: &serde_json::Value, request: &Request<'_>) -> Result<Self, Problems> {
+        let mut loader = Loader::new(request);
+        let (document, places) = keys::document(&loader.shown(STACK_FILE.as_ref()), keys, &request.limits)?;
+        let file = File::new(document, Places::Listed(places), request.root.to_owned(), request);
+        loader.contents.read_stack(&file, true, &mut Defaults::default());
+        loader.problems.add_file(file.problems.take());
+        loader.finish()
+    }
 }
 
 /// What a folder takes over from those above it.
@@ -122,23 +135,28 @@ struct Inherited {
 }
 
 struct Loader<'a> {
-    tree: &'a dyn FileTree,
     request: &'a Request<'a>,
     contents: Contents,
     findings: Vec<Finding>,
     problems: Problems,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(request: &'a Request<'a>) -> Self {
+        let profile = settings::chosen_profile(request.flags, request.variables);
+        let contents = Contents::new(request.command, request.limits, profile);
+        Self { request, contents, findings: Vec::new(), problems: Problems::default() }
+    }
+
     /// Paths in the walk are relative to the root.
-    fn walk(&mut self) {
+    fn walk(&mut self, tree: &dyn FileTree) {
         let mut pending = vec![(PathBuf::new(), Rc::new(Inherited::default()))];
         while let Some((path, mut inherited)) = pending.pop() {
-            match self.tree.list(&paths::join(self.request.root, &path)) {
+            match tree.list(&paths::join(self.request.root, &path)) {
                 Err(source) => self.problems.error(LoadError::Unreadable { path: self.shown(&path), source }),
                 Ok(entries) => {
                     let folder = Folder::new(entries);
-                    if !self.visit(&path, &folder, &mut inherited) || self.problems.is_full() {
+                    if !self.visit(tree, &path, &folder, &mut inherited) || self.problems.is_full() {
                         return;
                     }
                     pending.extend(
@@ -150,7 +168,13 @@ impl Loader<'_> {
     }
 
     /// Returns whether the walk should go on.
-    fn visit(&mut self, path: &Path, folder: &Folder, inherited: &mut Rc<Inherited>) -> bool {
+    fn visit(
+        &mut self,
+        tree: &dyn FileTree,
+        path: &Path,
+        folder: &Folder,
+        inherited: &mut Rc<Inherited>,
+    ) -> bool {
         let is_root = path.as_os_str().is_empty();
         for expected in [STACK_FILE, RELEASE_FILE] {
             if let Some(name) = folder.near_miss(expected) {
@@ -160,7 +184,7 @@ impl Loader<'_> {
             }
         }
         if folder.has_file(STACK_FILE) {
-            if let Some(file) = self.open(path, STACK_FILE, inherited.lenient) {
+            if let Some(file) = self.open(tree, path, STACK_FILE, inherited.lenient) {
                 let inherited = Rc::make_mut(inherited);
                 self.contents.read_stack(&file, is_root, &mut inherited.defaults);
                 inherited.lenient = file.lenient.get();
@@ -171,7 +195,7 @@ impl Loader<'_> {
             return false;
         }
         if folder.has_file(RELEASE_FILE)
-            && let Some(file) = self.open(path, RELEASE_FILE, inherited.lenient)
+            && let Some(file) = self.open(tree, path, RELEASE_FILE, inherited.lenient)
         {
             let path = path.join(RELEASE_FILE);
             match file.top() {
@@ -183,14 +207,11 @@ impl Loader<'_> {
         true
     }
 
-    fn open(&mut self, folder: &Path, name: &str, lenient: bool) -> Option<File> {
-        let parsed = self.parse(folder, name);
+    fn open(&mut self, tree: &dyn FileTree, folder: &Path, name: &str, lenient: bool) -> Option<File> {
+        let parsed = self.parse(tree, folder, name);
         let file =
             parsed.map_err(|error| self.hold_back(&folder.join(name), Look::Unknown, error.into())).ok()?;
         file.lenient.set(lenient);
-        if let Some(position) = file.document.surplus {
-            file.problems.borrow_mut().warn(file.source.place(position).blame(FileError::SurplusDocument));
-        }
         Some(file)
     }
 
@@ -201,28 +222,23 @@ impl Loader<'_> {
         }
     }
 
-    fn parse(&self, folder: &Path, name: &str) -> Result<File, Diagnostic> {
-        let Request { root, limits, variables, .. } = self.request;
+    fn parse(&self, tree: &dyn FileTree, folder: &Path, name: &str) -> Result<File, Diagnostic> {
+        let Request { root, limits, .. } = self.request;
         let dir = paths::join(root, folder);
         let shown = self.shown(&folder.join(name));
-        let bytes = self.tree.read(&dir.join(name), limits.get(Limit::YamlBytes).saturating_add(1));
+        let bytes = tree.read(&dir.join(name), limits.get(Limit::YamlBytes).saturating_add(1));
         let bytes = bytes.map_err(|source| LoadError::Unreadable { path: shown.clone(), source })?;
         let size = limits.check(Limit::YamlBytes, bytes.len());
         size.map_err(|limit| Diagnostic::from(limit).with_location(Location::file(&shown)))?;
         let text = text::decode(&bytes).map_err(|cause| LoadError::NotText { file: shown.clone(), cause })?;
-        let source = Source::new(shown, &text);
+        let source = FileText::new(shown, &text);
         let document =
             yaml::parse(source.text(), limits).map_err(|(error, at)| source.place(at).blame(error))?;
-        let home = variables("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        Ok(File {
-            source,
-            document,
-            dir,
-            home,
-            limits: *limits,
-            lenient: false.into(),
-            problems: Default::default(),
-        })
+        let surplus =
+            document.surplus.map(|position| source.place(position).blame(FileError::SurplusDocument));
+        let file = File::new(document, Places::Text(source), dir, self.request);
+        file.problems.borrow_mut().warnings.extend(surplus);
+        Ok(file)
     }
 
     fn shown(&self, path: &Path) -> String {
@@ -231,27 +247,25 @@ impl Loader<'_> {
         if short.as_os_str().is_empty() { ".".to_owned() } else { short.display().to_string() }
     }
 
-    fn finish(mut self) -> Result<Stack, Problems> {
+    fn finish(mut self) -> Result<StackInput, Problems> {
         for finding in std::mem::take(&mut self.findings) {
-            if !finding.is_manifest(&self.contents.declarations) {
+            if !finding.is_manifest(&self.contents.nodes) {
                 self.problems.add_file(finding.problems);
             }
         }
         let profile = self.active_profile();
-        let Self { request, contents, mut problems, .. } = self;
-        let (runner, settings) = contents.run_wide.settings.resolve(request, &mut problems);
-        let folder_name = request.root.file_name().unwrap_or("stack".as_ref()).to_string_lossy();
-        let stack = StackInfo {
-            root: request.root.to_owned(),
-            name_is_explicit: contents.name.is_some(),
-            name: contents.name.unwrap_or_else(|| folder_name.into_owned()),
-            profile,
-            repositories: contents.repositories,
-            runner,
-            hooks: contents.run_wide.hooks,
-        };
-        let plan = Plan::link(stack, contents.declarations, problems.check()?)?;
-        Ok(Stack { plan, settings, profiles: contents.defined_profiles.into_iter().collect(), sealed: None })
+        let Self { request, contents, problems, .. } = self;
+        let mut input = StackInput::with_settings(contents.run_wide.settings, request, problems)?;
+        if let Some(name) = contents.name {
+            input.info.name = name;
+            input.info.name_is_explicit = true;
+        }
+        input.info.profile = profile;
+        input.info.repositories = contents.repositories;
+        input.info.hooks = contents.run_wide.hooks;
+        input.nodes = contents.nodes;
+        input.profiles = contents.defined_profiles.into_iter().collect();
+        Ok(input)
     }
 
     fn active_profile(&mut self) -> Option<String> {

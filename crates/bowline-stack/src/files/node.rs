@@ -1,15 +1,13 @@
 //! One node: an entry of `releases`, `manifests` or `compositions`, or a whole `release.yaml`.
 
-use bowline_core::NodeId;
-
 use super::defaults::Defaults;
 use super::error::FileError;
 use super::field::{Block, Field};
 use super::{hooks, names, paths};
-use crate::plan::Declaration;
+use crate::input::DEFAULT_NAMESPACE;
 use crate::{
-    Chart, Composition, DeclaredOutput, Manifests, Mode, Node, NodeKind, Release, SourcePath, Strategy,
-    Templated,
+    Chart, Composition, DeclaredOutput, Manifests, Mode, NeedInput, NodeInput, NodeKind, Release, SourcePath,
+    Strategy, Templated, ValuesLayer,
 };
 
 /// The kind of node that a block declares.
@@ -37,33 +35,36 @@ impl Kind {
     }
 }
 
-pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> Option<Declaration> {
+pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> Option<NodeInput> {
     let name = block.required("name").and_then(|field| Some((names::node(field, kind)?, field)));
     merged.read(block, kind);
     let Defaults { cluster, namespace, values, set, tags, apply, delete, verify, diff, mut hooks } = merged;
-    let namespace = namespace.unwrap_or_else(|| "default".to_owned());
+    let namespace = namespace.unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
     let content = match kind {
         Kind::Release => {
             let chart = block.required("chart").and_then(read_chart);
             let version = block.text("chartVersion");
             let inputs = Templated::read(block.field("inputs"), block.whole());
-            chart.map(|chart| NodeKind::Release(Release { chart, version, values, inputs, set }))
+            let mut layers: Vec<_> = values.into_iter().map(ValuesLayer::File).collect();
+            if !inputs.is_empty() {
+                layers.push(ValuesLayer::Inline(inputs));
+            }
+            layers.extend(set.into_values().map(ValuesLayer::Set));
+            chart.map(|chart| NodeKind::Release(Release { chart, version, layers }))
         }
         Kind::Manifests => read_manifests(block).map(NodeKind::Manifests),
         Kind::Composition => read_composition(block).map(NodeKind::Composition),
     };
     let outputs = (kind != Kind::Composition).then(|| block.field("outputs")).flatten();
     let outputs = outputs.map(|field| DeclaredOutput::read_all(field, &namespace)).unwrap_or_default();
-    let needs =
-        block.items("needs").filter_map(|need| Some((need.word()?.to_owned(), need.place()))).collect();
+    let needs = block.items("needs").filter_map(read_need).collect();
     let wave = block.field("wave").and_then(read_wave).unwrap_or(0);
     let critical = block.get("critical").unwrap_or(false);
     let parallelism_group = block.text("parallelismGroup");
     hooks::read(block, &mut hooks, None);
 
     let (name, name_field) = name?;
-    let node = Node {
-        id: NodeId::new(&cluster.name, &namespace, &name),
+    Some(NodeInput {
         name,
         namespace,
         cluster,
@@ -73,22 +74,19 @@ pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> O
         outputs,
         tags,
         wave,
-        effective_wave: wave,
         critical,
         parallelism_group,
-        needs: Vec::new(),
-        references: Vec::new(),
+        needs,
         apply,
         delete,
         verify,
         diff,
         hooks,
-        selected_by: Vec::new(),
-        role: None,
-        primary_kind: None,
-        execution_group: 0,
-    };
-    Some(Declaration { node, needs })
+    })
+}
+
+fn read_need(field: Field<'_>) -> Option<NeedInput> {
+    Some(NeedInput { reference: field.word()?.to_owned(), place: field.place() })
 }
 
 fn read_chart(field: Field<'_>) -> Option<Chart> {

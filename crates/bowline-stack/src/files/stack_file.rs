@@ -10,9 +10,8 @@ use super::error::FileError;
 use super::field::{Block, Field, File};
 use super::node::{self, Kind};
 use super::{hooks, names, paths};
-use crate::plan::Declaration;
 use crate::settings::Layer;
-use crate::{Given, Hooks, Origin};
+use crate::{Given, Hooks, NodeInput, Origin};
 
 const API_VERSION: &str = "bowline/v1";
 const TORQUE_API_VERSION: &str = "torque.dev/v1";
@@ -39,7 +38,7 @@ pub(super) struct Contents {
     pub defined_profiles: BTreeSet<String>,
     pub repositories: BTreeMap<String, String>,
     pub run_wide: RunWide,
-    pub declarations: Vec<Declaration>,
+    pub nodes: Vec<NodeInput>,
 }
 
 impl Contents {
@@ -53,7 +52,7 @@ impl Contents {
             defined_profiles: BTreeSet::new(),
             repositories: BTreeMap::new(),
             run_wide: RunWide::default(),
-            declarations: Vec::new(),
+            nodes: Vec::new(),
         }
     }
 
@@ -81,15 +80,14 @@ impl Contents {
             if !self.admits(field) {
                 break;
             }
-            self.declarations
-                .extend(field.block(|block| node::read(block, kind, defaults.clone())).flatten());
+            self.nodes.extend(field.block(|block| node::read(block, kind, defaults.clone())).flatten());
         }
     }
 
     pub fn read_release(&mut self, file: &File, top: Field<'_>, defaults: &Defaults) {
         if self.admits(top) {
             read_top(file, top, "Release", |block| {
-                self.declarations.extend(node::read(block, Kind::Release, defaults.clone()))
+                self.nodes.extend(node::read(block, Kind::Release, defaults.clone()))
             });
         }
     }
@@ -97,7 +95,7 @@ impl Contents {
     /// Whether there is room for one more node. Only the first that does not fit is reported.
     fn admits(&mut self, node: Field<'_>) -> bool {
         if !self.has_too_many_nodes
-            && let Err(limit) = self.limits.check(Limit::Nodes, self.declarations.len() + 1)
+            && let Err(limit) = self.limits.check(Limit::Nodes, self.nodes.len() + 1)
         {
             node.error(limit);
             self.has_too_many_nodes = true;

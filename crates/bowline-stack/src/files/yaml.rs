@@ -74,6 +74,11 @@ pub(super) enum Content {
 }
 
 impl Item {
+    /// An item that comes from no text, and so has no position of its own.
+    pub fn unwritten(content: Content) -> Self {
+        Self { content, position: Position { line: 1, column: 1 }, weight: 1 }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Scalar { text, .. } => Some(text),

@@ -18,13 +18,7 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
 pub use self::placement::{PlacedNeed, Placement};
 pub(crate) use self::sequence::Sequence;
-use crate::{Hooks, Need, Node, Place, Problems, Runner, json};
-
-/// A node as its file gives it, with `needs` as written.
-pub(crate) struct Declaration {
-    pub node: Node,
-    pub needs: Vec<(String, Place)>,
-}
+use crate::{Hooks, Need, NeedInput, Node, NodeInput, Place, Problems, Runner, json};
 
 /// What holds for the whole stack.
 #[derive(Clone, Debug, Serialize)]
@@ -147,14 +141,15 @@ impl Plan {
         groups
     }
 
-    /// Looks up what each declaration needs.
+    /// Looks up what each node needs, and whose outputs it reads.
     pub(crate) fn link(
         stack: StackInfo,
-        mut declarations: Vec<Declaration>,
+        inputs: Vec<NodeInput>,
         mut problems: Problems,
     ) -> Result<Self, Problems> {
-        declarations.sort_by_cached_key(|declaration| declaration.node.id.clone());
-        declarations.dedup_by(|Declaration { node: second, .. }, Declaration { node: first, .. }| {
+        let mut declared: Vec<_> = inputs.into_iter().map(NodeInput::into_node).collect();
+        declared.sort_by_cached_key(|(node, _)| node.id.clone());
+        declared.dedup_by(|(second, _), (first, _)| {
             let repeated = first.id == second.id;
             if repeated {
                 let (id, first, second) = (first.id.clone(), first.place.clone(), second.place.clone());
@@ -162,21 +157,19 @@ impl Plan {
             }
             repeated
         });
-        let names = Names::new(declarations.iter().map(|declaration| &declaration.node.id));
-        let mut links = Vec::with_capacity(declarations.len());
-        for declaration in &declarations {
-            let mut needs = declared_needs(declaration, &names, &mut problems);
-            let producers =
-                references::resolve(&declaration.node, &declarations, &names, &mut needs, &mut problems);
+        let (mut nodes, written): (Vec<Node>, Vec<_>) = declared.into_iter().unzip();
+        let names = Names::new(nodes.iter().map(|node| &node.id));
+        let mut links = Vec::with_capacity(nodes.len());
+        for (node, written) in nodes.iter().zip(&written) {
+            let mut needs = declared_needs(&node.id, written, &names, &mut problems);
+            let producers = references::resolve(node, &nodes, &names, &mut needs, &mut problems);
             links.push((needs, producers));
         }
-        let nodes =
-            declarations.into_iter().zip(links).map(|(Declaration { mut node, .. }, (needs, producers))| {
-                node.needs = needs.into_values().collect();
-                node.set_producers(producers);
-                node
-            });
-        Self::new(stack, nodes.collect(), Waves::Recompute, problems.check()?)
+        for (node, (needs, producers)) in nodes.iter_mut().zip(links) {
+            node.needs = needs.into_values().collect();
+            node.set_producers(&producers);
+        }
+        Self::new(stack, nodes, Waves::Recompute, problems.check()?)
     }
 
     /// The plan of some of the nodes, which keep their waves. With none there is no run for `runOnce` hooks to
@@ -246,13 +239,13 @@ fn position(nodes: &[Node], id: &NodeId) -> Option<usize> {
 }
 
 fn declared_needs(
-    declaration: &Declaration,
+    from: &NodeId,
+    written: &[NeedInput],
     names: &Names<'_>,
     problems: &mut Problems,
 ) -> BTreeMap<usize, Need> {
-    let from = &declaration.node.id;
     let mut needs = BTreeMap::new();
-    for (reference, place) in &declaration.needs {
+    for NeedInput { reference, place } in written {
         if problems.is_full() {
             break;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bowline_core::text::{closest, did_you_mean};
 use bowline_core::{Diagnose, NodeId};
 
-use super::{Declaration, MAX_CANDIDATES, Names};
+use super::{MAX_CANDIDATES, Names};
 use crate::problems::quoted_list;
 use crate::{Need, Node, NodeKind, Problems, Reference, Templated};
 
@@ -31,13 +31,13 @@ impl Diagnose for UnknownOutput {
 /// Looks up the nodes that `consumer` reads, by the names that it calls them, and adds an edge to each.
 pub(super) fn resolve(
     consumer: &Node,
-    declarations: &[Declaration],
+    nodes: &[Node],
     names: &Names<'_>,
     needs: &mut BTreeMap<usize, Need>,
     problems: &mut Problems,
 ) -> BTreeMap<String, NodeId> {
     let mut producers = BTreeMap::new();
-    for mention in consumer.templated().map(Templated::mentions).unwrap_or_default() {
+    for mention in consumer.templated().flat_map(Templated::mentions) {
         if problems.is_full() {
             break;
         }
@@ -48,7 +48,7 @@ pub(super) fn resolve(
                 continue;
             }
         };
-        let producer = &declarations[index].node;
+        let producer = &nodes[index];
         if let Some(unknown) = mention.output.as_ref().and_then(|output| unknown_output(producer, output)) {
             problems.error(mention.place.blame(unknown));
         }

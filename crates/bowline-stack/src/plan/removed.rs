@@ -7,7 +7,7 @@ use bowline_core::NodeId;
 use super::{Plan, Waves};
 use crate::{
     ApplyOptions, Chart, DeleteOptions, Hooks, Manifests, Need, Node, NodeKind, Problems, Release,
-    SourcePath, Strategy, Templated, VerifyOptions,
+    SourcePath, Strategy, VerifyOptions,
 };
 
 impl Node {
@@ -16,11 +16,9 @@ impl Node {
         let (reference, base, place) = (String::new(), self.dir.clone(), self.place.clone());
         let kind = if is_release {
             NodeKind::Release(Release {
-                inputs: Templated::empty(place.clone()),
                 chart: Chart { reference, base, place },
                 version: None,
-                values: Vec::new(),
-                set: BTreeMap::new(),
+                layers: Vec::new(),
             })
         } else {
             NodeKind::Manifests(Manifests {

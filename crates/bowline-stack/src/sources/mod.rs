@@ -1,7 +1,8 @@
-//! The one list of what a node reads besides its own keys.
+//! The one list of what a node reads.
 //!
-//! Digests, the journal, sealing, the lockfile and `--git-range` all start from [`Node::sources`]. No pattern here
-//! has a `..`, so a new key does not compile until it is listed, or passed over by name.
+//! A release's values and so its digest, the journal, sealing, the lockfile and `--git-range` all start from
+//! [`Node::sources`]. No pattern here has a `..`, so a new key does not compile until it is listed, or passed over
+//! by name.
 
 mod call;
 
@@ -12,16 +13,20 @@ use bowline_core::event::Command;
 pub use self::call::{Call, Mention};
 use crate::{
     ApplyOptions, Composition, Hook, HookAction, Hooks, Manifests, Node, NodeKind, PostRenderer, Release,
-    SourcePath, StackInfo, Values,
+    SetValue, SourcePath, StackInfo, Templated, Values, ValuesLayer,
 };
 
-/// Something outside the stack files that decides what becomes of a node.
+/// Something that a node's objects are made from, or that a program of the node is given.
 #[derive(Clone, Debug)]
 pub enum Source<'a> {
     /// The release's chart, at its version.
     Chart(&'a Release),
     /// A values file or URL.
     Values(&'a Values),
+    /// A release's `inputs`, or a composition's `spec`.
+    Inline(&'a Templated),
+    /// A pair of `set`.
+    Set(&'a SetValue),
     /// The files that its `path` and its patterns choose.
     Manifests(&'a Manifests),
     /// Its definition and those under `uses`, which are loaded together.
@@ -96,15 +101,22 @@ impl Composition {
 fn content(kind: &NodeKind) -> Vec<Source<'_>> {
     match kind {
         NodeKind::Release(release) => {
-            let Release { values, chart: _, version: _, inputs: _, set: _ } = release;
-            [Source::Chart(release)].into_iter().chain(values.iter().map(Source::Values)).collect()
+            let Release { layers, chart: _, version: _ } = release;
+            let values = layers.iter().map(|layer| match layer {
+                ValuesLayer::File(file) => Source::Values(file),
+                ValuesLayer::Inline(values) => Source::Inline(values),
+                ValuesLayer::Set(pair) => Source::Set(pair),
+            });
+            [Source::Chart(release)].into_iter().chain(values).collect()
         }
         NodeKind::Manifests(manifests) => {
             let Manifests { path: _, recursive: _, include: _, exclude: _, strategy: _, field_manager: _ } =
                 manifests;
             vec![Source::Manifests(manifests)]
         }
-        NodeKind::Composition(composition) => vec![Source::Definitions(composition)],
+        NodeKind::Composition(composition) => {
+            vec![Source::Definitions(composition), Source::Inline(&composition.spec)]
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use bowline_stack::{Changes, Selector, When};
 
 use bowline_testing::corpus;
 
-use crate::support::{TestStack, groups, node, release};
+use crate::support::{TestStack, groups, node, pairs_by_key};
 
 fn read(root: &Path) -> TestStack {
     let (mut stack, mut pending) = (TestStack::empty(), vec![root.to_owned()]);
@@ -66,7 +66,7 @@ fn the_stacks_show_what_they_were_written_to_show() {
 
     let mega = stack("mega").load().unwrap();
     assert!(mega.settings.infer_config_refs);
-    assert_eq!(release(node(&mega.plan, "frontend")).set["dependsOn"].value, r"api\,worker");
+    assert_eq!(pairs_by_key(node(&mega.plan, "frontend"))["dependsOn"].value, r"api\,worker");
 
     let not_ready = stack("deploy-not-ready").plan();
     let deployment = &not_ready.nodes()[0];

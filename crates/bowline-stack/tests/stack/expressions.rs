@@ -23,7 +23,7 @@ releases:
 #[test]
 fn inputs_are_typed_and_computed() {
     let plan = stack(SHOP).plan();
-    let (db, inputs) = (node(&plan, "db"), node(&plan, "api").templated().unwrap());
+    let (db, inputs) = (node(&plan, "db"), node(&plan, "api").templated().next().unwrap());
     let given = |values: Value| OutputValues::from([(db.id.clone(), values.as_object().unwrap().clone())]);
     assert_eq!(
         Value::from(inputs.evaluate(&given(json!({"host": "h", "port": 1}))).unwrap()),
@@ -218,7 +218,7 @@ fn a_placeholder_is_an_error_that_shows_the_escape() {
     for (text, value) in [(r#"/${"${1}"}"#, json!("/${1}")), ("${1 + 1}", json!(2)), ("${true}", json!(true))]
     {
         let plan = release(text).plan();
-        let values = node(&plan, "a").templated().unwrap().evaluate(&OutputValues::new()).unwrap();
+        let values = node(&plan, "a").templated().next().unwrap().evaluate(&OutputValues::new()).unwrap();
         assert_eq!(values["to"][0], value);
     }
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use crate::support::{node, release, seeded, stack};
+use crate::support::{node, pairs_by_key, seeded, stack};
 
 const SAMPLE: &str = "\
 name: shop
@@ -99,6 +99,6 @@ proptest! {
     fn quoted_text_arrives_unchanged(value in "[ -~é世\n\t]{0,30}") {
         let file = json!({"releases": [{"name": "a", "chart": "c", "set": {"key": value}}]});
         let plan = stack(file.to_string()).plan();
-        prop_assert_eq!(&release(node(&plan, "a")).set["key"].value, &value);
+        prop_assert_eq!(&pairs_by_key(node(&plan, "a"))["key"].value, &value);
     }
 }

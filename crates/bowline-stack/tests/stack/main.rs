@@ -5,6 +5,7 @@ mod errors;
 mod expressions;
 mod fuzz;
 mod infer;
+mod input;
 mod kinds;
 mod merging;
 mod plan;

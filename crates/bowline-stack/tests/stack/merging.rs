@@ -6,10 +6,10 @@ use std::time::Duration;
 use bowline_stack::{CrdPolicy, HookAction, Node, Plan, When};
 use serde_json::json;
 
-use crate::support::{groups, node, release, stack};
+use crate::support::{groups, node, pairs_by_key, release, stack};
 
 fn set_pairs(node: &Node) -> Vec<String> {
-    release(node).set.iter().map(|(key, pair)| format!("{key}={}", pair.value)).collect()
+    pairs_by_key(node).iter().map(|(key, pair)| format!("{key}={}", pair.value)).collect()
 }
 
 fn layered() -> Plan {
@@ -56,7 +56,7 @@ fn inner_files_win_and_lists_grow() {
     assert_eq!(api.cluster.context.as_deref(), Some("inner"));
     assert_eq!(api.tags, ["all", "dev", "all"]);
     assert_eq!(set_pairs(api), ["a=root", "b=profile", "c=release"]);
-    assert_eq!(release(api).set["b"].place.to_string(), "stack.yaml:12:42");
+    assert_eq!(pairs_by_key(api)["b"].place.to_string(), "stack.yaml:12:42");
     assert_eq!((api.apply.atomic, api.apply.wait, api.apply.crds), (false, false, CrdPolicy::Skip));
     assert_eq!((api.apply.timeout, api.verify.timeout), (Duration::from_mins(1), Duration::from_mins(2)));
     assert_eq!(
@@ -70,7 +70,7 @@ fn inner_files_win_and_lists_grow() {
 fn paths_start_from_the_file_that_wrote_them() {
     let plan = layered();
     let api = node(&plan, "api");
-    let values: Vec<_> = release(api).values.iter().map(|values| values.source.to_string()).collect();
+    let values: Vec<_> = release(api).layers.iter().filter_map(file_of).collect();
     assert_eq!(values, ["/repo/shop/base.yaml", "https://example.com/v.yaml", "/repo/shop/apps/shared.yaml"]);
     let chart = &release(api).chart;
     assert_eq!((&*chart.reference, &*chart.base), ("../../charts/api", Path::new("/repo/shop/apps/api")));
@@ -210,8 +210,12 @@ fn files_read_the_same_however_they_were_saved() {
     ];
     for bytes in variants {
         let plan = stack(bytes).plan();
-        let motd = &release(node(&plan, "a")).set["motd"];
+        let motd = pairs_by_key(node(&plan, "a"))["motd"];
         assert_eq!(motd.value, "grüß\ndich\n");
         assert_eq!(motd.place.location().excerpt.as_deref(), Some("      motd: |"));
     }
+}
+
+fn file_of(layer: &bowline_stack::ValuesLayer) -> Option<String> {
+    if let bowline_stack::ValuesLayer::File(file) = layer { Some(file.source.to_string()) } else { None }
 }

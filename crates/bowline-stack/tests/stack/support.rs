@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits};
-use bowline_stack::{Entry, FileTree, Flags, Node, Plan, Problems, Release, Request, Stack, load};
+use bowline_stack::{
+    Entry, FileTree, Flags, Node, Plan, Problems, Release, Request, SetValue, Source, Stack, StackInput, load,
+};
 use proptest::test_runner::{Config, RngSeed};
 
 pub const ROOT: &str = "/repo/shop";
@@ -60,15 +62,23 @@ impl TestStack {
     }
 
     pub fn load(&self) -> Result<Stack, Problems> {
-        let request = Request {
+        self.with_request(|request| load(self, request))
+    }
+
+    /// Reads these keys in place of the files.
+    pub fn input_of(&self, keys: &serde_json::Value) -> Result<StackInput, Problems> {
+        self.with_request(|request| StackInput::from_keys(keys, request))
+    }
+
+    pub fn with_request<T>(&self, read: impl FnOnce(&Request<'_>) -> T) -> T {
+        read(&Request {
             root: Path::new(ROOT),
             shown_root: Path::new("."),
             command: self.command,
             flags: &self.flags,
             variables: &|name| self.variables.get(name).cloned(),
             limits: self.limits,
-        };
-        load(self, &request)
+        })
     }
 
     pub fn plan(&self) -> Plan {
@@ -115,6 +125,13 @@ pub fn node<'a>(plan: &'a Plan, name: &str) -> &'a Node {
 
 pub fn release(node: &Node) -> &Release {
     node.release().unwrap()
+}
+
+pub fn pairs_by_key(node: &Node) -> BTreeMap<&str, &SetValue> {
+    let sources = node.sources().into_iter();
+    sources
+        .filter_map(|source| if let Source::Set(pair) = source { Some((&*pair.key, pair)) } else { None })
+        .collect()
 }
 
 pub fn names(plan: &Plan, nodes: impl IntoIterator<Item = usize>) -> String {

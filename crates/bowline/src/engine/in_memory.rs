@@ -1,19 +1,21 @@
-//! The files of a stack that was built in code.
+//! The keys and files of a stack that was built in code.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use bowline_stack::{Entry, FileTree};
+use bowline_core::{Diagnostic, Limits};
+use bowline_template::yaml::{self, Dialect};
 use bytes::Bytes;
+use serde_json::Value;
 
 /// Where messages say that these files are.
 pub(crate) const FOLDER: &str = "(code)";
 
 #[derive(Clone, Debug, Default)]
 pub struct InMemory {
-    pub stack_file: String,
-    /// Definitions and manifests, by the relative paths that the stack file gives them.
+    /// Those of a root stack file.
+    pub keys: Value,
+    /// Definitions and manifests, by the relative paths that the keys give them.
     pub files: BTreeMap<String, Bytes>,
 }
 
@@ -23,12 +25,7 @@ impl InMemory {
     }
 }
 
-impl FileTree for InMemory {
-    fn list(&self, _: &Path) -> io::Result<Vec<Entry>> {
-        Ok(vec![Entry { name: "stack.yaml".into(), is_dir: false }])
-    }
-
-    fn read(&self, _: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
-        Ok(self.stack_file.bytes().take(max_bytes).collect())
-    }
+/// The text of a file that stands for a value, as in a sealed plan.
+pub(crate) fn to_yaml(value: &Value) -> Result<String, Diagnostic> {
+    Ok(yaml::to_string(&value.into(), Dialect::Kubernetes, &Limits::default())?)
 }

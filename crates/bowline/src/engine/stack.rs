@@ -11,7 +11,9 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Limits, NodeId};
 use bowline_run::{Access, Context, JournalOptions, Library, Observer, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
-use bowline_stack::{Flags, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath};
+use bowline_stack::{
+    Flags, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath, StackInput,
+};
 
 pub use self::resume::ResumeOptions;
 use super::disk::{Disk, find_root};
@@ -49,6 +51,7 @@ impl OpenOptions {
 
 pub struct Stack {
     pub(super) files: bowline_stack::Stack,
+    /// Empty for a stack that was built in code.
     pub(super) snapshot: Snapshot,
     replay: Option<Replay>,
     pub(super) options: OpenOptions,
@@ -86,7 +89,9 @@ impl Stack {
                 let (files, snapshot, replay) = Replay::open(sealed, options, &environment, &request)?;
                 ((files, snapshot), Some(replay))
             }
-            (None, Some(tree)) => (Snapshot::take(&**tree, &request)?, None),
+            (None, Some(built)) => {
+                ((StackInput::from_keys(&built.keys, &request)?.link()?, Snapshot::default()), None)
+            }
             (None, None) => (Snapshot::take(&Disk, &request)?, None),
         };
         let sealed_provider = || options.sealed.as_ref()?.plan().secret_provider.clone();
@@ -216,7 +221,7 @@ impl Stack {
                 Source::Definitions(composition) => {
                     request.values.extend(composition.definitions().filter_map(SourcePath::address));
                 }
-                Source::Program(_) => {}
+                Source::Inline(_) | Source::Set(_) | Source::Program(_) => {}
             }
         }
         let locked = bowline_source::lock(self.source_options.clone(), &request).await;

@@ -1,14 +1,12 @@
-//! Building a stack in code. It becomes a stack file in memory, and so is checked and run as any other.
+//! Building a stack in code. Its keys are those of a stack file, and so it is checked and run as any other.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Limits};
-use bowline_template::yaml::{self, Dialect};
+use bowline_core::Diagnostic;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::keys::Keys;
 use super::{Node, NodeKind, Stack};
@@ -102,7 +100,7 @@ impl StackBuilder {
             return Err(keys.problems.into());
         }
         let in_memory = InMemory {
-            stack_file: to_yaml(&keys.map.into())?,
+            keys: keys.map.into(),
             files: files.into_iter().map(|(path, text)| (path, text.into())).collect(),
         };
         Stack::checked(OpenOptions {
@@ -111,10 +109,6 @@ impl StackBuilder {
             ..OpenOptions::default()
         })
     }
-}
-
-pub(super) fn to_yaml(value: &Value) -> Result<String, Diagnostic> {
-    Ok(yaml::to_string(&value.into(), Dialect::Kubernetes, &Limits::default())?)
 }
 
 impl fmt::Debug for StackBuilder {

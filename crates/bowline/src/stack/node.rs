@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::NodeKind;
 use super::keys::Keys;
+use crate::engine::in_memory::to_yaml;
 
 /// A release, a set of manifests or a composition, for [`StackBuilder::node`](super::StackBuilder::node).
 ///
@@ -76,8 +77,7 @@ impl Node {
         let mut node = Self::new(NodeKind::Manifests, name.into());
         let objects: Vec<_> =
             objects.into_iter().map(|object| node.keys.convert("an object", object)).collect();
-        let documents =
-            objects.iter().map(|object| super::builder::to_yaml(object).map(|text| format!("---\n{text}")));
+        let documents = objects.iter().map(|object| to_yaml(object).map(|text| format!("---\n{text}")));
         node.content =
             documents.collect::<Result<_, _>>().map_err(|error| node.keys.problems.push(error)).ok();
         node

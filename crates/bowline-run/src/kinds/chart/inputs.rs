@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bowline_chart::{Chart, Values, values};
 use bowline_core::{Diagnostic, Digest, Hasher};
 use bowline_source::{ChartRequest, Unsupported};
-use bowline_stack::{Node, PostRenderer, Release};
+use bowline_stack::{Node, PostRenderer, Release, SetValue, Source, Templated, ValuesLayer};
 use serde_json::Value;
 
 use crate::context::{Context, shown_name};
@@ -92,7 +92,7 @@ async fn read_values(context: &Context, reference: &str) -> Result<Values, Diagn
     bowline_source::read_values(decrypted.text.expose().as_bytes(), &shown, &context.limits)
 }
 
-/// Merges the values files, `inputs` and then the `set` pairs, showing each layer to `witness` with its origin.
+/// Merges a release's layers of values, showing each to `witness` with its origin.
 async fn layer(
     context: &Context,
     node: &Node,
@@ -100,64 +100,68 @@ async fn layer(
     mut witness: impl FnMut(&Values, &dyn Fn() -> String),
 ) -> Result<Values, Diagnostic> {
     let mut merged = Values::new();
-    let Some(release) = node.release() else { return Ok(merged) };
-    for file in &release.values {
-        let reference = file.source.to_string();
-        let layer = read_values(context, &reference)
-            .await
-            .map_err(|error| error.or_location(&file.place.location()))?;
-        witness(&layer, &|| shown_name(&reference));
-        values::merge(&mut merged, layer);
+    if node.release().is_none() {
+        return Ok(merged);
     }
-    overlay(merged, release, fill(context, &release.inputs, upstream)?.values, witness)
+    for source in node.sources() {
+        match source {
+            Source::Values(file) => {
+                let reference = file.source.to_string();
+                let layer = read_values(context, &reference)
+                    .await
+                    .map_err(|error| error.or_location(&file.place.location()))?;
+                witness(&layer, &|| shown_name(&reference));
+                values::merge(&mut merged, layer);
+            }
+            Source::Inline(written) => {
+                for (key, value) in fill(context, written, upstream)?.values {
+                    let origin = written.place_of([&key]);
+                    let layer = Values::from_iter([(key, value)]);
+                    witness(&layer, &|| origin.to_string());
+                    values::merge(&mut merged, layer);
+                }
+            }
+            Source::Set(pair) => witness(&assign(&mut merged, pair)?, &|| pair.place.to_string()),
+            // The chart has a digest of its own, and a post-renderer runs again each time.
+            Source::Chart(_) | Source::Program(_) | Source::Manifests(_) | Source::Definitions(_) => {}
+        }
+    }
+    Ok(merged)
 }
 
 /// The merged values, with references unresolved and the values of SOPS files still encrypted.
 pub(crate) async fn values_as_written(
     context: &Context,
     release: &Release,
-    inputs: Values,
+    fill: impl Fn(&Templated) -> Result<Values, Diagnostic>,
 ) -> Result<Values, Diagnostic> {
     let mut merged = Values::new();
-    for file in &release.values {
-        let reference = file.source.to_string();
-        let bytes = context
-            .sources
-            .values(&reference)
-            .await
-            .map_err(|error| error.or_location(&file.place.location()))?;
-        let layer = context.secrets.read_encrypted(&bytes, &shown_name(&reference)).await;
-        let layer = layer.map_err(|error| error.or_location(&file.place.location()))?;
-        values::merge(&mut merged, layer);
-    }
-    overlay(merged, release, inputs, |_, _| {})
-}
-
-/// Lays the `inputs` and then the `set` pairs over the values of the files.
-fn overlay(
-    mut merged: Values,
-    release: &Release,
-    inputs: Values,
-    mut witness: impl FnMut(&Values, &dyn Fn() -> String),
-) -> Result<Values, Diagnostic> {
-    for (key, value) in inputs {
-        let origin = release.inputs.place_of([&key]);
-        let layer = Values::from_iter([(key, value)]);
-        witness(&layer, &|| origin.to_string());
-        values::merge(&mut merged, layer);
-    }
-    for (key, pair) in &release.set {
-        let assignment = format!("{key}={}", pair.value);
-        let mut alone = Values::new();
-        let assigned =
-            values::set(&mut merged, &assignment).and_then(|()| values::set(&mut alone, &assignment));
-        assigned.map_err(|error| Diagnostic::from(error).or_location(&pair.place.location()))?;
-        if let Some(reference) = Unsupported::all_in(&alone).into_iter().next() {
-            return Err(Diagnostic::from(reference).with_location(pair.place.location()));
+    for layer in &release.layers {
+        match layer {
+            ValuesLayer::File(file) => {
+                let reference = file.source.to_string();
+                let located = |error: Diagnostic| error.or_location(&file.place.location());
+                let bytes = context.sources.values(&reference).await.map_err(located)?;
+                let layer = context.secrets.read_encrypted(&bytes, &shown_name(&reference)).await;
+                values::merge(&mut merged, layer.map_err(located)?);
+            }
+            ValuesLayer::Inline(written) => values::merge(&mut merged, fill(written)?),
+            ValuesLayer::Set(pair) => drop(assign(&mut merged, pair)?),
         }
-        witness(&alone, &|| pair.place.to_string());
     }
     Ok(merged)
+}
+
+/// Applies one pair as `--set` does, and gives what the pair sets by itself.
+fn assign(merged: &mut Values, pair: &SetValue) -> Result<Values, Diagnostic> {
+    let assignment = format!("{}={}", pair.key, pair.value);
+    let mut alone = Values::new();
+    let assigned = values::set(merged, &assignment).and_then(|()| values::set(&mut alone, &assignment));
+    assigned.map_err(|error| Diagnostic::from(error).or_location(&pair.place.location()))?;
+    match Unsupported::all_in(&alone).into_iter().next() {
+        Some(reference) => Err(Diagnostic::from(reference).with_location(pair.place.location())),
+        None => Ok(alone),
+    }
 }
 
 /// For each value that the stack sets, by dotted path, the file that has the last word. No value is shown.

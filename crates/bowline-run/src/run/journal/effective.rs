@@ -110,10 +110,7 @@ impl Parts<'_> {
     /// Those that do not name a source.
     fn keys_of(&mut self, kind: &NodeKind) {
         match kind {
-            NodeKind::Release(Release { inputs, set, chart: _, version: _, values: _ }) => {
-                self.setting("`inputs`", &inputs.partial().values);
-                self.setting("`set`", &set.iter().map(|(key, pair)| (key, &pair.value)).collect::<Vec<_>>());
-            }
+            NodeKind::Release(Release { chart: _, version: _, layers: _ }) => {}
             NodeKind::Manifests(Manifests {
                 strategy,
                 field_manager,
@@ -124,15 +121,16 @@ impl Parts<'_> {
             }) => {
                 self.setting("`strategy` or `fieldManager`", &(strategy, field_manager));
             }
-            NodeKind::Composition(Composition { mode, spec, definition: _, uses: _ }) => {
+            NodeKind::Composition(Composition { mode, spec: _, definition: _, uses: _ }) => {
                 self.setting("`mode`", mode);
-                self.setting("`spec`", &spec.partial().values);
             }
         }
     }
 
     async fn sources(&mut self, context: &Context, node: &Node) -> Result<(), Diagnostic> {
         let mut values_files = 0;
+        let mut inline = Vec::new();
+        let mut pairs = Vec::new();
         for source in node.sources() {
             match source {
                 Source::Chart(release) => {
@@ -149,6 +147,8 @@ impl Parts<'_> {
                     values_files += 1;
                     self.input.add(format!("values file {values_files}"), label, Digest::of(content));
                 }
+                Source::Inline(values) => inline.push(values.partial().values),
+                Source::Set(pair) => pairs.push((&pair.key, &pair.value)),
                 Source::Manifests(manifests) => {
                     let files = context.sources.manifests(&manifests_request(manifests)).await?;
                     let digest = digest_of_all(files.iter().map(|(_, content)| content));
@@ -164,6 +164,12 @@ impl Parts<'_> {
                 Source::Program(_) => {}
             }
         }
+        let key = if node.release().is_some() { "`inputs`" } else { "`spec`" };
+        match &inline[..] {
+            [only] => self.setting(key, only),
+            all => self.setting(key, &all),
+        }
+        self.setting("`set`", &pairs);
         Ok(())
     }
 }

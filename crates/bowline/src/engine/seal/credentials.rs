@@ -85,6 +85,6 @@ fn addresses(source: Source<'_>) -> Vec<String> {
         Source::Definitions(composition) => {
             composition.definitions().map(|it| it.reference.clone()).collect()
         }
-        Source::Program(_) => Vec::new(),
+        Source::Inline(_) | Source::Set(_) | Source::Program(_) => Vec::new(),
     }
 }

@@ -12,7 +12,7 @@ use bowline_source::redact;
 use bowline_stack::{Flags, Node, Plan, Problems, Request, Source, paths};
 use futures::future::try_join_all;
 
-use super::{credentials, hook_files};
+use super::{Snapshot, credentials, hook_files};
 use crate::engine::Stack;
 
 /// A root that is nowhere. Read from there, a path that was written as relative lies under [`NOWHERE`] and one
@@ -46,7 +46,7 @@ pub(super) async fn inputs(
     plan: &Plan,
 ) -> Result<(Inputs, HashMap<NodeId, String>), Problems> {
     let (context, nowhere) = (stack.context(), Nowhere::new());
-    let snapshot = credentials::remove(&stack.snapshot, stack.declared());
+    let snapshot = credentials::remove(&Snapshot::of(stack)?, stack.declared());
     let request = Request {
         root: nowhere.root(),
         shown_root: Path::new(""),
@@ -123,6 +123,8 @@ impl Gathering<'_> {
             match pair {
                 // Nodes share these, so they are gathered for all at once.
                 (Source::Chart(_) | Source::Program(_), _) => {}
+                // These are in the stack files.
+                (Source::Inline(_) | Source::Set(_), _) => {}
                 (Source::Values(values), Source::Values(twin)) => {
                     let bytes = context.sources.values(&values.source.to_string()).await?;
                     files.push((Purpose::Values, self.nowhere.name_of(&twin.source.to_string()), bytes));

@@ -234,8 +234,8 @@ fn sources(inputs: &Inputs, whole: &Plan, limits: &Limits) -> Result<SealedSourc
                         };
                     }
                 }
-                // Its files are unpacked to disk.
-                Source::Program(_) => {}
+                // These are in the stack files, or are unpacked to disk.
+                Source::Inline(_) | Source::Set(_) | Source::Program(_) => {}
             }
         }
     }

@@ -6,7 +6,11 @@ use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
+use bowline_core::Diagnostic;
 use bowline_stack::{Entry, FileTree, Problems, Request};
+
+use crate::engine::Stack;
+use crate::engine::in_memory::to_yaml;
 
 /// By their paths from the root.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +24,16 @@ impl Snapshot {
     ) -> Result<(bowline_stack::Stack, Self), Problems> {
         let recorder = Recorder { tree, root: request.root, read: RefCell::default() };
         Ok((bowline_stack::load(&recorder, request)?, recorder.read.take()))
+    }
+
+    /// A sealed plan holds stack files, so a stack that was built in code gets one here.
+    pub(super) fn of(stack: &Stack) -> Result<Self, Diagnostic> {
+        match (&stack.options.sealed, &stack.options.in_memory) {
+            (None, Some(built)) => {
+                Ok(Self([("stack.yaml".into(), to_yaml(&built.keys)?.into_bytes())].into()))
+            }
+            _ => Ok(stack.snapshot.clone()),
+        }
     }
 
     /// `profile` is the one that was active, which a flag could not choose if it was an undefined default.
