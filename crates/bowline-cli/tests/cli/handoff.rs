@@ -292,3 +292,33 @@ fn flux_may_not_prune_a_stateful_set_that_takes_its_claims_along() {
     let marks: Value = documents(&stack, "out/nodes/all/objects.yaml").iter().map(mark).collect();
     assert_eq!(marks, json!(["disabled", null]));
 }
+
+#[test]
+fn a_release_whose_password_an_upgrade_would_change_is_suspended() {
+    let stack = TestStack::offline("regenerated");
+    let secret = |entries: &str| format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\n{entries}");
+    let looked_up = r#"{{ lookup "v1" "Secret" .Release.Namespace "db" | dig "data" "password" (randAlpha 9 | b64enc) }}"#;
+    stack
+        .chart(
+            "fresh",
+            &[&secret(
+                "stringData: {user: admin, password: {{ .Values.password | default (randAlpha 9) }} }",
+            )],
+        )
+        .chart("kept", &[&secret(&format!("data: {{password: {looked_up} }}"))])
+        .chart(
+            "signed",
+            &[&secret(
+                r#"{{ $ca := genCA "a" 1 }}data: {crt: {{ b64enc $ca.Cert }}, key: {{ b64enc $ca.Key }} }"#,
+            )],
+        )
+        .releases(&[
+            "name: fresh, namespace: a, chart: ./fresh",
+            "name: given, namespace: b, chart: ./fresh, set: {password: given}",
+            "name: kept, namespace: c, chart: ./kept",
+            "name: signed, namespace: d, chart: ./signed",
+        ]);
+    stack.run("handoff flux --out out").succeeds().prints("is suspended: Secret db, key password\n");
+    let is_suspended = |name| spec_of(&stack, "out/releases.yaml", name)["suspend"] == true;
+    assert_eq!(["fresh", "given", "kept", "signed"].map(is_suspended), [true, false, false, false]);
+}

@@ -6,6 +6,7 @@ use bowline_source::{Loaded, Provenance};
 use bowline_stack::{Mode, Node, NodeKind, Templated};
 use serde_json::{Map, Value};
 
+use super::generated::regenerated;
 use super::withheld::FROM_OUTPUTS;
 use crate::context::faults::Errors;
 use crate::kinds::chart::inputs::{chart_request, load_values, values_as_written};
@@ -21,7 +22,7 @@ pub(crate) struct Content {
 
 /// In `values` and in the instance's `spec`, a secret is still a reference or ciphertext.
 pub(crate) enum Body {
-    Release { chart: Loaded, provenance: Provenance, values: Map<String, Value> },
+    Release { chart: Loaded, provenance: Provenance, values: Map<String, Value>, regenerated: Vec<String> },
     Manifests(Vec<Value>),
     Composition { definitions: Vec<Value>, instance: Value },
 }
@@ -49,11 +50,11 @@ impl Content {
             NodeKind::Release(release) => {
                 let request = chart_request(release);
                 let located = |error: Diagnostic| error.or_location(&release.chart.place.location());
-                Body::Release {
-                    chart: context.sources.chart(&request).await.map_err(located)?,
-                    provenance: context.sources.provenance(&request).await.map_err(located)?,
-                    values: values_as_written(context, release, marked).await?,
-                }
+                let chart = context.sources.chart(&request).await.map_err(located)?;
+                let provenance = context.sources.provenance(&request).await.map_err(located)?;
+                let values = values_as_written(context, release, marked).await?;
+                let regenerated = regenerated(context, node, &chart.chart, &values).await;
+                Body::Release { chart, provenance, values, regenerated }
             }
             NodeKind::Manifests(source) => {
                 let items = manifests::load(context, source, &node.namespace).await?;

@@ -84,9 +84,9 @@ impl<'a> Layout<'a> {
             let (all, releases, others) =
                 (names(|_| true), names(|it| it.release().is_some()), names(|it| it.release().is_none()));
             match &content.body {
-                Body::Release { chart, provenance, values } => {
+                Body::Release { chart, provenance, values, regenerated } => {
                     let chart = self.chart_spec(node, chart, provenance);
-                    let release = self.helm_release(node, chart, values, &releases);
+                    let release = self.helm_release(node, chart, values, regenerated, &releases);
                     if others.is_empty() && !awaited.contains(&node.id) {
                         self.top.entry("releases.yaml").or_default().push(release);
                     } else {

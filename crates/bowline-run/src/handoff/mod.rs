@@ -2,6 +2,7 @@
 
 pub(crate) mod content;
 pub(crate) mod gaps;
+pub(crate) mod generated;
 pub(crate) mod layout;
 pub(crate) mod order;
 pub(crate) mod release;

@@ -13,12 +13,13 @@ use super::withheld;
 const API: &str = "helm.toolkit.fluxcd.io/v2";
 
 impl Layout<'_> {
-    /// `after` names other HelmReleases.
+    /// `regenerated` names the passwords that an upgrade would change, and `after` other HelmReleases.
     pub(crate) fn helm_release(
         &mut self,
         node: &Node,
         chart: Value,
         values: &Map<String, Value>,
+        regenerated: &[String],
         after: &[String],
     ) -> Value {
         let (name, apply) = (self.name_of(node), &node.apply);
@@ -71,6 +72,14 @@ impl Layout<'_> {
         if apply.post_renderer.is_some() {
             let hint = "write its changes as patches under `postRenderers`, and then remove `suspend`";
             self.gap(node, "Flux cannot run its post-renderer, so the HelmRelease is suspended", hint);
+            spec["suspend"] = true.into();
+        }
+        if !regenerated.is_empty() {
+            let message = format!(
+                "each upgrade by Flux would generate these anew, so the HelmRelease is suspended: {}",
+                regenerated.join("; ")
+            );
+            self.gap(node, message, "give the chart their present values, and then remove `suspend`");
             spec["suspend"] = true.into();
         }
         self.object(API, "HelmRelease", &name, spec, after)
