@@ -95,6 +95,24 @@ fn allowed_drift_keeps_every_success_and_a_replan_only_the_unchanged() {
 }
 
 #[test]
+fn an_edit_to_what_a_post_renderer_reads_is_drift() {
+    let stack = TestStack::new("filtered");
+    stack.chart("app", &[&settings("app", "by: nobody")]);
+    stack.script("filter.sh", "sed -f rules/all.sed").file("rules/all.sed", "s/nobody/one/");
+    stack.releases(&[
+        "name: app, chart: ./app, apply: {postRenderer: {command: [./filter.sh], files: [rules]}}",
+        &format!("name: last, chart: ./empty, needs: [app], {GATE}"),
+    ]);
+    stack.chart("empty", &[]).run("apply").fails_with(&["last failed"]);
+    stack.run("apply --resume --plan-only").succeeds();
+
+    stack.file("rules/all.sed", "s/nobody/two/").file("go", "");
+    stack.run("apply --resume").fails_with(&["app: the post-renderer's files changed"]);
+    stack.applies("--replan", "app upgraded 2, last installed 1");
+    assert_eq!(stack.get("ConfigMap", "app")["data"]["by"], "two");
+}
+
+#[test]
 fn a_node_that_failed_only_its_verification_is_only_verified() {
     let stack = TestStack::new("reverify").with_workloads();
     let condition = "{group: apps, kind: Deployment, type: Blessed}";

@@ -93,7 +93,7 @@ impl Named {
 }
 
 /// The paths that a program is given. As in a sealed plan, the whole stack counts only under `files`.
-fn paths_of(call: &Call<'_>, root: &Path) -> Vec<PathBuf> {
+pub(crate) fn paths_of(call: &Call<'_>, root: &Path) -> Vec<PathBuf> {
     let is_read = |(path, mention): &(PathBuf, Mention)| match mention {
         Mention::Listed => true,
         Mention::Certain | Mention::Likely => !root.starts_with(path),

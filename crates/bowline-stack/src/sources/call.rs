@@ -38,6 +38,11 @@ impl Call<'_> {
         self.command.is_none_or(|own| (own == Command::Delete) == (command == Command::Delete))
     }
 
+    /// Whether it is a hook, rather than a program whose output is applied.
+    pub fn is_hook(&self) -> bool {
+        self.command.is_some()
+    }
+
     /// The absolute paths that it may read. `is_resolved` tells the words that the loader has made absolute.
     pub fn paths(&self, is_resolved: impl Fn(&str) -> bool) -> Vec<(PathBuf, Mention)> {
         let mut paths: Vec<_> = self.listed.iter().map(|path| (path.clone(), Mention::Listed)).collect();

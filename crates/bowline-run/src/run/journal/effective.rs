@@ -1,7 +1,8 @@
 //! Hashing what decides a node's outcome: contents and not paths, and secrets as the references that they are.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, Digest, Hasher};
@@ -15,6 +16,7 @@ use crate::context::Context;
 use crate::context::faults::merged;
 use crate::kinds::chart::inputs::chart_request;
 use crate::kinds::manifests::manifests_request;
+use crate::run::changes::paths_of;
 use crate::run::hooks;
 
 /// `node` is as the files declare it. Only `apply` reads its sources, which may be gone by the time of a `delete`.
@@ -161,7 +163,17 @@ impl Parts<'_> {
                     self.input.add("definition", redact(node.source()), digest);
                 }
                 // Its command is hashed as a setting. Mending a hook's script must not stop a run from resuming.
-                Source::Program(_) => {}
+                Source::Program(call) if call.is_hook() => {}
+                Source::Program(call) => {
+                    let mut paths = paths_of(&call, self.root);
+                    // Any other program belongs to the machine.
+                    paths.retain(|path| path.starts_with(self.root) || call.listed.contains(path));
+                    let digests = context.compute(move || Ok(digests_of_files(paths))).await?;
+                    if !digests.is_empty() {
+                        let digest = digest_of_all(digests.iter().map(Digest::as_bytes));
+                        self.input.add("the post-renderer's files", "", digest);
+                    }
+                }
             }
         }
         let key = if node.release().is_some() { "`inputs`" } else { "`spec`" };
@@ -172,6 +184,25 @@ impl Parts<'_> {
         self.setting("`set`", &pairs);
         Ok(())
     }
+}
+
+/// Of each file at or below the paths, in a fixed order. As in a sealed plan, hidden names inside a folder are left out.
+fn digests_of_files(mut pending: Vec<PathBuf>) -> Vec<Digest> {
+    let mut digests = Vec::new();
+    let mut seen = BTreeSet::new();
+    while let Some(path) = pending.pop() {
+        if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            continue;
+        }
+        if path.is_file() {
+            digests.extend(fs::read(&path).map(Digest::of));
+        } else if let Ok(entries) = fs::read_dir(&path) {
+            let visible =
+                entries.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+            pending.extend(visible.map(|entry| entry.path()).collect::<BTreeSet<_>>());
+        }
+    }
+    digests
 }
 
 fn digest_of_all(contents: impl Iterator<Item = impl AsRef<[u8]>>) -> Digest {
