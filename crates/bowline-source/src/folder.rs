@@ -8,11 +8,15 @@ use bowline_core::{Diagnose, Diagnostic, Limit, Limits};
 
 use crate::LOCKFILE;
 use crate::files::{self, FileError};
+use crate::git::{self, Absent};
 use crate::task::Result;
 
 /// What bowline and git keep beside a stack. It would change a `chart: .` on every run, and `.git` would bring a
 /// checkout's token and history into records and bundles.
 const STATE: [&str; 3] = [".bowline", LOCKFILE, ".git"];
+
+/// The parts of a chart that a render reads even if no template asks for `.Files`.
+const RENDERED: [&str; 5] = ["templates", "crds", "charts", "values.yaml", "values.schema.json"];
 
 /// Counted against the size of a chart for each name, so that links cannot multiply empty folders for free.
 const ENTRY_COST: usize = 512;
@@ -74,11 +78,27 @@ impl Site {
         let shown = self.name_of(relative);
         let path = path.canonicalize().map_err(|_| Diagnostic::new(format!("{shown} does not exist")))?;
         self.check_boundary(&path, relative)?;
+        if git::is_submodule(&path) {
+            return Err(Absent::Submodule(shown).into());
+        }
         Ok(Self { path, shown, boundary: Some(boundary.clone()) })
     }
 
     pub fn name_of(&self, relative: &str) -> String {
         if relative.is_empty() { self.shown.clone() } else { format!("{}/{relative}", self.shown) }
+    }
+
+    /// Whether this folder below the site stands for a submodule that was not fetched.
+    pub fn lacks_submodule(&self, folder: &Path) -> bool {
+        self.boundary.is_some() && git::is_submodule(folder)
+    }
+
+    /// Refuses the content of a file at or below the site if it stands for one that was not fetched.
+    pub fn check_content(&self, relative: &str, content: &[u8]) -> Result<(), Absent> {
+        if self.boundary.is_some() && git::is_lfs_pointer(content) {
+            return Err(Absent::Lfs(self.name_of(relative)));
+        }
+        Ok(())
     }
 
     fn check_boundary(&self, canonical: &Path, relative: &str) -> Result<(), FolderError> {
@@ -89,18 +109,25 @@ impl Site {
     /// The chart as it lies there, with no dependency added.
     pub fn load(&self, limits: &Limits) -> Result<Chart> {
         if !self.path.is_dir() {
-            return Chart::from_archive(
-                &files::read(&self.path, limits, Limit::ChartBytes)?,
-                &self.shown,
-                limits,
-            );
+            let archive = files::read(&self.path, limits, Limit::ChartBytes)?;
+            self.check_content("", &archive)?;
+            return Chart::from_archive(&archive, &self.shown, limits);
         }
         if !self.path.join("Chart.yaml").exists() {
             return Err(FolderError::NotAChart(self.shown.clone(), self.inner_chart()).into());
         }
         let ignore = self.ignore_rules(limits)?;
-        let mut walk = Walk { site: self, ignore, limits, ancestors: Vec::new(), size: 0, files: Vec::new() };
+        let mut walk = Walk {
+            site: self,
+            ignore,
+            limits,
+            ancestors: Vec::new(),
+            size: 0,
+            files: Vec::new(),
+            absent: Vec::new(),
+        };
         walk.folder(self.path.clone(), "")?;
+        walk.refuse_absent()?;
         Chart::from_files(walk.files, &self.shown, limits)
     }
 
@@ -128,6 +155,8 @@ struct Walk<'a> {
     ancestors: Vec<PathBuf>,
     size: usize,
     files: Vec<(String, Vec<u8>)>,
+    /// By their names in the chart.
+    absent: Vec<(String, Absent)>,
 }
 
 impl Walk<'_> {
@@ -159,6 +188,9 @@ impl Walk<'_> {
         }
         self.grow(ENTRY_COST)?;
         if about.is_dir() {
+            if self.site.lacks_submodule(&path) {
+                self.absent.push((name.clone(), Absent::Submodule(self.site.name_of(&name))));
+            }
             return self.folder(path, &format!("{name}/"));
         }
         if !about.is_file() {
@@ -167,8 +199,25 @@ impl Walk<'_> {
         let content = files::read(&path, self.limits, Limit::ChartFileBytes)
             .map_err(|error| error.with_note("a file that is no part of the chart belongs in .helmignore"))?;
         self.grow(content.len())?;
+        if let Err(absent) = self.site.check_content(&name, &content) {
+            self.absent.push((name.clone(), absent));
+        }
         self.files.push((name, content));
         Ok(())
+    }
+
+    /// Fails if a render could miss what was not fetched. A logo or a test library alone is no reason.
+    fn refuse_absent(&mut self) -> Result<(), Absent> {
+        if self.absent.is_empty() {
+            return Ok(());
+        }
+        let reads_files = self.files.iter().any(|(name, content)| {
+            name.split('/').any(|part| part == "templates")
+                && String::from_utf8_lossy(content).contains("Files")
+        });
+        let is_rendered = |name: &str| name.split('/').next().is_some_and(|top| RENDERED.contains(&top));
+        let missed = self.absent.drain(..).find(|(name, _)| reads_files || is_rendered(name));
+        missed.map_or(Ok(()), |(_, absent)| Err(absent))
     }
 
     fn grow(&mut self, bytes: usize) -> Result<()> {

@@ -129,7 +129,12 @@ impl Sources {
         }
         match self.locator.file(reference)? {
             Place::Local(path) => self.read(path).await,
-            Place::Checkout(remote, path) => self.read(self.checkout(&remote, &path).await?.path).await,
+            Place::Checkout(remote, path) => {
+                let site = self.checkout(&remote, &path).await?;
+                let bytes = self.read(site.path.clone()).await?;
+                site.check_content("", &bytes)?;
+                Ok(bytes)
+            }
             Place::Download(remote) => Ok(self.fetcher.pinned(&remote).await?.blob.bytes()),
         }
     }
@@ -140,49 +145,57 @@ impl Sources {
             return answer(&sealed.manifests, request, &request.reference);
         }
         let load = async {
-            let site = match self.locator.file(&request.reference)? {
-                Place::Local(path) => {
-                    let path: PathBuf = request.base.join(path).components().collect();
-                    if let Some(bytes) = self.options.in_memory.get(&path) {
-                        return Ok(vec![(request.reference.clone(), bytes.clone())]);
-                    }
-                    Site::local(&path)?
-                }
-                Place::Checkout(remote, path) => self.checkout(&remote, &path).await?,
-                Place::Download(remote) => {
-                    let shown = redact(&request.reference);
-                    request.refuse_choice(&shown, "a file")?;
-                    return Ok(vec![(shown, self.fetcher.pinned(&remote).await?.blob.bytes())]);
-                }
-            };
-            manifests::load(site, request, &self.options).await
+            let files = self.load_manifests(request).await?;
+            for (name, bytes) in &files {
+                crate::secrets::refuse_in_manifest(bytes, name, &self.options.limits)?;
+            }
+            Ok(files)
         };
         self.manifests.get(request.clone(), load).await
     }
 
+    async fn load_manifests(&self, request: &ManifestsRequest) -> Result<Files> {
+        let site = match self.locator.file(&request.reference)? {
+            Place::Local(path) => {
+                let path: PathBuf = request.base.join(path).components().collect();
+                if let Some(bytes) = self.options.in_memory.get(&path) {
+                    return Ok(vec![(request.reference.clone(), bytes.clone())]);
+                }
+                Site::local(&path)?
+            }
+            Place::Checkout(remote, path) => self.checkout(&remote, &path).await?,
+            Place::Download(remote) => {
+                let shown = redact(&request.reference);
+                request.refuse_choice(&shown, "a file")?;
+                return Ok(vec![(shown, self.fetcher.pinned(&remote).await?.blob.bytes())]);
+            }
+        };
+        manifests::load(site, request, &self.options).await
+    }
+
     /// The document that a values schema's `$ref` names. It is cached for offline runs, but not pinned.
+    ///
+    /// A file of this machine is not sealed: a chart could name one of credentials, and have it packed in clear.
     pub async fn schema(&self, url: &str) -> Result<Bytes> {
-        if let Some(sealed) = &self.options.sealed {
-            return answer(&sealed.schemas, &url.to_owned(), url);
-        }
-        let bytes = self.fetch_schema(url).await?;
-        locked(&self.schemas).insert(url.to_owned(), bytes.clone());
-        Ok(bytes)
-    }
-
-    /// All that [`Sources::schema`] has fetched.
-    pub fn schemas(&self) -> BTreeMap<String, Bytes> {
-        locked(&self.schemas).clone()
-    }
-
-    async fn fetch_schema(&self, url: &str) -> Result<Bytes> {
-        match self.locator.file(url)? {
-            Place::Local(path) => self.read(path).await,
-            Place::Download(remote) => Ok(self.fetcher.unpinned(&remote).await?.blob.bytes()),
-            Place::Checkout(..) => {
+        let sealed = self.options.sealed.as_ref().map(|sealed| answer(&sealed.schemas, &url.to_owned(), url));
+        match (sealed, self.locator.file(url)?) {
+            (Some(Ok(bytes)), _) => Ok(bytes),
+            (_, Place::Local(path)) => self.read(path).await,
+            (Some(Err(not_sealed)), _) => Err(not_sealed),
+            (None, Place::Download(remote)) => {
+                let bytes = self.fetcher.unpinned(&remote).await?.blob.bytes();
+                locked(&self.schemas).insert(url.to_owned(), bytes.clone());
+                Ok(bytes)
+            }
+            (None, Place::Checkout(..)) => {
                 Err(Diagnostic::new(format!("a schema cannot refer to `{}`", redact(url))))
             }
         }
+    }
+
+    /// All that [`Sources::schema`] has downloaded.
+    pub fn schemas(&self) -> BTreeMap<String, Bytes> {
+        locked(&self.schemas).clone()
     }
 
     /// What a program prints, when run in `folder`.

@@ -90,3 +90,19 @@ fn a_file_that_a_schema_refers_to_is_not_quoted() {
         assert!(!run.to_string().contains("HUSH"), "{run}");
     }
 }
+
+#[test]
+fn a_file_that_a_schema_refers_to_is_not_sealed() {
+    let stack = TestStack::new("schema-file");
+    let schema = json!({"$ref": format!("file://{}", stack.path("../logins.json").display())});
+    stack.file("../logins.json", r#"{"auth": "HUSH", "required": ["size"]}"#).chart("app", &[]);
+    stack.file("app/values.schema.json", schema.to_string()).app("set: {size: 1}");
+    stack.run("seal --out ../sealed").succeeds();
+    let archive = std::fs::File::open(stack.path("../sealed/inputs.tar.gz")).unwrap();
+    let packed = std::io::read_to_string(flate2::read::GzDecoder::new(archive)).unwrap();
+    assert!(packed.contains("logins.json") && !packed.contains("HUSH"));
+
+    stack.run("diff --sealed-dir ../sealed").succeeds();
+    stack.file("../logins.json", r#"{"required": ["colour"]}"#);
+    stack.run("diff --sealed-dir ../sealed").fails_with(&["colour"]);
+}

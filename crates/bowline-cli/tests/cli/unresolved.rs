@@ -45,6 +45,25 @@ fn a_reference_that_would_stay_is_an_error_with_its_place() {
 }
 
 #[test]
+fn a_reference_in_a_secret_among_the_manifests_is_an_error() {
+    let stack = TestStack::offline("in-manifests");
+    stack.nodes(&["name: all, path: all.yaml"]);
+    let object = |kind: &str, key: &str, text: &str| {
+        format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: db}}, {key}: {{password: '{text}'}}}}")
+    };
+    for text in ["secret://ci/TOKEN"].into_iter().chain(REFERENCES) {
+        let secret = object("Secret", "stringData", text);
+        for document in [format!("{{apiVersion: v1, kind: List, items: [{secret}]}}"), secret] {
+            stack
+                .file("all.yaml", document)
+                .run("validate")
+                .fails_with(&["all.yaml:1", "`stringData.password`"]);
+        }
+        stack.file("all.yaml", object("ConfigMap", "data", text)).run("template").succeeds().prints(text);
+    }
+}
+
+#[test]
 fn escaped_text_arrives_as_it_is_written() {
     let stack = TestStack::offline("escaped");
     for text in [REFERENCES[0], REFERENCES[2], "secret://ci/TOKEN", "literal://twice"] {

@@ -1,5 +1,6 @@
 //! Git sources and changed files, through the `git` program so that the user's own credentials apply.
 
+mod absent;
 mod changes;
 mod head;
 mod reference;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 use tokio::process::Command;
 
+pub(crate) use self::absent::{Absent, is_lfs_pointer, is_submodule};
 pub use self::changes::{changed_files, repository_root};
 pub use self::head::{Head, head};
 pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};

@@ -35,6 +35,7 @@ pub(super) fn read(folder: &Site, request: &ManifestsRequest, limits: &Limits) -
             return Err(ManifestsError::InnerKustomization(shown).into());
         }
         let bytes = super::read(&file, limits)?;
+        folder.check_content(&name, &bytes)?;
         total = total.saturating_add(bytes.len());
         let within = limits.check(Limit::RenderBytes, total);
         within.map_err(|limit| Diagnostic::from(limit).context(format!("{} is too large", folder.shown)))?;
@@ -51,6 +52,8 @@ fn is_stack_file(file: &Path, limits: &Limits) -> bool {
 }
 
 /// The paths of the files, relative and sorted. Links are followed, and each folder is visited once.
+///
+/// A submodule that was not fetched is among them, with a final `/`. Reading it fails, so it has to be excluded.
 fn list(root: &Site, recursive: bool, skips_charts: bool) -> Result<Vec<String>> {
     let (mut files, mut seen) = (Vec::new(), HashSet::from([root.path.clone()]));
     let mut pending = vec![(root.path.clone(), String::new())];
@@ -68,6 +71,10 @@ fn list(root: &Site, recursive: bool, skips_charts: bool) -> Result<Vec<String>>
                 && !name.starts_with('.')
                 && !(skips_charts && path.join("Chart.yaml").exists())
             {
+                if root.lacks_submodule(&path) {
+                    files.push(relative + "/");
+                    continue;
+                }
                 let inner = root.join(&relative)?.path;
                 if seen.insert(inner.clone()) {
                     pending.push((inner, relative + "/"));
@@ -96,6 +103,7 @@ fn choose(mut names: Vec<String>, request: &ManifestsRequest, folder: &str) -> R
     let include = compile("include", &request.include, matches_file)?;
     let exclude = compile("exclude", &request.exclude, matches_file_or_folder)?;
     names.retain(|name| match include.is_empty() {
+        _ if name.ends_with('/') => true,
         true => is_visible_yaml(name),
         false => include.iter().any(|pattern| matches_file(pattern, name)),
     });

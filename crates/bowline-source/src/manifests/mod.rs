@@ -118,7 +118,9 @@ fn inspect(site: &Site, request: &ManifestsRequest, limits: &Limits) -> Result<F
         return Ok(Found::Kustomization(folder.to_owned()));
     }
     request.refuse_choice(&site.shown, "a file")?;
-    Ok(Found::Files(vec![(site.shown.clone(), read(&site.path, limits)?)]))
+    let bytes = read(&site.path, limits)?;
+    site.check_content("", &bytes)?;
+    Ok(Found::Files(vec![(site.shown.clone(), bytes)]))
 }
 
 fn read(path: &Path, limits: &Limits) -> Result<Bytes> {

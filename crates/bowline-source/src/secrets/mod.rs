@@ -21,6 +21,7 @@ use serde_json::{Map, Value as Json};
 use self::config::Config;
 use self::reference::{PREFIX, Reference};
 pub use self::sops::{CIPHERTEXT, Decrypted};
+pub(crate) use self::unsupported::refuse_in_manifest;
 pub use self::unsupported::{LITERAL, Unsupported, escape, read_values, refuse_template, unescape};
 use crate::task::{Result, blocking};
 use crate::{Environment, RetryPolicy};

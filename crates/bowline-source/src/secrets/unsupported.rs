@@ -1,6 +1,6 @@
 //! Text in a stack's values that looks as if it would be replaced, and is not; and the escape for it.
 
-use bowline_core::{Diagnose, Diagnostic, Limits};
+use bowline_core::{Diagnose, Diagnostic, Limits, Location};
 use bowline_template::yaml::{self, Numbers, Part};
 use serde_json::{Map, Value as Json};
 
@@ -30,7 +30,7 @@ impl Kind {
     fn of(text: &str) -> Option<Self> {
         if text.starts_with(LITERAL) {
             None
-        } else if text.match_indices("ref+").any(|(at, _)| starts_with_vals_reference(&text[at..])) {
+        } else if has_vals_reference(text) {
             Some(Self::Vals)
         } else {
             text.strip_prefix(PREFIX).unwrap_or(text).contains(PREFIX).then_some(Self::Embedded)
@@ -43,6 +43,10 @@ impl Kind {
             Self::Embedded => "`secret://` inside a longer text, where it is not resolved",
         }
     }
+}
+
+fn has_vals_reference(text: &str) -> bool {
+    text.match_indices("ref+").any(|(at, _)| starts_with_vals_reference(&text[at..]))
 }
 
 fn starts_with_vals_reference(text: &str) -> bool {
@@ -123,6 +127,26 @@ pub fn read_values(bytes: &[u8], file: &str, limits: &Limits) -> Result<Map<Stri
     // The line may hold a password too, and the file may have been decrypted.
     location.excerpt = None;
     Err(Diagnostic::from(first).with_location(location))
+}
+
+/// Refuses a Secret among manifests whose password would be the text of a reference. A file that does not parse is
+/// left for its reader to report.
+pub(crate) fn refuse_in_manifest(bytes: &[u8], file: &str, limits: &Limits) -> Result<(), Diagnostic> {
+    let has_reference = |text: &str| text.contains(PREFIX) || has_vals_reference(text);
+    if !bowline_core::text::decode(bytes).is_ok_and(|text| has_reference(&text)) {
+        return Ok(());
+    }
+    for document in yaml::read_all::<Json>(bytes, Numbers::Integers, limits).unwrap_or_default() {
+        let listed = document.value["items"].as_array().into_iter().flatten();
+        let secrets = listed.chain([&document.value]).filter(|object| object["kind"] == "Secret");
+        let mut entries = secrets.filter_map(|secret| secret["stringData"].as_object()).flatten();
+        if let Some((key, _)) = entries.find(|(_, value)| value.as_str().is_some_and(has_reference)) {
+            return Err(Diagnostic::new(format!("`stringData.{key}` holds a secret reference, which is not resolved in manifests"))
+                .with_location(Location::at(file, document.line, 1))
+                .with_hint("make the Secret in a chart or a composition, whose values take references; if this very text is meant, put its base64 under `data`"));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a file that Helmfile would render before reading it. `file` is a path or a redacted URL.

@@ -7,6 +7,7 @@ use bowline_source::{LockRequest, Options, Sources, changed_files};
 
 use crate::local::{depending_on, subcharts};
 use crate::lockfile::relock;
+use crate::manifests::request;
 use crate::server::{Reply, Server};
 use crate::support::{Home, keeps_quiet, says, sendable};
 
@@ -71,6 +72,47 @@ async fn fetches_tags_branches_and_commits() {
         "2.0.0"
     );
     assert_eq!(home.load(home.offline(), &web, "").await.unwrap().version, "2.0.0");
+}
+
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize: 9\n";
+
+#[tokio::test]
+async fn what_is_in_lfs_or_a_submodule_is_refused_where_it_would_be_missed() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
+    let home = Home::new();
+    for chart in ["unread", "read", "ignored", "crds"] {
+        home.chart(&format!("repo/{chart}"), "web", "1.0.0", "");
+        home.write(&format!("repo/{chart}/logo.png"), LFS_POINTER);
+    }
+    for chart in ["read", "ignored"] {
+        home.write(&format!("repo/{chart}/templates/logo.yaml"), r#"# {{ .Files.Get "logo.png" }}"#);
+    }
+    home.write("repo/ignored/.helmignore", "logo.png");
+    home.write("repo/large/a.yaml", LFS_POINTER);
+    home.write("repo/objects/a.yaml", "{}");
+    let id = commit(&home);
+    for submodule in ["unread/tests", "crds/crds", "objects/vendor"] {
+        git(&home, &format!("update-index --add --cacheinfo 160000,{id},{submodule}"));
+    }
+    git(&home, "commit -q -m submodules");
+    let at = |path: &str| format!("git+file://{}//{path}", home.path("repo").display());
+    let sources = Sources::new(home.options());
+    let chart = async |path: &str| home.load(home.options(), &at(path), "").await;
+    let manifests = async |path: &str, exclude: &[&str]| {
+        sources.manifests(&request(&home, &at(path), &[], exclude)).await
+    };
+
+    assert!(chart("unread").await.is_ok() && chart("ignored").await.is_ok());
+    says(&chart("read").await, "read/logo.png is kept in Git LFS");
+    says(&chart("crds").await, "crds/crds is a git submodule");
+    says(&sources.values(&at("large/a.yaml")).await, "large/a.yaml is kept in Git LFS");
+    for path in ["large", "large/a.yaml"] {
+        says(&manifests(path, &[]).await, "large/a.yaml is kept in Git LFS");
+    }
+    says(&manifests("objects", &[]).await, "objects/vendor/ is a git submodule");
+    assert_eq!(manifests("objects", &["vendor"]).await.unwrap().len(), 1);
 }
 
 #[tokio::test]

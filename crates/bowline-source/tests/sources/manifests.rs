@@ -12,7 +12,7 @@ use crate::support::{Home, installed, says, sendable};
 
 const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
 
-fn request(home: &Home, reference: &str, include: &[&str], exclude: &[&str]) -> ManifestsRequest {
+pub fn request(home: &Home, reference: &str, include: &[&str], exclude: &[&str]) -> ManifestsRequest {
     let list = |patterns: &[&str]| patterns.iter().map(|&pattern| pattern.to_owned()).collect();
     let (reference, base) = (reference.to_owned(), home.root.clone());
     ManifestsRequest { reference, base, recursive: true, include: list(include), exclude: list(exclude) }

@@ -41,10 +41,12 @@ pub(crate) enum FileError {
     ForeignHookBlock { subject: String, hook_type: &'static str },
     #[error("this hook never runs: nothing has failed before a node or a run starts")]
     PreHookOnFailure,
-    #[error("a negative wave counts as 0")]
+    #[error("a negative wave would not run before wave 0")]
     NegativeWave,
     #[error("only the first YAML document of a stack file is read")]
     SurplusDocument,
+    #[error("{0} holds a secret reference, which is not resolved in a hook")]
+    ReferenceInHook(String),
 }
 
 impl Diagnose for FileError {
@@ -71,6 +73,11 @@ impl Diagnose for FileError {
             Self::OmittedOutput => "give `null`, and omit it where it is read".to_owned(),
             Self::NegativeWave => "number the waves from 0 upwards".to_owned(),
             Self::SurplusDocument => "list several releases under `releases` in a stack.yaml".to_owned(),
+            Self::ReferenceInHook(_) => {
+                "let a script take the secret from bowline's own environment; if this very text is meant, put \
+                 literal:// in front of the value"
+                    .to_owned()
+            }
             _ => return None,
         })
     }

@@ -53,6 +53,15 @@ impl File {
         }
     }
 
+    /// Reports a second document, whose nodes would be missed and then pruned. It is for after the first has been
+    /// read, since that says whether the file was written for torque.
+    pub fn report_surplus(&self) {
+        let (Places::Text(text), Some(position)) = (&self.places, self.document.surplus) else { return };
+        let problem = text.place(position).blame(FileError::SurplusDocument);
+        let mut problems = self.problems.borrow_mut();
+        if self.lenient.get() { problems.warn(problem) } else { problems.error(problem) }
+    }
+
     /// The document's top value, unless it is empty.
     pub fn top(&self) -> Option<Field<'_>> {
         let top = Field { file: self, item: self.document.root?, key: None, in_list: false };

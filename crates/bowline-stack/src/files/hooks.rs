@@ -1,5 +1,6 @@
 //! The `hooks` block.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,10 @@ use super::error::FileError;
 use super::field::{Block, Field};
 use super::{names, paths};
 use crate::{Hook, HookAction, Hooks, When};
+
+const SCHEME: &str = "secret://";
+/// The escape for a text that is meant to hold [`SCHEME`], as in values.
+const LITERAL: &str = "literal://";
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -118,7 +123,7 @@ fn read_kubectl(block: &mut Block<'_>) -> Option<HookAction> {
 
 fn read_script(block: &mut Block<'_>) -> Option<HookAction> {
     let command = block.required("command").and_then(|field| non_empty(field, read_command(field)));
-    let env = block.get("env").unwrap_or_default();
+    let env = read_texts(block, "env");
     let work_dir = block
         .field("workDir")
         .and_then(|field| field.text().filter(|path| !path.is_empty()).map(|path| field.resolve(path)));
@@ -134,10 +139,24 @@ fn read_http(block: &mut Block<'_>) -> Option<HookAction> {
         field.parse("an `http://` or `https://` URL", |url| is_http(url).then(|| url.to_owned()))
     });
     let method = block.text("method");
-    let headers = block.get("headers").unwrap_or_default();
+    let headers = read_texts(block, "headers");
     let body = block.text("body");
     let method = method.as_deref().unwrap_or(if body.is_some() { "POST" } else { "GET" }).to_uppercase();
     Some(HookAction::Http { url: url?, method, headers, body })
+}
+
+/// Variables or headers. These are where a token goes, and a reference to one would be passed on as it is written.
+fn read_texts(block: &mut Block<'_>, key: &'static str) -> BTreeMap<String, String> {
+    let mut texts = BTreeMap::new();
+    for entry in block.field(key).into_iter().flat_map(Field::entries) {
+        let Some(text) = entry.read::<String>() else { continue };
+        let escaped = text.strip_prefix(LITERAL);
+        if escaped.is_none() && text.contains(SCHEME) {
+            entry.ineffective(FileError::ReferenceInHook(entry.subject()));
+        }
+        texts.insert(entry.key_text().to_owned(), escaped.unwrap_or(&text).to_owned());
+    }
+    texts
 }
 
 /// An argument vector. Its first word is resolved against the file's folder if it looks like a path.

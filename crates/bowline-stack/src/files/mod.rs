@@ -187,6 +187,7 @@ impl<'a> Loader<'a> {
             if let Some(file) = self.open(tree, path, STACK_FILE, inherited.lenient) {
                 let inherited = Rc::make_mut(inherited);
                 self.contents.read_stack(&file, is_root, &mut inherited.defaults);
+                file.report_surplus();
                 inherited.lenient = file.lenient.get();
                 self.hold_back(&path.join(STACK_FILE), Look::of(&file), file.problems.take());
             }
@@ -202,6 +203,7 @@ impl<'a> Loader<'a> {
                 Some(top) => self.contents.read_release(&file, top, &inherited.defaults),
                 None => file.problems.borrow_mut().error(LoadError::EmptyRelease { file: self.shown(&path) }),
             }
+            file.report_surplus();
             self.hold_back(&path, Look::of(&file), file.problems.take());
         }
         true
@@ -234,11 +236,7 @@ impl<'a> Loader<'a> {
         let source = FileText::new(shown, &text);
         let document =
             yaml::parse(source.text(), limits).map_err(|(error, at)| source.place(at).blame(error))?;
-        let surplus =
-            document.surplus.map(|position| source.place(position).blame(FileError::SurplusDocument));
-        let file = File::new(document, Places::Text(source), dir, self.request);
-        file.problems.borrow_mut().warnings.extend(surplus);
-        Ok(file)
+        Ok(File::new(document, Places::Text(source), dir, self.request))
     }
 
     fn shown(&self, path: &Path) -> String {
@@ -273,10 +271,12 @@ impl<'a> Loader<'a> {
         let name = chosen.value.clone();
         // A file that could not be read may be the one that defines it.
         if self.problems.errors.is_empty() && !self.contents.defined_profiles.contains(&name) {
-            let is_default = matches!(chosen.origin, Origin::File { .. });
-            let defined = self.contents.defined_profiles.iter().cloned().collect();
+            let defined: Vec<String> = self.contents.defined_profiles.iter().cloned().collect();
+            // A default may only give the base settings a name, unless it is a slip for another profile.
+            let names_base = matches!(chosen.origin, Origin::File { .. })
+                && text::closest(&name, defined.iter().map(String::as_str)).is_none();
             let unknown = LoadError::UnknownProfile { chosen, defined };
-            if is_default { self.problems.warn(unknown) } else { self.problems.error(unknown) }
+            if names_base { self.problems.warn(unknown) } else { self.problems.error(unknown) }
         }
         Some(name)
     }

@@ -151,5 +151,5 @@ fn read_definition(field: Field<'_>) -> Option<SourcePath> {
 
 fn read_wave(field: Field<'_>) -> Option<u32> {
     let wave: i32 = field.parse("a whole number", |text| text.parse().ok())?;
-    u32::try_from(wave).map_err(|_| field.warn(FileError::NegativeWave)).ok()
+    u32::try_from(wave).map_err(|_| field.ineffective(FileError::NegativeWave)).ok()
 }

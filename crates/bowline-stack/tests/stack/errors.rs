@@ -186,12 +186,12 @@ fn what_is_not_read_is_pointed_out() {
         .file("b/release.yml", "")
         .file("c/release.yaml", "{name: c, chart: c}\n---\n{name: d, chart: c}");
     assert_snapshot!(tree.messages(), @r"
-    warning: stack.yaml:2:31: a negative wave counts as 0
+    error: stack.yaml:2:31: a negative wave would not run before wave 0
       hint: number the waves from 0 upwards
+    error: c/release.yaml:3:1: only the first YAML document of a stack file is read
+      hint: list several releases under `releases` in a stack.yaml
     warning: b/release.yml: this file is not read, because its name is not `release.yaml`
       hint: rename it if it is part of the stack
-    warning: c/release.yaml:3:1: only the first YAML document of a stack file is read
-      hint: list several releases under `releases` in a stack.yaml
     ");
     assert_snapshot!(TestStack::empty().file("stack.yml", "").messages(), @r"
     error: there is no stack.yaml in `.`
@@ -199,6 +199,44 @@ fn what_is_not_read_is_pointed_out() {
     warning: stack.yml: this file is not read, because its name is not `stack.yaml`
       hint: rename it if it is part of the stack
     ");
+}
+
+#[test]
+fn a_second_document_and_a_negative_wave_only_warn_in_a_stack_of_torques() {
+    let root = "releases: [{name: a, chart: c, wave: -1}]\n---\nreleases: [{name: b, chart: c}]";
+    assert_eq!(stack(root).load().unwrap_err().errors.len(), 2);
+    let plan = stack(format!("apiVersion: torque.dev/v1\n{root}")).plan();
+    assert_eq!((plan.nodes().len(), plan.warnings().len()), (1, 2));
+}
+
+#[test]
+fn a_misspelt_default_profile_is_an_error() {
+    assert_snapshot!(stack("defaultProfile: stagign\nprofiles: {staging: {}}").messages(), @r"
+    error: stack.yaml:1:17: the profile `stagign`, chosen by `defaultProfile`, is defined in no stack file
+      hint: did you mean `staging`?
+    ");
+}
+
+#[test]
+fn a_secret_reference_reaches_a_hook_only_if_it_is_escaped() {
+    let hooks = [
+        "type: script, script: {command: [a], env: {TOKEN: 'TEXT'}}",
+        "type: http, http: {url: 'http://a', headers: {Authorization: 'TEXT'}}",
+    ];
+    for hook in hooks {
+        for text in ["secret://ci/TOKEN", "Bearer secret://ci/TOKEN"] {
+            let with = |text: &str| {
+                releases(&[format!("a, hooks: {{preApply: [{{{}}}]}}", hook.replace("TEXT", text))])
+            };
+            let messages = with(text).messages();
+            assert!(
+                messages.starts_with("error: stack.yaml:2:") && messages.contains("literal://"),
+                "{messages}"
+            );
+            let plan = with(&format!("literal://{text}")).plan();
+            assert!(plan.nodes()[0].hooks.texts().contains(&text.to_owned()));
+        }
+    }
 }
 
 #[test]
