@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use bowline::unstable::{Diagnostic, ErrorClass, Problems};
+use bowline::{Error, ErrorClass};
 
 use crate::output;
 use crate::report::{self, Severity};
@@ -23,32 +23,18 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// What stopped a command, not yet shown to the user.
-pub struct Failure(Problems);
+/// Shows what stopped a command.
+pub fn report(failure: Error) -> Exit {
+    let warnings = failure.warnings().iter().map(|warning| report::render(Severity::Warning, warning));
+    let errors = failure.problems().iter().map(|error| report::render(Severity::Error, error));
+    output::note(&warnings.chain(errors).collect::<Vec<_>>().join(
+        "
 
-impl<P: Into<Problems>> From<P> for Failure {
-    fn from(problems: P) -> Self {
-        Self(problems.into())
-    }
-}
-
-impl Failure {
-    pub fn of(error: bowline::Error) -> Self {
-        Self(Problems { errors: error.problems().to_vec(), warnings: error.warnings().to_vec() })
-    }
-
-    pub fn errors(&self) -> &[Diagnostic] {
-        &self.0.errors
-    }
-
-    pub fn report(self) -> Exit {
-        let warnings = self.0.warnings.iter().map(|warning| report::render(Severity::Warning, warning));
-        let errors = self.0.errors.iter().map(|error| report::render(Severity::Error, error));
-        output::note(&warnings.chain(errors).collect::<Vec<_>>().join("\n\n"));
-        if self.0.errors.iter().any(|error| error.class == ErrorClass::Interrupted) {
-            Exit::Interrupted
-        } else {
-            Exit::Failed
-        }
+",
+    ));
+    if failure.problems().iter().any(|error| error.class == ErrorClass::Interrupted) {
+        Exit::Interrupted
+    } else {
+        Exit::Failed
     }
 }

@@ -7,15 +7,17 @@ mod diff;
 mod exit;
 mod output;
 mod report;
+mod signals;
 mod table;
+mod trace;
 
 use std::process::ExitCode;
 
-use bowline::unstable::Diagnostic;
+use bowline::{Diagnostic, Error};
 use clap::FromArgMatches;
 
-use crate::args::Cli;
-use crate::exit::{Exit, Failure};
+use crate::args::{Cli, LogLevel};
+use crate::exit::Exit;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,12 +41,17 @@ fn main() -> ExitCode {
         ::console::set_colors_enabled_stderr(false);
     }
     if let Err(error) = bowline::unstable::refuse_flag_variables(flags) {
-        return Failure::from(error).report().into();
+        return exit::report(error).into();
     }
-    run(cli).unwrap_or_else(Failure::report).into()
+    if cli.global.log_level() == LogLevel::Trace {
+        trace::start();
+    }
+    let result = run(cli);
+    trace::finish();
+    result.unwrap_or_else(exit::report).into()
 }
 
-fn run(cli: Cli) -> Result<Exit, Failure> {
+fn run(cli: Cli) -> Result<Exit, Error> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(THREAD_STACK_BYTES)

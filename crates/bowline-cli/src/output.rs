@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
-use bowline::unstable::Diagnostic;
+use bowline::Diagnostic;
 use serde::Serialize;
 
 /// A reader that has seen enough, such as `head`, is no failure.

@@ -1,6 +1,6 @@
 //! How errors and warnings look.
 
-use bowline::unstable::{Diagnostic, Location};
+use bowline::{Diagnostic, Location};
 use console::{Color, StyledObject, Term, measure_text_width, style};
 
 use crate::output::printable;

@@ -26,6 +26,14 @@ macro_rules! codes {
 codes! {
     /// The run was stopped by a signal, or cancelled.
     Interrupted,
+    /// A reader of the events is so far behind that it misses some.
+    SlowReader,
+    /// The system gives no thread, signal handler or random numbers.
+    System,
+    /// A flag, an argument or a call is wrong, or does not fit the others.
+    Usage,
+    /// Data would be lost, and that was not allowed.
+    DataLoss,
     /// A bug in bowline.
     Internal,
 }

@@ -61,6 +61,11 @@ macro_rules! kinds {
 }
 
 kinds! {
+    /// The run does not start. It comes in place of both the start and the end.
+    RunRefused {
+        /// All that stands in its way.
+        errors: Vec<Diagnostic>,
+    }
     /// The checks have passed, and nothing but the lock is written yet.
     RunStarted {
         /// What the journal calls the run.
@@ -75,6 +80,9 @@ kinds! {
         concurrency: usize,
         /// The selected nodes, and then those to be pruned.
         nodes: Vec<PlannedNode>,
+        /// Where the run writes.
+        #[serde(default)]
+        clusters: Vec<TargetCluster>,
     }
     /// Another run holds the lock. It can come before the start of this one.
     LockWaiting {
@@ -272,7 +280,8 @@ impl EventKind {
             | Self::HookFinished { node, .. }
             | Self::HookSkipped { node, .. }
             | Self::Warning { node, .. } => node.as_ref(),
-            Self::RunStarted { .. }
+            Self::RunRefused { .. }
+            | Self::RunStarted { .. }
             | Self::RunResumed { .. }
             | Self::ConcurrencyChanged { .. }
             | Self::LockWaiting { .. }
@@ -295,6 +304,11 @@ impl EventKind {
             | Self::Warning { warning: error, .. }
             | Self::NodeFailed { error, .. }
             | Self::RunFinished { error: Some(error), .. } => *error = error.clone().map_text(rewrite),
+            Self::RunRefused { errors } => {
+                for error in errors {
+                    *error = error.clone().map_text(&rewrite);
+                }
+            }
             // Listed, so that a new kind of event has to be thought about.
             Self::RunStarted { .. }
             | Self::NodeStarted { .. }
@@ -330,6 +344,34 @@ impl PlannedNode {
     #[doc(hidden)]
     pub fn new(id: NodeId, after: Vec<NodeId>) -> Self {
         Self { id, after }
+    }
+}
+
+/// A cluster that a run writes to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TargetCluster {
+    /// The stack's name for it.
+    pub name: String,
+    /// The kubeconfig's context. `None` for a pod's account, and for a configuration that a program gave.
+    pub context: Option<String>,
+    /// The address of its API server.
+    pub server: String,
+}
+
+impl TargetCluster {
+    #[doc(hidden)]
+    pub fn new(name: String, context: Option<String>, server: String) -> Self {
+        Self { name, context, server }
+    }
+}
+
+impl fmt::Display for TargetCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.context {
+            Some(context) => write!(f, "context {context} at {}", self.server),
+            None => f.write_str(&self.server),
+        }
     }
 }
 

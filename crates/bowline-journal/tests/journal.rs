@@ -96,6 +96,7 @@ fn events(run_id: &str, words: &str) -> Vec<Event> {
             profile: None,
             concurrency: 32,
             nodes: NODES.map(planned).into(),
+            clusters: Vec::new(),
         }),
         start("db"),
         EventKind::from(facts::RevisionStarted {

@@ -42,6 +42,7 @@ type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
+    context: Option<Arc<str>>,
     retry_budget: Duration,
     reply_timeout: Duration,
     listener: Option<Listener>,
@@ -79,7 +80,8 @@ impl Request {
 impl Client {
     /// A client for the cluster that a kubeconfig names. It loads the credentials, and sends nothing.
     pub async fn new(target: &Target, rate: Option<RateLimit>) -> Result<Self, ConfigError> {
-        Self::from_config(target.load().await?, rate).await
+        let (config, context) = target.load().await?;
+        Ok(Self { context: context.map(Into::into), ..Self::from_config(config, rate).await? })
     }
 
     /// A client for the caller's own configuration. It loads the credentials, and sends nothing.
@@ -119,11 +121,24 @@ impl Client {
         };
         Self {
             shared: Arc::new(shared),
+            context: None,
             retry_budget: DEFAULT_RETRY_BUDGET,
             reply_timeout: REPLY_TIMEOUT,
             listener: None,
             is_for_lock: false,
         }
+    }
+
+    /// A client for another run, with a fence and limits of its own, over the same connections and login.
+    pub async fn for_another_run(&self, rate: Option<RateLimit>) -> Self {
+        let transport = self.shared.transport.lock().await.clone();
+        let fresh = Self::with_transport(transport, self.server(), self.shared.config.clone(), rate);
+        Self { context: self.context.clone(), ..fresh }
+    }
+
+    /// The kubeconfig's context, if the client was made from one.
+    pub fn context(&self) -> Option<&str> {
+        self.context.as_deref()
     }
 
     /// The API server's URL.

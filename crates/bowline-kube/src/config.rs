@@ -74,19 +74,20 @@ impl Diagnose for ConfigError {
 }
 
 impl Target {
-    pub(crate) async fn load(&self) -> Result<kube::Config, ConfigError> {
+    /// The configuration, and the name of its context unless it is a pod's.
+    pub(crate) async fn load(&self) -> Result<(kube::Config, Option<String>), ConfigError> {
         let mut paths = self.candidate_files();
         let tried = paths.clone();
         // As with kubectl, only a file that was named outright has to exist.
         paths.retain(|path| self.kubeconfig.is_some() || path.exists());
-        let config = if !paths.is_empty() {
-            self.select_context(merge_files(paths)?).await?
+        if !paths.is_empty() {
+            let (config, context) = self.select_context(merge_files(paths)?).await?;
+            Ok((config, Some(context)))
         } else if self.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-            kube::Config::incluster().map_err(ConfigError::InCluster)?
+            Ok((kube::Config::incluster().map_err(ConfigError::InCluster)?, None))
         } else {
-            return Err(ConfigError::NotFound { tried });
-        };
-        Ok(config)
+            Err(ConfigError::NotFound { tried })
+        }
     }
 
     fn candidate_files(&self) -> Vec<PathBuf> {
@@ -99,7 +100,7 @@ impl Target {
         }
     }
 
-    async fn select_context(&self, kubeconfig: Kubeconfig) -> Result<kube::Config, ConfigError> {
+    async fn select_context(&self, kubeconfig: Kubeconfig) -> Result<(kube::Config, String), ConfigError> {
         let known: Vec<String> = kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
         let Some(name) = self.context.clone().or(kubeconfig.current_context.clone()) else {
             return Err(ConfigError::NoContext { known });
@@ -111,12 +112,12 @@ impl Target {
         let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
-            .map_err(|source| ConfigError::Context { name, source })?;
+            .map_err(|source| ConfigError::Context { name: name.clone(), source })?;
         // kubectl never sends loopback traffic to HTTPS_PROXY; kube would.
         if config.cluster_url.host().is_some_and(is_loopback) && !has_own_proxy {
             config.proxy_url = None;
         }
-        Ok(config)
+        Ok((config, name))
     }
 }
 

@@ -31,6 +31,7 @@ pub use config::{ConfigError, Target};
 pub use discovery::{Catalog, served_by};
 pub use error::{ApiError, Fault, Status};
 pub use fence::Fence;
+pub use kube::Config;
 pub use readiness::stall::Grace;
 pub use readiness::{Goal, Readiness, readiness};
 pub use resource::{Collection, Resource};

@@ -2,6 +2,9 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+// Proving the engine's futures `Send` goes deep.
+#![recursion_limit = "256"]
+
 mod cluster;
 mod context;
 mod handoff;
@@ -11,7 +14,7 @@ mod node;
 mod run;
 mod store;
 
-pub use cluster::connect::{Access, Sandboxes};
+pub use cluster::access::{Access, ClientPool, Sandboxes};
 pub use context::events::{Events, Observer};
 pub use context::library::Library;
 pub use context::{Context, variables};

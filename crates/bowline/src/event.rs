@@ -23,4 +23,5 @@
 
 pub use bowline_core::event::{
     Command, Event, EventKind, ObjectChange, Outcome, Phase, PlannedNode, RunStatus, SkipReason,
+    TargetCluster,
 };

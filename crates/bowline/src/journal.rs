@@ -24,9 +24,9 @@ use bowline_journal::{AuditOptions, DATABASE, RunEntry, Status, StoredRun};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use crate::engine::{self, OpenOptions, ResumeOptions};
-use crate::stack::{Apply, Report, Rollback, Stack};
-use crate::{Diagnostic, Result};
+use crate::Result;
+use crate::engine::{OpenOptions, ResumeOptions};
+use crate::stack::{Apply, Operation, Report, Rollback, Stack};
 
 /// One run in the journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,7 +125,7 @@ impl Serialize for Audit {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Resume {
-    which: ResumeOptions,
+    pub(crate) which: ResumeOptions,
     allows_drift: bool,
     is_for_failures: bool,
 }
@@ -158,6 +158,17 @@ impl Resume {
         self.is_for_failures = true;
         self
     }
+
+    pub(crate) fn add_to(&self, options: &OpenOptions) -> OpenOptions {
+        let mut options = options.clone();
+        if self.allows_drift {
+            options.flags.allow_drift = Some(true);
+        }
+        if self.is_for_failures {
+            options.flags.rerun_failed = Some(true);
+        }
+        options
+    }
 }
 
 impl Stack {
@@ -170,7 +181,7 @@ impl Stack {
 
     /// Newest first, and empty before the first run. It reads the journal, and blocks meanwhile.
     pub fn runs(&self) -> Result<Vec<Run>> {
-        if !self.journalled()?.find_state_dir()?.join(DATABASE).exists() {
+        if !self.options.journalled()?.find_state_dir()?.join(DATABASE).exists() {
             return Ok(Vec::new());
         }
         Ok(self.options.journal()?.runs(usize::MAX)?.iter().map(Run::new).collect())
@@ -178,36 +189,17 @@ impl Stack {
 
     /// Reads one run, even one that has been tampered with.
     pub fn audit(&self, run_id: &str) -> Result<Audit> {
-        let journal = self.journalled()?.journal()?;
+        let journal = self.options.journalled()?.journal()?;
         Ok(Audit { run: journal.load(Some(run_id))?, journal: journal.path().to_owned() })
     }
 
     /// Carries on an `apply`, without the nodes that it has finished.
     pub async fn resume(&self, resume: Resume, options: Apply) -> Result<Report> {
-        let mut open = self.journalled()?.clone();
-        open.flags.allow_drift = resume.allows_drift.then_some(true);
-        open.flags.rerun_failed = resume.is_for_failures.then_some(true);
-        let open = move || engine::Stack::open_to_resume(&open, Command::Apply, &resume.which);
-        self.call_on(open, async |this, stack| this.run(stack, options.0, |_| Ok(())).await).await
+        self.run(Operation::apply(options).resume(resume)).await
     }
 
     /// Takes back all that a run changed, dependents first.
     pub async fn rollback_run(&self, run_id: &str, options: Rollback) -> Result<Report> {
-        if options.0.revision.is_some() {
-            return Err(
-                Diagnostic::new("a revision is one node's, so a whole run cannot go back to it").into()
-            );
-        }
-        let (open, run_id) = (self.journalled()?.clone(), run_id.to_owned());
-        let open = move || engine::Stack::open_to_undo(&open, &run_id);
-        self.call_on(open, async |this, stack| this.run(stack, options.0, |_| Ok(())).await).await
-    }
-
-    fn journalled(&self) -> Result<&OpenOptions> {
-        if self.options.in_memory.is_some() && self.options.state_dir.is_none() {
-            let error = Diagnostic::new("this stack was built in code, and keeps no journal");
-            return Err(error.with_hint("give it a folder for one with `Stack::journal`").into());
-        }
-        Ok(&self.options)
+        self.run(Operation::rollback_run(run_id, options)).await
     }
 }

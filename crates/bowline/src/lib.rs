@@ -12,6 +12,8 @@
 //! What these pages show keeps working in later releases. What they hide, such as the module `unstable`, may change.
 
 #![warn(missing_docs)]
+// Proving the engine's futures `Send` goes deep.
+#![recursion_limit = "256"]
 
 #[cfg(feature = "engine")]
 pub mod bootstrap;
@@ -19,19 +21,20 @@ mod composition;
 #[cfg(feature = "engine")]
 pub mod diff;
 #[cfg(feature = "engine")]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "only `unstable` shows any of it")]
 mod engine;
 mod error;
 pub mod event;
 #[cfg(feature = "engine")]
 mod factory;
 #[cfg(feature = "engine")]
+pub mod handoff;
+#[cfg(feature = "engine")]
 pub mod journal;
 #[cfg(feature = "engine")]
 pub mod seal;
 #[cfg(feature = "engine")]
 pub mod stack;
-/// What the `bowline` command is built on. It may change in any release.
 #[cfg(feature = "engine")]
 #[doc(hidden)]
 pub mod unstable;

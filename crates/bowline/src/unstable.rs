@@ -1,1 +1,66 @@
-pub use crate::engine::*;
+//! The little that the `bowline` command needs beside the public library. It may change in any release.
+//!
+//! It opens a [`Stack`] with flags and variables, which a program has no use for, and renders as `helm template` does.
+
+use std::sync::Arc;
+
+use bowline_chart::{Offline, Rendered};
+pub use bowline_run::GENERATED;
+use bowline_seal::Sealed;
+use bowline_stack::Settings;
+
+pub use crate::engine::seal::now as signing_time;
+pub use crate::engine::{ChartRender, OpenOptions, SetFlags, limits};
+#[cfg(feature = "sandbox")]
+pub use crate::engine::{DEFAULT_SANDBOX, Sandboxes};
+use crate::seal::Bundle;
+use crate::stack::{Operation, Plan, Stack};
+use crate::{Diagnostic, Error, NodeId, Result, engine};
+
+/// Hides the secrets that a call has come across so far.
+pub type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
+/// Reads the files for the stack's first call, and gives the settings that say how the command shows it.
+pub fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Settings, Mask)> {
+    let loaded = operation.read(&options).map_err(Error::of)?;
+    let settings = loaded.settings().clone();
+    let events = loaded.context().events.clone();
+    Ok((Stack::new(options, Some(loaded)), settings, Arc::new(move |text| events.mask(text))))
+}
+
+/// How to open a stack that was built in code again, with flags.
+pub fn options_of(stack: &Stack) -> OpenOptions {
+    stack.options.clone()
+}
+
+/// As [`Stack::in_sandbox`], with sandboxes that the caller follows and stops.
+#[cfg(feature = "sandbox")]
+pub fn in_sandboxes(mut stack: Stack, sandboxes: &Sandboxes) -> Stack {
+    stack.sandboxes = Some(sandboxes.clone());
+    stack
+}
+
+/// As [`Stack::template`], for a cluster as Helm's flags describe it.
+pub async fn render(stack: &Stack, cluster: &Offline) -> Result<Vec<(NodeId, Rendered)>> {
+    stack.render(cluster).await
+}
+
+/// What a bundle holds, and its plan if this process has sealed it.
+pub fn contents(bundle: &Bundle) -> (&Sealed, Option<&Plan>) {
+    (&bundle.sealed, bundle.plan.as_ref())
+}
+
+/// Adds the inputs to a plan that was sealed without them, from the stack's files.
+pub async fn with_inputs(sealed: Sealed, options: &OpenOptions) -> Result<Sealed> {
+    engine::Stack::complete(sealed, options).await.map_err(Error::of)
+}
+
+/// Refuses the variable by which torque sets each of these long flags.
+pub fn refuse_flag_variables<'f>(flags: impl IntoIterator<Item = &'f str>) -> Result<()> {
+    Ok(bowline_run::variables::refuse_flag_variables(flags, &bowline_source::Environment::from_process())?)
+}
+
+/// Checks definitions, CRDs and instances, by name and content. Counts the definitions and instances, and warns.
+pub fn validate_definitions(files: &[(String, Vec<u8>)]) -> Result<(usize, usize, Vec<Diagnostic>)> {
+    bowline_run::validate_definitions(files, &limits()?).map_err(Error::of)
+}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bowline::unstable::duration;
+use bowline_core::duration;
 use clap::{Args, Subcommand};
 
 use super::{ClusterArgs, PlanArgs};

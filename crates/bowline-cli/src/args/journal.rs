@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bowline::unstable::Flags;
+use bowline_stack::Flags;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::run::time;
 use super::stack::Switch;
-use super::{Format, LogLevel, RunArgs};
+use super::{Format, RunArgs};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Resuming")]
@@ -92,9 +92,6 @@ pub struct StatusArgs {
     /// Go on until the run ends
     #[arg(short, long)]
     pub follow: bool,
-    /// How much `tty` says [default: info]
-    #[arg(long, value_enum, value_name = "LEVEL")]
-    pub log_level: Option<LogLevel>,
     /// With `tty` on a terminal, show the latest objects under each running node
     #[arg(long)]
     pub console_details: bool,

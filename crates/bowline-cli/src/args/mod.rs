@@ -43,7 +43,7 @@ pub fn definition() -> clap::Command {
     examples::add(Cli::command(), &[])
 }
 
-/// The long flags of the command that was given, without the global ones. `--version` is left out too, since
+/// The long flags of the command that was given, without the global ones but `--log-level`. `--version` is left out too, since
 /// pipelines use `TORQUE_VERSION` to pin the program.
 pub fn own_flags<'c>(command: &'c clap::Command, given: &clap::ArgMatches) -> Vec<&'c str> {
     if let Some((name, given)) = given.subcommand()
@@ -51,7 +51,7 @@ pub fn own_flags<'c>(command: &'c clap::Command, given: &clap::ArgMatches) -> Ve
     {
         return own_flags(command, given);
     }
-    let own = command.get_arguments().filter(|arg| !arg.is_global_set());
+    let own = command.get_arguments().filter(|arg| !arg.is_global_set() || arg.get_id() == "log_level");
     own.filter_map(clap::Arg::get_long).filter(|flag| !["help", "version"].contains(flag)).collect()
 }
 
@@ -84,6 +84,15 @@ pub struct GlobalArgs {
     /// Print no colours; NO_COLOR does the same
     #[arg(long, global = true)]
     pub no_color: bool,
+    /// How much to say; `debug` adds each phase and object, and `trace` each request [default: info]
+    #[arg(long, global = true, value_enum, value_name = "LEVEL")]
+    pub log_level: Option<LogLevel>,
+}
+
+impl GlobalArgs {
+    pub fn log_level(&self) -> LogLevel {
+        self.log_level.unwrap_or(LogLevel::Info)
+    }
 }
 
 #[derive(Subcommand)]

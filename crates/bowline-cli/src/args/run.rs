@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bowline::unstable::{Flags, Target, duration};
+use bowline_core::duration;
+use bowline_stack::Flags;
 use clap::{Args, ValueEnum};
 
 use super::stack::Switch;
@@ -115,10 +116,10 @@ pub struct RunArgs {
 pub struct ClusterArgs {
     /// For nodes that name no kubeconfig [default: KUBECONFIG, or ~/.kube/config]
     #[arg(short = 'k', long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// For nodes that name no context [default: the current one]
     #[arg(short = 'K', long, value_name = "NAME")]
-    context: Option<String>,
+    pub context: Option<String>,
     /// Use a local control plane in place of each cluster; no kubeconfig is read
     #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
     pub sandbox: bool,
@@ -129,8 +130,8 @@ impl ClusterArgs {
         Self { kubeconfig: Some(kubeconfig), context: None, sandbox: false }
     }
 
-    pub fn target(&self) -> Target {
-        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    pub fn is_given(&self) -> bool {
+        self.sandbox || self.kubeconfig.is_some() || self.context.is_some()
     }
 }
 
@@ -178,9 +179,6 @@ pub struct ConsoleArgs {
     /// With `json`, one event a line on standard output
     #[arg(short, long, value_enum)]
     pub output: Option<Format>,
-    /// How much to say; `debug` adds each phase and object
-    #[arg(long, value_enum, default_value = "info", value_name = "LEVEL")]
-    pub log_level: LogLevel,
     /// On a terminal, show the latest objects and hook output under each running node
     #[arg(long)]
     pub console_details: bool,
@@ -192,6 +190,7 @@ pub enum LogLevel {
     Warn,
     Info,
     Debug,
+    Trace,
 }
 
 #[derive(Args)]

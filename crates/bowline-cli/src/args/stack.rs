@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use bowline::unstable::{Flags, OpenOptions, Output};
+use bowline::unstable::OpenOptions;
+use bowline_stack::{Flags, Output};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, Args, ValueEnum};
 

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
-use bowline::unstable::{
-    ChartRender, Diagnostic, KubeVersion, Offline, PostRenderer, Secret, SetFlags, SourceFlags,
-    TemplateOutput,
-};
+use bowline::Diagnostic;
+use bowline::unstable::{ChartRender, SetFlags};
+use bowline_chart::Output as TemplateOutput;
+use bowline_chart::{KubeVersion, Offline};
+use bowline_core::Secret;
+use bowline_source::Flags as SourceFlags;
+use bowline_stack::PostRenderer;
 use clap::Args;
 
 use super::{SelectArgs, SourceArgs};

@@ -2,11 +2,14 @@
 
 use std::io::IsTerminal;
 
-use bowline::unstable::{Diagnostic, Run, text};
+use bowline::stack::{Cancel, PreparedRun};
+use bowline::{Diagnostic, ErrorClass, ErrorCode};
+use bowline_core::text;
 
+use crate::console::Screen;
 use crate::output;
 
-/// `BOWLINE_YES=1`, or torque's twin, answers for the user.
+/// `BOWLINE_YES=1`, or `TORQUE_YES`, answers for the user.
 pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
     let set = ["BOWLINE_YES", "TORQUE_YES"]
         .into_iter()
@@ -20,19 +23,22 @@ pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
 }
 
 /// The lines to put to the user, or `None` if the run needs no confirmation.
-pub fn question(run: &Run, threshold: usize) -> Option<(String, Vec<String>)> {
+pub fn question(run: &PreparedRun, threshold: usize) -> Option<(String, Vec<String>)> {
     let (plan, losses) = (run.plan(), run.losses());
-    let is_large = threshold > 0 && plan.nodes().len() >= threshold;
+    let is_large = threshold > 0 && plan.steps().len() >= threshold;
     let summary =
-        format!("deleting {} of the stack `{}`", text::count(plan.nodes().len(), "node"), plan.stack().name);
-    let losses: Vec<String> = losses
-        .iter()
-        .map(|loss| format!("deleting {} ({}) loses {}", loss.object, loss.node, loss.what))
-        .collect();
+        format!("deleting {} of the stack `{}`", text::count(plan.steps().len(), "node"), plan.name());
+    let losses: Vec<String> = losses.iter().map(ToString::to_string).collect();
     (is_large || !losses.is_empty()).then_some((summary, losses))
 }
 
-pub async fn ask((summary, losses): (String, Vec<String>)) -> Result<(), Diagnostic> {
+/// Fails unless the user types `yes`.
+pub async fn ask(
+    (summary, losses): (String, Vec<String>),
+    run: &PreparedRun,
+    screen: &Screen,
+    cancel: &Cancel,
+) -> Result<(), Diagnostic> {
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
         let error =
             Diagnostic::new(format!("{summary} needs confirmation, and there is no terminal to ask on"));
@@ -41,9 +47,17 @@ pub async fn ask((summary, losses): (String, Vec<String>)) -> Result<(), Diagnos
             .fold(error, Diagnostic::with_note)
             .with_hint("pass --yes if that is intended"));
     }
+    run.flush_events().await;
+    screen.clear();
     losses.iter().for_each(|loss| output::note(&format!("  {}", output::printable(loss))));
     output::note(&format!("Type `yes` to go on with {}:", output::printable(&summary)));
-    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    let answer = tokio::select! {
+        answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()) => answer,
+        () = cancel.cancelled() => {
+            let error = Diagnostic::coded(ErrorCode::Interrupted, "the run was interrupted");
+            return Err(error.with_class(ErrorClass::Interrupted));
+        }
+    };
     match answer {
         Ok(Some(Ok(answer))) if answer.trim() == "yes" => Ok(()),
         _ => Err(Diagnostic::new("nothing was deleted, since the answer was not `yes`")),

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
-use bowline::unstable::{Diagnostic, json_schema};
+use bowline::{Diagnostic, Error};
+use bowline_stack::json_schema;
 use clap::builder::Resettable;
 use clap_complete::Shell;
 use clap_mangen::Man;
@@ -11,22 +12,21 @@ use clap_mangen::roff::{Roff, bold, roman};
 
 use super::refuse_stack_flags;
 use crate::args::{self, GlobalArgs, examples};
-use crate::exit::Failure;
 use crate::output;
 
-pub fn schema(global: &GlobalArgs) -> Result<(), Failure> {
+pub fn schema(global: &GlobalArgs) -> Result<(), Error> {
     refuse_stack_flags(global, "schema")?;
     Ok(output::json(&json_schema())?)
 }
 
-pub fn completions(global: &GlobalArgs, shell: Shell) -> Result<(), Failure> {
+pub fn completions(global: &GlobalArgs, shell: Shell) -> Result<(), Error> {
     refuse_stack_flags(global, "completions")?;
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut args::definition(), "bowline", &mut script);
     Ok(output::data(&String::from_utf8_lossy(&script))?)
 }
 
-pub fn man(global: &GlobalArgs, dir: &Path) -> Result<(), Failure> {
+pub fn man(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
     refuse_stack_flags(global, "man")?;
     let root = args::built_definition();
     let commands = args::documented(&root);

@@ -1,47 +1,53 @@
 //! `bowline diff`, and `--dry-run` and `--diff` on `apply` and `delete`.
 
-use bowline::unstable::diff::{DangerKind, Diff, DiffMode};
-use bowline::unstable::{Diagnostic, NodeId, Output, Problems, Run, RunOptions, Settings};
+use bowline::diff::{DangerKind, Diff};
+use bowline::stack::{Apply, PreparedRun};
+use bowline::{Diagnostic, Error, NodeId};
+use bowline_stack::{Output, Settings};
 
 use super::open_for_reading;
 use super::sandbox::Reach;
 use crate::args::{DiffArgs, DiffFormat, GlobalArgs};
 use crate::console::Screen;
-use crate::exit::{Exit, Failure};
+use crate::exit::Exit;
+use crate::signals::Signals;
 use crate::{diff, output};
 
-pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Failure> {
-    let mut open = args.source.open_options(global, args.select.flags());
-    super::seal::choose(&args.sealed, &mut open).await?;
-    let stack = open_for_reading(&open)?;
-    let options = RunOptions {
-        is_dry_run: true,
-        lists_dangers: true,
-        allow_destroy: args.allow_destroy,
-        force_conflicts: args.force_conflicts,
-        reapply: args.reapply,
-        prune: args.prune,
-        lists_removed: true,
-        ..RunOptions::default()
-    };
+pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Error> {
+    let open =
+        super::seal::choose(&args.sealed, args.source.open_options(global, args.select.flags())).await?;
+    let (stack, settings) = open_for_reading(global, open)?;
+    let mut options = Apply::new().list_removed();
+    if args.allow_destroy {
+        options = options.allow_destroy();
+    }
+    if args.force_conflicts {
+        options = options.force_conflicts();
+    }
+    if args.reapply {
+        options = options.reapply();
+    }
+    if args.prune {
+        options = options.prune();
+    }
     let screen = Screen::open();
-    let reach = super::run::handle_signals(stack.context().clone(), screen.clone())
-        .and_then(|()| Reach::new(&stack, &args.cluster, screen.download_reporter()))
-        .inspect_err(|_| screen.close())?;
-    let mode = if args.dry_run { DiffMode::DryRun } else { DiffMode::Changes };
-    let found =
-        async { Ok::<_, Failure>(stack.prepare(reach.access(), options).await?.diff(mode).await?) }.await;
+    let signals = Signals::listen(screen.clone()).inspect_err(|_| screen.close())?;
+    let reach = Reach::new(&args.cluster, screen.download_reporter()).inspect_err(|_| screen.close())?;
+    let stack = reach.direct(stack).cancelled_by(&signals.cancel);
+    let found = if args.dry_run { stack.dry_run(options).await } else { stack.diff(options).await };
+    let closed = reach.close();
+    drop(signals);
     screen.close();
-    reach.close()?;
+    closed?;
     let found = found?;
-    print(&found, args.output.unwrap_or(format_of(stack.settings())), args.full)?;
+    print(&found, args.output.unwrap_or(format_of(&settings)), args.full)?;
     check(&found, args.dry_run)?;
     Ok(if args.detailed_exitcode && found.has_changes() { Exit::Changes } else { Exit::Done })
 }
 
 /// Prints what the run would do, and fails if it would be refused.
-pub async fn dry_run(run: &Run, settings: &Settings) -> Result<Exit, Failure> {
-    let found = run.diff(if settings.dry_run.value { DiffMode::DryRun } else { DiffMode::Changes }).await?;
+pub async fn dry_run(run: &PreparedRun, settings: &Settings) -> Result<Exit, Error> {
+    let found = if settings.dry_run.value { run.dry_run().await } else { run.diff().await }?;
     print(&found, format_of(settings), false)?;
     check(&found, true)?;
     output::note("This was a dry run: nothing was written, and no hook ran.");
@@ -61,7 +67,7 @@ fn print(found: &Diff, format: DiffFormat, is_full: bool) -> Result<(), Diagnost
 }
 
 /// Fails on the nodes that could not be compared and, for a dry run, on all that would fail the real one.
-fn check(found: &Diff, is_dry_run: bool) -> Result<(), Problems> {
+fn check(found: &Diff, is_dry_run: bool) -> Result<(), Error> {
     let of_node = |node: &NodeId, error: &Diagnostic| error.clone().with_note(format!("for {node}"));
     let errors = found.all_nodes().filter_map(|node| Some(of_node(&node.id, node.error.as_ref()?)));
     let fatal = found.dangers().filter(|(_, danger)| {
@@ -69,5 +75,5 @@ fn check(found: &Diff, is_dry_run: bool) -> Result<(), Problems> {
         is_dry_run && (danger.blocks || is_final)
     });
     let errors: Vec<_> = errors.chain(fatal.map(|(node, danger)| of_node(node, &danger.problem))).collect();
-    if errors.is_empty() { Ok(()) } else { Err(Problems { errors, warnings: Vec::new() }) }
+    if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
 }

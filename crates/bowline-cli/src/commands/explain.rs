@@ -2,74 +2,53 @@
 
 use std::collections::BTreeMap;
 
-use bowline::unstable::{Diagnostic, Node, Output, Plan};
+use bowline::stack::Explanation;
+use bowline::{Error, NodeId};
+use bowline_stack::Output;
 use serde_json::json;
 
 use super::{open_for_reading, plan};
 use crate::args::{GlobalArgs, PlanArgs};
-use crate::exit::Failure;
 use crate::output::{self, printable};
 
-pub async fn explain(
-    global: &GlobalArgs,
-    reference: &str,
-    only_why: bool,
-    args: PlanArgs,
-) -> Result<(), Failure> {
-    let stack = open_for_reading(&plan::options(global, args))?;
-    let id = &stack.node(reference)?.id;
-    let plan = stack.plan().await?;
-    let unselected = || {
-        Diagnostic::new(format!("`{id}` is not selected"))
-            .with_hint("no selector matches it, and no expansion reaches it")
-    };
-    let node = &plan.nodes()[plan.position(id).ok_or_else(unselected)?];
-    let origins = if only_why { BTreeMap::new() } else { stack.value_origins(node).await? };
-    let needs: BTreeMap<&str, Vec<String>> =
-        node.needs.iter().map(|need| (need.id.as_str(), need.reasons())).collect();
-    let printed = match (stack.settings().output, only_why) {
-        (Output::Json, true) => output::json(&json!({"id": id, "selectedBy": node.selected_by})),
-        (Output::Json, false) => output::json(
-            &json!({"node": node, "needs": needs, "neededBy": dependents(&plan, node), "values": origins}),
-        ),
-        (Output::Table, true) => {
-            output::data(&node.selected_by.iter().map(|reason| printable(reason) + "\n").collect::<String>())
+pub async fn explain(global: &GlobalArgs, node: &str, args: PlanArgs) -> Result<(), Error> {
+    let (stack, settings) = open_for_reading(global, plan::options(global, args))?;
+    let explanation = stack.explain(node).await?;
+    Ok(match settings.output {
+        Output::Json => output::json(&explanation),
+        Output::Table => output::data(&describe(&explanation)),
+    }?)
+}
+
+/// `bowline explain --why`.
+pub async fn why(global: &GlobalArgs, node: &str, args: PlanArgs) -> Result<(), Error> {
+    let (stack, settings) = open_for_reading(global, plan::options(global, args))?;
+    let step = stack.step(node).await?;
+    Ok(match settings.output {
+        Output::Json => output::json(&json!({"id": step.id, "selectedBy": step.selected_by})),
+        Output::Table => {
+            output::data(&step.selected_by.iter().map(|reason| printable(reason) + "\n").collect::<String>())
         }
-        (Output::Table, false) => output::data(&describe(node, &needs, &dependents(&plan, node), &origins)),
-    };
-    Ok(printed?)
+    }?)
 }
 
-/// Each node that needs this one, with the reasons.
-fn dependents<'a>(plan: &'a Plan, node: &Node) -> BTreeMap<&'a str, Vec<String>> {
-    let edge = |other: &'a Node| {
-        Some((other.id.as_str(), other.needs.iter().find(|need| need.id == node.id)?.reasons()))
-    };
-    plan.nodes().iter().filter_map(edge).collect()
-}
-
-fn describe(
-    node: &Node,
-    needs: &BTreeMap<&str, Vec<String>>,
-    dependents: &BTreeMap<&str, Vec<String>>,
-    origins: &BTreeMap<String, String>,
-) -> String {
-    let edges = |edges: &BTreeMap<&str, Vec<String>>| -> Vec<String> {
+fn describe(Explanation { step, declared_at, needs, needed_by, values, .. }: &Explanation) -> String {
+    let edges = |edges: &BTreeMap<NodeId, Vec<String>>| -> Vec<String> {
         edges
             .iter()
             .flat_map(|(id, reasons)| reasons.iter().map(move |reason| format!("{id}: {reason}")))
             .collect()
     };
     let sections = [
-        ("Declared at", vec![node.place.to_string()]),
-        ("Source", vec![plan::source_of(node)]),
-        ("Tags", node.tags.clone()),
-        ("Selected by", node.selected_by.clone()),
+        ("Declared at", vec![declared_at.clone()]),
+        ("Source", vec![step.source.clone()]),
+        ("Tags", step.tags.clone()),
+        ("Selected by", step.selected_by.clone()),
         ("Needs", edges(needs)),
-        ("Needed by", edges(dependents)),
-        ("Values", origins.iter().map(|(path, origin)| format!("{path}: {origin}")).collect()),
+        ("Needed by", edges(needed_by)),
+        ("Values", values.iter().map(|(path, origin)| format!("{path}: {origin}")).collect()),
     ];
-    let mut text = format!("{}\n", node.id);
+    let mut text = format!("{}\n", step.id);
     for (heading, lines) in sections {
         for (index, line) in lines.iter().enumerate() {
             text.push_str(&format!("  {:<13}{}\n", if index == 0 { heading } else { "" }, printable(line)));

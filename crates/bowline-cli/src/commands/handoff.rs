@@ -1,32 +1,28 @@
 //! `bowline handoff flux`.
 
-use bowline::unstable::{Diagnostic, FluxTarget, Output, text};
-use serde_json::json;
+use bowline::handoff::Flux;
+use bowline::{Diagnostic, Error};
+use bowline_core::text;
+use bowline_stack::Output;
 
 use super::sandbox::Reach;
 use super::{open_for_reading, plan};
 use crate::args::{FluxArgs, GlobalArgs};
 use crate::console::warning_report;
-use crate::exit::Failure;
 use crate::output;
 
-pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Failure> {
-    let stack = open_for_reading(&plan::options(global, args.plan))?;
-    let reach = Reach::new(&stack, &args.cluster, |_| {})?;
-    let target = FluxTarget {
-        out: args.out.clone(),
-        namespace: args.flux_namespace,
-        source: args.git_repository.clone(),
-        interval: args.interval,
-    };
-    let result = stack.handoff_flux(target, reach.access()).await;
+pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Error> {
+    let (stack, settings) = open_for_reading(global, plan::options(global, args.plan))?;
+    let reach = Reach::new(&args.cluster, |_| {})?;
+    let options = Flux::new(&args.out)
+        .namespace(args.flux_namespace)
+        .git_repository(&args.git_repository)
+        .interval(args.interval);
+    let result = reach.direct(stack).handoff_flux(options).await;
     reach.close()?;
-    let (handoff, way) = result?;
-    if stack.settings().output == Output::Json {
-        let files = Vec::from_iter(handoff.files.keys());
-        return Ok(output::json(
-            &json!({"files": files, "clusters": handoff.clusters, "gaps": handoff.gaps}),
-        )?);
+    let handoff = result?;
+    if settings.output == Output::Json {
+        return Ok(output::json(&handoff)?);
     }
     for gap in &handoff.gaps {
         let warning = Diagnostic::new(&gap.message).with_hint(&gap.hint);
@@ -34,11 +30,10 @@ pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Failure> {
     }
     let (out, source) = (args.out.display(), args.git_repository);
     output::note(&format!("Wrote {} to {out}.", text::count(handoff.files.len(), "file")));
-    output::note(&match way {
-        Some(_) => format!("Commit them to the repository of the GitRepository {source}, and then run:"),
-        None => format!(
-            "It is in no git repository. Make it the root of the GitRepository {source}, and then run:"
-        ),
+    output::note(&if handoff.is_in_git_repository {
+        format!("Commit them to the repository of the GitRepository {source}, and then run:")
+    } else {
+        format!("It is in no git repository. Make it the root of the GitRepository {source}, and then run:")
     });
     for (cluster, folder) in &handoff.clusters {
         let path = shell_word(&args.out.join(folder).display().to_string());

@@ -1,11 +1,12 @@
 //! `bowline history`.
 
-use bowline::unstable::{Diagnostic, Flags, Output, Revision};
+use bowline::stack::Revision;
+use bowline::{Diagnostic, Error};
+use bowline_stack::{Flags, Output};
 
 use super::open_for_reading;
 use super::sandbox::Reach;
 use crate::args::{ClusterArgs, Format, GlobalArgs, SourceArgs};
-use crate::exit::Failure;
 use crate::{output, table};
 
 pub async fn history(
@@ -14,17 +15,14 @@ pub async fn history(
     format: Option<Format>,
     cluster: &ClusterArgs,
     source: SourceArgs,
-) -> Result<(), Failure> {
-    let stack = open_for_reading(
-        &source.open_options(global, Flags { output: format.map(Into::into), ..Flags::default() }),
-    )?;
-    let node = stack.node(reference)?;
-    let reach = Reach::new(&stack, cluster, |_| {})?;
-    let revisions = stack.history(node, reach.access()).await?;
+) -> Result<(), Error> {
+    let flags = Flags { output: format.map(Into::into), ..Flags::default() };
+    let (stack, settings) = open_for_reading(global, source.open_options(global, flags))?;
+    let revisions = Reach::new(cluster, |_| {})?.direct(stack).history(reference).await?;
     if revisions.is_empty() {
-        return Err(Diagnostic::new(format!("`{}` is not installed", node.id)).into());
+        return Err(Diagnostic::new(format!("`{reference}` is not installed")).into());
     }
-    if stack.settings().output == Output::Json {
+    if settings.output == Output::Json {
         return Ok(output::json(&revisions)?);
     }
     let row = |revision: Revision| {

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use bowline::unstable::{Diagnostic, json_schema};
+use bowline::{Diagnostic, Error};
+use bowline_stack::json_schema;
 
 use crate::args::GlobalArgs;
-use crate::exit::Failure;
 use crate::output;
 
 const FILES: [(&str, &str); 4] = [
@@ -17,7 +17,7 @@ const FILES: [(&str, &str); 4] = [
     ("charts/hello/templates/hello.yaml", include_str!("../../starter/charts/hello/templates/hello.yaml")),
 ];
 
-pub fn init(global: &GlobalArgs, dir: &Path) -> Result<(), Failure> {
+pub fn init(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
     super::refuse_stack_flags(global, "init")
         .map_err(|error| error.with_hint("name the folder as in `bowline init shop`"))?;
     let schema = format!("{:#}\n", json_schema());

@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
-use bowline::unstable::duration::brief;
-use bowline::unstable::event::{Command, Event};
-use bowline::unstable::journal::{Audit, AuditOptions, Journal, Retention, RunEntry, StoredRun, Summary};
-use bowline::unstable::text::count;
-use bowline::unstable::{Diagnostic, Flags, NodeId, OpenOptions, Output, Stack};
+use bowline::event::Event;
+use bowline::stack::{Apply, Operation};
+use bowline::unstable::OpenOptions;
+use bowline::{Diagnostic, Error, NodeId};
+use bowline_core::duration::brief;
+use bowline_core::text::count;
+use bowline_journal::{Audit, AuditOptions, Journal, Retention, RunEntry, StoredRun, Summary};
+use bowline_stack::{Flags, Output};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::refuse_flags;
 use crate::args::{
-    AuditArgs, AuditFormat, ConsoleArgs, ExportArgs, Format, GlobalArgs, LogLevel, RunsArgs, RunsCommand,
-    SourceArgs, StatusArgs, StatusFormat,
+    AuditArgs, AuditFormat, ExportArgs, Format, GlobalArgs, RunsArgs, RunsCommand, SourceArgs, StatusArgs,
+    StatusFormat,
 };
-use crate::console::Console;
-use crate::exit::Failure;
+use crate::console::{Console, Style};
 use crate::output::printable;
 use crate::{output, table};
 
@@ -25,7 +27,7 @@ const DEFAULT_TAIL: usize = 50;
 /// The whole of a failure is in `audit`, and would make a table unreadable.
 const LONGEST_DETAIL: usize = 100;
 
-pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Failure> {
+pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Error> {
     let runs = open(global)?;
     if let Some(RunsCommand::Trim { keep, older_than }) = args.command {
         let since = older_than.map(|age| Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN));
@@ -57,7 +59,7 @@ pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Failure> {
     Ok(output::data(&table::render(headings, entries.iter().map(row)))?)
 }
 
-pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Failure> {
+pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> {
     let format = args.output.unwrap_or_else(|| match (args.follow, prefers_json(global)) {
         (false, false) => StatusFormat::Table,
         (false, true) => StatusFormat::Json,
@@ -68,7 +70,8 @@ pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Failure
     refuse_flags("--output is neither tty nor raw", &[("--follow", args.follow && !is_tty && !is_raw)])?;
     refuse_flags("--output is not raw", &[("--tail", args.tail.is_some() && !is_raw)])?;
     if !is_tty {
-        let flags = [("--log-level", args.log_level.is_some()), ("--console-details", args.console_details)];
+        let flags =
+            [("--log-level", global.log_level.is_some()), ("--console-details", args.console_details)];
         refuse_flags("--output is not tty", &flags)?;
     }
     let runs = open(global)?;
@@ -84,19 +87,14 @@ pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Failure
             replay(&runs, &run, skipped, args.follow, json_line).await?;
         }
         StatusFormat::Tty => {
-            let shown = ConsoleArgs {
-                output: None,
-                log_level: args.log_level.unwrap_or(LogLevel::Info),
-                console_details: args.console_details,
-            };
-            let console = Console::open(&shown, false);
-            let mut observer = console.observer();
+            let console = Console::open(global.log_level(), Style::text(args.console_details));
+            let observer = console.observer();
             let show = |event: &Event| {
                 observer(event);
                 Ok(())
             };
             let replayed = replay(&runs, &run, 0, args.follow, show).await;
-            console.close(&[]);
+            console.close();
             replayed?;
             // The console sums up only a run that has ended.
             let summary = runs.load(Some(run.id()))?.summary;
@@ -130,7 +128,7 @@ async fn replay(
     Ok(())
 }
 
-pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Failure> {
+pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Error> {
     let preferred = || if prefers_json(global) { AuditFormat::Json } else { AuditFormat::Table };
     let format = args.output.unwrap_or_else(preferred);
     if format == AuditFormat::Table {
@@ -164,7 +162,7 @@ pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Failure> {
     Ok(if options.verify { run.verify() } else { Ok(()) }?)
 }
 
-pub fn export(global: &GlobalArgs, args: ExportArgs) -> Result<(), Failure> {
+pub fn export(global: &GlobalArgs, args: ExportArgs) -> Result<(), Error> {
     let written = open(global)?.export(args.run_id.as_deref(), args.out)?;
     Ok(output::data(&format!("{}\n", written.display()))?)
 }
@@ -181,8 +179,8 @@ fn open_options(global: &GlobalArgs) -> OpenOptions {
 
 /// The stack's `cli.output`, if its files can be read. The journal can be without them.
 fn prefers_json(global: &GlobalArgs) -> bool {
-    Stack::open(&open_options(global), Command::Apply)
-        .is_ok_and(|stack| stack.settings().output == Output::Json)
+    super::open(open_options(global), &Operation::apply(Apply::new()))
+        .is_ok_and(|(_, settings)| settings.output == Output::Json)
 }
 
 fn json_line(value: &impl Serialize) -> Result<(), Diagnostic> {

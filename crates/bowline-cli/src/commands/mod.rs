@@ -18,15 +18,18 @@ mod seal;
 mod template;
 mod validate;
 
-use bowline::unstable::event::{self, EventKind};
-use bowline::unstable::{Diagnostic, OpenOptions, Stack};
+use bowline::event::EventKind;
+use bowline::stack::{Apply, Operation, Stack};
+use bowline::unstable::{self, OpenOptions};
+use bowline::{Diagnostic, Error};
+use bowline_stack::Settings;
 
-use crate::args::{Cli, Command, GlobalArgs, HandoffCommand, PlanCommandArgs};
+use crate::args::{Cli, Command, GlobalArgs, HandoffCommand, LogLevel, PlanCommandArgs};
 use crate::console::warning_report;
-use crate::exit::{Exit, Failure};
-use crate::output;
+use crate::exit::Exit;
+use crate::{output, trace};
 
-pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
+pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Error> {
     let global = &global;
     let done = match command.unwrap_or(Command::Plan(PlanCommandArgs::default())) {
         Command::Apply(args) => return run::apply(global, args).await,
@@ -46,9 +49,10 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
         Command::Sign { bundle, key } => seal::sign(global, &bundle, &key),
         Command::Verify { bundle, key, output } => seal::verify(global, &bundle, &key, output),
         Command::Graph { output, select, source } => {
-            plan::graph(&source.open_options(global, select.flags()), output).await
+            plan::graph(global, source.open_options(global, select.flags()), output).await
         }
-        Command::Explain { node, why, plan } => explain::explain(global, &node, why, plan).await,
+        Command::Explain { node, why: true, plan } => explain::why(global, &node, plan).await,
+        Command::Explain { node, plan, .. } => explain::explain(global, &node, plan).await,
         Command::Validate { files, select, source } if files.is_empty() => {
             validate::stack(global, select, source).await
         }
@@ -68,19 +72,28 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Failure> {
     done.map(|()| Exit::Done)
 }
 
-/// Opens the stack for a command that has no console, with its warnings going to standard error.
-fn open_for_reading(options: &OpenOptions) -> Result<Stack, Failure> {
-    open_for(options, event::Command::Apply)
+/// Reads the stack's files for one call of the library.
+fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Settings), Error> {
+    let (stack, settings, mask) = unstable::open(options, operation)?;
+    trace::mask_with(mask);
+    Ok((stack, settings))
 }
 
-fn open_for(options: &OpenOptions, command: event::Command) -> Result<Stack, Failure> {
-    let stack = Stack::open(options, command)?;
-    stack.observe(Box::new(|event| {
+/// As [`open`] for a command that has no console, with its warnings going to standard error.
+fn open_for_reading(global: &GlobalArgs, options: OpenOptions) -> Result<(Stack, Settings), Error> {
+    let (stack, settings) = open(options, &Operation::apply(Apply::new()))?;
+    Ok((with_warnings(global, stack), settings))
+}
+
+fn with_warnings(global: &GlobalArgs, stack: Stack) -> Stack {
+    if global.log_level() < LogLevel::Warn {
+        return stack;
+    }
+    stack.observe(|event| {
         if let EventKind::Warning { node, warning, .. } = &event.kind {
             output::note(&warning_report(node.as_ref(), warning));
         }
-    }));
-    Ok(stack)
+    })
 }
 
 fn refuse_stack_flags(global: &GlobalArgs, command: &str) -> Result<(), Diagnostic> {

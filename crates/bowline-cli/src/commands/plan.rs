@@ -1,23 +1,27 @@
 //! `bowline plan` and `bowline graph`.
 
-use bowline::unstable::{Diagnostic, Flags, Node, OpenOptions, Output, Plan, text};
+use bowline::stack::{Edge, Plan, Step};
+use bowline::unstable::OpenOptions;
+use bowline::{Diagnostic, Error};
+use bowline_core::text;
+use bowline_stack::{Flags, Output};
 
 use super::open_for_reading;
 use crate::args::{GlobalArgs, GraphFormat, PlanArgs};
-use crate::exit::Failure;
 use crate::{output, table};
 
 pub fn options(global: &GlobalArgs, args: PlanArgs) -> OpenOptions {
     args.source.open_options(global, Flags { output: args.output.map(Into::into), ..args.select.flags() })
 }
 
-pub async fn plan(global: &GlobalArgs, args: PlanArgs) -> Result<(), Failure> {
-    let stack = open_for_reading(&options(global, args))?;
-    Ok(print(&stack.plan().await?, stack.settings().output)?)
+pub async fn plan(global: &GlobalArgs, args: PlanArgs) -> Result<(), Error> {
+    let (stack, settings) = open_for_reading(global, options(global, args))?;
+    Ok(print(&stack.plan().await?, settings.output)?)
 }
 
-pub async fn graph(options: &OpenOptions, format: GraphFormat) -> Result<(), Failure> {
-    let plan = open_for_reading(options)?.plan().await?;
+pub async fn graph(global: &GlobalArgs, options: OpenOptions, format: GraphFormat) -> Result<(), Error> {
+    let (stack, _) = open_for_reading(global, options)?;
+    let plan = stack.plan().await?;
     Ok(output::data(&match format {
         GraphFormat::Dot => plan.to_dot(),
         GraphFormat::Mermaid => plan.to_mermaid(),
@@ -28,45 +32,26 @@ pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
     if format == Output::Json {
         return output::json(plan);
     }
-    let (stack, nodes) = (plan.stack(), plan.nodes());
-    let profile = stack.profile.as_ref().map(|profile| format!(", profile {profile}")).unwrap_or_default();
-    let heading = format!(
-        "Stack {}{profile}: {}, up to {} at once",
-        stack.name,
-        text::count(nodes.len(), "node"),
-        stack.runner.concurrency
-    );
-    let has_waves = nodes.iter().any(|node| node.effective_wave > 0);
-    let row = |node: &Node| {
-        let needs = node.needs.iter().map(|need| {
-            format!(
-                "{}{}",
-                need.name,
-                if need.inferred.is_empty() || need.place().is_some() { "" } else { " (inferred)" }
-            )
-        });
+    let profile = plan.profile().map(|profile| format!(", profile {profile}")).unwrap_or_default();
+    let nodes = text::count(plan.steps().len(), "node");
+    let heading = format!("Stack {}{profile}: {nodes}, up to {} at once", plan.name(), plan.concurrency());
+    let has_waves = plan.steps().iter().any(|step| step.wave > 0);
+    let row = |step: Step| {
+        let need =
+            |edge: &Edge| format!("{}{}", edge.name, if edge.is_inferred { " (inferred)" } else { "" });
+        let reasons: Vec<String> =
+            step.selected_by.into_iter().filter(|reason| reason != "default:all").collect();
         [
-            node.execution_group.to_string(),
-            if has_waves { node.effective_wave.to_string() } else { String::new() },
-            node.id.to_string(),
-            source_of(node),
-            needs.collect::<Vec<_>>().join(", "),
-            node.tags.join(","),
-            node.selected_by
-                .iter()
-                .filter(|reason| *reason != "default:all")
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", "),
+            step.group.to_string(),
+            if has_waves { step.wave.to_string() } else { String::new() },
+            step.id.to_string(),
+            step.source,
+            step.edges.iter().map(need).collect::<Vec<_>>().join(", "),
+            step.tags.join(","),
+            reasons.join(", "),
         ]
     };
-    let rows = plan.execution_groups().into_iter().flatten().map(|node| row(&nodes[node]));
+    let rows = plan.groups().into_iter().flatten().map(row);
     let table = table::render(["GROUP", "WAVE", "ID", "SOURCE", "NEEDS", "TAGS", "SELECTED BY"], rows);
     output::data(&format!("{}\n\n{table}", output::printable(&heading)))
-}
-
-pub fn source_of(node: &Node) -> String {
-    let source = bowline::unstable::redact(node.source());
-    let version = node.release().and_then(|release| release.version.as_ref());
-    version.map_or_else(|| source.clone(), |version| format!("{source} {version}"))
 }

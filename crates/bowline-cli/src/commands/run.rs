@@ -1,10 +1,11 @@
-//! `bowline apply`, `delete`, `rollback` and `rerun-failed`.
+//! `bowline apply`, `delete`, `rollback` and `rerun-failed`: their flags as an [`Operation`], and its showing.
 
-use std::sync::Arc;
-
-use bowline::unstable::event::{Command, RunStatus};
-use bowline::unstable::{Context, Diagnostic, Flags, OpenOptions, Output, ResumeOptions, RunOptions, Stack};
-use tokio::signal::unix::{SignalKind, signal};
+use bowline::event::{Command, RunStatus};
+use bowline::journal::Resume;
+use bowline::stack::{Apply, Cancel, Delete, Operation, Report, Rollback, Stack};
+use bowline::unstable::OpenOptions;
+use bowline::{Diagnostic, Error};
+use bowline_stack::{Flags, Output, Settings};
 
 use super::sandbox::Reach;
 use super::{confirm, diff, plan, refuse_flags, seal};
@@ -12,39 +13,115 @@ use crate::args::{
     ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RerunArgs, ResumeArgs,
     RollbackArgs, RunArgs, SealedArgs,
 };
-use crate::console::{self, Console, Screen};
-use crate::exit::{Exit, Failure};
+use crate::console::{self, Console, Style};
+use crate::exit::Exit;
 use crate::output;
+use crate::signals::Signals;
 
 pub(super) const SANDBOX_REMOVED: &str =
     "The sandbox has been removed. To keep one, run `bowline sandbox up` first.";
 
 /// All that the flags say about a run.
-struct Job {
-    command: Command,
+pub(super) struct Job {
+    operation: Operation,
     open: OpenOptions,
     sealed: SealedArgs,
-    options: RunOptions,
     cluster: ClusterArgs,
     console: ConsoleArgs,
-    scope: Scope,
     plan_only: bool,
-    is_confirmed: bool,
+    /// Whether `--allow-drift` was given without `--resume`.
+    has_idle_drift_flag: bool,
+    /// Whether it goes on without asking.
+    pub is_confirmed: bool,
 }
 
-enum Scope {
-    Selection,
-    /// The one node of a rollback.
-    Node(String),
-    Resume(ResumeOptions),
-    /// The id of a run to roll back.
-    Undo(String),
+pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Error> {
+    let mut options = Apply::new();
+    if args.allow_destroy {
+        options = options.allow_destroy();
+    }
+    if args.reapply {
+        options = options.reapply();
+    }
+    if args.force_conflicts {
+        options = options.force_conflicts();
+    }
+    if args.prune {
+        options = options.prune();
+    }
+    Job::of_selection(global, Operation::apply(options), args.run, args.resume, args.sealed).run(global).await
+}
+
+pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Error> {
+    let operation = Operation::delete(Delete::new());
+    let mut job = Job::of_selection(global, operation, args.run, args.resume, args.sealed);
+    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
+    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
+    job.run(global).await
+}
+
+pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, Error> {
+    let journal = OpenOptions { config: global.config.clone(), ..OpenOptions::default() }.journal();
+    // If the run cannot be read, opening the stack says why.
+    let earlier = journal.and_then(|journal| journal.load(args.run.run_id.as_deref()));
+    let is_delete = earlier.is_ok_and(|run| run.record.command == Command::Delete);
+    let operation = if is_delete {
+        Operation::delete(Delete::new())
+    } else if args.allow_destroy {
+        Operation::apply(Apply::new().allow_destroy())
+    } else {
+        Operation::apply(Apply::new())
+    };
+    let resume =
+        ResumeArgs { rerun_failed: Some(true), allow_drift: args.allow_drift, ..ResumeArgs::default() };
+    let mut job = Job::of_selection(global, operation, args.run, resume, SealedArgs::default());
+    job.is_confirmed = !is_delete || args.yes || confirm::is_answered_by_variable()?;
+    job.run(global).await
+}
+
+pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Error> {
+    let mut options = Rollback::new();
+    if args.allow_destroy {
+        options = options.allow_destroy();
+    }
+    if let Some(revision) = args.revision {
+        options = options.to_revision(revision);
+    }
+    let operation = match args.run_id {
+        Some(run_id) => Operation::rollback_run(run_id, options),
+        None => Operation::rollback(args.node.unwrap_or_default(), options),
+    };
+    let flags = args.lock.add_to(Flags {
+        output: args.console.output.map(Into::into),
+        allow_drift: args.allow_drift.then_some(true),
+        ..Flags::default()
+    });
+    Job::new(operation, args.source.open_options(global, flags), args.cluster, args.console).run(global).await
 }
 
 impl Job {
-    fn new(
+    pub(super) fn new(
+        operation: Operation,
+        open: OpenOptions,
+        cluster: ClusterArgs,
+        console: ConsoleArgs,
+    ) -> Self {
+        Self {
+            operation,
+            open,
+            sealed: SealedArgs::default(),
+            cluster,
+            console,
+            plan_only: false,
+            has_idle_drift_flag: false,
+            is_confirmed: true,
+        }
+    }
+
+    /// For an apply or a delete of the selected nodes.
+    fn of_selection(
         global: &GlobalArgs,
-        command: Command,
+        mut operation: Operation,
         args: RunArgs,
         resume: ResumeArgs,
         sealed: SealedArgs,
@@ -55,193 +132,114 @@ impl Job {
             diff: args.diff,
             ..args.select.flags()
         });
-        let flags = resume.add_to(flags);
-        let (scope, run_id) = if resume.is_resuming() {
-            (Scope::Resume(ResumeOptions { run_id: args.run_id, replan: resume.replan }), None)
-        } else {
-            (Scope::Selection, args.run_id)
-        };
+        let open = args.source.open_options(global, args.lock.add_to(resume.add_to(flags)));
+        if resume.is_resuming() {
+            let earlier = args.run_id.map_or_else(Resume::latest, Resume::run);
+            operation = operation.resume(if resume.replan { earlier.replan() } else { earlier });
+        } else if let Some(id) = args.run_id {
+            operation = operation.run_id(id);
+        }
+        if args.sandbox_hooks {
+            operation = operation.sandbox_hooks();
+        }
+        if args.plan_only {
+            operation = operation.read_only();
+        }
         Self {
-            command,
-            open: args.source.open_options(global, args.lock.add_to(flags)),
-            options: RunOptions {
-                is_dry_run: args.plan_only,
-                sandbox_hooks: args.sandbox_hooks,
-                run_id,
-                ..RunOptions::default()
-            },
             sealed,
-            cluster: args.cluster,
-            console: args.console,
-            scope,
             plan_only: args.plan_only,
-            is_confirmed: true,
+            has_idle_drift_flag: resume.allow_drift == Some(true) && !resume.is_resuming(),
+            ..Self::new(operation, open, args.cluster, args.console)
         }
     }
 
-    fn open_stack(&self) -> Result<Stack, Failure> {
-        let flags = &self.open.flags;
-        if self.plan_only {
-            let previews = [("--dry-run", flags.dry_run == Some(true)), ("--diff", flags.diff == Some(true))];
-            refuse_flags("--plan-only prints no diff", &previews)?;
-        }
-        Ok(match &self.scope {
-            Scope::Selection if flags.allow_drift == Some(true) => {
-                return Err(Diagnostic::new("--allow-drift has no effect without --resume").into());
-            }
-            Scope::Selection => Stack::open(&self.open, self.command)?,
-            Scope::Node(reference) => {
-                let mut stack = Stack::open(&self.open, self.command)?;
-                stack.select_only(&stack.node(reference)?.id.clone());
-                stack
-            }
-            Scope::Resume(resume) => Stack::open_to_resume(&self.open, self.command, resume)?,
-            Scope::Undo(run_id) => Stack::open_to_undo(&self.open, run_id)?,
-        })
-    }
-
-    async fn run(mut self) -> Result<Exit, Failure> {
-        let chosen = seal::choose(&self.sealed, &mut self.open).await;
-        let stack = chosen.and_then(|()| self.open_stack()).inspect_err(|failure| {
+    pub(super) async fn run(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (stack, settings) = self.open_stack().await.inspect_err(|error| {
             // The files' own choice of output is unknown, since they could not be read.
             if self.open.flags.output == Some(Output::Json) && !self.plan_only {
-                console::print_refusal(failure.errors());
+                console::print_refusal(error);
             }
         })?;
-        let is_json = stack.settings().output == Output::Json;
-        let console =
-            Console::open(&self.console, is_json && !self.plan_only && !stack.settings().is_dry_run());
-        stack.observe(console.observer());
-        let reach = handle_signals(stack.context().clone(), console.screen().clone())
-            .and_then(|()| Reach::new(&stack, &self.cluster, console.screen().download_reporter()));
-        let reach = match reach {
-            Ok(reach) => reach,
+        let style = if settings.output == Output::Json && !self.plan_only && !settings.is_dry_run() {
+            Style::Json
+        } else {
+            Style::text(self.console.console_details)
+        };
+        let console = Console::open(global.log_level(), style);
+        let screen = console.screen();
+        let set_up = Signals::listen(screen.clone())
+            .and_then(|signals| Ok((signals, Reach::new(&self.cluster, screen.download_reporter())?)));
+        let (signals, reach) = match set_up {
+            Ok(set_up) => set_up,
             Err(error) => {
-                console.close(std::slice::from_ref(&error));
-                return Err(error.into());
+                console.close();
+                let error = Error::from(error);
+                if style == Style::Json {
+                    console::print_refusal(&error);
+                }
+                return Err(error);
             }
         };
-        let result = self.carry_out(&stack, &reach, &console).await;
-        stack.context().release_locks().await;
-        console.close(result.as_ref().err().map_or(&[], Failure::errors));
-        if reach.close()? && result.is_ok() && self.console.log_level >= LogLevel::Info {
+        let stack = reach.direct(stack).cancelled_by(&signals.cancel).observe(console.observer());
+        let result = self.carry_out(&stack, &settings, &console, &signals.cancel).await;
+        let closed = reach.close();
+        drop(signals);
+        console.close();
+        if closed? && result.is_ok() && global.log_level() >= LogLevel::Info {
             output::note(SANDBOX_REMOVED);
         }
         result
     }
 
-    async fn carry_out(&self, stack: &Stack, reach: &Reach, console: &Console) -> Result<Exit, Failure> {
-        console.screen().say_busy(if self.cluster.sandbox {
+    async fn open_stack(&self) -> Result<(Stack, Settings), Error> {
+        let open = seal::choose(&self.sealed, self.open.clone()).await?;
+        if self.plan_only {
+            let flags =
+                [("--dry-run", open.flags.dry_run == Some(true)), ("--diff", open.flags.diff == Some(true))];
+            refuse_flags("--plan-only prints no diff", &flags)?;
+        }
+        if self.has_idle_drift_flag {
+            return Err(Diagnostic::new("--allow-drift has no effect without --resume").into());
+        }
+        super::open(open, &self.operation)
+    }
+
+    async fn carry_out(
+        &self,
+        stack: &Stack,
+        settings: &Settings,
+        console: &Console,
+        cancel: &Cancel,
+    ) -> Result<Exit, Error> {
+        let screen = console.screen();
+        screen.say_busy(if self.cluster.sandbox {
             "Checking the stack against a sandbox"
         } else {
             "Checking the stack"
         });
-        let run = stack.prepare(reach.access(), self.options.clone()).await?;
-        console.screen().clear();
+        let run = stack.prepare(self.operation.clone()).await?;
         if self.plan_only {
-            plan::print(run.plan(), stack.settings().output)?;
+            run.flush_events().await;
+            screen.clear();
+            plan::print(&run.plan(), settings.output)?;
             return Ok(Exit::Done);
         }
-        if stack.settings().is_dry_run() {
-            return diff::dry_run(&run, stack.settings()).await;
+        if settings.is_dry_run() {
+            screen.clear();
+            return diff::dry_run(&run, settings).await;
         }
-        if let Some(question) =
-            confirm::question(&run, stack.settings().confirm_threshold).filter(|_| !self.is_confirmed)
+        if !self.is_confirmed
+            && let Some(question) = confirm::question(&run, settings.confirm_threshold)
+            && let Err(error) = confirm::ask(question, &run, screen, cancel).await
         {
-            stack.context().interruptible(confirm::ask(question)).await?;
+            return Err(run.refuse(error).await);
         }
-        Ok(match run.execute().await {
-            RunStatus::Succeeded => Exit::Done,
-            RunStatus::Interrupted => Exit::Interrupted,
-            _ => Exit::Failed,
-        })
+        let Err(error) = run.confirm().execute().await else { return Ok(Exit::Done) };
+        // The console has shown what became of a run that began.
+        match error.report().and_then(Report::status) {
+            Some(RunStatus::Interrupted) => Ok(Exit::Interrupted),
+            Some(_) => Ok(Exit::Failed),
+            None => Err(error),
+        }
     }
-}
-
-pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Failure> {
-    let mut job = Job::new(global, Command::Apply, args.run, args.resume, args.sealed);
-    (job.options.allow_destroy, job.options.reapply) = (args.allow_destroy, args.reapply);
-    job.options.force_conflicts = args.force_conflicts;
-    job.options.prune = args.prune;
-    job.run().await
-}
-
-pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Failure> {
-    let mut job = Job::new(global, Command::Delete, args.run, args.resume, args.sealed);
-    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
-    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
-    job.run().await
-}
-
-pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, Failure> {
-    let resume =
-        ResumeArgs { rerun_failed: Some(true), allow_drift: args.allow_drift, ..ResumeArgs::default() };
-    let run_id = args.run.run_id.clone();
-    let mut job = Job::new(global, Command::Apply, args.run, resume, SealedArgs::default());
-    job.options.allow_destroy = args.allow_destroy;
-    // If the run cannot be read, opening the stack says why.
-    let earlier = job.open.journal().and_then(|journal| journal.load(run_id.as_deref()));
-    if earlier.is_ok_and(|run| run.record.command == Command::Delete) {
-        (job.command, job.is_confirmed) = (Command::Delete, args.yes || confirm::is_answered_by_variable()?);
-    }
-    job.run().await
-}
-
-pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Failure> {
-    let flags = args.lock.add_to(Flags { output: args.console.output.map(Into::into), ..Flags::default() });
-    let flags = Flags { allow_drift: args.allow_drift.then_some(true), ..flags };
-    let job = Job {
-        command: Command::Rollback,
-        open: args.source.open_options(global, flags),
-        options: RunOptions {
-            allow_destroy: args.allow_destroy,
-            revision: args.revision,
-            ..RunOptions::default()
-        },
-        cluster: args.cluster,
-        console: args.console,
-        sealed: SealedArgs::default(),
-        scope: args.run_id.map_or_else(|| Scope::Node(args.node.unwrap_or_default()), Scope::Undo),
-        plan_only: false,
-        is_confirmed: true,
-    };
-    job.run().await
-}
-
-/// Runs a stack that another command has built.
-pub(super) async fn built(
-    command: Command,
-    open: OpenOptions,
-    options: RunOptions,
-    cluster: ClusterArgs,
-    console: ConsoleArgs,
-    is_confirmed: bool,
-) -> Result<Exit, Failure> {
-    let (sealed, scope) = (SealedArgs::default(), Scope::Selection);
-    Job { command, open, sealed, options, cluster, console, scope, plan_only: false, is_confirmed }
-        .run()
-        .await
-}
-
-/// The first SIGINT or SIGTERM lets running nodes close their records; a second ends the process.
-pub(super) fn handle_signals(context: Arc<Context>, screen: Screen) -> Result<(), Diagnostic> {
-    let listen =
-        |kind| signal(kind).map_err(|error| Diagnostic::new("cannot listen for signals").with_cause(error));
-    let (mut interrupts, mut terminations) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    tokio::spawn(async move {
-        let mut next = async || {
-            tokio::select! {
-                _ = interrupts.recv() => {}
-                _ = terminations.recv() => {}
-            }
-        };
-        next().await;
-        context.interrupt.cancel();
-        next().await;
-        context.kill_hooks();
-        screen.close();
-        std::process::exit(Exit::Interrupted as i32);
-    });
-    Ok(())
 }

@@ -1,52 +1,53 @@
 //! `bowline sandbox`, and `--sandbox` on other commands.
 
-use bowline::unstable::sandbox::named::{self, State, Status};
-use bowline::unstable::sandbox::{Options, Progress};
-use bowline::unstable::{Access, Diagnostic, Sandboxes, Stack, Target};
+use bowline::stack::Stack;
+use bowline::unstable::{Sandboxes, in_sandboxes};
+use bowline::{Diagnostic, Error};
+use bowline_sandbox::named::{self, State, Status};
+use bowline_sandbox::{Options, Progress};
 use serde_json::json;
 
 use super::refuse_stack_flags;
 use crate::args::{ClusterArgs, Format, GlobalArgs, SandboxCommand};
 use crate::console::Screen;
-use crate::exit::Failure;
 use crate::{output, table};
 
 /// Where a command finds its clusters.
-pub enum Reach {
-    Kubeconfig(Target),
-    Sandbox(Sandboxes),
+pub struct Reach<'a> {
+    args: &'a ClusterArgs,
+    sandboxes: Option<Sandboxes>,
 }
 
-impl Reach {
+impl<'a> Reach<'a> {
     pub fn new(
-        stack: &Stack,
-        args: &ClusterArgs,
+        args: &'a ClusterArgs,
         on_progress: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Self, Diagnostic> {
-        Ok(if args.sandbox {
-            Self::Sandbox(Sandboxes::new(stack.declared(), on_progress)?)
-        } else {
-            Self::Kubeconfig(args.target())
-        })
+        let sandboxes = if args.sandbox { Some(Sandboxes::new(on_progress)?) } else { None };
+        Ok(Self { args, sandboxes })
     }
 
-    pub fn access(&self) -> Access {
-        match self {
-            Self::Kubeconfig(target) => Access::Kubeconfig(target.clone()),
-            Self::Sandbox(sandboxes) => sandboxes.access(),
+    /// Sends the stack's calls there.
+    pub fn direct(&self, mut stack: Stack) -> Stack {
+        if let Some(sandboxes) = &self.sandboxes {
+            stack = in_sandboxes(stack, sandboxes);
         }
+        if let Some(path) = &self.args.kubeconfig {
+            stack = stack.kubeconfig(path);
+        }
+        if let Some(name) = &self.args.context {
+            stack = stack.context(name);
+        }
+        stack
     }
 
     /// Says whether a throwaway sandbox was ended.
     pub fn close(self) -> Result<bool, Diagnostic> {
-        match self {
-            Self::Kubeconfig(_) => Ok(false),
-            Self::Sandbox(sandboxes) => sandboxes.stop(),
-        }
+        self.sandboxes.map_or(Ok(false), |sandboxes| sandboxes.stop())
     }
 }
 
-pub async fn sandbox(global: &GlobalArgs, command: SandboxCommand) -> Result<(), Failure> {
+pub async fn sandbox(global: &GlobalArgs, command: SandboxCommand) -> Result<(), Error> {
     refuse_stack_flags(global, "sandbox")?;
     let options = Options::from_env().map_err(Diagnostic::from)?;
     Ok(match command {

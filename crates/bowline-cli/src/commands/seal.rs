@@ -3,18 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bowline::unstable::event::Command;
-use bowline::unstable::seal::{self, Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, Trust};
-use bowline::unstable::{Diagnostic, OpenOptions, Output, Stack, Target, limits, text};
+use bowline::seal::Seal;
+use bowline::stack::{Apply, Delete, Operation};
+use bowline::unstable::{self, OpenOptions, limits};
+use bowline::{Diagnostic, Error};
+use bowline_core::text;
+use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
+use bowline_stack::Output;
 use serde_json::{Value, json};
 
 use super::sandbox::Reach;
-use super::{open_for, open_for_reading, plan, refuse_flags, refuse_stack_flags};
+use super::{open, open_for_reading, plan, refuse_flags, refuse_stack_flags, with_warnings};
 use crate::args::{FailMode, Format, GlobalArgs, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
-use crate::exit::Failure;
 use crate::{diff, output};
 
-pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
+pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Error> {
     let packs_inputs = args.bundle.unwrap_or(true);
     if args.bundle_file.is_some() && !packs_inputs {
         return Err(Diagnostic::new("--bundle-file has no effect with --bundle=false").into());
@@ -28,56 +31,64 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Failure> {
     let mut options = plan::options(global, args.plan);
     options.flags.concurrency = args.concurrency;
     options.flags.fail_fast = args.fail_mode.map(|mode| mode == FailMode::FailFast);
-    let command = match args.command {
-        SealedCommand::Apply => Command::Apply,
-        SealedCommand::Delete => Command::Delete,
+    let operation = match args.command {
+        SealedCommand::Apply => Operation::apply(Apply::new()),
+        SealedCommand::Delete => Operation::delete(Delete::new()),
     };
-    let stack = open_for(&options, command)?;
-    let sealed = stack.seal().await?;
+    let (stack, settings) = open(options, &operation)?;
+    let stack = with_warnings(global, stack);
+    let bundle = match args.command {
+        SealedCommand::Apply => stack.seal().await?,
+        SealedCommand::Delete => stack.seal_deletion().await?,
+    };
+    let (sealed, _) = unstable::contents(&bundle);
     let folder = match args.out {
         Some(folder) => folder,
         None => own_folder(global, "sealed")?.join(&sealed.hash().hex()[..16]),
     };
     sealed.write_folder(&folder, &names)?;
-    note_hook_files(&sealed);
-    output::note(&format!("Sealed {}", summary(&sealed)));
-    Ok(match stack.settings().output {
+    note_hook_files(sealed);
+    output::note(&format!("Sealed {}", summary(sealed)));
+    Ok(match settings.output {
         Output::Json => output::json(&json!({"path": folder, "planHash": sealed.hash()})),
         Output::Table => output::data(&format!("{}\n", folder.display())),
     }?)
 }
 
 /// `bowline plan`, which seals if it is given a bundle to write.
-pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Failure> {
-    if !args.bundle_diff_summary && (args.cluster.sandbox || args.cluster.target() != Target::default()) {
+pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Error> {
+    if !args.bundle_diff_summary && args.cluster.is_given() {
         let error = Diagnostic::new("`plan` reaches a cluster only with --bundle-diff-summary");
         return Err(error.with_hint("leave out --sandbox, --kubeconfig and --context").into());
     }
     let Some(path) = &args.bundle else { return plan::plan(global, args.plan).await };
-    let stack = open_for_reading(&plan::options(global, args.plan))?;
-    let (sealed, found) = if args.bundle_diff_summary {
-        let reach = Reach::new(&stack, &args.cluster, |_| {})?;
-        let bound = stack.seal_bound(|| reach.access(), args.prune).await;
+    let (stack, settings) = open_for_reading(global, plan::options(global, args.plan))?;
+    let (bundle, found) = if args.bundle_diff_summary {
+        let reach = Reach::new(&args.cluster, |_| {})?;
+        let options = if args.prune { Seal::new().prune() } else { Seal::new() };
+        let bound = reach.direct(stack).seal_with_diff(options).await;
         if reach.close()? && bound.is_ok() {
             let error = Diagnostic::new("the plan would be bound to a sandbox that is gone");
             return Err(error.with_hint("start one that lasts with `bowline sandbox up`").into());
         }
-        bound.map(|(sealed, found)| (sealed, Some(found)))?
+        bound.map(|(bundle, found)| (bundle, Some(found)))?
     } else {
         (stack.seal().await?, None)
     };
-    sealed.to_bundle()?.write(path)?;
-    let placements = sealed.plan().nodes.iter().map(|node| &node.placement);
-    plan::print(&stack.declared().placed(placements)?, stack.settings().output)?;
-    if let Some(found) = found.filter(|_| stack.settings().output == Output::Table) {
+    bundle.write(path)?;
+    let (sealed, placed) = unstable::contents(&bundle);
+    if let Some(placed) = placed {
+        plan::print(placed, settings.output)?;
+    }
+    if let Some(found) = found.filter(|_| settings.output == Output::Table) {
         output::data(&format!("\n{}", diff::text(&found, false)))?;
     }
-    note_hook_files(&sealed);
-    output::note(&format!("Wrote {}: {}", path.display(), summary(&sealed)));
+    note_hook_files(sealed);
+    output::note(&format!("Wrote {}: {}", path.display(), summary(sealed)));
     Ok(())
 }
 
-pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Failure> {
+pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Error> {
     refuse_flags("a key is for every profile", &[("--profile", global.profile.is_some())])?;
     let path = match out {
         Some(path) => refuse_stack_flags(global, "keygen --out").map(|()| path)?,
@@ -99,22 +110,22 @@ pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Failure> 
     Ok(())
 }
 
-pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Failure> {
+pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Error> {
     refuse_stack_flags(global, "sign")?;
     let key = PrivateKey::read(key)?;
     let mut bundle = Bundle::read(path, &limits()?)?;
     let (content, _) = examine(&bundle, path)?;
-    bundle.sign(&key, &seal::now())?;
+    bundle.sign(&key, &unstable::signing_time())?;
     bundle.write(path)?;
     output::note(&format!("Signed {} with the key {}: {content}", path.display(), key.public()));
     Ok(())
 }
 
-pub fn verify(global: &GlobalArgs, path: &Path, key: &Path, format: Format) -> Result<(), Failure> {
+pub fn verify(global: &GlobalArgs, path: &Path, key: &Path, format: Format) -> Result<(), Error> {
     refuse_stack_flags(global, "verify")?;
     let key = PublicKey::read(key)?;
     let bundle = Bundle::read_unchecked(path, &limits()?)?;
-    let time = bundle.verify(&key).map_err(|error| seal::unusable(path, error))?;
+    let time = bundle.verify(&key).map_err(|error| unusable(path, error))?;
     let (content, plan_hash) = examine(&bundle, path)?;
     Ok(match format {
         Format::Json => output::json(
@@ -133,19 +144,43 @@ fn examine(bundle: &Bundle, path: &Path) -> Result<(String, Value), Diagnostic> 
         let run = bundle.field("runId").and_then(Value::as_str).unwrap_or_default();
         return Ok((output::printable(&format!("the record of the run {run}")), Value::Null));
     }
-    let sealed = Sealed::from_bundle(bundle, &limits()?).map_err(|error| seal::unusable(path, error))?;
+    let sealed = Sealed::from_bundle(bundle, &limits()?).map_err(|error| unusable(path, error))?;
     Ok((summary(&sealed), sealed.hash().to_string().into()))
 }
 
 /// Has the stack opened from the sealed plan that the flags name, if they name one.
-pub async fn choose(args: &SealedArgs, options: &mut OpenOptions) -> Result<(), Failure> {
+pub async fn choose(args: &SealedArgs, options: OpenOptions) -> Result<OpenOptions, Error> {
     let sealed = match (&args.from_bundle, &args.sealed_dir) {
-        (Some(path), _) => seal::read_bundle(path, trust(args)?)?,
-        (None, Some(folder)) => Stack::complete(Sealed::read_folder(folder, &limits()?)?, options).await?,
-        (None, None) => return Ok(()),
+        (Some(path), _) => read_bundle(path, trust(args)?)?,
+        (None, Some(folder)) => {
+            unstable::with_inputs(Sealed::read_folder(folder, &limits()?)?, &options).await?
+        }
+        (None, None) => return Ok(options),
     };
-    options.sealed = Some(Arc::new(sealed));
-    Ok(())
+    Ok(OpenOptions { sealed: Some(Arc::new(sealed)), ..options })
+}
+
+/// How far a bundle is checked before it is used.
+#[derive(Clone, Copy, Debug)]
+enum Trust {
+    /// Only that the plan and its inputs belong together.
+    Unchecked,
+    /// Also every file against the bundle's manifest, which finds damage but not forgery.
+    Intact,
+    SignedBy(PublicKey),
+}
+
+fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
+    let limits = limits()?;
+    let bundle = match trust {
+        Trust::Intact => Bundle::read(path, &limits)?,
+        _ => Bundle::read_unchecked(path, &limits)?,
+    };
+    let refused = |error: Diagnostic| unusable(path, error);
+    if let Trust::SignedBy(key) = &trust {
+        bundle.verify(key).map_err(refused)?;
+    }
+    Sealed::from_bundle(&bundle, &limits).map_err(refused)
 }
 
 fn trust(args: &SealedArgs) -> Result<Trust, Diagnostic> {
@@ -197,7 +232,7 @@ fn summary(sealed: &Sealed) -> String {
 /// A folder among the stack's state, which git is told to ignore.
 fn own_folder(global: &GlobalArgs, name: &str) -> Result<PathBuf, Diagnostic> {
     let folder = OpenOptions { config: global.config.clone(), ..OpenOptions::default() }.find_state_dir()?;
-    bowline::unstable::journal::make_folder(&folder)
+    bowline_journal::make_folder(&folder)
         .map_err(|error| Diagnostic::new(format!("cannot create {}", folder.display())).with_cause(error))?;
     Ok(folder.join(name))
 }

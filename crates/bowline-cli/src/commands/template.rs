@@ -2,18 +2,19 @@
 
 use std::path::{Component, Path};
 
-use bowline::unstable::{Diagnostic, Rendered, TemplateOutput};
+use bowline::{Diagnostic, Error};
+use bowline_chart::Output as TemplateOutput;
+use bowline_chart::Rendered;
 
 use super::{open_for_reading, refuse_stack_flags};
 use crate::args::{GlobalArgs, TemplateArgs};
 use crate::console::warning_report;
-use crate::exit::Failure;
 use crate::output;
 
 /// What Helm calls a release that is given no name.
 const UNNAMED: &str = "release-name";
 
-pub async fn template(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Failure> {
+pub async fn template(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Error> {
     match &args.operands.clone()[..] {
         [] => of_stack(global, args).await,
         [chart] => of_chart(global, UNNAMED, chart, args).await,
@@ -24,7 +25,7 @@ pub async fn template(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Fai
     }
 }
 
-async fn of_chart(global: &GlobalArgs, name: &str, chart: &str, args: TemplateArgs) -> Result<(), Failure> {
+async fn of_chart(global: &GlobalArgs, name: &str, chart: &str, args: TemplateArgs) -> Result<(), Error> {
     refuse_stack_flags(global, "template NAME CHART")?;
     let (cluster, form) = (args.cluster()?, args.output());
     let folder = args.output_dir.map(|dir| if args.chart.release_name { dir.join(name) } else { dir });
@@ -36,10 +37,10 @@ async fn of_chart(global: &GlobalArgs, name: &str, chart: &str, args: TemplateAr
     Ok(emit(&rendered, &form, folder.as_deref())?)
 }
 
-async fn of_stack(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Failure> {
+async fn of_stack(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Error> {
     let (cluster, form) = (args.cluster()?, args.output());
-    let stack = open_for_reading(&args.source.open_options(global, args.select.flags()))?;
-    for (id, rendered) in stack.template(&cluster).await? {
+    let (stack, _) = open_for_reading(global, args.source.open_options(global, args.select.flags()))?;
+    for (id, rendered) in bowline::unstable::render(&stack, &cluster).await? {
         let folder = args.output_dir.as_ref().map(|dir| dir.join(inside(id.as_str())));
         if folder.is_none() {
             output::data(&format!("---\n# Node: {}\n", output::printable(id.as_str())))?;

@@ -1,6 +1,6 @@
 //! The lines that an event leaves behind, in a log or above the live area of a terminal.
 
-use bowline::unstable::event::{Event, EventKind, ObjectChange, Outcome, Phase, SkipReason};
+use bowline::event::{Event, EventKind, ObjectChange, Outcome, Phase, SkipReason};
 use console::{Alignment, pad_str, truncate_str};
 use jiff::Timestamp;
 
@@ -63,7 +63,7 @@ pub fn reminder(node: &Node, now: Timestamp) -> String {
 pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) -> Option<String> {
     /// In a larger run, the nodes that did change would drown among those that did not.
     const MOST_NODES_WITH_UNCHANGED: usize = 30;
-    let is_debug = level == LogLevel::Debug;
+    let is_debug = level >= LogLevel::Debug;
     let mark = match &event.kind {
         kind if level < level_of(kind) => return None,
         EventKind::Warning { node, warning, .. } => return Some(warning_report(node.as_ref(), warning)),
@@ -77,9 +77,10 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         EventKind::NodeBlocked { .. } => {
             (state.nodes.len() <= MOST_NODES_WITH_UNCHANGED).then(|| styled("⏸").yellow())?
         }
-        EventKind::HookOutput { .. } | EventKind::RunResumed { .. } | EventKind::RunInterrupted { .. } => {
-            styled("·").dim()
-        }
+        EventKind::RunStarted { .. }
+        | EventKind::HookOutput { .. }
+        | EventKind::RunResumed { .. }
+        | EventKind::RunInterrupted { .. } => styled("·").dim(),
         EventKind::LockWaiting { .. } => styled("⧗").cyan(),
         EventKind::RunFinished { .. } => return None,
         _ => is_debug.then(|| styled("·").dim())?,
@@ -93,7 +94,10 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         }
         None => format!("{mark} {message}"),
     };
-    // A failure is told in full at the end; a hook's output and a lock's holder are not told again.
-    let is_whole = matches!(event.kind, EventKind::HookOutput { .. } | EventKind::LockWaiting { .. });
+    // A failure is told in full at the end; a run's clusters, a hook's output and a lock's holder are not told again.
+    let is_whole = matches!(
+        event.kind,
+        EventKind::RunStarted { .. } | EventKind::HookOutput { .. } | EventKind::LockWaiting { .. }
+    );
     Some(if is_whole { line } else { truncate_str(&line, width, "…").into_owned() })
 }

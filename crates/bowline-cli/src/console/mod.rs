@@ -10,76 +10,105 @@ mod summary;
 mod tests;
 mod words;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bowline::unstable::event::{Event, EventKind};
-use bowline::unstable::{Diagnostic, NodeId, Observer};
+use bowline::event::{Event, EventKind};
+use bowline::{Diagnostic, Error, NodeId};
+use bowline_core::event::facts;
 use jiff::Timestamp;
-use serde_json::json;
-use tokio::task::JoinHandle;
 
 pub use self::screen::Screen;
 use self::state::State;
 pub use self::words::output_text;
-use crate::args::{ConsoleArgs, LogLevel};
+use crate::args::LogLevel;
 use crate::output;
 use crate::report::{self, Severity};
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Console {
-    shared: Arc<Shared>,
-    painter: Option<JoinHandle<()>>,
+/// What shows a run's events. It may block, so it runs on the observers' thread and on one of its own.
+pub struct Console(Arc<Shared>);
+
+/// How a [`Console`] shows events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// On standard error, with a live area if that is a terminal.
+    Text,
+    /// As `Text`, with the latest objects and hook output under each running node.
+    Detailed,
+    /// On standard output, one a line.
+    Json,
+}
+
+impl Style {
+    pub fn text(console_details: bool) -> Self {
+        if console_details { Self::Detailed } else { Self::Text }
+    }
 }
 
 struct Shared {
     screen: Screen,
     state: Mutex<State>,
     level: LogLevel,
-    is_json: bool,
+    style: Style,
+    is_closed: AtomicBool,
 }
 
 impl Console {
-    /// With `is_json`, events go to standard output and nothing is drawn.
-    pub fn open(args: &ConsoleArgs, is_json: bool) -> Self {
-        let screen = if is_json { Screen::plain() } else { Screen::open() };
-        let shared = Arc::new(Shared { screen, state: Mutex::default(), level: args.log_level, is_json });
-        let painter = (!is_json).then(|| tokio::spawn(paint(shared.clone(), args.console_details)));
-        Self { shared, painter }
+    pub fn open(level: LogLevel, style: Style) -> Self {
+        let screen = if style == Style::Json { Screen::plain() } else { Screen::open() };
+        let shared = Arc::new(Shared {
+            screen,
+            state: Mutex::default(),
+            level,
+            style,
+            is_closed: AtomicBool::new(false),
+        });
+        if style != Style::Json {
+            let shared = shared.clone();
+            std::thread::spawn(move || paint(&shared));
+        }
+        Self(shared)
     }
 
     pub fn screen(&self) -> &Screen {
-        &self.shared.screen
+        &self.0.screen
     }
 
-    pub fn observer(&self) -> Observer {
-        let shared = self.shared.clone();
-        Box::new(move |event| shared.show(event))
+    pub fn observer(&self) -> impl Fn(&Event) + Send + Sync + use<> {
+        let shared = self.0.clone();
+        move |event| shared.show(event)
     }
 
-    /// `refusals` are the errors that kept the run from starting, which a reader of JSON would otherwise miss.
-    pub fn close(self, refusals: &[Diagnostic]) {
-        self.painter.iter().for_each(JoinHandle::abort);
-        self.shared.screen.close();
-        if self.shared.is_json && !refusals.is_empty() {
-            print_refusal(refusals);
-        }
+    pub fn close(self) {
+        self.0.is_closed.store(true, Ordering::Relaxed);
+        self.0.screen.close();
     }
 }
 
-/// The JSON line that stands for a run that never started.
-pub fn print_refusal(errors: &[Diagnostic]) {
-    let line = json!({"ts": Timestamp::now(), "type": "run-refused", "errors": errors});
-    output::data(&format!("{line}\n")).ok();
+/// Prints the one JSON event of a run that was refused before the library had it.
+pub fn print_refusal(error: &Error) {
+    let refused = facts::RunRefused { errors: error.problems().to_vec() };
+    print_json(&Event::new(1, Timestamp::now(), refused.into()));
+}
+
+/// A reader that has gone away is no reason to abandon a deployment.
+fn print_json(event: &Event) {
+    serde_json::to_string(event).map(|line| output::data(&(line + "\n"))).ok();
 }
 
 impl Shared {
     fn show(&self, event: &Event) {
-        if self.is_json {
-            // A reader that has gone away is no reason to abandon a deployment.
-            serde_json::to_string(event).map(|line| output::data(&(line + "\n"))).ok();
-            return;
+        if self.style == Style::Json {
+            return print_json(event);
+        }
+        match event.kind {
+            // The command reports its errors in full.
+            EventKind::RunRefused { .. } => return,
+            EventKind::RunStarted { .. } => self.screen.clear(),
+            _ => {}
         }
         let mut state = self.state();
         let is_news = state.record(event);
@@ -101,9 +130,10 @@ impl Shared {
 }
 
 /// Redraws a terminal. In a log, says now and then what each slow node is waiting for.
-async fn paint(shared: Arc<Shared>, with_details: bool) {
-    loop {
-        tokio::time::sleep(FRAME_INTERVAL).await;
+fn paint(shared: &Shared) {
+    let with_details = shared.style == Style::Detailed;
+    while !shared.is_closed.load(Ordering::Relaxed) {
+        std::thread::sleep(FRAME_INTERVAL);
         let (mut state, now) = (shared.state(), Timestamp::now());
         if !state.is_under_way() {
             continue;

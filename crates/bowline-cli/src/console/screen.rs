@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline::unstable::sandbox::Progress;
+use bowline_sandbox::Progress;
 use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -16,7 +16,9 @@ pub struct Screen(Option<ProgressBar>);
 
 impl Screen {
     pub fn open() -> Self {
-        let target = ProgressDrawTarget::stderr();
+        // The lines of a trace would run through the redrawn area.
+        let target =
+            if crate::trace::is_on() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         if !target.is_hidden() {
             echo::hide_control_keys();
         }

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use bowline::unstable::event::{
+use bowline::event::{
     Command, Event, EventKind, ObjectChange, Outcome, Phase, PlannedNode, RunStatus, SkipReason,
 };
-use bowline::unstable::{Diagnostic, NodeId, short_labels};
+use bowline::{Diagnostic, NodeId};
+use bowline_core::id::short_labels;
 use jiff::{SignedDuration, Timestamp};
 
 use super::words;

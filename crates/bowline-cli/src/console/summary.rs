@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bowline::unstable::event::RunStatus;
-use bowline::unstable::text::count;
-use bowline::unstable::{Diagnostic, ErrorClass};
+use bowline::event::RunStatus;
+use bowline::{Diagnostic, ErrorClass};
+use bowline_core::text::count;
 use jiff::{SignedDuration, Timestamp};
 
 use super::state::{Node, State, Status};

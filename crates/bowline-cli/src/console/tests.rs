@@ -1,5 +1,7 @@
-use bowline::unstable::event::{Command, ObjectChange, Outcome, PlannedNode, RunStatus, facts};
+use bowline::event::{Command, ObjectChange, Outcome, PlannedNode, RunStatus};
+use bowline_core::event::facts;
 use console::{measure_text_width, strip_ansi_codes};
+use serde_json::json;
 
 use super::*;
 
@@ -24,6 +26,7 @@ fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
         profile: None,
         concurrency: 32,
         nodes,
+        clusters: Vec::new(),
     });
     let mut state = State::default();
     for (time, kind) in [(0, opening)].into_iter().chain(events) {

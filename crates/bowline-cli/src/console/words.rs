@@ -1,8 +1,8 @@
 //! Each event in a few words, the same on a terminal and in a log.
 
-pub use bowline::unstable::duration::brief as time;
-use bowline::unstable::event::{EventKind, ObjectChange, Phase, RunStatus, SkipReason};
-use bowline::unstable::text::count;
+use bowline::event::{EventKind, ObjectChange, Phase, RunStatus, SkipReason, TargetCluster};
+pub use bowline_core::duration::brief as time;
+use bowline_core::text::count;
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -11,8 +11,13 @@ use crate::output::printable;
 
 pub fn describe(event: &EventKind, state: &State) -> String {
     printable(&match event {
-        EventKind::RunStarted { run_id, nodes, .. } => {
-            format!("{}: {}, run {run_id}", state.heading, count(nodes.len(), "node"))
+        EventKind::RunStarted { run_id, nodes, clusters, .. } => {
+            format!(
+                "{}: {}, run {run_id}{}",
+                state.heading,
+                count(nodes.len(), "node"),
+                destinations(clusters)
+            )
         }
         EventKind::LockWaiting { cluster, holder, holder_run_id, ttl_seconds, .. } => format!(
             "{holder} (run {holder_run_id}) holds the lock in the cluster `{cluster}`; if it has died, the lock frees itself in {ttl_seconds}s"
@@ -58,6 +63,19 @@ pub fn describe(event: &EventKind, state: &State) -> String {
         EventKind::RunFinished { status, .. } => ending(*status).to_owned(),
         _ => String::new(),
     })
+}
+
+/// Where a run writes. A cluster's name is given only among several.
+fn destinations(clusters: &[TargetCluster]) -> String {
+    match clusters {
+        [] => String::new(),
+        [only] => format!(", writing to {only}"),
+        _ => {
+            let named: Vec<String> =
+                clusters.iter().map(|cluster| format!("{cluster} for `{}`", cluster.name)).collect();
+            format!(", writing to {}", named.join(", "))
+        }
+    }
 }
 
 fn why_skipped(reason: SkipReason) -> &'static str {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use bowline::unstable::diff::{
-    FieldDiff, FieldFlag, GENERATED, MASK, NodeAction, NodeDiff, ObjectAction, ObjectDiff, yaml_text,
-};
-use bowline::unstable::text::count;
+use bowline::diff::{FieldDiff, FieldFlag, NodeAction, NodeDiff, ObjectAction, ObjectDiff};
+use bowline::unstable::GENERATED;
+use bowline_core::Limits;
+use bowline_core::secret::MASK;
+use bowline_core::text::count;
+use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
@@ -247,6 +249,12 @@ fn around_the_change(texts: [String; 2]) -> [String; 2] {
     let [start, end] = [start, end].map(|shared| shared.saturating_sub(CONTEXT_CHARACTERS));
     let [before, after] = [start, end].map(|left_out| if left_out > 0 { "…" } else { "" });
     [old, new].map(|text| format!("{before}{}{after}", String::from_iter(&text[start..text.len() - end])))
+}
+
+/// JSON for a value that is beyond the limits on YAML.
+fn yaml_text(value: &Value) -> String {
+    yaml::to_string(&value.into(), Dialect::Pretty, &Limits::default())
+        .unwrap_or_else(|_| format!("{value:#}"))
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! A diff for a pull-request comment. What does not fit is left out, details first, and the comment says so.
 
-use bowline::unstable::diff::{Diff, NodeDiff, Totals};
-use bowline::unstable::text::count;
-use bowline::unstable::{Diagnostic, NodeId};
+use bowline::diff::{Diff, NodeDiff, Totals};
+use bowline::{Diagnostic, NodeId};
+use bowline_core::text::count;
 
 use super::lines::lines_of;
 use super::words;

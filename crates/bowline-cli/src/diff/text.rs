@@ -1,7 +1,7 @@
 //! A diff for a terminal or a log. It reads the same without colour.
 
-use bowline::unstable::Diagnostic;
-use bowline::unstable::diff::{Diff, NodeDiff};
+use bowline::Diagnostic;
+use bowline::diff::{Diff, NodeDiff};
 use console::{Style, style};
 
 use super::lines::{Mark, lines_of};

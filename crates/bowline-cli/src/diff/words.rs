@@ -1,7 +1,7 @@
 //! The phrases that every rendering of a diff shares.
 
-use bowline::unstable::diff::{Diff, HookRun, NodeAction, NodeDiff, Totals};
-use bowline::unstable::text::count;
+use bowline::diff::{Diff, HookRun, NodeAction, NodeDiff, Totals};
+use bowline_core::text::count;
 
 pub const LOCAL_MERGE: &str = "These credentials allow no dry run, so this diff comes from a local merge: the server's \
     validation, admission and defaults were not consulted.";

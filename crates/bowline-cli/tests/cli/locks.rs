@@ -27,7 +27,7 @@ fn hold(stack: &TestStack, flags: &str) -> Running {
 }
 
 /// In any namespace.
-fn leases(stack: &TestStack) -> Vec<Value> {
+pub fn leases(stack: &TestStack) -> Vec<Value> {
     let is_own = |lease: &Value| {
         let namespaces = lease["metadata"]["annotations"]["bowline.dev/namespaces"].as_str();
         namespaces.is_some_and(|list| list.split(',').any(|namespace| namespace == stack.name))

@@ -12,6 +12,7 @@ mod crash;
 mod crds;
 mod dangers;
 mod diff;
+mod events;
 mod example_definitions;
 mod example_stacks;
 mod failing_early;

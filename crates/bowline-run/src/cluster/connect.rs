@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bowline_core::Diagnostic;
+use bowline_core::event::TargetCluster;
 use bowline_core::sync::locked;
 use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
 use bowline_net::OnceMap;
+use bowline_source::redact;
 use bowline_stack::{Node, Plan};
-use futures::future::BoxFuture;
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
+pub(crate) use super::access::Access;
 use super::lock::{LeaseRenewer, Lock};
 use crate::context::Context;
 use crate::context::variables::with_helm_variables;
@@ -25,17 +27,6 @@ const FEW_NAMESPACES: usize = 3;
 /// How long a failure to connect answers for a cluster, so that a thousand nodes do not wait for it in turn.
 /// It is shorter than the pause before a node's next attempt.
 const FAILURE_HOLDS: Duration = Duration::from_millis(500);
-
-/// Gives the kubeconfig of the sandbox that stands in for the cluster of that name.
-pub type Sandboxes =
-    Box<dyn Fn(&str) -> BoxFuture<'static, Result<std::path::PathBuf, Diagnostic>> + Send + Sync>;
-
-/// How the clusters that a stack names are found.
-pub enum Access {
-    /// By each node's `kubeconfig` and `context`, or else by these.
-    Kubeconfig(Target),
-    Sandbox(Sandboxes),
-}
 
 pub(crate) struct Clusters {
     access: Access,
@@ -69,14 +60,11 @@ pub(crate) struct Connection {
 }
 
 impl Clusters {
-    pub(crate) fn new(plan: &Plan, access: Access, context: &Context) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(plan: &Plan, mut access: Access, context: &Context) -> Result<Self, Diagnostic> {
         let driver = StorageDriver::named(context.environment.text("HELM_DRIVER").unwrap_or_default())?;
-        let access = match access {
-            Access::Kubeconfig(target) => {
-                Access::Kubeconfig(with_helm_variables(target, &context.environment)?)
-            }
-            sandbox => sandbox,
-        };
+        if access.sandboxes.is_none() && access.config.is_none() {
+            access.target = with_helm_variables(access.target, &context.environment)?;
+        }
         let mut sites: BTreeMap<bowline_stack::Cluster, Site> = BTreeMap::new();
         for node in plan.nodes() {
             let site = sites.entry(node.cluster.clone()).or_default();
@@ -109,18 +97,30 @@ impl Clusters {
     }
 
     pub(crate) fn is_sandbox(&self) -> bool {
-        matches!(self.access, Access::Sandbox(_))
+        self.access.sandboxes.is_some()
+    }
+
+    /// The clusters in which a run of these nodes writes. The checks before it have reached them.
+    pub(crate) fn targets(&self, selected: &Plan, pruned: Option<&Plan>) -> Vec<TargetCluster> {
+        let nodes = selected.nodes().iter().chain(pruned.into_iter().flat_map(Plan::nodes));
+        let used: BTreeSet<&bowline_stack::Cluster> = nodes.map(|node| &node.cluster).collect();
+        let target = |named: &bowline_stack::Cluster| {
+            let connection = self.connections.peek(named)?;
+            let client = connection.cluster.client();
+            let context = client.context().map(str::to_owned);
+            let server = redact(&client.server()).trim_end_matches('/').to_owned();
+            Some(TargetCluster::new(named.name.clone(), context, server))
+        };
+        used.into_iter().filter_map(target).collect()
     }
 
     /// Where hooks that belong to no node reach a cluster.
     pub(crate) fn default_target(&self) -> Target {
-        match &self.access {
-            Access::Kubeconfig(target) => target.clone(),
-            Access::Sandbox(_) => {
-                let mut connections = self.sites.keys().filter_map(|named| self.connections.peek(named));
-                connections.next().map(|connection| connection.target.clone()).unwrap_or_default()
-            }
+        if !self.is_sandbox() {
+            return self.access.target.clone();
         }
+        let mut connections = self.sites.keys().filter_map(|named| self.connections.peek(named));
+        connections.next().map(|connection| connection.target.clone()).unwrap_or_default()
     }
 
     /// Takes the lock first, so that no other run can outdate anything that this one reads.
@@ -158,17 +158,9 @@ impl Clusters {
         named: &bowline_stack::Cluster,
         site: &Site,
     ) -> Result<Arc<Connection>, Diagnostic> {
-        let target = match &self.access {
-            Access::Sandbox(kubeconfig_for) => {
-                Target { kubeconfig: Some(kubeconfig_for(&named.name).await?), context: None }
-            }
-            Access::Kubeconfig(flags) => Target {
-                kubeconfig: named.kubeconfig.clone().or_else(|| flags.kubeconfig.clone()),
-                context: named.context.clone().or_else(|| flags.context.clone()),
-            },
-        };
+        let (client, target) = self.access.client(named, self.rate).await?;
         let reach = if site.namespaces.len() > FEW_NAMESPACES { Reach::Cluster } else { Reach::Namespace };
-        let cluster = Cluster::connect(Client::new(&target, self.rate).await?, reach).await?;
+        let cluster = Cluster::connect(client, reach).await?;
         if let Some(expected) = named.uid.as_ref().filter(|_| !self.is_sandbox()) {
             check_identity(&cluster, expected).await?;
         }

@@ -153,7 +153,7 @@ impl<'a> NodeContext<'a> {
     }
 
     /// Comes before the first write of a revision, which must not be made if the journal could not record it.
-    pub(crate) fn announce(
+    pub(crate) async fn announce(
         &self,
         revision: u32,
         stamp: Timestamp,
@@ -161,7 +161,7 @@ impl<'a> NodeContext<'a> {
     ) -> Result<(), Diagnostic> {
         let node = self.node.id.clone();
         self.context.events.emit(facts::RevisionStarted { node, revision, stamp, previous });
-        self.context.check_not_aborted()
+        self.context.before_write().await
     }
 
     pub(crate) fn warn(&self, warning: impl Into<Diagnostic>) {
@@ -211,11 +211,13 @@ impl<'a> NodeContext<'a> {
         policy: Policy<'_>,
         labels: Option<&str>,
     ) -> Result<Executed, Diagnostic> {
-        self.context.check_not_aborted()?;
+        self.context.before_write().await?;
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         let secrets: Vec<Object> = changes.secrets().cloned().collect();
         let applied =
             changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
+        // A rollback has to know of each object that has moved.
+        self.context.events.flush_journal().await;
         let executed = applied.map_err(|error| without_contents(error, &secrets))?;
         self.warn_of_spared(&executed.spared);
         Ok(executed)

@@ -5,16 +5,18 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::event::{Event, EventKind, facts};
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_kube::json::decoded;
 use jiff::Timestamp;
 
 use super::mask::Masker;
+use super::queue::{Message, Queue};
 use crate::kinds::inputs::strings_in;
 
-/// Hears each event, in order. It must not block for long, nor call back into the run.
+/// Hears each event, in order, on a thread of its own. The run does not wait for it.
 pub type Observer = Box<dyn FnMut(&Event) + Send>;
 
+/// A handle on the stream. Emitting an event only queues it for each reader.
 #[derive(Clone, Default)]
 pub struct Events(Arc<Shared>);
 
@@ -27,21 +29,53 @@ struct Shared {
 #[derive(Default)]
 struct Stream {
     last_seq: u64,
-    observers: Vec<Observer>,
+    observers: Vec<Queue>,
+    journal: Option<Queue>,
     warned: HashMap<Option<NodeId>, Vec<Diagnostic>>,
-    warnings: Vec<Event>,
+    warnings: Vec<Arc<Event>>,
 }
 
 impl Events {
-    pub fn observe(&self, observer: Observer) {
-        locked(&self.0.stream).observers.push(observer);
+    /// Adds an observer of all later events.
+    pub fn observe(&self, mut observer: Observer) -> Result<(), Diagnostic> {
+        let queue = Queue::spawn("observer", move |inbox| {
+            while let Some(message) = inbox.next() {
+                match message {
+                    Message::Event(event) => observer(&event),
+                    Message::Flush(done) => drop(done.send(())),
+                }
+            }
+        })?;
+        locked(&self.0.stream).observers.push(queue);
+        Ok(())
     }
 
-    /// For an observer that joins once the checks are over.
-    pub(crate) fn observe_with_earlier_warnings(&self, mut observer: Observer) {
+    /// Waits until each observer has heard all events so far. A run must not do so while it holds the lock.
+    pub async fn flush(&self) {
+        let flushes: Vec<_> = locked(&self.0.stream).observers.iter().map(Queue::flush).collect();
+        futures::future::join_all(flushes).await;
+    }
+
+    /// The journal joins once the checks are over, and first hears their warnings.
+    pub(crate) fn attach_journal(&self, queue: Queue) {
         let mut stream = locked(&self.0.stream);
-        stream.warnings.iter().for_each(&mut observer);
-        stream.observers.push(observer);
+        for warning in &stream.warnings {
+            queue.push(warning).ok();
+        }
+        stream.journal = Some(queue);
+    }
+
+    /// Waits until each event so far that announces a change is committed, or the run has been aborted.
+    pub(crate) async fn flush_journal(&self) {
+        let flush = locked(&self.0.stream).journal.as_ref().map(Queue::flush);
+        if let Some(flush) = flush {
+            flush.await;
+        }
+    }
+
+    /// Tells that the run does not start.
+    pub fn refuse(&self, errors: Vec<Diagnostic>) {
+        self.emit(facts::RunRefused { errors });
     }
 
     /// From now on, the value is masked in every event and error.
@@ -86,10 +120,19 @@ impl Events {
         kind.map_text(|text| self.mask(text));
         let mut stream = locked(&self.0.stream);
         stream.last_seq += 1;
-        let event = Event::new(stream.last_seq, Timestamp::now(), kind);
-        stream.observers.iter_mut().for_each(|observer| observer(&event));
+        let event = Arc::new(Event::new(stream.last_seq, Timestamp::now(), kind));
+        let mut is_missed = false;
+        for queue in stream.observers.iter().chain(&stream.journal) {
+            is_missed |= queue.push(&event).is_err();
+        }
         if matches!(event.kind, EventKind::Warning { .. }) {
             stream.warnings.push(event);
+        }
+        drop(stream);
+        if is_missed {
+            let message =
+                "a reader of the events is far behind, and misses hook output and waits until it catches up";
+            self.warn(None, Diagnostic::coded(ErrorCode::SlowReader, message));
         }
     }
 }

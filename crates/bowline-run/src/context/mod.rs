@@ -5,6 +5,7 @@ pub(crate) mod faults;
 pub(crate) mod items;
 pub(crate) mod library;
 pub(crate) mod mask;
+pub(crate) mod queue;
 pub mod variables;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -78,8 +79,10 @@ impl Context {
         self.aborted.get().cloned()
     }
 
-    /// For just before a change, where waiting to notice the interrupt would be too late.
-    pub(crate) fn check_not_aborted(&self) -> Result<(), Diagnostic> {
+    /// Waits until the journal holds the events that announce a change. Fails if the run has been aborted, as it
+    /// is when they cannot be written; waiting to notice the interrupt would be too late.
+    pub(crate) async fn before_write(&self) -> Result<(), Diagnostic> {
+        self.events.flush_journal().await;
         self.aborted.get().map_or(Ok(()), |_| Err(interruption()))
     }
 

@@ -13,11 +13,15 @@ use crate::cluster::labels::MANAGER;
 
 pub(crate) const FILE: &str = "NOT-HANDED-OVER.txt";
 
+/// Something in a stack that Flux cannot express.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Gap {
     /// None for the stack as a whole.
     pub node: Option<NodeId>,
+    /// What is not handed over.
     pub message: String,
+    /// What to do about it.
     pub hint: String,
 }
 

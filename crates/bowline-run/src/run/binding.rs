@@ -24,7 +24,7 @@ pub async fn sight(
     access: Access,
 ) -> Result<Sightings, Problems> {
     let nodes = plan.nodes().iter().chain(whole.producers(plan.nodes()));
-    sight_each(context, &Clusters::new(whole, access, context)?, nodes).await
+    sight_each(context, &Clusters::new(whole, access, context)?, nodes.collect()).await
 }
 
 /// Fails with each difference from what was seen.
@@ -35,7 +35,7 @@ pub(crate) async fn check(
     seen: &Sightings,
 ) -> Result<(), Problems> {
     let nodes = whole.nodes().iter().filter(|node| seen.contains_key(&node.id));
-    compare(seen, sight_each(context, clusters, nodes).await?)
+    compare(seen, sight_each(context, clusters, nodes.collect()).await?)
 }
 
 /// The same for the nodes that a run would prune, of which there may be neither more nor fewer.
@@ -60,7 +60,8 @@ pub(crate) async fn sight_removed(
     clusters: &Clusters,
     removed: Option<&Removed>,
 ) -> Result<Sightings, Problems> {
-    sight_each(context, clusters, removed.map_or(&[][..], |removed| removed.plan.nodes()).iter()).await
+    sight_each(context, clusters, removed.map_or(&[][..], |removed| removed.plan.nodes()).iter().collect())
+        .await
 }
 
 fn stale(id: &NodeId, change: &str) -> Diagnostic {
@@ -98,10 +99,10 @@ fn describe(sighting: &Sighting) -> String {
     )
 }
 
-async fn sight_each<'n>(
+async fn sight_each(
     context: &Context,
     clusters: &Clusters,
-    nodes: impl Iterator<Item = &'n Node>,
+    nodes: Vec<&Node>,
 ) -> Result<Sightings, Problems> {
     let (mut faults, mut sightings) = (Faults::default(), Sightings::new());
     for (node, sighting) in for_each(nodes, |node| sight_one(context, clusters, node)).await {

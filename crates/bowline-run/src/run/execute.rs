@@ -7,7 +7,7 @@ use bowline_core::{Diagnostic, ErrorClass};
 use bowline_stack::{Plan, Policy, Scheduler};
 
 use super::driver::drive;
-use super::journal::{Recorder, RunRecording};
+use super::journal::{JournalWriter, RunRecording};
 use super::prune::Removed;
 use super::{Run, hooks};
 use crate::context::random_bytes;
@@ -19,24 +19,32 @@ impl Run {
             return self.refuse_to_execute();
         }
         let context = self.context.clone();
-        let recorder = self.recording.as_ref().map(|recording| Recorder::begin(&context, recording));
-        let recorder = recorder.and_then(|begun| begun.map_err(|error| context.abort(error)).ok());
+        let journal = match &self.recording {
+            Some(recording) => {
+                JournalWriter::start(&context, recording).await.map_err(|error| context.abort(error)).ok()
+            }
+            None => None,
+        };
         context.events.emit(self.opening());
         if let Some(from) = self.recording.as_ref().and_then(|recording| recording.record.resumes.clone()) {
             context.events.emit(facts::RunResumed { from });
         }
+        context.events.flush_journal().await;
         let (mut status, mut error) = match context.abort_reason() {
             None => self.carry_out().await,
             reason => (RunStatus::Failed, reason),
         };
         context.release_locks().await;
-        recorder.iter().for_each(|recorder| recorder.commit());
+        context.events.flush_journal().await;
         if let Some(reason) = context.abort_reason() {
             (status, error) = (RunStatus::Failed, Some(reason));
         }
         let has_failed_already = error.is_some();
         context.events.emit(facts::RunFinished { status, error });
-        if let Some(Err(error)) = recorder.map(Recorder::close).filter(|_| !has_failed_already) {
+        if let Some(journal) = journal
+            && let Err(error) = journal.finish().await
+            && !has_failed_already
+        {
             context.events.warn(None, error.context("the end of the run is not recorded"));
         }
         status
@@ -102,6 +110,7 @@ impl Run {
             profile: stack.profile.clone(),
             concurrency: stack.runner.concurrency,
             nodes: [planned(&self.plan, self.command), pruned.unwrap_or_default()].concat(),
+            clusters: self.clusters.targets(&self.plan, self.to_prune().map(|removed| &removed.plan)),
         }
     }
 

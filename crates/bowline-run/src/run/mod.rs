@@ -68,11 +68,20 @@ pub struct Options {
 
 /// Data that a `delete` would destroy.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Loss {
+    /// The node that is deleted.
     pub node: NodeId,
+    /// The object that holds the data.
     pub object: ObjectRef,
     /// Completes "this would lose …".
     pub what: String,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "deleting {} ({}) loses {}", self.object, self.node, self.what)
+    }
 }
 
 /// A run that has passed its checks. It holds the lock, and has written nothing else yet.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_stack::{Changes, Footprint, Node, Plan, Problems, Stack};
-use futures::{StreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 
 use crate::context::Context;
 use crate::context::faults::merged;
@@ -76,15 +77,18 @@ pub(crate) fn not_inferred(error: Diagnostic) -> Diagnostic {
 }
 
 /// Does `work` for many nodes at once, and gives the results in the nodes' order.
-pub(crate) async fn for_each<'n, T, Work: Future<Output = T>>(
+///
+/// The future is boxed, since the compiler cannot prove one `Send` that holds a caller's closures across an `await`.
+pub(crate) fn for_each<'n: 'w, 'w, T: Send + 'w, Work: Future<Output = T> + Send + 'w>(
     nodes: impl IntoIterator<Item = &'n Node>,
-    work: impl Fn(&'n Node) -> Work,
-) -> Vec<(&'n Node, T)> {
-    let numbered = nodes.into_iter().enumerate().map(|(index, node)| {
-        let work = work(node);
-        async move { (index, node, work.await) }
-    });
-    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(NODES_AT_ONCE).collect().await;
-    done.sort_by_key(|(index, ..)| *index);
-    done.into_iter().map(|(_, node, result)| (node, result)).collect()
+    work: impl Fn(&'n Node) -> Work + Send + 'w,
+) -> BoxFuture<'w, Vec<(&'n Node, T)>> {
+    let numbered: Vec<(usize, &Node)> = nodes.into_iter().enumerate().collect();
+    let started =
+        stream::iter(numbered).map(move |(index, node)| work(node).map(move |result| (index, node, result)));
+    let in_order = |mut done: Vec<(usize, &'n Node, T)>| {
+        done.sort_by_key(|(index, ..)| *index);
+        done.into_iter().map(|(_, node, result)| (node, result)).collect()
+    };
+    started.buffer_unordered(NODES_AT_ONCE).collect().map(in_order).boxed()
 }

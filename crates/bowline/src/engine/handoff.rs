@@ -8,10 +8,12 @@ use std::time::Duration;
 use bowline_core::{Diagnostic, dns};
 use bowline_run::{Access, FluxOptions, Handoff};
 use bowline_stack::{Problems, paths};
+use futures::FutureExt;
 
 use super::Stack;
 use super::seal::stray_secret;
 
+/// Where a hand-off goes, and how Flux is to find it.
 #[derive(Clone, Debug)]
 pub struct FluxTarget {
     pub out: PathBuf,
@@ -41,8 +43,8 @@ impl Stack {
             checkout.as_ref().and_then(|root| Some(real.strip_prefix(root).ok()?.display().to_string()));
         let options =
             FluxOptions { namespace, source, interval, checkout, folder: way.clone().unwrap_or_default() };
-        let handoff =
-            self.masked(bowline_run::handoff_flux(self.context(), &self.files, access, &options).await)?;
+        let handoff = self
+            .masked(bowline_run::handoff_flux(self.context(), &self.files, access, &options).boxed().await)?;
         let provider_files = self.context().secrets.files().await.unwrap_or_default();
         let files = handoff.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
         if let Some((name, what)) = stray_secret(files, &provider_files) {

@@ -14,6 +14,15 @@ impl OpenOptions {
         Journal::open(&self.find_state_dir()?)
     }
 
+    /// Fails for a stack that keeps no journal.
+    pub(crate) fn journalled(&self) -> Result<&Self, Diagnostic> {
+        if self.in_memory.is_some() && self.state_dir.is_none() {
+            let error = Diagnostic::new("this stack was built in code, and keeps no journal");
+            return Err(error.with_hint("give it a folder for one with `Stack::journal`"));
+        }
+        Ok(self)
+    }
+
     /// The folder of the journal, and of what bowline writes beside it. It may not exist yet.
     pub fn find_state_dir(&self) -> Result<PathBuf, Diagnostic> {
         let environment = Environment::from_process();

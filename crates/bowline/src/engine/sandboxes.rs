@@ -21,35 +21,26 @@ type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
 #[derive(Clone)]
 pub struct Sandboxes {
     options: Options,
-    has_one_cluster: bool,
     on_progress: OnProgress,
     throwaways: Arc<OnceMap<String, Arc<Sandbox>>>,
 }
 
 impl Sandboxes {
-    pub fn new(
-        plan: &Plan,
-        on_progress: impl Fn(Progress) + Send + Sync + 'static,
-    ) -> Result<Self, Diagnostic> {
-        let clusters: BTreeSet<&str> = plan.nodes().iter().map(|node| node.id.cluster()).collect();
-        Self::for_clusters(clusters.len(), on_progress)
-    }
-
-    pub fn for_clusters(
-        count: usize,
-        on_progress: impl Fn(Progress) + Send + Sync + 'static,
-    ) -> Result<Self, Diagnostic> {
+    pub fn new(on_progress: impl Fn(Progress) + Send + Sync + 'static) -> Result<Self, Diagnostic> {
         Ok(Self {
             options: Options::from_env()?,
-            has_one_cluster: count == 1,
             on_progress: Arc::new(on_progress),
             throwaways: Arc::default(),
         })
     }
 
-    pub fn access(&self) -> Access {
+    /// Puts a sandbox in the place of each of the plan's clusters.
+    pub(crate) fn access(&self, plan: &Plan) -> Access {
+        let clusters: BTreeSet<&str> = plan.nodes().iter().map(|node| node.id.cluster()).collect();
+        let fallback = (clusters.len() == 1).then_some(DEFAULT_SANDBOX);
         let sandboxes = self.clone();
-        Access::Sandbox(Box::new(move |cluster| sandboxes.clone().kubeconfig(cluster.to_owned()).boxed()))
+        let kubeconfig = move |cluster: &str| sandboxes.clone().find(cluster.to_owned(), fallback).boxed();
+        Access { sandboxes: Some(Arc::new(kubeconfig)), ..Access::default() }
     }
 
     /// Ends the throwaway sandboxes, and says whether there were any.
@@ -61,9 +52,14 @@ impl Sandboxes {
         Ok(any)
     }
 
-    /// A running sandbox with the cluster's name, or the default one for a stack's only cluster, or else a new one.
-    pub async fn kubeconfig(self, cluster: String) -> Result<PathBuf, Diagnostic> {
-        for name in [cluster.as_str()].into_iter().chain(self.has_one_cluster.then_some(DEFAULT_SANDBOX)) {
+    /// The kubeconfig of the default sandbox if that is up, or else of a new one.
+    pub async fn default_kubeconfig(&self) -> Result<PathBuf, Diagnostic> {
+        self.clone().find(DEFAULT_SANDBOX.to_owned(), None).await
+    }
+
+    /// The kubeconfig of a running sandbox with the cluster's name, or else the name `fallback`, or else of a new one.
+    async fn find(self, cluster: String, fallback: Option<&str>) -> Result<PathBuf, Diagnostic> {
+        for name in [Some(cluster.as_str()), fallback].into_iter().flatten() {
             if let Some(State::Running(running)) =
                 named::find(&self.options, name)?.map(|status| status.state)
             {

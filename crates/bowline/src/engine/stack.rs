@@ -1,4 +1,6 @@
 //! A stack that has been read, and what can be done with it.
+//!
+//! The engine's futures are boxed here, which proves them `Send` once and spares each caller's compiler the work.
 
 mod resume;
 
@@ -8,12 +10,13 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered};
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, Limits, NodeId};
-use bowline_run::{Access, Context, JournalOptions, Library, Observer, Outputs, Revision, Run};
+use bowline_core::{Diagnostic, ErrorCode, Limits, NodeId};
+use bowline_run::{Access, Context, Diff, DiffMode, JournalOptions, Library, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
 use bowline_stack::{
-    Flags, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath, StackInput,
+    Flags, HookAction, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath, StackInput,
 };
+use futures::FutureExt;
 
 pub use self::resume::ResumeOptions;
 use super::disk::{Disk, find_root};
@@ -130,9 +133,8 @@ impl Stack {
         })
     }
 
-    /// The observer first hears the warnings about the stack's files.
-    pub fn observe(&self, observer: Observer) {
-        self.context.events.observe(observer);
+    /// Gives the warnings about the stack's files, for observers that have just been added.
+    pub fn emit_warnings(&self) {
         let of_replay = self.replay.iter().flat_map(|replay| &replay.warnings);
         self.declared()
             .warnings()
@@ -168,11 +170,11 @@ impl Stack {
     }
 
     pub async fn plan(&self) -> Result<Plan, Problems> {
-        self.masked(bowline_run::plan(&self.context, &self.files).await)
+        self.masked(bowline_run::plan(&self.context, &self.files).boxed().await)
     }
 
     pub async fn validate(&self) -> Result<Plan, Problems> {
-        self.masked(bowline_run::validate(&self.context, &self.files).await)
+        self.masked(bowline_run::validate(&self.context, &self.files).boxed().await)
     }
 
     /// The live outputs of each of the nodes, or `None` for one that is not deployed.
@@ -181,25 +183,55 @@ impl Stack {
         nodes: &[&Node],
         access: Access,
     ) -> Result<Vec<Option<Arc<Outputs>>>, Problems> {
-        self.masked(bowline_run::read_outputs(&self.context, self.declared(), nodes, access).await)
+        self.masked(bowline_run::read_outputs(&self.context, self.declared(), nodes, access).boxed().await)
     }
 
     pub async fn template(&self, cluster: &Offline) -> Result<Vec<(NodeId, Rendered)>, Problems> {
-        self.masked(bowline_run::template(&self.context, &self.files, cluster).await)
+        self.masked(bowline_run::template(&self.context, &self.files, cluster).boxed().await)
     }
 
     pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
+        self.refuse_untargeted_kubectl(&access)?;
         let options = bowline_run::Options { journal: self.journal.clone(), ..self.bound(options)? };
-        self.masked(Run::prepare(self.context.clone(), &self.files, self.command, access, options).await)
+        self.masked(
+            Run::prepare(self.context.clone(), &self.files, self.command, access, options).boxed().await,
+        )
+    }
+
+    /// `kubectl` cannot be given a program's own configuration, and would reach whichever cluster is current.
+    fn refuse_untargeted_kubectl(&self, access: &Access) -> Result<(), Diagnostic> {
+        let plan = self.declared();
+        let nodes: Vec<&Node> =
+            plan.nodes().iter().filter(|node| access.config_for(&node.cluster).is_some()).collect();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let mut hooks = plan.stack().hooks.iter().chain(nodes.iter().flat_map(|node| node.hooks.iter()));
+        let Some(hook) = hooks.find(|hook| {
+            matches!(hook.action, HookAction::Kubectl { .. })
+                && hook.kubeconfig.is_none()
+                && hook.context.is_none()
+        }) else {
+            return Ok(());
+        };
+        let message =
+            format!("the hook `{}` runs kubectl, which cannot be given a `kube::Config`", hook.name);
+        Err(Diagnostic::coded(ErrorCode::Usage, message)
+            .with_location(hook.place.location())
+            .with_hint("give the hook a `kubeconfig` or a `context` of its own"))
+    }
+
+    pub async fn diff(&self, run: &Run, mode: DiffMode) -> Result<Diff, Problems> {
+        self.masked(run.diff(mode).boxed().await)
     }
 
     pub async fn history(&self, node: &Node, access: Access) -> Result<Vec<Revision>, Problems> {
-        self.masked(bowline_run::history(&self.context, self.declared(), node, access).await)
+        self.masked(bowline_run::history(&self.context, self.declared(), node, access).boxed().await)
     }
 
     /// For each value that the stack sets on the node, the file that has the last word.
     pub async fn value_origins(&self, node: &Node) -> Result<BTreeMap<String, String>, Problems> {
-        self.masked(bowline_run::value_origins(&self.context, node).await)
+        self.masked(bowline_run::value_origins(&self.context, node).boxed().await)
     }
 
     /// Writes the lockfile for every node, selected or not, under every profile.
@@ -224,7 +256,7 @@ impl Stack {
                 Source::Inline(_) | Source::Set(_) | Source::Program(_) => {}
             }
         }
-        let locked = bowline_source::lock(self.source_options.clone(), &request).await;
+        let locked = bowline_source::lock(self.source_options.clone(), &request).boxed().await;
         locked.map_err(|errors| Problems { errors, warnings: Vec::new() })
     }
 

@@ -10,7 +10,7 @@ impl<S, T> Factory<S, T> {
     /// What kro says of the ResourceGraphDefinition: `Healthy` once it is Active, `Degraded` until then, and
     /// `Failed` if kro refuses it. `None` if the cluster does not have it.
     pub async fn definition_status(&self) -> Result<Option<Check>> {
-        self.core.with_records("all", async |_, records| Ok(records.definition().await?.map(Check::of))).await
+        self.core.with_records("all", async |records| Ok(records.definition().await?.map(Check::of))).await
     }
 }
 

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::event::Event;
+use bowline_run::{Access, ClientPool};
 use bowline_sdk::{Header, StepParts};
 use bowline_stack::Mode;
 use serde::Serialize;
@@ -72,8 +73,7 @@ struct Core {
     steps: Vec<StepParts>,
     mode: Mode,
     namespace: String,
-    kubeconfig: Option<PathBuf>,
-    context: Option<String>,
+    access: Access,
     timeout: Duration,
     attempts: Option<u32>,
     /// The keys of a node's `apply` that are to be true or false.
@@ -83,6 +83,14 @@ struct Core {
     resolves_secrets: bool,
     observers: Vec<Arc<Observer>>,
     cancel: Cancel,
+}
+
+impl Core {
+    /// For one call that takes several steps, which then log in and connect once.
+    fn pooled(&self) -> Self {
+        let access = Access { pool: Some(ClientPool::default()), ..self.access.clone() };
+        Self { access, ..self.clone() }
+    }
 }
 
 type Observer = dyn Fn(&Event) + Send + Sync;
@@ -113,8 +121,7 @@ impl<S, T> Composition<S, T> {
             steps: self.blueprint.steps.clone(),
             mode,
             namespace: "default".to_owned(),
-            kubeconfig: None,
-            context: None,
+            access: Access::default(),
             timeout: Duration::from_secs(300),
             attempts: None,
             switches: Vec::new(),
@@ -175,13 +182,19 @@ impl<S, T> Factory<S, T> {
 
     /// In place of `KUBECONFIG`, `~/.kube/config` or the pod's account.
     pub fn kubeconfig(mut self, path: impl Into<PathBuf>) -> Self {
-        self.core.kubeconfig = Some(path.into());
+        self.core.access.target.kubeconfig = Some(path.into());
         self
     }
 
     /// In place of the kubeconfig's current context.
     pub fn context(mut self, name: impl Into<String>) -> Self {
-        self.core.context = Some(name.into());
+        self.core.access.target.context = Some(name.into());
+        self
+    }
+
+    /// Reaches the cluster with this configuration, and reads no kubeconfig.
+    pub fn kube_config(mut self, config: crate::kube::Config) -> Self {
+        self.core.access.config = Some(Arc::new(config));
         self
     }
 
@@ -231,7 +244,7 @@ impl<S, T> Factory<S, T> {
         self
     }
 
-    /// Adds an observer of progress, which hears each event in order. It must not block for long.
+    /// Adds an observer of progress, which hears each event in order, on a thread of its own.
     pub fn observe(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.core.observers.push(Arc::new(observer));
         self

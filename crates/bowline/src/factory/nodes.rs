@@ -88,8 +88,7 @@ impl Core {
             builder = builder.key(&format!("defaults.apply.{key}"), value);
         }
         let mut stack = nodes.into_iter().fold(builder, |builder, node| builder.node(node)).build()?;
-        stack = self.kubeconfig.iter().fold(stack, Stack::kubeconfig);
-        stack = self.context.iter().fold(stack, Stack::context);
+        stack.access = self.access.clone();
         stack = self.attempts.into_iter().fold(stack, Stack::attempts);
         let observers = self.observers.clone();
         Ok(stack

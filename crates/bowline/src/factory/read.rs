@@ -31,7 +31,8 @@ pub(super) struct Holdings {
 impl<S, T> Factory<S, T> {
     /// The instances of this kind in the namespace, by name, whichever process or stack deployed them.
     pub async fn instances(&self) -> Result<Vec<Instance<S, T>>> {
-        let read = self.core.with_records("all", async |core, records| {
+        let core = &self.core;
+        let read = core.with_records("all", async |records| {
             let listing = records.list().await?;
             let read = async |name: &String| match records.instance(name).await? {
                 Some(stored) if core.is_kind_of(&stored) && stored.mode == core.mode => {
@@ -60,8 +61,9 @@ impl<S, T> Factory<S, T> {
 
     /// The revisions of an instance's graph, oldest first.
     pub async fn history(&self, name: &str) -> Result<Vec<Revision>> {
-        self.core.holdings(name).await?;
-        self.core.bare(name)?.history(name).await
+        let core = self.core.pooled();
+        core.holdings(name).await?;
+        core.bare(name)?.history(name).await
     }
 }
 
@@ -70,7 +72,8 @@ impl<S: Serialize, T> Factory<S, T> {
     ///
     /// What would stop the deployment is among the diff's dangers, and is no error.
     pub async fn dry_run(&self, name: &str, spec: &S) -> Result<Diff> {
-        let (core, spec) = (&self.core, self.core.spec(spec)?);
+        let core = self.core.pooled();
+        let spec = core.spec(spec)?;
         core.holdings(name).await?;
         core.chain(name, spec, core.load_steps(name, true).await?)?.dry_run(core.application()).await
     }
@@ -81,7 +84,7 @@ impl<S: Serialize, T> Factory<S, T> {
     ///
     /// Lists the values that only a cluster can give.
     pub async fn to_yaml(&self, name: &str, spec: &S) -> Result<String> {
-        let nodes = self.offline(name, spec).await?.render().await?;
+        let nodes = self.offline(name, spec).await?.render(&bowline_chart::Offline::default()).await?;
         let unknown = nodes.iter().flat_map(|(_, rendered)| &rendered.known_at_apply);
         let problem =
             unknown.fold(Diagnostic::new("some values are known only at apply"), Diagnostic::with_note);
@@ -103,22 +106,23 @@ impl<S: Serialize, T> Factory<S, T> {
 }
 
 impl Core {
-    pub(super) async fn with_records<R: Send + 'static>(
+    /// Does `work` on one connection to the namespace's records, until it is done or cancelled.
+    pub(super) async fn with_records<R>(
         &self,
         name: &str,
-        work: impl AsyncFnOnce(&Self, &Records<'_>) -> Result<R> + Send + 'static,
+        work: impl AsyncFnOnce(&Records<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (core, stack) = (self.clone(), self.bare(name)?);
-        let call = stack.call(Command::Apply, async move |this, stack| {
-            let (context, plan) = (stack.context(), stack.declared());
+        let stack = self.bare(name)?;
+        let call = stack.call(Command::Apply, async |call| {
+            let (context, plan) = (call.loaded.context(), call.loaded.declared());
             let read = async {
-                work(&core, &Records::connect(context, plan, &plan.nodes()[0], this.access()).await?).await
+                work(&Records::connect(context, plan, &plan.nodes()[0], call.access.clone()).await?).await
             };
-            tokio::select! {
-                biased;
-                () = context.interrupt.cancelled() => Err(super::write::cancelled()),
-                result = read => result,
-            }
+            context
+                .interrupt
+                .run_until_cancelled(read)
+                .await
+                .unwrap_or_else(|| Err(super::write::cancelled()))
         });
         call.await
     }
@@ -128,28 +132,29 @@ impl Core {
     }
 
     pub(super) async fn find(&self, name: &str) -> Result<Option<Found>> {
-        let owned = name.to_owned();
-        self.with_records(name, async move |core, records| match records.instance(&owned).await? {
-            Some(stored) if core.is_kind_of(&stored) => {
-                Ok(Some(found(records, &records.list().await?, &owned, stored.spec).await))
+        self.with_records(name, async |records| self.find_in(records, name).await).await
+    }
+
+    pub(super) async fn find_in(&self, records: &Records<'_>, name: &str) -> Result<Option<Found>> {
+        match records.instance(name).await? {
+            Some(stored) if self.is_kind_of(&stored) => {
+                Ok(Some(found(records, &records.list().await?, name, stored.spec).await))
             }
-            _ => Ok(core.strangers(records).await?.into_iter().find(|found| found.name == owned)),
-        })
-        .await
+            _ => Ok(self.strangers(records).await?.into_iter().find(|found| found.name == name)),
+        }
     }
 
     /// Refuses a name that something else has, since writing under it would prune that one's objects.
     pub(super) async fn holdings(&self, name: &str) -> Result<Holdings> {
-        let owned = name.to_owned();
-        self.with_records(name, async move |core, records| {
-            let (name, listing) = (owned.as_str(), records.list().await?);
+        self.with_records(name, async |records| {
+            let listing = records.list().await?;
             let is_foreign = |node: &str| listing.get(node).is_some_and(|mark| *mark != records.own_digest);
             let is_other_kind = is_foreign(name)
-                && !records.instance(name).await?.is_some_and(|stored| core.is_kind_of(&stored));
+                && !records.instance(name).await?.is_some_and(|stored| self.is_kind_of(&stored));
             let step =
-                core.steps.iter().map(|step| step_name(name, &step.name)).find(|node| is_foreign(node));
+                self.steps.iter().map(|step| step_name(name, &step.name)).find(|node| is_foreign(node));
             if let Some(taken) = is_other_kind.then(|| name.to_owned()).or(step) {
-                let (namespace, kind) = (&core.namespace, &core.header.kind);
+                let (namespace, kind) = (&self.namespace, &self.header.kind);
                 let message = format!(
                     "`{taken}` in the namespace `{namespace}` is taken by something that is no {kind}"
                 );

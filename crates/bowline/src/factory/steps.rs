@@ -50,21 +50,21 @@ impl Core {
             source = if globs.is_empty() { source } else { source.key(key, globs) };
         }
         let namespace = step.namespace.clone().unwrap_or_else(|| self.namespace.clone());
-        let (stack, parts, home) =
-            (self.stack(instance, [source.namespace(&namespace)])?, step.clone(), namespace.clone());
-        let loaded = stack.call(Command::Apply, async move |this, stack| {
-            let (context, node) = (stack.context(), &stack.declared().nodes()[0]);
+        let stack = self.stack(instance, [source.namespace(&namespace)])?;
+        let loaded = stack.call(Command::Apply, async |call| {
+            let (context, plan) = (call.loaded.context(), call.loaded.declared());
+            let node = &plan.nodes()[0];
             let Err(failure) = fetch_manifests(context, node).await else {
                 return read_manifests(context, node).await.map(Some).map_err(Error::from);
             };
             // A refusal, such as a 404 for a mistyped version, is an answer. git does not say which it met.
-            let is_unreachable = failure.class.is_retryable() || parts.path.starts_with("git+");
-            if !may_skip || !is_unreachable || parts.fallback.is_empty() {
+            let is_unreachable = failure.class.is_retryable() || step.path.starts_with("git+");
+            if !may_skip || !is_unreachable || step.fallback.is_empty() {
                 return Err(failure.into());
             }
-            let records = Records::connect(context, stack.declared(), node, this.access()).await?;
-            for probe in &parts.fallback {
-                let namespace = probe.namespace.as_ref().unwrap_or(&home);
+            let records = Records::connect(context, plan, node, call.access.clone()).await?;
+            for probe in &step.fallback {
+                let namespace = probe.namespace.as_ref().unwrap_or(&namespace);
                 let live =
                     records.ready_object(&probe.api_version, &probe.kind, namespace, &probe.name).await?;
                 if !live.is_some_and(|live| probe.tests.iter().all(|test| test(&live))) {
@@ -77,7 +77,7 @@ impl Core {
             }
             context
                 .events
-                .warn(Some(&node.id), failure.context(format!("the YAML step `{}` is skipped", parts.name)));
+                .warn(Some(&node.id), failure.context(format!("the YAML step `{}` is skipped", step.name)));
             Ok(None)
         });
         let within = |error: Error| {

@@ -25,20 +25,21 @@ impl<S: Serialize, T: DeserializeOwned> Factory<S, T> {
     /// A spec that breaks its rules is refused before any write. After a later failure, the last good revision is
     /// applied again, or a first one is removed.
     pub async fn deploy(&self, name: &str, spec: &S) -> Result<Deployed<T>> {
-        let report = self.core.apply(name, self.core.spec(spec)?).await?;
-        self.core.deployed(name, &report).await
+        let core = self.core.pooled();
+        let report = core.apply(name, core.spec(spec)?).await?;
+        core.deployed(name, &report).await
     }
 }
 
 impl<S, T: DeserializeOwned> Factory<S, T> {
     /// Applies the definition and spec of the revision before the latest, as a new one. YAML steps stay as they are.
     pub async fn rollback(&self, name: &str) -> Result<Deployed<T>> {
-        self.core.roll_back(name, Rollback::new()).await
+        self.core.pooled().roll_back(name, Rollback::new()).await
     }
 
     /// As [`rollback`](Self::rollback), to one of the revisions in the [`history`](Self::history).
     pub async fn rollback_to(&self, name: &str, revision: u32) -> Result<Deployed<T>> {
-        self.core.roll_back(name, Rollback::new().to_revision(revision)).await
+        self.core.pooled().roll_back(name, Rollback::new().to_revision(revision)).await
     }
 }
 
@@ -49,7 +50,7 @@ impl<S, T> Factory<S, T> {
     ///
     /// Without [`allow_destroy`](Self::allow_destroy), refuses before any write if data would be lost.
     pub async fn delete(&self, name: &str) -> Result<bool> {
-        let core = &self.core;
+        let core = self.core.pooled();
         let holdings = core.holdings(name).await?;
         if !holdings.has_graph && holdings.steps.is_empty() {
             return Ok(false);
@@ -102,19 +103,23 @@ impl Core {
             _ => Outcome::Absent,
         };
         let started = Instant::now();
-        loop {
-            let found =
-                self.find(name).await?.ok_or_else(|| Diagnostic::new(format!("`{name}` is gone again")))?;
-            let may_come = self.waits && found.status.as_ref().is_some_and(|status| status.awaits_values());
-            let error = match found.status() {
-                Ok(status) => return Ok(Deployed { outcome, status }),
-                Err(error) => error,
-            };
-            if !may_come || started.elapsed() >= self.timeout {
-                return Err(despite(name, "its status cannot be read", error));
+        self.with_records(name, async |records| {
+            loop {
+                let found = self.find_in(records, name).await?;
+                let found = found.ok_or_else(|| Diagnostic::new(format!("`{name}` is gone again")))?;
+                let may_come =
+                    self.waits && found.status.as_ref().is_some_and(|status| !status.missing().is_empty());
+                let error = match found.status() {
+                    Ok(status) => return Ok(Deployed { outcome, status }),
+                    Err(error) => error,
+                };
+                if !may_come || started.elapsed() >= self.timeout {
+                    return Err(despite(name, "its status cannot be read", error));
+                }
+                sleep(STATUS_PAUSE).await;
             }
-            sleep(STATUS_PAUSE).await;
-        }
+        })
+        .await
     }
 }
 

@@ -32,19 +32,23 @@ use bowline_seal::Sealed;
 pub use self::keys::{PrivateKey, PublicKey};
 use crate::diff::Diff;
 use crate::engine::seal::{now, unusable};
-use crate::engine::{OpenOptions, limits};
-use crate::stack::Stack;
+use crate::engine::{self, OpenOptions, limits};
+use crate::stack::{Plan, Stack};
 use crate::{Error, Result};
 
 /// A sealed plan, as `bowline plan --bundle` writes it. Equal inputs give equal bytes; secrets stay references.
 pub struct Bundle {
     file: bowline_seal::Bundle,
-    sealed: Arc<Sealed>,
+    pub(crate) sealed: Arc<Sealed>,
+    /// If this process has sealed it.
+    pub(crate) plan: Option<Plan>,
 }
 
 impl Bundle {
-    fn new(sealed: Sealed) -> Result<Self> {
-        Ok(Self { file: sealed.to_bundle()?, sealed: Arc::new(sealed) })
+    fn new(sealed: Sealed, loaded: &engine::Stack) -> Result<Self> {
+        let placements = sealed.plan().nodes.iter().map(|node| &node.placement);
+        let plan = Plan::new(loaded.declared().placed(placements).map_err(Error::of)?);
+        Ok(Self { file: sealed.to_bundle()?, sealed: Arc::new(sealed), plan: Some(plan) })
     }
 
     /// Fails if the file is damaged. Only [`Bundle::verify`] finds one that is forged.
@@ -52,7 +56,7 @@ impl Bundle {
         let (path, limits) = (path.as_ref(), limits()?);
         let file = bowline_seal::Bundle::read(path, &limits)?;
         let sealed = Sealed::from_bundle(&file, &limits).map_err(|error| unusable(path, error))?;
-        Ok(Self { file, sealed: Arc::new(sealed) })
+        Ok(Self { file, sealed: Arc::new(sealed), plan: None })
     }
 
     /// Replaces any file at the path, whole or not at all.
@@ -109,16 +113,28 @@ impl Seal {
 impl Stack {
     /// Seals a plan to apply the selected nodes. It needs no cluster.
     pub async fn seal(&self) -> Result<Bundle> {
-        self.call(Command::Apply, async |_, stack| Bundle::new(stack.seal().await.map_err(Error::of)?)).await
+        self.seal_for(Command::Apply).await
+    }
+
+    /// As [`Stack::seal`], for a plan to delete them.
+    pub async fn seal_deletion(&self) -> Result<Bundle> {
+        self.seal_for(Command::Delete).await
+    }
+
+    async fn seal_for(&self, command: Command) -> Result<Bundle> {
+        self.call(command, async |call| {
+            Bundle::new(call.loaded.seal().await.map_err(Error::of)?, &call.loaded)
+        })
+        .await
     }
 
     /// As [`Stack::seal`], with the diff in the bundle. It then applies only to these clusters, and only while
     /// no node has a revision that the diff did not see.
     pub async fn seal_with_diff(&self, options: Seal) -> Result<(Bundle, Diff)> {
-        self.call(Command::Apply, async move |this, stack| {
+        self.call(Command::Apply, async |call| {
             let (sealed, diff) =
-                stack.seal_bound(|| this.access(), options.prunes).await.map_err(Error::of)?;
-            Ok((Bundle::new(sealed)?, diff))
+                call.loaded.seal_bound(&call.access, options.prunes).await.map_err(Error::of)?;
+            Ok((Bundle::new(sealed, &call.loaded)?, diff))
         })
         .await
     }

@@ -19,9 +19,13 @@
 //! The methods that are `async` need a Tokio runtime. No `BOWLINE_STACK_` variable is read.
 
 mod builder;
+mod call;
 mod cancel;
+mod explain;
 mod keys;
+mod lockfile;
 mod node;
+mod operation;
 mod options;
 mod plan;
 mod read;
@@ -32,24 +36,27 @@ mod task;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bowline_core::event::{Command, Event};
-use bowline_kube::Target;
 use bowline_run::{Access, Executor};
 
 pub use self::builder::StackBuilder;
 pub use self::cancel::Cancel;
+pub use self::explain::Explanation;
+pub use self::lockfile::Pins;
 pub use self::node::{Definition, Node};
+pub use self::operation::Operation;
 pub use self::options::{Apply, Delete, Rollback};
-pub use self::plan::{NodeKind, Plan, Step};
+pub use self::plan::{Edge, NodeKind, Plan, Step};
 pub(crate) use self::read::as_yaml;
 pub use self::read::{Outputs, Revision};
 pub use self::report::{NodeReport, NodeState, Report};
+pub use self::run::{Loss, PreparedRun};
 pub use self::selection::Selection;
 pub use self::task::Task;
 use crate::engine::{self, OpenOptions};
-use crate::{Diagnostic, Error, Result};
+use crate::{Error, Result};
 
 type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -71,12 +78,14 @@ type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 #[must_use]
 pub struct Stack {
     pub(crate) options: OpenOptions,
-    target: Target,
+    pub(crate) access: Access,
+    /// The files as the command has read them for their settings. The first call takes them.
+    read_ahead: Arc<Mutex<Option<engine::Stack>>>,
     observers: Vec<Observer>,
     executor: Executor,
     cancel: Cancel,
     #[cfg(feature = "sandbox")]
-    sandboxes: Option<engine::Sandboxes>,
+    pub(crate) sandboxes: Option<engine::Sandboxes>,
 }
 
 impl Stack {
@@ -102,22 +111,23 @@ impl Stack {
     }
 
     pub(crate) fn checked(options: OpenOptions) -> Result<Self> {
-        let stack = Self {
-            options: OpenOptions { ignores_variables: true, ..options },
-            target: Target::default(),
+        let options = OpenOptions { ignores_variables: true, ..options };
+        let command = options.sealed.as_ref().map_or(Command::Apply, |sealed| sealed.plan().command);
+        engine::Stack::open(&options, command).map_err(Error::of)?;
+        Ok(Self::new(options, None))
+    }
+
+    pub(crate) fn new(options: OpenOptions, read_ahead: Option<engine::Stack>) -> Self {
+        Self {
+            options,
+            access: Access::default(),
+            read_ahead: Arc::new(Mutex::new(read_ahead)),
             observers: Vec::new(),
             executor: Executor::default(),
             cancel: Cancel::new(),
             #[cfg(feature = "sandbox")]
             sandboxes: None,
-        };
-        stack.read_files()?;
-        Ok(stack)
-    }
-
-    fn read_files(&self) -> Result<engine::Stack> {
-        let command = self.options.sealed.as_ref().map_or(Command::Apply, |sealed| sealed.plan().command);
-        engine::Stack::open(&self.options, command).map_err(Error::of)
+        }
     }
 
     /// Narrows all later calls to some of the nodes.
@@ -128,13 +138,20 @@ impl Stack {
 
     /// For clusters that name none of their own. By default `KUBECONFIG`, `~/.kube/config` or the pod's account.
     pub fn kubeconfig(mut self, path: impl Into<PathBuf>) -> Self {
-        self.target.kubeconfig = Some(path.into());
+        self.access.target.kubeconfig = Some(path.into());
         self
     }
 
     /// For clusters that name none of their own. By default the kubeconfig's current one.
     pub fn context(mut self, name: impl Into<String>) -> Self {
-        self.target.context = Some(name.into());
+        self.access.target.context = Some(name.into());
+        self
+    }
+
+    /// Reaches the clusters that name no kubeconfig and no context with this configuration, and reads no kubeconfig
+    /// for them. It cannot be handed to a program, so a `kubectl` hook then has to name its own.
+    pub fn kube_config(mut self, config: crate::kube::Config) -> Self {
+        self.access.config = Some(Arc::new(config));
         self
     }
 
@@ -142,8 +159,7 @@ impl Stack {
     /// No kubeconfig is then read, and the stack's own hooks do not run.
     #[cfg(feature = "sandbox")]
     pub fn in_sandbox(mut self) -> Result<Self> {
-        let opened = self.read_files()?;
-        self.sandboxes = Some(engine::Sandboxes::new(opened.declared(), |_| {})?);
+        self.sandboxes = Some(engine::Sandboxes::new(|_| {})?);
         Ok(self)
     }
 
@@ -171,7 +187,10 @@ impl Stack {
         self
     }
 
-    /// Adds an observer, which hears each event in order, with secrets masked. It must not block for long.
+    /// Adds an observer, which hears each event in order, with secrets masked.
+    ///
+    /// Observers run on a thread of their own, and the run goes on however long they take. A call returns once they
+    /// have heard its last event, or two seconds after it was cancelled.
     pub fn observe(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.observers.push(Arc::new(observer));
         self
@@ -181,41 +200,6 @@ impl Stack {
     pub fn cancelled_by(mut self, cancel: &Cancel) -> Self {
         self.cancel = cancel.clone();
         self
-    }
-
-    pub(crate) async fn call<T: Send + 'static>(
-        &self,
-        command: Command,
-        work: impl AsyncFnOnce(&Self, engine::Stack) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let options = self.options.clone();
-        self.call_on(move || engine::Stack::open(&options, command), work).await
-    }
-
-    /// Opens the stack and does `work`, on a thread of its own. Reading blocks, the compiler cannot prove the
-    /// engine's futures `Send`, and a run whose caller has gone must still close its records.
-    pub(crate) async fn call_on<T: Send + 'static>(
-        &self,
-        open: impl FnOnce() -> Result<engine::Stack, engine::Problems> + Send + 'static,
-        work: impl AsyncFnOnce(&Self, engine::Stack) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (this, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        let (cancel, _cancels_when_dropped) = self.cancel.for_one_call();
-        let thread = tokio::task::spawn_blocking(move || {
-            let stack = open().map_err(Error::of)?;
-            let (observers, interrupt) = (this.observers.clone(), stack.context().interrupt.clone());
-            stack.observe(Box::new(move |event| observers.iter().for_each(|observer| observer(event))));
-            runtime.block_on(cancel.relay(&interrupt, Box::pin(work(&this, stack))))
-        });
-        thread.await.map_err(|cause| Diagnostic::new("the call ended unexpectedly").with_cause(cause))?
-    }
-
-    pub(crate) fn access(&self) -> Access {
-        #[cfg(feature = "sandbox")]
-        if let Some(sandboxes) = &self.sandboxes {
-            return sandboxes.access();
-        }
-        Access::Kubeconfig(self.target.clone())
     }
 }
 

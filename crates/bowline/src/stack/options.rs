@@ -27,6 +27,12 @@ impl Apply {
         self
     }
 
+    /// Has a [dry run](super::Stack::dry_run) list the nodes that have left the stack, even without `prune`.
+    pub fn list_removed(mut self) -> Self {
+        self.0.lists_removed = true;
+        self
+    }
+
     /// Takes back the fields that another field manager has set.
     pub fn force_conflicts(mut self) -> Self {
         self.0.force_conflicts = true;

@@ -1,5 +1,6 @@
 //! The calls that write nothing.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,24 +18,32 @@ use crate::{Error, Result};
 impl Stack {
     /// The selected nodes and their order. It needs no cluster.
     pub async fn plan(&self) -> Result<Plan> {
-        self.call(Command::Apply, async |_, stack| stack.plan().await.map(Plan::new).map_err(Error::of)).await
+        self.call(Command::Apply, async |call| call.loaded.plan().await.map(Plan::new).map_err(Error::of))
+            .await
     }
 
     /// Checks files, charts, values schemas and compositions with no cluster, and lists every error.
     pub async fn validate(&self) -> Result<()> {
-        self.call(Command::Apply, async |_, stack| stack.validate().await.map(drop).map_err(Error::of)).await
+        self.validated_plan().await.map(drop)
+    }
+
+    /// As [`Stack::validate`], and gives the plan.
+    pub async fn validated_plan(&self) -> Result<Plan> {
+        self.call(Command::Apply, async |call| call.loaded.validate().await.map(Plan::new).map_err(Error::of))
+            .await
     }
 
     /// Each selected node's objects as YAML, as a first install would have them. Secrets are not masked.
     pub async fn template(&self) -> Result<Vec<(NodeId, String)>> {
-        self.render().await?.into_iter().map(|(id, rendered)| Ok((id, as_yaml(&rendered)?))).collect()
+        self.render(&Offline::default())
+            .await?
+            .into_iter()
+            .map(|(id, rendered)| Ok((id, as_yaml(&rendered)?)))
+            .collect()
     }
 
-    pub(crate) async fn render(&self) -> Result<Vec<(NodeId, Rendered)>> {
-        self.call(Command::Apply, async |_, stack| {
-            stack.template(&Offline::default()).await.map_err(Error::of)
-        })
-        .await
+    pub(crate) async fn render(&self, cluster: &Offline) -> Result<Vec<(NodeId, Rendered)>> {
+        self.call(Command::Apply, async |call| call.loaded.template(cluster).await.map_err(Error::of)).await
     }
 
     /// What [`Stack::apply`] would change in the live objects, and the nodes that have left the stack.
@@ -50,29 +59,47 @@ impl Stack {
     }
 
     async fn compare(&self, options: Options, mode: DiffMode) -> Result<Diff> {
-        self.call(Command::Apply, async move |this, stack| {
+        self.call(Command::Apply, async |call| {
             let options = Options { is_dry_run: true, lists_dangers: true, ..options };
-            let run = stack.prepare(this.access(), options).await.map_err(Error::of)?;
-            Ok(run.diff(mode).await.map_err(|error| stack.context().events.masked(error))?)
+            let run = call.loaded.prepare(call.access.clone(), options).await.map_err(Error::of)?;
+            call.loaded.diff(&run, mode).await.map_err(Error::of)
         })
         .await
     }
 
     /// The live outputs of a node, named by its name, `namespace/name` or id. `None` if it is not deployed.
     pub async fn outputs(&self, node: &str) -> Result<Option<Outputs>> {
-        let node = node.to_owned();
-        self.call(Command::Apply, async move |this, stack| {
-            let mut read = stack.outputs(&[stack.node(&node)?], this.access()).await.map_err(Error::of)?;
+        self.call(Command::Apply, async |call| {
+            let nodes = [call.loaded.node(node)?];
+            let mut read = call.loaded.outputs(&nodes, call.access.clone()).await.map_err(Error::of)?;
             Ok(read.pop().flatten().map(Outputs))
+        })
+        .await
+    }
+
+    /// As [`Stack::outputs`] for several nodes, or for all if none is named. Those that declare none are left out.
+    pub async fn outputs_of(&self, nodes: &[&str]) -> Result<Vec<(NodeId, Option<Outputs>)>> {
+        self.call(Command::Apply, async |call| {
+            let mut nodes: Vec<_> =
+                nodes.iter().map(|node| call.loaded.node(node)).collect::<Result<_, _>>()?;
+            if nodes.is_empty() {
+                nodes.extend(call.loaded.declared().nodes());
+            }
+            nodes.retain(|node| bowline_run::has_outputs(node));
+            let read = call.loaded.outputs(&nodes, call.access.clone()).await.map_err(Error::of)?;
+            Ok(nodes
+                .iter()
+                .zip(read)
+                .map(|(node, outputs)| (node.id.clone(), outputs.map(Outputs)))
+                .collect())
         })
         .await
     }
 
     /// The revisions of a node that its cluster keeps, oldest first.
     pub async fn history(&self, node: &str) -> Result<Vec<Revision>> {
-        let node = node.to_owned();
-        self.call(Command::Apply, async move |this, stack| {
-            stack.history(stack.node(&node)?, this.access()).await.map_err(Error::of)
+        self.call(Command::Apply, async |call| {
+            call.loaded.history(call.loaded.node(node)?, call.access.clone()).await.map_err(Error::of)
         })
         .await
     }
@@ -87,9 +114,14 @@ impl Outputs {
         Self(outputs.into())
     }
 
-    /// Whether any that has no value may yet get one.
-    pub(crate) fn awaits_values(&self) -> bool {
-        !self.0.missing.is_empty()
+    /// What each of those that have no value yet is waiting for.
+    pub fn missing(&self) -> &BTreeMap<String, Diagnostic> {
+        &self.0.missing
+    }
+
+    /// As [`Outputs::values`], with `***` for each one that is secret.
+    pub fn masked(&self) -> Map<String, Value> {
+        self.0.masked()
     }
 
     /// All that have a value.

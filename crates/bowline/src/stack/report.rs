@@ -9,6 +9,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     run_id: String,
+    status: Option<RunStatus>,
     nodes: Vec<NodeReport>,
     /// Of the run itself, such as a run-once hook.
     failure: Option<Diagnostic>,
@@ -44,6 +45,11 @@ impl Report {
         &self.run_id
     }
 
+    /// How the run ended. `None` for one in the journal whose end is not recorded.
+    pub fn status(&self) -> Option<RunStatus> {
+        self.status
+    }
+
     /// Sorted by id.
     pub fn nodes(&self) -> &[NodeReport] {
         &self.nodes
@@ -69,7 +75,10 @@ impl Report {
             EventKind::NodeSucceeded { node, outcome, .. } => self.set(node, NodeState::Succeeded(*outcome)),
             EventKind::NodeFailed { node, error, .. } => self.set(node, NodeState::Failed(error.clone())),
             EventKind::NodeBlocked { node, by, .. } => self.set(node, NodeState::Blocked(by.clone())),
-            EventKind::RunFinished { error, .. } => self.failure.clone_from(error),
+            EventKind::RunFinished { status, error, .. } => {
+                self.status = Some(*status);
+                self.failure.clone_from(error);
+            }
             _ => {}
         }
     }
@@ -80,7 +89,8 @@ impl Report {
         }
     }
 
-    pub(super) fn into_result(self, status: RunStatus) -> Result<Self> {
+    pub(super) fn into_result(mut self, status: RunStatus) -> Result<Self> {
+        self.status = Some(status);
         if status == RunStatus::Succeeded {
             return Ok(self);
         }

@@ -126,6 +126,7 @@ impl ChartNode<'_> {
             phase: RUNNING.to_owned(),
         };
         events.emit(facts::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        events.flush_journal().await;
         let result = self.start_and_await(stored, &hook, turn, created).await;
 
         let (phase, log_policy) = if result.is_ok() { ("Succeeded", SUCCEEDED) } else { ("Failed", FAILED) };

@@ -159,7 +159,7 @@ impl ChartNode<'_> {
         let (cx, context) = (self.cx, self.cx.context);
         cx.enter(operation.steps().0);
         let stamp = stored.record.info.last_deployed.parse().unwrap_or_default();
-        cx.announce(stored.record.version, stamp, history.successes().pop())?;
+        cx.announce(stored.record.version, stamp, history.successes().pop()).await?;
         if operation == Operation::Install {
             cx.create_namespace().await?;
         }

@@ -57,6 +57,7 @@ impl ChartNode<'_> {
     ) -> Result<(), Diagnostic> {
         let context = self.cx.context;
         self.cx.enter(Phase::Uninstall);
+        self.cx.context.before_write().await?;
         if let Some(mut latest) = history.in_effect().first().map(|&stored| stored.clone()) {
             let mut progress = Progress::new(
                 Operation::Uninstall,

@@ -192,7 +192,7 @@ impl<'a> InventoryNode<'a> {
         let (workload, known_objects) =
             context.interruptible(checks).await.map_err(|error| writer.masked(error))?;
 
-        cx.announce(number, now, stored.inventory.deployed().map(|revision| revision.number))?;
+        cx.announce(number, now, stored.inventory.deployed().map(|revision| revision.number)).await?;
         let is_home = |ranked: &&writer::Ranked| {
             ranked.object.reference.is("", "Namespace") && ranked.object.reference.name == cx.node.namespace
         };

@@ -38,7 +38,7 @@ impl InventoryNode<'_> {
     ) -> Result<(), Diagnostic> {
         let (cx, client) = (self.cx, self.cx.cluster.client());
         cx.enter(Phase::Uninstall);
-        cx.context.check_not_aborted()?;
+        cx.context.before_write().await?;
         if stored.inventory.deployed().is_some() {
             stored.inventory.retire();
             self.store.save(client, &mut stored).await?;

@@ -117,6 +117,7 @@ impl Setting<'_> {
         }
         let failed = format!("the {stage} hook `{name}` failed");
         events.emit(facts::HookStarted { node: node.clone(), hook: name.clone(), stage: stage.clone() });
+        events.flush_journal().await;
         let result = work.await;
         events.emit(facts::HookFinished { node, hook: name, stage, error: result.clone().err() });
         result.map_err(|error| match error.class {

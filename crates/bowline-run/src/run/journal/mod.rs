@@ -2,9 +2,9 @@
 
 pub(crate) mod effective;
 pub(crate) mod provenance;
-pub(crate) mod recorder;
 pub(crate) mod resume;
 pub(crate) mod undo;
+pub(crate) mod writer;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 
 use self::effective::effective_input;
 pub(crate) use self::provenance::{host, user};
-pub(crate) use self::recorder::Recorder;
+pub(crate) use self::writer::JournalWriter;
 use super::select::for_each;
 use crate::cluster::connect::Clusters;
 use crate::cluster::node_context::NodeContext;

@@ -47,15 +47,19 @@ pub(super) async fn inputs(
 ) -> Result<(Inputs, HashMap<NodeId, String>), Problems> {
     let (context, nowhere) = (stack.context(), Nowhere::new());
     let snapshot = credentials::remove(&Snapshot::of(stack)?, stack.declared());
-    let request = Request {
-        root: nowhere.root(),
-        shown_root: Path::new(""),
-        command: stack.command,
-        flags: &Flags::default(),
-        variables: &|_| None,
-        limits: context.limits,
-    };
-    let portable = snapshot.load(plan.stack().profile.as_deref(), &request)?.plan;
+    let portable = snapshot
+        .load(
+            plan.stack().profile.as_deref(),
+            &Request {
+                root: nowhere.root(),
+                shown_root: Path::new(""),
+                command: stack.command,
+                flags: &Flags::default(),
+                variables: &|_| None,
+                limits: context.limits,
+            },
+        )?
+        .plan;
     let mut gathering = Gathering { stack, nowhere: &nowhere, inputs: Inputs::default() };
     for (path, bytes) in snapshot.0 {
         gathering.inputs.add_stack_file(&path.to_string_lossy(), bytes)?;

@@ -9,47 +9,24 @@ mod hook_files;
 mod replay;
 mod snapshot;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Digest};
-use bowline_run::{Access, Diff, DiffMode, Run};
+use bowline_run::{Access, Diff, DiffMode, Options as RunOptions, Run};
 use bowline_seal::{Binding, Inputs, Pruning, SealedNode, SealedPlan};
-pub use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
+pub use bowline_seal::{Sealed, unusable};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Problems};
+use futures::FutureExt;
 
 pub(super) use self::credentials::stray_secret;
 pub(super) use self::replay::Replay;
 pub(super) use self::snapshot::Snapshot;
-use super::{OpenOptions, RunOptions, Stack, limits};
-
-/// How far a bundle is checked before it is used.
-#[derive(Clone, Copy, Debug)]
-pub enum Trust {
-    /// Only that the plan and its inputs belong together.
-    Unchecked,
-    /// Also every file against the bundle's manifest, which finds damage but not forgery.
-    Intact,
-    SignedBy(PublicKey),
-}
+use super::{OpenOptions, Stack};
 
 /// The time as a signature states it.
 pub fn now() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
-}
-
-pub fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
-    let limits = limits()?;
-    let bundle = match trust {
-        Trust::Intact => Bundle::read(path, &limits)?,
-        _ => Bundle::read_unchecked(path, &limits)?,
-    };
-    let refused = |error: Diagnostic| unusable(path, error);
-    if let Trust::SignedBy(key) = &trust {
-        bundle.verify(key).map_err(refused)?;
-    }
-    Sealed::from_bundle(&bundle, &limits).map_err(refused)
 }
 
 impl Stack {
@@ -62,21 +39,19 @@ impl Stack {
 
     /// As [`Stack::seal`], with the diff. The plan then runs only while its clusters are as the diff saw them.
     /// With `prune`, it also deletes the removed nodes that its diff shows, and no others.
-    pub async fn seal_bound(
-        &self,
-        access: impl Fn() -> Access,
-        prune: bool,
-    ) -> Result<(Sealed, Diff), Problems> {
+    pub async fn seal_bound(&self, access: &Access, prune: bool) -> Result<(Sealed, Diff), Problems> {
         let (context, plan) = (self.context(), self.plan().await?);
         // Before the diff, so that a change between the two makes the plan stale and does not go unseen.
-        let nodes = self.masked(bowline_run::sight(context, self.declared(), &plan, access()).await)?;
+        let nodes =
+            self.masked(bowline_run::sight(context, self.declared(), &plan, access.clone()).boxed().await)?;
         let files = bowline_stack::Stack { sealed: Some(plan.clone()), ..self.files.clone() };
         let options = RunOptions { prune, is_dry_run: true, lists_dangers: true, ..RunOptions::default() };
-        let run =
-            self.masked(Run::prepare(context.clone(), &files, self.command, access(), options).await)?;
-        let pruned = self.masked(run.sight_pruned().await)?;
+        let run = self.masked(
+            Run::prepare(context.clone(), &files, self.command, access.clone(), options).boxed().await,
+        )?;
+        let pruned = self.masked(run.sight_pruned().boxed().await)?;
         let prune = prune.then(|| Pruning { selector: self.settings().selector.clone(), nodes: pruned });
-        let diff = self.masked(run.diff(DiffMode::Changes).await)?;
+        let diff = self.diff(&run, DiffMode::Changes).await?;
         let uncompared = diff.all_nodes().filter_map(|node| {
             Some(node.error.clone()?.context(format!("cannot seal a diff of `{}`", node.id)))
         });
@@ -120,7 +95,7 @@ impl Stack {
             let stack = Self::open(&options, sealed.plan().command)?;
             let plan = stack.declared().placed(sealed.plan().nodes.iter().map(|node| &node.placement))?;
             stack.render(&plan).await.ok();
-            let (inputs, _) = stack.masked(gather::inputs(&stack, &plan).await)?;
+            let (inputs, _) = stack.masked(gather::inputs(&stack, &plan).boxed().await)?;
             Ok(sealed.with_inputs(inputs)?)
         };
         complete.await.map_err(explain)
@@ -197,6 +172,6 @@ impl Stack {
     async fn render(&self, plan: &Plan) -> Result<(), Problems> {
         let mut files = self.files.clone();
         (files.sealed, files.settings.infer_deps) = (Some(plan.clone()), true);
-        self.masked(bowline_run::plan(self.context(), &files).await).map(drop)
+        self.masked(bowline_run::plan(self.context(), &files).boxed().await).map(drop)
     }
 }
