@@ -22,6 +22,7 @@ mod resolve;
 mod schema;
 pub mod values;
 
+pub use bowline_template::OnFailure;
 pub use chart::Chart;
 pub use cluster::{Cluster, InvalidKubeVersion, KubeVersion, Offline};
 pub use entropy::Entropy;

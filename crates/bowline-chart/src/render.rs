@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bowline_core::{Diagnose, Diagnostic, Limits, Location};
-use bowline_template::{Map, MapType, Renderer, TemplateSet, Value};
+use bowline_template::{Map, MapType, OnFailure, Renderer, TemplateSet, Value};
 
 use crate::ahead;
 use crate::chart::{Chart, File, base_name};
@@ -41,6 +41,7 @@ pub struct Options<'a> {
     /// Without one, a schema that refers to a URL is an error.
     pub schema_loader: Option<Arc<dyn SchemaLoader>>,
     pub post_renderer: Option<&'a PostRenderer<'a>>,
+    pub on_failure: OnFailure,
 }
 
 impl Options<'_> {
@@ -51,6 +52,7 @@ impl Options<'_> {
             skip_schema_validation: false,
             schema_loader: None,
             post_renderer: None,
+            on_failure: OnFailure::Stop,
         }
     }
 }
@@ -131,7 +133,7 @@ fn render_installable(
     }
     let set = set?;
     let host = RenderHost::new(&options.entropy, &*cluster);
-    let mut renderer = Renderer::new(&set, &host, options.limits);
+    let mut renderer = Renderer::new(&set, &host, options.limits).on_failure(options.on_failure);
     let (mut files, notes) = run(&templates, &mut renderer, top.name)?;
     if let Some(post_renderer) = options.post_renderer {
         files = post_render(&files, post_renderer, &options.limits)?;

@@ -293,10 +293,15 @@ impl EventKind {
     /// Rewrites all text that may quote a value, as masking needs.
     #[doc(hidden)]
     pub fn map_text(&mut self, rewrite: impl Fn(&str) -> String) {
+        let rewrite_names = |object: &mut ObjectRef| {
+            object.name = rewrite(&object.name);
+            object.namespace = object.namespace.as_deref().map(&rewrite);
+        };
         match self {
-            Self::ObjectChanged { object, .. } => object.name = rewrite(&object.name),
+            Self::ObjectChanged { object, .. } => rewrite_names(object),
             Self::NodeWaiting { object, reason, .. } => {
-                (object.name, *reason) = (rewrite(&object.name), rewrite(reason));
+                rewrite_names(object);
+                *reason = rewrite(reason);
             }
             Self::HookOutput { line, .. } => *line = rewrite(line),
             Self::RequestRetried { error, .. }

@@ -40,6 +40,9 @@ pub struct Composition {
     pub spec: Templated,
     #[serde(skip_serializing_if = "Mode::is_direct")]
     pub mode: Mode,
+    /// Whether kro's instance may hold a secret, which anyone who reads it can then see.
+    #[serde(rename = "allowSecretsInSpec", skip_serializing_if = "std::ops::Not::not")]
+    pub allow_secrets_in_spec: bool,
 }
 
 /// What runs a composition.

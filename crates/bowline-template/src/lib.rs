@@ -19,7 +19,7 @@ pub mod value;
 pub mod yaml;
 
 pub use encode::EncodeError;
-pub use eval::Renderer;
+pub use eval::{OnFailure, Renderer, SNIPPET_FILE};
 pub use functions::{Host, Lookup};
 pub use set::TemplateSet;
 pub use syntax::{ParseCache, Template};

@@ -4,7 +4,9 @@ import { Deployment, physicalName, type Outputs, type RunProps } from "./lifecyc
 import type { CompositionNode } from "./stack-file.js";
 
 export interface CompositionProps
-  extends RunProps, Pick<CompositionNode, "definition" | "uses" | "mode" | "spec" | "namespace" | "apply"> {
+  extends
+    RunProps,
+    Pick<CompositionNode, "definition" | "uses" | "mode" | "allowSecretsInSpec" | "spec" | "namespace" | "apply"> {
   /** The instance's name. By default the resource's `id`. */
   name?: string;
 }
@@ -23,8 +25,8 @@ export const Composition = Resource(
   { alwaysUpdate: true },
   async function (this: Context<Composition>, _id: string, props: CompositionProps): Promise<Composition> {
     const id = physicalName(this);
-    const { name = id, definition, uses, mode, spec, namespace, apply } = props;
-    const node = { name, definition, uses, mode, spec, namespace, apply };
+    const { name = id, definition, uses, mode, allowSecretsInSpec, spec, namespace, apply } = props;
+    const node = { name, definition, uses, mode, allowSecretsInSpec, spec, namespace, apply };
     const deployment = await Deployment.generate(this, props, { compositions: [node] });
     if (this.phase === "delete") {
       await deployment.delete();

@@ -56,6 +56,8 @@ export interface CompositionNode extends Node {
   definition: string;
   uses?: string[];
   mode?: "direct" | "kro";
+  /** In kro mode, let a secret into the instance, which holds it in clear. */
+  allowSecretsInSpec?: boolean;
   spec?: Record<string, Data>;
 }
 

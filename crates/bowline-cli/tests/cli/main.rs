@@ -47,6 +47,7 @@ mod revisions;
 mod schema_limits;
 mod sdk_examples;
 mod sdk_factory;
+mod secret_errors;
 mod secrets;
 mod selection;
 mod stack_hooks;

@@ -83,8 +83,21 @@ impl Events {
         locked(&self.0.masker).add(secret);
     }
 
-    /// As [`Events::conceal`], for each string in the value, and for the text inside those that are base64.
+    /// As [`Events::conceal`], for a text that was computed from a secret. Fields that hold it by chance stay readable.
+    pub(crate) fn conceal_derived(&self, text: &str) {
+        locked(&self.0.masker).add_derived(text);
+    }
+
+    /// As [`Events::conceal_derived`], for the name of an object, which messages give without quotes.
+    pub(crate) fn conceal_name(&self, name: &str) {
+        locked(&self.0.masker).add_name(name);
+    }
+
+    /// As [`Events::conceal`], for a number, for each string in a value, and for the text inside base64.
     pub(crate) fn conceal_all(&self, value: &serde_json::Value) {
+        if let serde_json::Value::Number(number) = value {
+            self.conceal(&number.to_string());
+        }
         for text in strings_in(value) {
             self.conceal(text);
             if let Some(decoded) = decoded(text) {

@@ -6,6 +6,7 @@ pub(crate) mod items;
 pub(crate) mod library;
 pub(crate) mod mask;
 pub(crate) mod queue;
+pub(crate) mod secrecy;
 pub mod variables;
 
 use std::sync::{Arc, Mutex, OnceLock};

@@ -10,7 +10,7 @@ use super::generated::regenerated;
 use super::withheld::FROM_OUTPUTS;
 use crate::context::faults::Errors;
 use crate::kinds::chart::inputs::{chart_request, load_values, values_as_written};
-use crate::kinds::inputs::{ResolvedOutputs, fill};
+use crate::kinds::inputs::{ResolvedOutputs, fill, pointer};
 use crate::kinds::{composition, manifests};
 use crate::node::outputs::OutputResolver;
 
@@ -38,11 +38,7 @@ impl Content {
             let filled = fill(context, templated, upstream.as_ref())?;
             let mut values = Value::Object(filled.values);
             for path in filled.unknown.iter().chain(&filled.secret) {
-                let pointer: String = path
-                    .iter()
-                    .map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1")))
-                    .collect();
-                values.pointer_mut(&pointer).into_iter().for_each(|value| *value = FROM_OUTPUTS.into());
+                values.pointer_mut(&pointer(path)).into_iter().for_each(|value| *value = FROM_OUTPUTS.into());
             }
             Ok(values.as_object_mut().map(std::mem::take).unwrap_or_default())
         };
@@ -61,7 +57,12 @@ impl Content {
                 Body::Manifests(items.into_iter().map(|item| item.body).collect())
             }
             NodeKind::Composition(written) => {
-                let for_kro = bowline_stack::Composition { mode: Mode::Kro, ..written.clone() };
+                // No secret is written. Whether Flux is to put one into the instance is the user's choice.
+                let for_kro = bowline_stack::Composition {
+                    mode: Mode::Kro,
+                    allow_secrets_in_spec: true,
+                    ..written.clone()
+                };
                 let node = Node { kind: NodeKind::Composition(for_kro), ..node.clone() };
                 let items =
                     composition::static_render(context, &node, &SchemaSet::new(), None).await?.for_kro;

@@ -172,7 +172,8 @@ impl<'a> Layout<'a> {
         if !variables.is_empty() {
             let (secret, namespace) = (format!("{name}-values"), &self.options.namespace);
             let hint = format!(
-                "Flux waits for the Secret {namespace}/{secret}, with each as a key and its value as JSON"
+                "Flux waits for the Secret {namespace}/{secret}, with each as a key and its value as JSON; \
+                 whoever may read the instance can then read them"
             );
             self.gap(
                 node,

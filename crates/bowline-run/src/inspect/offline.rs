@@ -26,7 +26,8 @@ pub async fn plan(context: &Arc<Context>, stack: &Stack) -> Result<Plan, Problem
     let selection = Selection::begin(context, stack).await?;
     let nodes = selection.first.nodes().iter().filter(|_| stack.settings.infer_deps);
     let footprints = check(context, nodes, |doubt, _| doubt.map(not_inferred).into_iter().collect()).await?;
-    selection.finish(footprints, Command::Apply).await
+    let plan = selection.finish(footprints, Command::Apply).await?;
+    Ok(plan.map_evidence(|evidence| context.events.mask(evidence)))
 }
 
 /// Checks all that can be checked of the selected nodes, and lists every error.
@@ -50,7 +51,9 @@ async fn check<'n>(
     warnings: impl Fn(Option<Diagnostic>, Vec<Diagnostic>) -> Vec<Diagnostic>,
 ) -> Result<Footprints, Problems> {
     let (mut faults, mut footprints) = (Faults::default(), Footprints::new());
-    for (node, render) in (NodeRenderer { context, clusters: None, reapply: false }).render(nodes).await {
+    for (node, render) in
+        (NodeRenderer { context, clusters: None, reapply: false, shows_names: true }).render(nodes).await
+    {
         let Some(render) = faults.keep(&node.id, render) else { continue };
         warnings(render.doubt, render.warnings)
             .into_iter()

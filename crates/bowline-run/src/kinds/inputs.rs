@@ -106,6 +106,11 @@ pub(crate) fn value_at<'v>(values: &'v Map<String, Value>, path: &[String]) -> O
     })
 }
 
+/// The path as a JSON pointer.
+pub(crate) fn pointer(path: &[String]) -> String {
+    path.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
+}
+
 /// Every string in a value, at any depth.
 pub(crate) fn strings_in(value: &Value) -> impl Iterator<Item = &str> {
     let mut pending = vec![value];

@@ -47,6 +47,8 @@ pub(crate) struct NodeRenderer<'a> {
     /// `None` to work offline.
     pub clusters: Option<&'a Clusters>,
     pub reapply: bool,
+    /// Whether the names of the objects may be printed, so that it matters which of them depend on a secret.
+    pub shows_names: bool,
 }
 
 impl NodeRenderer<'_> {
@@ -129,6 +131,13 @@ impl NodeRenderer<'_> {
         let catalog = cluster.as_ref().map(bowline_kube::Cluster::catalog);
         let rendering = ReleaseRender::new(self.context, inputs, cluster, history, self.reapply).await?;
         let is_deferred = !node.references.is_empty();
+        // In a run, a release that reads outputs is rendered again when it starts.
+        if self.shows_names
+            && rendering.fresh().is_some()
+            && !(rendering.inputs.is_partial && catalog.is_some())
+        {
+            rendering.secret_fields().await?;
+        }
         let doubt = match &rendering.desired {
             Err(error) if is_deferred || rendering.answers.may_improve() => Some(error.clone()),
             Err(error) => return Err(error.clone().into()),

@@ -129,7 +129,12 @@ impl Run {
         }
         let known = OutputCache::default();
         let checks = Checks {
-            renderer: NodeRenderer { context: &context, clusters: Some(&clusters), reapply: options.reapply },
+            renderer: NodeRenderer {
+                context: &context,
+                clusters: Some(&clusters),
+                reapply: options.reapply,
+                shows_names: true,
+            },
             resolver: OutputResolver {
                 context: &context,
                 clusters: &clusters,

@@ -51,7 +51,12 @@ impl<'a> Selection<'a> {
         let clusters: HashSet<&str> = self.first.nodes().iter().map(|node| node.id.cluster()).collect();
         let is_bystander =
             |node: &&Node| clusters.contains(node.id.cluster()) && self.first.position(&node.id).is_none();
-        let renderer = NodeRenderer { context, clusters: None, reapply: false };
+        let renderer = NodeRenderer {
+            context,
+            clusters: None,
+            reapply: false,
+            shows_names: settings.selector.expands(),
+        };
         for (node, render) in renderer.render(self.stack.plan.nodes().iter().filter(is_bystander)).await {
             match render {
                 Ok(render) => drop(footprints.insert(node.id.clone(), render.footprint)),

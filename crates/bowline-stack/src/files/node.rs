@@ -129,7 +129,14 @@ fn read_composition(block: &mut Block<'_>) -> Option<Composition> {
     Kind::Composition.refuse(block, "inputs", "write its values under `spec`");
     Kind::Composition.refuse(block, "outputs", "its outputs are the `status` fields of its definition");
     let uses = block.items("uses").filter_map(read_definition).collect();
-    Some(Composition { definition: definition?, uses, spec, mode: mode.unwrap_or_default() })
+    let allow_secrets_in_spec = block.get("allowSecretsInSpec").unwrap_or(false);
+    Some(Composition {
+        definition: definition?,
+        uses,
+        spec,
+        mode: mode.unwrap_or_default(),
+        allow_secrets_in_spec,
+    })
 }
 
 fn read_source(field: Field<'_>) -> Option<SourcePath> {

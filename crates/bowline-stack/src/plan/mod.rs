@@ -108,6 +108,15 @@ impl Plan {
         &self.dag
     }
 
+    /// Rewrites the names of objects that inferred edges give as their reason, as masking needs.
+    pub fn map_evidence(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        let needs = self.nodes.iter_mut().flat_map(|node| &mut node.needs);
+        for reason in needs.flat_map(|need| &mut need.inferred) {
+            reason.evidence = rewrite(&reason.evidence);
+        }
+        self
+    }
+
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }

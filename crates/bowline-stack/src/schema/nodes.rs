@@ -41,6 +41,7 @@ pub(super) fn composition() -> Vec<Key> {
         ("uses", list(definition), "Further definitions that this one uses as resources"),
         ("spec", values(), "The instance's values, in which ${outputs.NODE.NAME} reads another node"),
         ("mode", choice(&["direct", "kro"]), "Whether bowline or kro's controller runs it. Default: direct"),
+        ("allowSecretsInSpec", boolean(), "In kro mode, let a secret into the instance, which holds it in clear"),
     ];
     [own, node(), inherited("apply")].concat()
 }

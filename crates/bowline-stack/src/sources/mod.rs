@@ -93,7 +93,7 @@ impl StackInfo {
 impl Composition {
     /// Its own definition, and then those under `uses`.
     pub fn definitions(&self) -> impl Iterator<Item = &SourcePath> {
-        let Self { definition, uses, spec: _, mode: _ } = self;
+        let Self { definition, uses, spec: _, mode: _, allow_secrets_in_spec: _ } = self;
         [definition].into_iter().chain(uses)
     }
 }

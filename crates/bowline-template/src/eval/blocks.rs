@@ -17,10 +17,17 @@ pub(super) enum Flow {
 impl Renderer<'_> {
     pub(super) fn block(&mut self, frame: &Frame<'_>, block: &Block, dot: &Datum) -> Outcome<Flow> {
         self.nested(|renderer| {
+            let arguments = renderer.arguments.len();
             for node in &block.0 {
-                let flow = renderer.node(frame, node, dot)?;
-                if flow != Flow::Finished {
-                    return Ok(flow);
+                let written = renderer.out.len();
+                match renderer.node(frame, node, dot) {
+                    Ok(Flow::Finished) => {}
+                    Err(_) if renderer.skips_left > 0 => {
+                        renderer.skips_left -= 1;
+                        renderer.arguments.truncate(arguments);
+                        renderer.out.truncate(written);
+                    }
+                    outcome => return outcome,
                 }
             }
             Ok(Flow::Finished)

@@ -26,7 +26,7 @@ const STACK_PER_LEVEL: usize = 1024;
 const PARSING_COST: usize = 3;
 
 /// The name under which errors show the text given to `tpl`.
-const SNIPPET_FILE: &str = "(tpl)";
+pub const SNIPPET_FILE: &str = "(tpl)";
 
 /// The parsed text of a `tpl` call.
 pub(super) struct Snippet {

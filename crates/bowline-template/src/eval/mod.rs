@@ -18,6 +18,7 @@ use crate::functions::{Context, Host};
 use crate::set::TemplateSet;
 use crate::syntax::tree::Span;
 use crate::value::{Str, Value};
+pub use calls::SNIPPET_FILE;
 use calls::{Snippet, SnippetCache};
 
 /// What an expression gives. `None` is Go's "no value", which `Some(Value::Nil)` turns into at the end of
@@ -25,6 +26,18 @@ use calls::{Snippet, SnippetCache};
 type Datum = Option<Value>;
 
 const NO_VALUE: &[u8] = b"<no value>";
+
+/// How many failures one render may skip. Each costs more than the work that it counts for.
+const MOST_SKIPPED: usize = 10_000;
+
+/// What becomes of a render when one of its actions fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFailure {
+    #[default]
+    Stop,
+    /// The action writes nothing, and the render goes on. For a render that is only compared with another.
+    Skip,
+}
 
 /// Renders the files of one release. The limits apply to all of them together.
 pub struct Renderer<'a> {
@@ -49,6 +62,8 @@ pub struct Renderer<'a> {
     snippets: SnippetCache,
     /// The data of the present file, in which an error looks for the path to a value.
     root: Value,
+    /// How many more actions may fail and be skipped.
+    skips_left: usize,
 }
 
 /// One running template.
@@ -79,7 +94,13 @@ impl<'a> Renderer<'a> {
             overlays: Vec::new(),
             snippets: SnippetCache::default(),
             root: Value::Nil,
+            skips_left: 0,
         }
+    }
+
+    pub fn on_failure(mut self, on_failure: OnFailure) -> Self {
+        self.skips_left = if on_failure == OnFailure::Skip { MOST_SKIPPED } else { 0 };
+        self
     }
 
     /// Runs the template of this name. As in Helm, `<no value>` is deleted from the result.

@@ -185,6 +185,19 @@ fn the_host_supplies_objects_and_generated_values() {
     }
 }
 
+#[test]
+fn a_failing_action_can_be_skipped_but_not_without_end() {
+    let render = |source: &str| {
+        let limits = Limits::default();
+        let set = set_of(&[("t", source)], &limits).unwrap();
+        Renderer::new(&set, &TestHost, limits).on_failure(super::OnFailure::Skip).render("t", &Value::Nil)
+    };
+    let nested =
+        r#"{{ define "x" }}b{{ fail "no" }}c{{ end }}a{{ cat "-" (fail "no") }}{{ include "x" . | upper }}"#;
+    assert_eq!(render(nested).unwrap(), b"aBC");
+    assert!(render(r#"{{ range 20000 }}{{ fail "no" }}{{ end }}"#).is_err());
+}
+
 fn on_small_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let thread = std::thread::Builder::new().stack_size(128 << 10);
     std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().unwrap())

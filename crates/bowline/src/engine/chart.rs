@@ -61,8 +61,16 @@ impl ChartRender {
         let (loaded, values) = tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
         let render_context = RenderContext { is_install: !self.is_upgrade, ..RenderContext::FIRST_INSTALL };
         let Self { name, namespace, skip_schema_validation, post_renderer, .. } = self;
-        let inputs =
-            Inputs { name, namespace, chart: loaded.chart, values, skip_schema_validation, post_renderer };
+        let inputs = Inputs {
+            name,
+            namespace,
+            chart: loaded.chart,
+            values,
+            secret: Vec::new(),
+            is_partial: false,
+            skip_schema_validation,
+            post_renderer,
+        };
         let shared = context.clone();
         // Freeing a parsed chart takes a twentieth of the whole command, which is about to exit.
         std::mem::forget(context.clone());

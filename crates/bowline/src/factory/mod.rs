@@ -81,6 +81,7 @@ struct Core {
     waits: bool,
     allows_destroy: bool,
     resolves_secrets: bool,
+    allows_secrets_in_spec: bool,
     observers: Vec<Arc<Observer>>,
     cancel: Cancel,
 }
@@ -128,6 +129,7 @@ impl<S, T> Composition<S, T> {
             waits: true,
             allows_destroy: false,
             resolves_secrets: false,
+            allows_secrets_in_spec: false,
             observers: Vec::new(),
             cancel: Cancel::new(),
         };
@@ -241,6 +243,13 @@ impl<S, T> Factory<S, T> {
     /// errors. Without this such a string is refused, so that whoever supplies a spec cannot read your secrets.
     pub fn resolve_secrets(mut self) -> Self {
         self.core.resolves_secrets = true;
+        self
+    }
+
+    /// In kro mode, lets a resolved secret into the instance, where whoever may read that can see it. Without this
+    /// such a spec is refused.
+    pub fn allow_secrets_in_spec(mut self) -> Self {
+        self.core.allows_secrets_in_spec = true;
         self
     }
 

@@ -60,7 +60,9 @@ impl Core {
 
     /// The graph's node between those of the steps, each needing the one before it.
     pub(super) fn chain(&self, name: &str, spec: Value, steps: Steps) -> Result<Stack> {
-        let graph = Node::composition(name, Definition::yaml(&self.definition), spec).key("mode", self.mode);
+        let graph = Node::composition(name, Definition::yaml(&self.definition), spec)
+            .key("mode", self.mode)
+            .key("allowSecretsInSpec", self.allows_secrets_in_spec);
         let mut previous = None;
         let nodes = steps.before.into_iter().chain([(name.to_owned(), graph)]).chain(steps.after);
         self.stack(name, nodes.map(|(name, node)| previous.replace(name).into_iter().fold(node, Node::needs)))

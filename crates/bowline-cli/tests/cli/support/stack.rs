@@ -150,6 +150,12 @@ impl TestStack {
         self.run(&format!("{arguments} --output json"))
     }
 
+    /// Runs with `secret://PW` giving this value.
+    pub fn run_with_secret(&self, arguments: &str, secret: &str) -> Run {
+        self.file(".bowline.yaml", "secrets: {defaultProvider: ci, providers: {ci: {type: env}}}");
+        self.start(self.command(arguments).env("PW", secret)).finish()
+    }
+
     /// To be changed, and given to [`Self::start`].
     pub fn command(&self, arguments: &str) -> Command {
         self.clean_command(Path::new(env!("CARGO_BIN_EXE_bowline")), arguments)

@@ -17,6 +17,7 @@ use tokio::runtime::Handle;
 
 use crate::context::events::Events;
 use crate::context::mask::is_plainly_a_password;
+use crate::context::secrecy::SecretFields;
 
 /// A Secret also holds plain words such as user names; masking those would only garble messages.
 const SHORTEST_LOOKED_UP_SECRET: usize = 10;
@@ -46,6 +47,14 @@ impl Answers {
         let is_open =
             |(Query(.., name), answer): &(Query, Option<Digest>)| answer.is_none() || name.is_empty();
         self.apis.values().any(|served| !served) || self.lookups.iter().any(is_open)
+    }
+
+    /// Whether a `lookup` found something that may hold a secret: a Secret, or an object that has secret fields.
+    pub(crate) fn found_secrets(&self, deployed: &SecretFields) -> bool {
+        let mut found = self.lookups.iter().filter(|(_, answer)| answer.is_some());
+        found.any(|(Query(api_version, kind, ..), _)| {
+            (api_version == "v1" && kind == "Secret") || deployed.has_kind(kind)
+        })
     }
 
     pub(crate) fn concern_apis(&self) -> bool {

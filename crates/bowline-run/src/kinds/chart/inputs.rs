@@ -9,15 +9,21 @@ use bowline_source::{ChartRequest, Unsupported};
 use bowline_stack::{Node, PostRenderer, Release, SetValue, Source, Templated, ValuesLayer};
 use serde_json::Value;
 
+use super::secret_values::SecretValues;
 use crate::context::{Context, shown_name};
 use crate::kinds::inputs::{ResolvedOutputs, fill};
 
 /// All that a render needs besides the cluster.
+#[derive(Clone)]
 pub struct Inputs {
     pub name: String,
     pub namespace: String,
     pub chart: Arc<Chart>,
     pub values: Values,
+    /// A JSON pointer to each secret among the values.
+    pub secret: Vec<String>,
+    /// Whether expressions stand in for the outputs of other nodes.
+    pub is_partial: bool,
     pub skip_schema_validation: bool,
     pub post_renderer: Option<PostRenderer>,
 }
@@ -43,15 +49,17 @@ impl Inputs {
             let loaded = context.sources.chart(&chart_request(release)).await;
             loaded.map_err(|error| error.or_location(&release.chart.place.location()))
         };
-        let (loaded, values) = tokio::try_join!(chart, load_values(context, node, upstream))?;
+        let (loaded, (values, secret)) = tokio::try_join!(chart, load_values(context, node, upstream))?;
         loaded.warnings.into_iter().for_each(|warning| context.events.warn(Some(&node.id), warning));
+        let is_partial = upstream.is_none() && !node.references.is_empty();
         Ok(Arc::new(Self {
             name: node.name.clone(),
             namespace: node.namespace.clone(),
             chart: loaded.chart,
             values,
-            skip_schema_validation: node.apply.skip_schema_validation
-                || (upstream.is_none() && !node.references.is_empty()),
+            secret,
+            is_partial,
+            skip_schema_validation: node.apply.skip_schema_validation || is_partial,
             post_renderer: node.apply.post_renderer.clone(),
         }))
     }
@@ -64,17 +72,19 @@ impl Inputs {
     }
 }
 
-/// The node's values with secrets filled in, which are masked from here on.
+/// The node's values with secrets filled in, which are masked from here on, and a pointer to each.
 pub(crate) async fn load_values(
     context: &Context,
     node: &Node,
     upstream: Option<&ResolvedOutputs>,
-) -> Result<Values, Diagnostic> {
-    let mut merged = layer(context, node, upstream, |_, _| {}).await?;
+) -> Result<(Values, Vec<String>), Diagnostic> {
+    let mut secret = SecretValues::default();
+    let mut merged = layer(context, node, upstream, &mut secret, |_, _| {}).await?;
+    let pointers = secret.pointers_in(&merged);
     let resolved = context.secrets.resolve(&mut merged).await;
     let secrets = resolved.map_err(|error| error.or_location(&node.place.location()))?;
     secrets.values().for_each(|secret| context.events.conceal(secret.expose()));
-    Ok(merged)
+    Ok((merged, pointers))
 }
 
 /// Has the node's secrets masked by a command that does not need its values, and so goes on without them.
@@ -83,13 +93,19 @@ pub(crate) async fn conceal_secrets(context: &Context, node: &Node, upstream: Op
 }
 
 /// Reads a values file, decrypting it if SOPS wrote it.
-async fn read_values(context: &Context, reference: &str) -> Result<Values, Diagnostic> {
+async fn read_values(
+    context: &Context,
+    reference: &str,
+    secret: &mut SecretValues,
+) -> Result<Values, Diagnostic> {
     let (bytes, shown) = (context.sources.values(reference).await?, shown_name(reference));
     let Some(decrypted) = context.secrets.decrypt(&bytes, &shown).await? else {
         return bowline_source::read_values(&bytes, &shown, &context.limits);
     };
     decrypted.secrets.iter().for_each(|secret| context.events.conceal(secret.expose()));
-    bowline_source::read_values(decrypted.text.expose().as_bytes(), &shown, &context.limits)
+    let layer = bowline_source::read_values(decrypted.text.expose().as_bytes(), &shown, &context.limits)?;
+    secret.add_decrypted(&layer, &decrypted.secrets);
+    Ok(layer)
 }
 
 /// Merges a release's layers of values, showing each to `witness` with its origin.
@@ -97,6 +113,7 @@ async fn layer(
     context: &Context,
     node: &Node,
     upstream: Option<&ResolvedOutputs>,
+    secret: &mut SecretValues,
     mut witness: impl FnMut(&Values, &dyn Fn() -> String),
 ) -> Result<Values, Diagnostic> {
     let mut merged = Values::new();
@@ -107,14 +124,16 @@ async fn layer(
         match source {
             Source::Values(file) => {
                 let reference = file.source.to_string();
-                let layer = read_values(context, &reference)
+                let layer = read_values(context, &reference, secret)
                     .await
                     .map_err(|error| error.or_location(&file.place.location()))?;
                 witness(&layer, &|| shown_name(&reference));
                 values::merge(&mut merged, layer);
             }
             Source::Inline(written) => {
-                for (key, value) in fill(context, written, upstream)?.values {
+                let filled = fill(context, written, upstream)?;
+                secret.add_paths(&filled.values, &filled.secret);
+                for (key, value) in filled.values {
                     let origin = written.place_of([&key]);
                     let layer = Values::from_iter([(key, value)]);
                     witness(&layer, &|| origin.to_string());
@@ -170,7 +189,7 @@ pub async fn value_origins(context: &Context, node: &Node) -> Result<BTreeMap<St
     let witness = |layer: &Values, origin: &dyn Fn() -> String| {
         origins.extend(leaf_paths(layer).into_iter().map(|path| (path, origin())))
     };
-    let merged = layer(context, node, None, witness).await?;
+    let merged = layer(context, node, None, &mut SecretValues::default(), witness).await?;
     Ok(leaf_paths(&merged).into_iter().filter_map(|path| origins.remove_entry(&path)).collect())
 }
 

@@ -8,12 +8,14 @@ pub(crate) mod fingerprint;
 pub(crate) mod hooks;
 pub(crate) mod inputs;
 pub(crate) mod listing;
+pub(crate) mod probe;
 pub(crate) mod reconcile;
 pub(crate) mod recover;
 pub(crate) mod rejoin;
 pub(crate) mod render;
 pub(crate) mod revision;
 pub(crate) mod rollback;
+mod secret_values;
 pub(crate) mod uninstall;
 
 use bowline_core::Diagnostic;

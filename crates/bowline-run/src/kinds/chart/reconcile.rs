@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_chart::{Offline, Rendered, Values};
+use bowline_chart::{Entropy, Offline, OnFailure, Rendered, Values};
 use bowline_core::Diagnostic;
 use bowline_kube::object::is_crd;
 use bowline_kube::{Cluster, Resource, served_by};
@@ -10,6 +10,7 @@ use bowline_stack::Footprint;
 use jiff::SignedDuration;
 use serde_json::Value;
 use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::answers::{AnswerRecorder, Answers, LiveCluster, LookupOverlay};
@@ -17,9 +18,11 @@ use super::apply::operation_of;
 use super::compare::is_same;
 use super::fingerprint::Fingerprint;
 use super::inputs::Inputs;
-use super::render::{RenderContext, render, render_shifted};
+use super::probe::Prober;
+use super::render::{RenderContext, fresh_entropy, render_shifted, render_with};
 use crate::context::Context;
 use crate::context::items::{self, Item};
+use crate::context::secrecy::SecretFields;
 use crate::inspect::history::rollback_target;
 use crate::store::helm::content::{self, ReleaseContent};
 use crate::store::helm::{ReleaseHistory, StoredRelease};
@@ -35,6 +38,9 @@ pub(crate) struct ReleaseRender {
     pub(crate) answers: Answers,
     pub(crate) desired: Result<RenderResult, Diagnostic>,
     pub(crate) made_at: Instant,
+    /// `None` if the render had no secret.
+    prober: Option<Prober>,
+    secret_fields: OnceCell<SecretFields>,
 }
 
 pub(crate) struct RenderResult {
@@ -63,16 +69,72 @@ impl ReleaseRender {
         let (shared, made_at) = (context.clone(), Instant::now());
         let rendering = move || {
             let crds = content::parse_crds(&inputs.chart.crds(&inputs.values)?, &shared.limits)?;
-            let renderer = ReleaseRenderer { context: &shared, inputs: &inputs };
-            let (answers, desired) = match cluster {
-                Some(cluster) => {
-                    renderer.decide(&live_cluster(&shared, &cluster, &crds), &cluster, &history, reapply)?
-                }
+            let entropy = fresh_entropy(SignedDuration::ZERO)?;
+            let renderer = ReleaseRenderer { context: &shared, inputs: &inputs, entropy: &entropy };
+            let live = cluster.as_ref().map(|cluster| live_cluster(&shared, cluster, &crds));
+            let (answers, desired) = match live.as_ref().zip(cluster.as_ref()) {
+                Some((live, cluster)) => renderer.decide(live, cluster, &history, reapply)?,
                 None => renderer.render_anew(Offline::default(), RenderContext::FIRST_INSTALL),
             };
-            Ok(Self { inputs, history, crds, answers, desired, made_at })
+            let prober = Prober {
+                context: shared,
+                inputs: inputs.clone(),
+                render_context: RenderContext {
+                    revision: history.next_revision(),
+                    is_install: history.needs_install(),
+                },
+                live,
+                entropy,
+                deployed: Arc::default(),
+            };
+            let prober = prober.has_secrets(&answers).then_some(prober);
+            let desired = match &prober {
+                Some(prober) => desired.map_err(|error| prober.masked_error(error)),
+                None => desired,
+            };
+            Ok(Self {
+                inputs,
+                history,
+                crds,
+                answers,
+                desired,
+                made_at,
+                prober,
+                secret_fields: OnceCell::new(),
+            })
         };
         context.compute(rendering).await
+    }
+
+    /// What the files gave, if they were rendered for a new revision.
+    pub(crate) fn fresh(&self) -> Option<&Rendered> {
+        match &self.desired.as_ref().ok()?.revision {
+            Some((Source::Render(rendered), _)) => Some(rendered),
+            _ => None,
+        }
+    }
+
+    /// The fields of the desired objects that depend on a secret, whose values are masked in events from here on.
+    /// For a release that has secrets, finding them takes several renders.
+    pub(crate) async fn secret_fields(&self) -> Result<&SecretFields, Diagnostic> {
+        self.secret_fields.get_or_try_init(|| self.find_secret_fields()).await
+    }
+
+    async fn find_secret_fields(&self) -> Result<SecretFields, Diagnostic> {
+        let mut fields = SecretFields::default();
+        if let (Some(prober), Ok(desired)) = (self.prober.clone(), &self.desired) {
+            let context = prober.context.clone();
+            let content = desired.content.clone();
+            let is_fresh = self.fresh().is_some();
+            let examine = move || {
+                // A stored revision was rendered with other generated values.
+                let content = if is_fresh { content } else { prober.original().unwrap_or(content) };
+                Ok(prober.examine(&content))
+            };
+            fields = context.compute(examine).await?;
+        }
+        fields.generated = self.fresh().is_none_or(|rendered| rendered.generated);
+        Ok(fields)
     }
 
     /// Whether the render would get the same answers now.
@@ -123,6 +185,8 @@ fn live_cluster(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveClus
 struct ReleaseRenderer<'a> {
     context: &'a Arc<Context>,
     inputs: &'a Inputs,
+    /// For a new revision.
+    entropy: &'a Entropy,
 }
 
 impl ReleaseRenderer<'_> {
@@ -253,13 +317,21 @@ impl ReleaseRenderer<'_> {
         render_context: RenderContext,
     ) -> (Answers, Result<RenderResult, Diagnostic>) {
         let recorder = AnswerRecorder::new(cluster);
-        let desired =
-            render(self.context, self.inputs, render_context, recorder.clone()).and_then(|rendered| {
-                Ok(RenderResult {
-                    content: ReleaseContent::of_render(&rendered, &self.context.limits)?,
-                    revision: Some((Source::Render(rendered.into()), render_context)),
-                })
-            });
+        let entropy = self.entropy.clone();
+        let desired = render_with(
+            self.context,
+            self.inputs,
+            render_context,
+            recorder.clone(),
+            entropy,
+            OnFailure::Stop,
+        )
+        .and_then(|rendered| {
+            Ok(RenderResult {
+                content: ReleaseContent::of_render(&rendered, &self.context.limits)?,
+                revision: Some((Source::Render(rendered.into()), render_context)),
+            })
+        });
         (recorder.answers(), desired)
     }
 }

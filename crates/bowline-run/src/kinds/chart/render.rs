@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_chart::{Cluster, Entropy, Options, Rendered, SchemaLoader};
+use bowline_chart::{Cluster, Entropy, OnFailure, Options, Rendered, SchemaLoader};
 use bowline_core::Diagnostic;
 use bowline_source::program;
 use bowline_stack::PostRenderer;
@@ -46,12 +46,28 @@ pub(crate) fn render_shifted(
     cluster: Arc<dyn Cluster>,
     shift: SignedDuration,
 ) -> Result<Rendered, Diagnostic> {
+    render_with(context, inputs, render_context, cluster, fresh_entropy(shift)?, OnFailure::Stop)
+}
+
+/// New randomness, and the present time moved by `shift`.
+pub(crate) fn fresh_entropy(shift: SignedDuration) -> Result<Entropy, Diagnostic> {
     let now = Timestamp::now();
-    let entropy = Entropy {
+    Ok(Entropy {
         seed: random_bytes()?,
         now: now.checked_add(shift).unwrap_or(now),
         time_zone: TimeZone::system,
-    };
+    })
+}
+
+/// As [`render`], for a render that can be repeated with the same generated values.
+pub(crate) fn render_with(
+    context: &Arc<Context>,
+    inputs: &Inputs,
+    render_context: RenderContext,
+    cluster: Arc<dyn Cluster>,
+    entropy: Entropy,
+    on_failure: OnFailure,
+) -> Result<Rendered, Diagnostic> {
     let post_render = inputs
         .post_renderer
         .as_ref()
@@ -61,6 +77,7 @@ pub(crate) fn render_shifted(
         skip_schema_validation: inputs.skip_schema_validation,
         schema_loader: Some(Arc::new(Schemas(context.clone(), Handle::current()))),
         post_renderer: post_render.as_ref().map(|post_render| post_render as _),
+        on_failure,
         ..Options::new(entropy)
     };
     let RenderContext { revision, is_install } = render_context;

@@ -1,8 +1,8 @@
 //! From a composition in a stack file to what is stored and run: its definitions and its admitted spec.
 
 use bowline_compose::{Definition, FieldPath, Instance, Step, Violation};
-use bowline_core::{Diagnostic, Limits};
-use bowline_stack::{Composition, Node};
+use bowline_core::{Diagnostic, Limits, Location};
+use bowline_stack::{Composition, Mode, Node};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -27,15 +27,15 @@ pub(crate) async fn load_revision(
     };
     let (unknown, mut secret) = (in_spec(&filled.unknown), in_spec(&filled.secret));
     collect_secret_references(&written, FieldPath::default(), &mut secret);
+    if composition.mode == Mode::Kro && !composition.allow_secrets_in_spec && !secret.is_empty() {
+        return Err(secret.iter().map(|path| exposed(composition, path)).collect::<Vec<_>>().into());
+    }
     let place = composition.spec.place_of([""; 0]).location();
     let fetched =
         context.secrets.resolve(&mut filled.values).await.map_err(|error| error.or_location(&place))?;
     fetched.values().for_each(|secret| context.events.conceal(secret.expose()));
 
-    let refused = |Violation { path, error }| {
-        let steps = path.steps().iter().map(Step::name);
-        error.with_location(composition.spec.place_of(steps).location())
-    };
+    let refused = |Violation { path, error }| error.with_location(location_of(composition, &path));
     let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
     let spec = admitted.map_err(|violations| violations.into_iter().map(refused).collect::<Vec<_>>())?;
     Ok((
@@ -47,6 +47,18 @@ pub(crate) async fn load_revision(
         },
         unknown,
     ))
+}
+
+fn location_of(composition: &Composition, path: &FieldPath) -> Location {
+    composition.spec.place_of(path.steps().iter().map(Step::name)).location()
+}
+
+/// The refusal of a secret in the spec of an instance of kro's, which is no Secret.
+fn exposed(composition: &Composition, path: &FieldPath) -> Diagnostic {
+    let shown = FieldPath::from_keys(["spec"]).join(path);
+    Diagnostic::new(format!("`{shown}` is secret, and whoever may read kro's instance could read it"))
+        .with_location(location_of(composition, path))
+        .with_hint("pass the name of a Secret instead, or set `allowSecretsInSpec: true` on the node")
 }
 
 impl CompositionRevision {

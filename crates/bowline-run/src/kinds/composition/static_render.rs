@@ -16,6 +16,7 @@ use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Errors;
 use crate::context::items::Item;
+use crate::context::secrecy::{FieldMask, SecretFields};
 use crate::kinds::inventory::InventoryNode;
 use crate::store::inventory::model::Rank;
 use crate::store::inventory::payload::Payload;
@@ -88,10 +89,12 @@ pub(crate) async fn static_render(
         Ok((static_render, graphs, instance))
     };
     let (mut static_render, graphs, instance) = context.compute(move || Ok(work())).await??;
+    let bodies = static_render.objects.iter().map(|planned| &planned.rendered.object);
+    static_render.secret_fields().conceal(&context.events, bodies);
     if content.mode == Mode::Kro {
         kro::checks::home(&graphs, &static_render, &node.namespace)?;
         static_render.for_kro = kro::documents(&graphs, &instance);
-        static_render.warnings.extend(kro::checks::warnings(node, &graphs, &instance));
+        static_render.warnings.extend(kro::checks::warnings(&graphs));
         let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (content.mode, &content.definitions));
         if let Some(cx) = cx.filter(|_| !is_known) {
             // Whether data may be lost is for the node to check, once it has its orders.
@@ -130,6 +133,20 @@ struct Frame {
 }
 
 impl StaticRender {
+    /// The fields of the objects whose expressions read a secret.
+    pub(crate) fn secret_fields(&self) -> SecretFields {
+        let mut fields = SecretFields::default();
+        for Planned { rendered, .. } in &self.objects {
+            let Some(mask) = FieldMask::of_paths(&rendered.object, &rendered.secret) else { continue };
+            if rendered.has_identity() {
+                fields.add(&rendered.object, mask);
+            } else {
+                fields.add_for_kind(&rendered.object, mask);
+            }
+        }
+        fields
+    }
+
     /// The objects whose kinds the cluster has to serve from the start, and the CRDs that may see to that.
     pub(crate) fn first_objects(&self) -> Vec<Item> {
         let first = self.objects.iter().filter_map(|planned| {

@@ -123,7 +123,13 @@ impl Parts<'_> {
             }) => {
                 self.setting("`strategy` or `fieldManager`", &(strategy, field_manager));
             }
-            NodeKind::Composition(Composition { mode, spec: _, definition: _, uses: _ }) => {
+            NodeKind::Composition(Composition {
+                mode,
+                spec: _,
+                definition: _,
+                uses: _,
+                allow_secrets_in_spec: _,
+            }) => {
                 self.setting("`mode`", mode);
             }
         }

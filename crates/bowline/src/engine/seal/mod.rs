@@ -113,12 +113,8 @@ impl Stack {
         let (inputs, chart_versions) = gather::inputs(self, plan).await?;
         let (hashes, mut nodes) = (inputs.node_hashes()?, Vec::new());
         for node in plan.nodes() {
-            let mut placement = node.placement();
-            for reason in placement.needs.iter_mut().flat_map(|need| &mut need.inferred) {
-                reason.evidence = self.context().events.mask(&reason.evidence);
-            }
             nodes.push(SealedNode {
-                placement,
+                placement: node.placement(),
                 kind: node.kind_name().to_owned(),
                 source: redact(node.source()),
                 chart_version: chart_versions.get(&node.id).cloned(),

@@ -1,15 +1,14 @@
 //! What kro would refuse or destroy, found before anything is written. kro itself says so only once a definition is
 //! stored, and by then the definition has stopped serving all its instances.
 
+use bowline_compose::Definition;
 use bowline_compose::kro::{BreakingChange, breaking_changes, deletion_hazards, unsupported};
-use bowline_compose::{Definition, FieldPath, Instance};
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{first_loss, loss_on_scale_down};
 use bowline_kube::json::{annotation, label, text};
 use bowline_kube::object::Live;
 use bowline_kube::{kinds, kro};
-use bowline_stack::Node;
 use serde_json::Value;
 
 use super::documents::{defines, in_order};
@@ -161,16 +160,6 @@ pub(crate) async fn data_loss(
     }
 }
 
-pub(in crate::kinds::composition) fn warnings(
-    node: &Node,
-    graphs: &Graphs,
-    instance: &Instance,
-) -> Vec<Diagnostic> {
-    let exposed = instance.secret.first().map(|path| {
-        let path = FieldPath::from_keys(["spec"]).join(path);
-        Diagnostic::new(format!("`{path}` is secret, and whoever may read kro's instance can read it"))
-            .with_location(node.place.location())
-            .with_hint("pass the name of a Secret instead")
-    });
-    in_order(graphs).into_iter().flat_map(deletion_hazards).chain(exposed).collect()
+pub(in crate::kinds::composition) fn warnings(graphs: &Graphs) -> Vec<Diagnostic> {
+    in_order(graphs).into_iter().flat_map(deletion_hazards).collect()
 }

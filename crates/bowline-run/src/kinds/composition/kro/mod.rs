@@ -74,8 +74,7 @@ impl KroInstance {
         writer: &InventoryWriter<'_>,
     ) -> Result<Applied, Diagnostic> {
         if self.is_new {
-            let Composition { graphs, instance, .. } = &self.composition;
-            checks::warnings(cx.node, graphs, instance).into_iter().for_each(|warning| cx.warn(warning));
+            checks::warnings(&self.composition.graphs).into_iter().for_each(|warning| cx.warn(warning));
         }
         let mut definitions = self.objects(cx);
         definitions.pop();
