@@ -11,7 +11,7 @@ use crate::resource::Collection;
 use crate::snapshot::Snapshot;
 use crate::watch::{Change, Watch};
 
-/// The watch runs for as long as any clone of its view lives.
+/// The watch runs for as long as any clone of its cache lives.
 #[derive(Clone)]
 pub(crate) struct WatchCache(Receiver<Contents>);
 

@@ -39,7 +39,7 @@ pub enum Reach {
 pub struct Cluster {
     client: Client,
     shared: Arc<Shared>,
-    /// `None` unless the handle is for looking ahead.
+    /// `None` unless the handle is for a dry run.
     expected: Option<Arc<[Resource]>>,
     transfers: Arc<Transfers>,
 }
@@ -86,12 +86,12 @@ impl Cluster {
         &self.client
     }
 
-    /// The same cluster through another handle, such as one with a node's patience and listener.
+    /// The same cluster through another handle, such as one with a node's retry budget and listener.
     pub fn through(&self, client: Client) -> Self {
         Self { client, ..self.clone() }
     }
 
-    /// A handle for looking ahead, to when earlier nodes have brought these kinds.
+    /// A handle for a dry run, which counts on the kinds that earlier nodes will define.
     pub fn expecting(&self, kinds: &[Resource]) -> Self {
         let catalog = self.catalog();
         let unserved = kinds.iter().filter(|kind| catalog.find(&kind.api_version, &kind.kind).is_none());
@@ -165,7 +165,7 @@ impl Cluster {
         self.client.get(resource, namespace, &object.name).await
     }
 
-    /// One list serves all the new objects of a kind in a namespace. Only a look ahead can do with so old an answer.
+    /// One list serves all the new objects of a kind in a namespace. Only a dry run can do with so old an answer.
     async fn was_absent(&self, resource: &Resource, object: &ObjectRef) -> bool {
         let collection = Collection::new(resource, object.namespace.as_deref());
         let list = async {

@@ -258,7 +258,7 @@ impl fmt::Display for ReasonKind {
     }
 }
 
-/// The most basic thing that a node provides. Among ready nodes, the lower rank starts first.
+/// The most basic kind of object that a node provides. Among ready nodes, the lower rank starts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {

@@ -49,7 +49,7 @@ pub struct Wait<'a> {
     pub grace: Grace,
     /// A selector that all the objects match, for the shared watches. Without one, each has its own watch.
     pub labels: Option<&'a str>,
-    /// Told whenever the holdup changes.
+    /// Told whenever the wait reason changes.
     pub on_wait: &'a (dyn Fn(WaitReason) + Sync),
 }
 

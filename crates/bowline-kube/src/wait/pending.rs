@@ -27,7 +27,7 @@ pub(super) struct Pending<'a> {
     wait: Wait<'a>,
     /// An error if the watch was failing when the wait began.
     cache: Result<WatchCache, Arc<ApiError>>,
-    /// The version of the last snapshot taken from the view.
+    /// The version of the last snapshot taken from the watch cache.
     seen: String,
 }
 

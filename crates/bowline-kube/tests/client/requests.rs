@@ -127,10 +127,10 @@ async fn each_try_of_a_write_passes_the_fence() {
     let script = Script::new([Reply::Reset, found()]);
     let client = script.client();
     client.fence().open_for(Duration::ZERO);
-    let keeper = client.clone();
+    let renewer = client.clone();
     let client = client.with_listener(move |notice| match notice {
-        Notice::Retrying(error) if matches!(error.fault(), Fault::LockInDoubt) => keeper.fence().open(),
-        _ => keeper.fence().close(),
+        Notice::Retrying(error) if matches!(error.fault(), Fault::LockInDoubt) => renewer.fence().open(),
+        _ => renewer.fence().close(),
     });
     assert!(matches!(write(&client).await.unwrap_err().fault(), Fault::LockLost));
     assert_eq!(script.requests().len(), 1);

@@ -6,8 +6,8 @@ use bowline_core::ObjectRef;
 use bowline_core::object::group_of;
 use serde_json::Value;
 
+use super::key::{DependencyKey, Strength};
 use super::pod;
-use super::thing::{Strength, Thing};
 use crate::{ReasonKind, Role};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -43,8 +43,8 @@ const CLUSTER_SCOPED: [&str; 20] = [
 /// All that inference needs to know of a node. It is small, so the objects need not be kept.
 #[derive(Clone, Debug)]
 pub struct Footprint {
-    pub(super) provides: BTreeSet<Thing>,
-    pub(super) uses: BTreeMap<Thing, Strength>,
+    pub(super) provides: BTreeSet<DependencyKey>,
+    pub(super) uses: BTreeMap<DependencyKey, Strength>,
     /// The `torque.io/` annotations, in the order of the objects.
     pub(super) annotations: Vec<Annotation>,
     pub(super) role: Role,
@@ -77,10 +77,10 @@ impl Footprint {
             primary_kind: None,
         };
         // The node's record is kept there, even if none of its objects is.
-        footprint.add_use(Thing::namespace(namespace), Strength::Preferred);
+        footprint.add_use(DependencyKey::namespace(namespace), Strength::Preferred);
         let mut probed_groups = BTreeSet::new();
         for probe in probes {
-            footprint.add_use(Thing::capability(probe.as_ref()), Strength::Probed);
+            footprint.add_use(DependencyKey::capability(probe.as_ref()), Strength::Probed);
             probed_groups.extend(probe.as_ref().split('/').next().map(str::to_lowercase));
         }
         for object in objects.into_iter().flat_map(unwrap_list) {
@@ -94,9 +94,9 @@ impl Footprint {
 
     fn add_object(&mut self, id: &ObjectRef, object: &Value) {
         if let Some(namespace) = &id.namespace {
-            self.add_use(Thing::namespace(namespace), Strength::Required);
+            self.add_use(DependencyKey::namespace(namespace), Strength::Required);
             for (kind, name, strength) in pod::references(&id.kind, object) {
-                self.add_use(Thing::object(kind, namespace, name), strength);
+                self.add_use(DependencyKey::object(kind, namespace, name), strength);
             }
         }
         let role = role(id);
@@ -119,14 +119,14 @@ impl Footprint {
     fn add_kind(&mut self, id: &ObjectRef, object: &Value, is_probed: bool) {
         if is_probed {
             let api = format!("{}/{}", text(&object["apiVersion"]).unwrap_or_default(), id.kind);
-            self.add_use(Thing::capability(&api), Strength::Probed);
+            self.add_use(DependencyKey::capability(&api), Strength::Probed);
         } else if !id.group.is_empty() {
-            self.add_use(Thing::custom_kind(&id.group, &id.kind), Strength::Required);
+            self.add_use(DependencyKey::custom_kind(&id.group, &id.kind), Strength::Required);
         }
     }
 
-    fn add_use(&mut self, thing: Thing, strength: Strength) {
-        let known = self.uses.entry(thing).or_insert(strength);
+    fn add_use(&mut self, key: DependencyKey, strength: Strength) {
+        let known = self.uses.entry(key).or_insert(strength);
         *known = strength.max(*known);
     }
 
@@ -181,11 +181,11 @@ fn role(id: &ObjectRef) -> Role {
     }
 }
 
-fn provided(id: &ObjectRef, object: &Value) -> Vec<Thing> {
+fn provided(id: &ObjectRef, object: &Value) -> Vec<DependencyKey> {
     let namespace = id.namespace.as_deref().unwrap_or("default");
-    let itself = |kind| vec![Thing::object(kind, namespace, &id.name)];
+    let itself = |kind| vec![DependencyKey::object(kind, namespace, &id.name)];
     match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Namespace") => vec![Thing::namespace(&id.name)],
+        ("", "Namespace") => vec![DependencyKey::namespace(&id.name)],
         ("", "ServiceAccount") => itself(ReasonKind::ServiceAccount),
         ("", "PersistentVolumeClaim") => itself(ReasonKind::Pvc),
         ("", "ConfigMap") => itself(ReasonKind::ConfigMap),
@@ -196,7 +196,7 @@ fn provided(id: &ObjectRef, object: &Value) -> Vec<Thing> {
                 items(&object["subjects"]).iter().filter(|subject| subject["kind"] == "ServiceAccount");
             let binding = |subject: &Value| {
                 let namespace = text(&subject["namespace"]).unwrap_or(namespace);
-                Some(Thing::object(ReasonKind::Rbac, namespace, text(&subject["name"])?))
+                Some(DependencyKey::object(ReasonKind::Rbac, namespace, text(&subject["name"])?))
             };
             accounts.filter_map(binding).collect()
         }
@@ -204,15 +204,15 @@ fn provided(id: &ObjectRef, object: &Value) -> Vec<Thing> {
     }
 }
 
-fn defined_apis(spec: &Value) -> Vec<Thing> {
+fn defined_apis(spec: &Value) -> Vec<DependencyKey> {
     let (Some(group), Some(kind)) = (text(&spec["group"]), text(&spec["names"]["kind"])) else {
         return Vec::new();
     };
     let served = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
-    let mut apis = vec![Thing::custom_kind(group, kind)];
+    let mut apis = vec![DependencyKey::custom_kind(group, kind)];
     for version in served.filter_map(|version| text(&version["name"])) {
-        apis.push(Thing::capability(&format!("{group}/{version}")));
-        apis.push(Thing::capability(&format!("{group}/{version}/{kind}")));
+        apis.push(DependencyKey::capability(&format!("{group}/{version}")));
+        apis.push(DependencyKey::capability(&format!("{group}/{version}/{kind}")));
     }
     apis
 }

@@ -1,8 +1,8 @@
 //! Edges, roles and settings that follow from what the nodes render.
 
 mod footprint;
+mod key;
 mod pod;
-mod thing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use bowline_core::{Dag, Diagnose, Diagnostic, NodeId, ObjectRef};
 
 use self::footprint::Annotation;
 pub use self::footprint::Footprint;
-use self::thing::{Strength, Thing};
+use self::key::{DependencyKey, Strength};
 use crate::plan::{Names, Waves};
 use crate::{InferredReason, Need, Node, Plan, Problems, ReasonKind};
 
@@ -115,31 +115,29 @@ impl Plan {
         Ok(plan)
     }
 
-    /// The required, the preferred and the probed edges, from each user of a thing to all its providers.
+    /// The required, the preferred and the probed edges, from each user of a key to all its providers.
     fn candidate_edges(&self, rendered: &[(usize, &Footprint)], config_refs: bool) -> [Edges; 3] {
         let cluster = |node: usize| self.nodes[node].cluster.name.as_str();
-        let mut providers: BTreeMap<(&str, &Thing), Vec<usize>> = BTreeMap::new();
+        let mut providers: BTreeMap<(&str, &DependencyKey), Vec<usize>> = BTreeMap::new();
         for &(node, footprint) in rendered {
             footprint
                 .provides
                 .iter()
-                .for_each(|thing| providers.entry((cluster(node), thing)).or_default().push(node));
+                .for_each(|key| providers.entry((cluster(node), key)).or_default().push(node));
         }
         let [mut required, mut preferred, mut probed] = [const { Edges::new() }; 3];
         for &(node, footprint) in rendered {
-            for (thing, &strength) in &footprint.uses {
-                let is_config = matches!(thing.kind(), ReasonKind::ConfigMap | ReasonKind::Secret);
-                if footprint.provides.contains(thing) || (is_config && !config_refs) {
+            for (key, &strength) in &footprint.uses {
+                let is_config = matches!(key.kind(), ReasonKind::ConfigMap | ReasonKind::Secret);
+                if footprint.provides.contains(key) || (is_config && !config_refs) {
                     continue;
                 }
                 // An account and its binding are often in nodes that need each other the other way round.
-                let gives_way = match thing.kind() {
+                let gives_way = match key.kind() {
                     ReasonKind::ServiceAccount => {
-                        providers.contains_key(&(cluster(node), &thing.as_kind(ReasonKind::Rbac)))
+                        providers.contains_key(&(cluster(node), &key.as_kind(ReasonKind::Rbac)))
                     }
-                    ReasonKind::Rbac => {
-                        footprint.provides.contains(&thing.as_kind(ReasonKind::ServiceAccount))
-                    }
+                    ReasonKind::Rbac => footprint.provides.contains(&key.as_kind(ReasonKind::ServiceAccount)),
                     _ => false,
                 };
                 let edges = match strength {
@@ -147,8 +145,8 @@ impl Plan {
                     Strength::Required | Strength::Preferred => &mut preferred,
                     Strength::Probed => &mut probed,
                 };
-                for &provider in providers.get(&(cluster(node), thing)).into_iter().flatten() {
-                    add_edge(edges, node, provider, thing.reason.clone());
+                for &provider in providers.get(&(cluster(node), key)).into_iter().flatten() {
+                    add_edge(edges, node, provider, key.reason.clone());
                 }
             }
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::footprint::{items, text};
-use super::thing::Strength::{self, Preferred, Required};
+use super::key::Strength::{self, Preferred, Required};
 use crate::ReasonKind::{self, ConfigMap, Pvc, Rbac, Secret, ServiceAccount};
 
 /// The rule, the name of an object in the workload's namespace, and how much the pods depend on it.

@@ -72,7 +72,7 @@ pub(super) async fn other_grants(survey: &Survey) -> Result<(), Diagnostic> {
 }
 
 /// Whether the Flux that is there is all that was asked for, so that a failed download can be passed over.
-pub(super) async fn standing_in(survey: &Survey, tag: Option<&str>) -> Result<(), Diagnostic> {
+pub(super) async fn installed_flux_suffices(survey: &Survey, tag: Option<&str>) -> Result<(), Diagnostic> {
     health(&survey.flux)?;
     claim(&survey.flux, &survey.choices.namespace, true)?;
     other_grants(survey).await?;

@@ -39,7 +39,7 @@ impl Runtime {
         &self.warnings
     }
 
-    /// The nodes as a stack of their own, to preview or to apply.
+    /// The nodes as a stack of their own, to diff or to apply.
     pub fn stack(&self) -> Result<Stack> {
         self.bootstrap.stack_of(self.nodes.clone())
     }
@@ -137,7 +137,7 @@ impl Bootstrap {
             Ok(manifest) => manifest,
             Err(Fault::Wrong(error)) => return Err(error),
             Err(Fault::Unreachable(error)) => {
-                if let Err(why) = checks::standing_in(survey, self.flux_tag()?.as_deref()).await {
+                if let Err(why) = checks::installed_flux_suffices(survey, self.flux_tag()?.as_deref()).await {
                     let error =
                         [&why.message].into_iter().chain(&why.notes).fold(error, Diagnostic::with_note);
                     return Err(error.with_hint("give a local install.yaml with --flux-manifest"));

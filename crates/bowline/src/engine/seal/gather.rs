@@ -15,24 +15,24 @@ use futures::future::try_join_all;
 use super::{Snapshot, credentials, hook_files};
 use crate::engine::Stack;
 
-/// A root that is nowhere. Read from there, a path that was written as relative lies under [`NOWHERE`] and one
+/// A stack root that does not exist on disk. Read from there, a path that was written as relative lies under [`VIRTUAL_PREFIX`] and one
 /// that was written as absolute does not, and no folder of this machine gets into a name.
-pub(super) struct Nowhere(PathBuf);
+pub(super) struct VirtualRoot(PathBuf);
 
-const NOWHERE: &str = "/(sealed)";
+const VIRTUAL_PREFIX: &str = "/(sealed)";
 
-impl Nowhere {
+impl VirtualRoot {
     fn new() -> Self {
-        Self(Path::new(NOWHERE).join("(above)/".repeat(64)).components().collect())
+        Self(Path::new(VIRTUAL_PREFIX).join("(above)/".repeat(64)).components().collect())
     }
 
-    pub(super) fn root(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         &self.0
     }
 
     /// The way from the root, unless the path was written as absolute.
     pub(super) fn way_to(&self, path: &Path) -> Option<String> {
-        path.starts_with(NOWHERE).then(|| paths::relative(&self.0, path).display().to_string())
+        path.starts_with(VIRTUAL_PREFIX).then(|| paths::relative(&self.0, path).display().to_string())
     }
 
     fn name_of(&self, reference: &str) -> String {
@@ -45,13 +45,13 @@ pub(super) async fn inputs(
     stack: &Stack,
     plan: &Plan,
 ) -> Result<(Inputs, HashMap<NodeId, String>), Problems> {
-    let (context, nowhere) = (stack.context(), Nowhere::new());
+    let (context, virtual_root) = (stack.context(), VirtualRoot::new());
     let snapshot = credentials::remove(&Snapshot::of(stack)?, stack.declared());
     let portable = snapshot
         .load(
             plan.stack().profile.as_deref(),
             &Request {
-                root: nowhere.root(),
+                root: virtual_root.path(),
                 shown_root: Path::new(""),
                 command: stack.command,
                 flags: &Flags::default(),
@@ -60,23 +60,23 @@ pub(super) async fn inputs(
             },
         )?
         .plan;
-    let mut gathering = Gathering { stack, nowhere: &nowhere, inputs: Inputs::default() };
+    let mut gathering = Gathering { stack, virtual_root: &virtual_root, inputs: Inputs::default() };
     for (path, bytes) in snapshot.0 {
         gathering.inputs.add_stack_file(&path.to_string_lossy(), bytes)?;
     }
     let versions = gathering.charts(plan).await?;
     let producers =
         BTreeSet::from_iter(stack.declared().producers(plan.nodes()).into_iter().map(|node| &node.id));
-    for (node, twin) in stack.declared().nodes().iter().zip(portable.nodes()) {
+    for (node, portable_node) in stack.declared().nodes().iter().zip(portable.nodes()) {
         if plan.position(&node.id).is_some() {
             let named = |error: Diagnostic| error.context(format!("cannot seal `{}`", node.id));
             gathering
-                .files(node, twin)
+                .files(node, portable_node)
                 .await
                 .map_err(|error| named(error).or_location(&node.place.location()))?;
         } else if producers.contains(&node.id) && node.release().is_some() || node.composition().is_some() {
             // A run looks at these to mask their secrets and to find definitions, and can do without.
-            gathering.files(node, twin).await.ok();
+            gathering.files(node, portable_node).await.ok();
         }
     }
     let mut inputs = gathering.inputs;
@@ -84,7 +84,7 @@ pub(super) async fn inputs(
         inputs.add_schema(&url, &bytes)?;
     }
     let selected = portable.nodes().iter().filter(|node| plan.position(&node.id).is_some());
-    hook_files::gather(stack, &nowhere, portable.stack(), selected, &mut inputs)?;
+    hook_files::gather(stack, &virtual_root, portable.stack(), selected, &mut inputs)?;
     // Providers that cannot be read have given no secret, and the job that applies may have others.
     credentials::refuse_stray(&inputs, &context.secrets.files().await.unwrap_or_default())?;
     Ok((inputs, versions))
@@ -92,7 +92,7 @@ pub(super) async fn inputs(
 
 struct Gathering<'a> {
     stack: &'a Stack,
-    nowhere: &'a Nowhere,
+    virtual_root: &'a VirtualRoot,
     inputs: Inputs,
 }
 
@@ -119,24 +119,28 @@ impl Gathering<'_> {
         Ok(versions)
     }
 
-    /// Adds all of the node's files, or none. `twin` is the same node as read from nowhere.
-    async fn files(&mut self, node: &Node, twin: &Node) -> Result<(), Diagnostic> {
+    /// Adds all of the node's files, or none. `portable` is the same node as read from the virtual root.
+    async fn files(&mut self, node: &Node, portable: &Node) -> Result<(), Diagnostic> {
         let context = self.stack.context();
         let mut files = Vec::new();
-        for pair in node.sources().into_iter().zip(twin.sources()) {
+        for pair in node.sources().into_iter().zip(portable.sources()) {
             match pair {
                 // Nodes share these, so they are gathered for all at once.
                 (Source::Chart(_) | Source::Program(_), _) => {}
                 // These are in the stack files.
                 (Source::Inline(_) | Source::Set(_), _) => {}
-                (Source::Values(values), Source::Values(twin)) => {
+                (Source::Values(values), Source::Values(portable)) => {
                     let bytes = context.sources.values(&values.source.to_string()).await?;
-                    files.push((Purpose::Values, self.nowhere.name_of(&twin.source.to_string()), bytes));
+                    files.push((
+                        Purpose::Values,
+                        self.virtual_root.name_of(&portable.source.to_string()),
+                        bytes,
+                    ));
                 }
-                (Source::Definitions(composition), Source::Definitions(twin)) => {
-                    for (source, twin) in composition.definitions().zip(twin.definitions()) {
-                        let name = twin.local.as_ref().and_then(|path| self.nowhere.way_to(path));
-                        let name = name.unwrap_or_else(|| redact(&twin.reference));
+                (Source::Definitions(composition), Source::Definitions(portable)) => {
+                    for (source, portable) in composition.definitions().zip(portable.definitions()) {
+                        let name = portable.local.as_ref().and_then(|path| self.virtual_root.way_to(path));
+                        let name = name.unwrap_or_else(|| redact(&portable.reference));
                         let text = context.library.text_of(context, source).await?;
                         files.push((Purpose::Definitions, name, text.into()));
                     }

@@ -10,7 +10,7 @@ use bowline_core::{Diagnostic, Limit};
 use bowline_seal::{ArchiveError, File, Inputs};
 use bowline_stack::{Call, Mention, Node, StackInfo, paths};
 
-use super::gather::Nowhere;
+use super::gather::VirtualRoot;
 use crate::engine::Stack;
 
 /// The calls that a run of the command may make: those of its own hooks, and then those of the nodes.
@@ -22,17 +22,24 @@ pub(super) fn calls<'a>(
     stack.calls().into_iter().chain(nodes.flat_map(Node::calls)).filter(|call| call.is_for(command)).collect()
 }
 
-/// `portable` and the nodes are those of the stack as read from nowhere.
+/// `portable` and the nodes are those of the stack as read from the virtual root.
 pub(super) fn gather<'a>(
     stack: &Stack,
-    nowhere: &'a Nowhere,
+    virtual_root: &'a VirtualRoot,
     portable: &'a StackInfo,
     nodes: impl Iterator<Item = &'a Node>,
     inputs: &mut Inputs,
 ) -> Result<(), Diagnostic> {
     let root = &stack.declared().stack().root;
-    let mut packer =
-        Packer { stack, root, nowhere, inputs, seen: BTreeSet::new(), warned: BTreeSet::new(), bytes: 0 };
+    let mut packer = Packer {
+        stack,
+        root,
+        virtual_root,
+        inputs,
+        seen: BTreeSet::new(),
+        warned: BTreeSet::new(),
+        bytes: 0,
+    };
     for call in calls(stack.command, portable, nodes) {
         packer.call(&call).map_err(|error| error.or_location(&call.place.location()))?;
     }
@@ -42,7 +49,7 @@ pub(super) fn gather<'a>(
 struct Packer<'a> {
     stack: &'a Stack,
     root: &'a Path,
-    nowhere: &'a Nowhere,
+    virtual_root: &'a VirtualRoot,
     inputs: &'a mut Inputs,
     seen: BTreeSet<PathBuf>,
     warned: BTreeSet<String>,
@@ -51,18 +58,18 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     fn call(&mut self, call: &Call) -> Result<(), Diagnostic> {
-        if let Some(way) = self.nowhere.way_to(call.folder) {
+        if let Some(way) = self.virtual_root.way_to(call.folder) {
             self.inputs.reach(&way);
         }
-        let nowhere = self.nowhere;
-        for (path, mention) in call.paths(|word| nowhere.way_to(word.as_ref()).is_some()) {
+        let virtual_root = self.virtual_root;
+        for (path, mention) in call.paths(|word| virtual_root.way_to(word.as_ref()).is_some()) {
             self.path(&path, mention, call)?;
         }
         Ok(())
     }
 
     fn path(&mut self, path: &Path, mention: Mention, call: &Call) -> Result<(), Diagnostic> {
-        let Some(way) = self.nowhere.way_to(path) else {
+        let Some(way) = self.virtual_root.way_to(path) else {
             if mention == Mention::Listed || path.starts_with(self.root) {
                 let message = format!("{} is not sealed, since its path is absolute", path.display());
                 self.warn(call, message, "write it relative to the stack file");
@@ -102,7 +109,7 @@ impl Packer<'_> {
     /// Follows links. Hidden names inside a folder hold state, keys and version control, and are left out.
     fn pack(&mut self, path: &Path, real: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
         let unreadable = |error| ArchiveError::Read(real.to_owned(), error);
-        let Some(way) = self.nowhere.way_to(path).filter(|_| self.seen.insert(path.to_owned())) else {
+        let Some(way) = self.virtual_root.way_to(path).filter(|_| self.seen.insert(path.to_owned())) else {
             return Ok(());
         };
         let about = real.metadata().map_err(unreadable)?;

@@ -1,20 +1,20 @@
-//! The things that one node provides and another uses.
+//! The keys by which what one node uses is matched with what another provides.
 
 use std::cmp::Ordering;
 
 use crate::{InferredReason, ReasonKind};
 
-/// A thing is known by the reason that it would give for an edge, whatever the case of its letters.
+/// Names an object or an API. Two keys are equal if they give the same reason for an edge, whatever its case.
 #[derive(Clone, Debug)]
-pub(super) struct Thing {
+pub(super) struct DependencyKey {
     pub reason: InferredReason,
     folded: String,
 }
 
-/// How much a node depends on a thing that it uses.
+/// How much a node depends on what it uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Strength {
-    /// Its templates ask for the thing. The edge gives way to all others, and to waves.
+    /// Its templates ask for it. The edge gives way to all others, and to waves.
     Probed,
     /// The edge is left out where it would close a cycle.
     Preferred,
@@ -22,7 +22,7 @@ pub(super) enum Strength {
     Required,
 }
 
-impl Thing {
+impl DependencyKey {
     fn new(kind: ReasonKind, evidence: String) -> Self {
         Self { folded: evidence.to_lowercase(), reason: InferredReason { kind, evidence } }
     }
@@ -61,22 +61,22 @@ impl Thing {
     }
 }
 
-impl Ord for Thing {
+impl Ord for DependencyKey {
     fn cmp(&self, other: &Self) -> Ordering {
         (self.kind(), &self.folded).cmp(&(other.kind(), &other.folded))
     }
 }
 
-impl PartialOrd for Thing {
+impl PartialOrd for DependencyKey {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Thing {
+impl PartialEq for DependencyKey {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Thing {}
+impl Eq for DependencyKey {}
