@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::time::Instant;
 
 use bowline_core::{Hasher, Limits};
 use bowline_net::{Environment, RetryPolicy, Tls, client_builder, if_retryable};
@@ -43,7 +44,12 @@ async fn attempt(
     let shown = || format!("{}{}", url.origin().ascii_serialization(), url.path());
     let broken = |error: reqwest::Error| Error::Transfer { url: shown(), source: error.without_url() };
     progress(0, None);
-    let mut response = client.get(url.clone()).send().await.map_err(broken)?;
+    let started = Instant::now();
+    let response = client.get(url.clone()).send().await;
+    let status = response.as_ref().ok().map(|response| response.status().as_u16());
+    let ms = started.elapsed().as_millis();
+    tracing::trace!(method = %"GET", url = %shown(), status, ms, "source request");
+    let mut response = response.map_err(broken)?;
     if !response.status().is_success() {
         return Err(Error::Status { url: shown(), status: response.status() });
     }

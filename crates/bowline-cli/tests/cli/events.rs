@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::locks::leases;
 use crate::support::documents::{CLAIM, SETTINGS};
-use crate::support::{Proxy, TestStack, Verdict, eventually};
+use crate::support::{FileServer, Proxy, TestStack, Verdict, eventually};
 
 /// Many times what a pipe holds.
 const CHATTER_LINES: usize = 900;
@@ -200,4 +200,21 @@ fn a_trace_shows_each_request_of_any_command_and_masks_secrets() {
     let before = proxy.seen().len();
     let history = run("history app --log-level trace");
     assert_eq!(history.stderr.matches("API request").count(), proxy.seen().len() - before, "{history}");
+}
+
+#[test]
+fn a_trace_shows_a_request_for_a_source_without_its_login_or_query() {
+    let stack = TestStack::offline("traced-source");
+    stack.file("served/app.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}}");
+    let server = FileServer::start(stack.path("served"));
+    let url = format!("http://reader:hunter2@{}/app.yaml?token=correct-horse", server.address);
+    let run =
+        stack.stack(&format!("manifests: [{{name: app, path: '{url}'}}]")).run("template --log-level trace");
+    let run = run.succeeds();
+    let lines: Vec<&str> = run.stderr.lines().filter(|line| line.contains("source request")).collect();
+    assert!(
+        matches!(lines[..], [line] if line.contains("/app.yaml") && line.contains("status=200")),
+        "{run}"
+    );
+    assert!(!run.stderr.contains("hunter2") && !run.stderr.contains("correct-horse"), "{run}");
 }

@@ -50,6 +50,7 @@ mod sdk_factory;
 mod secret_errors;
 mod secrets;
 mod selection;
+mod send;
 mod stack_hooks;
 mod stale_archives;
 mod stored_formats;

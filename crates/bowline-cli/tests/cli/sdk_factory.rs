@@ -12,7 +12,7 @@ use bowline::{ErrorClass, Existing, Factory, Health};
 use serde_json::json;
 
 use crate::support::kro::Kro;
-use crate::support::{FileServer, TestStack, eventually};
+use crate::support::{FileServer, Proxy, TestStack, Verdict, eventually};
 
 #[schema]
 #[derive(Debug, Default, PartialEq)]
@@ -275,4 +275,43 @@ fn the_kro_factory_has_the_same_calls_and_sees_the_instances_of_others() {
         (stack.names("ConfigMap"), stack.has("ResourceGraphDefinition", "site")),
         ("b".to_owned(), true)
     );
+}
+
+#[test]
+fn a_deploy_logs_in_once_and_waits_for_its_status_without_connecting_again() {
+    let stack = TestStack::new("sdk-connection");
+    let proxy = Proxy::start(&stack, |_| Verdict::Forward);
+    let api = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": api, "kind": "ExecCredential", "status": {"token": "t"}});
+    stack.script("login", &format!("echo >> {}; echo '{credential}'", stack.path("logins").display()));
+    let mut config: serde_json::Value = serde_json::from_str(&stack.read("proxy.yaml")).unwrap();
+    let exec = json!({"apiVersion": api, "command": stack.path("login"), "interactiveMode": "Never"});
+    config["users"] = json!([{"name": "plugin", "user": {"exec": exec}}]);
+    config["contexts"][0]["context"]["user"] = json!("plugin");
+    stack.file("proxy.yaml", config.to_string());
+
+    let late = |graph: &mut Graph, spec: Expr<Site>| {
+        let page = graph.add(simple::config_map(graph.name()).data("text", cel!(spec.text)));
+        cel!(SiteStatus { text: page.data["late"] })
+    };
+    let sites = factory(&stack, Composition::new("Site", late)).kubeconfig(stack.path("proxy.yaml"));
+    call!(sites, instances()).unwrap();
+    let one_login = stack.read("logins").len();
+
+    let count = |end: &str| proxy.seen().iter().filter(|request| request.path.ends_with(end)).count();
+    std::thread::scope(|scope| {
+        let deploy = scope.spawn(|| call!(sites, deploy("a", &saying("one"))));
+        let await_looks = || {
+            let before = count("/configmaps/a");
+            eventually("it has looked again", || count("/configmaps/a") >= before + 3);
+        };
+        eventually("the run has ended", || stack.has("ConfigMap", "a") && stack.list("Lease").is_empty());
+        await_looks();
+        let contacts = count("/version");
+        await_looks();
+        stack.patch("ConfigMap", "a", json!({"data": {"late": "here"}}));
+        assert_eq!(deploy.join().unwrap().unwrap().status.text, "here");
+        assert_eq!(count("/version"), contacts);
+    });
+    assert_eq!(stack.read("logins").len(), 2 * one_login);
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bowline_core::{Diagnose, ErrorClass};
 use bowline_kube::{ApiError, Client, Collection, Fault, Notice, RateLimit, Snapshot, kinds};
@@ -59,6 +59,13 @@ async fn a_pause_that_the_server_asks_for_counts_against_the_retry_budget() {
     let error = read(&script.client().with_retry_budget(Duration::from_secs(20))).await.unwrap_err();
     assert_eq!(error.class(), ErrorClass::RateLimit);
     assert_eq!(script.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn the_next_try_waits_as_long_as_the_server_asks() {
+    let started = Instant::now();
+    read(&Script::new([Reply::SlowDown(1), found()]).client()).await.unwrap();
+    assert!(started.elapsed() >= Duration::from_secs(1));
 }
 
 #[tokio::test]

@@ -87,3 +87,15 @@ pub fn page(names: &[&str], next: &str) -> Reply {
     let items: Vec<Value> = names.iter().map(|name| object(name, "1")).collect();
     Reply::Json(json!({"metadata": {"resourceVersion": "10", "continue": next}, "items": items}))
 }
+
+pub fn version() -> Reply {
+    Reply::Json(json!({"gitVersion": "v1.33.0", "major": "1", "minor": "33"}))
+}
+
+/// An aggregated discovery document with one namespaced kind, whose plural ends in `s`.
+pub fn group(name: &str, kind: &str) -> Reply {
+    let plural = format!("{}s", kind.to_lowercase());
+    let resource = json!({"resource": plural, "responseKind": {"kind": kind}, "scope": "Namespaced"});
+    let versions = json!([{"version": "v1", "resources": [resource]}]);
+    Reply::Json(json!({"items": [{"metadata": {"name": name}, "versions": versions}]}))
+}
