@@ -1,6 +1,6 @@
 use std::fmt;
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 
 /// An error with the byte offset at which it arose. The caller knows the file and adds the location.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,10 @@ impl<E: fmt::Display> fmt::Display for Located<E> {
 impl<E: std::error::Error> std::error::Error for Located<E> {}
 
 impl<E: Diagnose> Diagnose for Located<E> {
+    fn code(&self) -> ErrorCode {
+        self.error.code()
+    }
+
     fn notes(&self) -> Vec<String> {
         self.error.notes()
     }

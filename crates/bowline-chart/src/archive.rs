@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
@@ -25,6 +25,13 @@ pub(crate) enum ArchiveError {
 }
 
 impl Diagnose for ArchiveError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::FileTooLarge(..) | Self::TooLarge(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidChart,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::FileTooLarge(_, limit) | Self::TooLarge(limit) => limit.hint(),

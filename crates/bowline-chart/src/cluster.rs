@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use bowline_core::{Diagnose, Diagnostic};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode};
 use serde::{Deserialize, Serialize};
 
 /// The cluster as templates see it. Each method is called only when a chart needs its answer.
@@ -39,6 +39,10 @@ pub struct KubeVersion {
 pub struct InvalidKubeVersion(String);
 
 impl Diagnose for InvalidKubeVersion {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::Usage
+    }
+
     fn hint(&self) -> Option<String> {
         Some("write it like 1.34 or v1.34.3".to_owned())
     }

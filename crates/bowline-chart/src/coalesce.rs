@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use bowline_core::{Diagnose, Diagnostic, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, LimitExceeded, Limits};
 use bowline_template::value::descend;
 use bowline_template::{Map, Str, Value};
 use serde_json::Value as Json;
@@ -20,6 +20,10 @@ pub(crate) const GLOBAL: &str = "global";
 struct SubchartNotMap(String);
 
 impl Diagnose for SubchartNotMap {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidValues
+    }
+
     fn hint(&self) -> Option<String> {
         Some("remove the key; a subchart is turned off through its `condition` in Chart.yaml".to_owned())
     }

@@ -1,7 +1,7 @@
 //! `.helmignore`: the files of a chart's folder that are no part of the chart.
 
 use bowline_core::text::{self, NotText};
-use bowline_core::{Diagnose, Location};
+use bowline_core::{Diagnose, ErrorCode, Location};
 
 use crate::glob::{Dialect, Glob};
 
@@ -16,6 +16,10 @@ pub enum IgnoreError {
 }
 
 impl Diagnose for IgnoreError {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidChart
+    }
+
     fn location(&self) -> Option<Location> {
         let (Self::NotText(location, _) | Self::DoubleStar(location) | Self::Malformed(location)) = self;
         Some(location.clone())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use bowline_core::{Diagnose, Diagnostic, Limit, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, Limits, Location};
 use bowline_template::value::descend;
 use bowline_template::{ParseCache, yaml};
 use serde::Deserialize;
@@ -20,6 +20,10 @@ struct NoChartFile {
 }
 
 impl Diagnose for NoChartFile {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidChart
+    }
+
     fn hint(&self) -> Option<String> {
         self.has_ignore_rules.then(|| "check that .helmignore does not leave it out".to_owned())
     }

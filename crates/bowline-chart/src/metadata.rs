@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 use bowline_template::format::is_print;
 use bowline_template::semver::{Constraint, Version};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,10 @@ pub(crate) enum MetadataError {
 }
 
 impl Diagnose for MetadataError {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidChart
+    }
+
     fn hint(&self) -> Option<String> {
         matches!(self, Self::Duplicate(_)).then(|| "give each its own `alias`".to_owned())
     }

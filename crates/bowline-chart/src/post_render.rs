@@ -3,7 +3,7 @@
 //! As in Helm, each document carries the name of its template through in an annotation. It is added and
 //! removed as text where that is safe, so that the program sees the quoting and comments that the chart wrote.
 
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use bowline_template::Value;
 use bowline_template::yaml::{self, Dialect, Numbers};
 use serde_json::{Value as Json, json};
@@ -30,15 +30,17 @@ pub(crate) fn post_render(
         }
     }
     let output = renderer(stream.as_bytes())?;
-    let output = bowline_core::text::decode(&output)
-        .map_err(|error| Diagnostic::new("cannot read the output of the post-renderer").with_cause(error))?;
+    let output = bowline_core::text::decode(&output).map_err(|error| {
+        Diagnostic::coded(ErrorCode::ProgramFailed, "cannot read the output of the post-renderer")
+            .with_cause(error)
+    })?;
     let mut objects = Vec::new();
     for text in manifest::split(&output) {
         objects.extend(Object::read(OUTPUT_NAME, &output, text, limits)?);
     }
     if objects.is_empty() && !stream.is_empty() {
         // Taken at its word, this would delete every object of the release.
-        return Err(Diagnostic::new("the post-renderer printed no object")
+        return Err(Diagnostic::coded(ErrorCode::ProgramFailed, "the post-renderer printed no object")
             .with_hint("it must write the changed manifests to its standard output"));
     }
     let mut files = RenderedFiles::new();

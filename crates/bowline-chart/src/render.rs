@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bowline_core::{Diagnose, Diagnostic, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limits, Location};
 use bowline_template::{Map, MapType, OnFailure, Renderer, TemplateSet, Value};
 
 use crate::ahead;
@@ -70,6 +70,14 @@ enum RenderError {
 }
 
 impl Diagnose for RenderError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Library { .. } | Self::ApiVersion { .. } => ErrorCode::InvalidChart,
+            Self::KubeVersion { .. } => ErrorCode::IncompatibleCluster,
+            Self::NotText { .. } => ErrorCode::RenderFailed,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         let (Self::Library { file, .. }
         | Self::ApiVersion { file, .. }

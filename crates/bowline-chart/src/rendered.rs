@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bowline_core::{Diagnose, text};
+use bowline_core::{Diagnose, ErrorCode, text};
 
 use crate::glob::{Dialect, Glob};
 use crate::manifest::{self, Document, Hook, HookEvent, SOURCE_COMMENT, write_document};
@@ -49,6 +49,10 @@ pub struct NoSuchTemplate {
 }
 
 impl Diagnose for NoSuchTemplate {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::Usage
+    }
+
     fn hint(&self) -> Option<String> {
         Some(match &self.closest {
             Some(path) => format!("did you mean `{path}`?"),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use bowline_core::{Diagnose, Diagnostic, Limit, LimitExceeded, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, LimitExceeded, Location};
 use bowline_template::{Map, Value};
 use serde_json::{Value as Json, json};
 
@@ -21,6 +21,10 @@ struct MissingDependencies {
 }
 
 impl Diagnose for MissingDependencies {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::ChartDependencies
+    }
+
     fn location(&self) -> Option<Location> {
         Some(Location::file(&self.file))
     }

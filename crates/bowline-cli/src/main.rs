@@ -13,7 +13,7 @@ mod trace;
 
 use std::process::ExitCode;
 
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use clap::FromArgMatches;
 
 use crate::args::{Cli, LogLevel};
@@ -56,7 +56,8 @@ fn run(cli: Cli) -> Result<Exit, Error> {
         .enable_all()
         .thread_stack_size(THREAD_STACK_BYTES)
         .build();
-    let runtime = runtime.map_err(|error| Diagnostic::new("cannot start threads").with_cause(error))?;
+    let runtime = runtime
+        .map_err(|error| Diagnostic::coded(ErrorCode::System, "cannot start threads").with_cause(error))?;
     let result = runtime.block_on(commands::dispatch(cli));
     // An abandoned render or prompt must not keep the process alive.
     runtime.shutdown_background();

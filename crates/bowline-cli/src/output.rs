@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
-use bowline::Diagnostic;
+use bowline::{Diagnostic, ErrorCode};
 use serde::Serialize;
 
 /// A reader that has seen enough, such as `head`, is no failure.
@@ -10,7 +10,7 @@ pub fn data(text: &str) -> Result<(), Diagnostic> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Diagnostic::new("cannot write the output").with_cause(error))
+            Err(Diagnostic::coded(ErrorCode::FileUnwritable, "cannot write the output").with_cause(error))
         }
         _ => Ok(()),
     }
@@ -18,7 +18,7 @@ pub fn data(text: &str) -> Result<(), Diagnostic> {
 
 pub fn json(value: &impl Serialize) -> Result<(), Diagnostic> {
     let text = serde_json::to_string_pretty(value)
-        .map_err(|error| Diagnostic::new("cannot write JSON").with_cause(error))?;
+        .map_err(|error| Diagnostic::coded(ErrorCode::Internal, "cannot write JSON").with_cause(error))?;
     data(&(text + "\n"))
 }
 

@@ -1,7 +1,7 @@
 //! Errors and warnings, gathered so that one run reports them all.
 
-use bowline_core::Diagnostic;
 use bowline_core::text::{closest, did_you_mean};
+use bowline_core::{Diagnostic, ErrorCode};
 
 use crate::place::Place;
 
@@ -42,7 +42,10 @@ fn push(list: &mut Vec<Diagnostic>, place: &Place, problem: Diagnostic) {
     if list.len() < MAX_LISTED {
         list.push(problem.with_location(place.location()));
     } else if list.len() == MAX_LISTED {
-        list.push(Diagnostic::new(format!("only the first {MAX_LISTED} problems are listed")));
+        list.push(Diagnostic::coded(
+            ErrorCode::MoreProblems,
+            format!("only the first {MAX_LISTED} problems are listed"),
+        ));
     }
 }
 

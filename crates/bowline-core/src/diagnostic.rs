@@ -85,9 +85,8 @@ impl fmt::Display for Location {
 
 /// What a typed error adds to its message. Every such error converts into a [`Diagnostic`].
 pub trait Diagnose: std::error::Error {
-    fn code(&self) -> ErrorCode {
-        ErrorCode::Other
-    }
+    /// What went wrong, for a program to go by.
+    fn code(&self) -> ErrorCode;
 
     fn class(&self) -> ErrorClass {
         ErrorClass::Other
@@ -134,6 +133,7 @@ pub struct Report {
 pub struct Diagnostic(Box<Report>);
 
 impl Diagnostic {
+    /// An error of your own, with the code [`ErrorCode::Other`].
     pub fn new(message: impl Into<String>) -> Self {
         Self(Box::new(Report { message: message.into(), ..Report::default() }))
     }
@@ -143,6 +143,7 @@ impl Diagnostic {
         Self::new(message).with_code(code)
     }
 
+    /// Replaces the code, for a caller that knows better what the failure means.
     pub fn with_code(mut self, code: ErrorCode) -> Self {
         self.0.code = code;
         self

@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use crate::Diagnose;
+use crate::{Diagnose, ErrorCode};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{0}` is not a duration")]
 pub struct InvalidDuration(String);
 
 impl Diagnose for InvalidDuration {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidDuration
+    }
+
     fn hint(&self) -> Option<String> {
         Some("write a number with a unit, such as `90s`, `5m` or `1h30m`".to_owned())
     }

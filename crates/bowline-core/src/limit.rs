@@ -1,6 +1,6 @@
 //! Limits on input. Above one, work is refused at once and the message names the setting that raises it.
 
-use crate::{Diagnose, Diagnostic};
+use crate::{Diagnose, Diagnostic, ErrorCode};
 
 const MIB: usize = 1 << 20;
 
@@ -71,7 +71,10 @@ impl Limits {
             match variable(name).filter(|value| !value.is_empty()) {
                 None => Ok(limits),
                 Some(value) => value.parse().map(|max| limits.with(limit, max)).map_err(|_| {
-                    Diagnostic::new(format!("{name} is `{value}`, which is not a whole number"))
+                    Diagnostic::coded(
+                        ErrorCode::InvalidSetting,
+                        format!("{name} is `{value}`, which is not a whole number"),
+                    )
                 }),
             }
         })
@@ -102,6 +105,10 @@ pub struct LimitExceeded {
 }
 
 impl Diagnose for LimitExceeded {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::LimitExceeded
+    }
+
     fn hint(&self) -> Option<String> {
         Some(format!("if the input is as intended, raise {}", TABLE[self.limit as usize].1))
     }

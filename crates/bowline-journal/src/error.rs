@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnose, Diagnostic};
-use rusqlite::ErrorCode;
+use bowline_core::{Diagnose, Diagnostic, ErrorCode};
 
 use crate::store::FORMAT;
 
@@ -33,7 +32,7 @@ impl From<rusqlite::Error> for Fault {
 }
 
 impl Fault {
-    pub(crate) fn code(&self) -> Option<ErrorCode> {
+    pub(crate) fn code(&self) -> Option<rusqlite::ErrorCode> {
         match self {
             Self::Database(error) => error.sqlite_error_code(),
             _ => None,
@@ -57,9 +56,20 @@ struct JournalError {
 }
 
 impl Diagnose for JournalError {
+    fn code(&self) -> ErrorCode {
+        match self.fault {
+            Fault::Database(_) | Fault::File(_) | Fault::Entry(_) => ErrorCode::JournalFailed,
+            Fault::Newer(_) => ErrorCode::NewerFormat,
+            Fault::TakenId(_) => ErrorCode::Usage,
+            Fault::UnknownRun(_) | Fault::Empty => ErrorCode::RunNotFound,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
-        let is_damaged =
-            matches!(self.fault.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase));
+        let is_damaged = matches!(
+            self.fault.code(),
+            Some(rusqlite::ErrorCode::DatabaseCorrupt | rusqlite::ErrorCode::NotADatabase)
+        );
         let hint = match (&self.fault, self.doing) {
             (Fault::Newer(_), _) => "upgrade bowline",
             (Fault::TakenId(_), _) => "choose another --run-id, or add --resume to carry that run on",

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bowline_core::event::{Event, EventKind, Phase};
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use jiff::Timestamp;
 
 use crate::{Integrity, NodeStatus, NodeSummary, Progress, RecordedNode, RunRecord, Status, Summary};
@@ -41,8 +41,11 @@ impl StoredRun {
 
     pub fn verify(&self) -> Result<(), Diagnostic> {
         self.integrity.fault().map_or(Ok(()), |fault| {
-            Err(Diagnostic::new(format!("the record of run {} has been altered", self.id()))
-                .with_cause(fault))
+            Err(Diagnostic::coded(
+                ErrorCode::JournalFailed,
+                format!("the record of run {} has been altered", self.id()),
+            )
+            .with_cause(fault))
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bowline_core::dns::is_loopback;
-use bowline_core::{Diagnose, Location, text};
+use bowline_core::{Diagnose, ErrorCode, Location, text};
 use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,6 +38,13 @@ pub enum ConfigError {
 }
 
 impl Diagnose for ConfigError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::InCluster(..) | Self::Credentials { .. } => ErrorCode::Unauthenticated,
+            _ => ErrorCode::InvalidKubeconfig,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         match self {
             Self::Read { path, .. } => Some(Location::file(path.display().to_string())),

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use bowline_core::{Diagnose, ErrorClass};
+use bowline_core::{Diagnose, ErrorClass, ErrorCode};
 use serde::Deserialize;
 
 /// The server's account of a refused request.
@@ -73,6 +73,20 @@ impl Status {
         const STARTS: [&str; 2] =
             ["failed to create typed patch object", "failed to create manager for existing fields"];
         self.code == 500 && STARTS.iter().any(|start| self.message.starts_with(start))
+    }
+
+    fn error_code(&self) -> ErrorCode {
+        match self.code {
+            401 => ErrorCode::Unauthenticated,
+            403 => ErrorCode::Forbidden,
+            404 => ErrorCode::ObjectNotFound,
+            409 if self.is_field_conflict() => ErrorCode::FieldConflict,
+            409 => ErrorCode::WriteConflict,
+            500 if self.is_schema_refusal() => ErrorCode::ApiRejected,
+            408 | 410 | 429 => ErrorCode::ApiFailed,
+            400..=499 => ErrorCode::ApiRejected,
+            _ => ErrorCode::ApiFailed,
+        }
     }
 
     fn class(&self) -> ErrorClass {
@@ -201,6 +215,16 @@ impl ApiError {
 }
 
 impl Diagnose for ApiError {
+    fn code(&self) -> ErrorCode {
+        match &*self.fault {
+            Fault::Refused(status) => status.error_code(),
+            Fault::Transport(_) | Fault::Silent(_) => ErrorCode::ClusterUnreachable,
+            Fault::Trust(_) => ErrorCode::Unauthenticated,
+            Fault::Malformed(_) => ErrorCode::ApiFailed,
+            Fault::LockInDoubt | Fault::LockLost => ErrorCode::LockLost,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         self.fault.class()
     }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnose, ObjectRef};
+use bowline_core::{Diagnose, ErrorCode, ObjectRef};
 use serde_json::Value;
 
 use crate::discovery::{Catalog, served_by};
@@ -62,6 +62,13 @@ impl ObjectError {
 }
 
 impl Diagnose for ObjectError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Lacks(..) | Self::NamedLacks { .. } => ErrorCode::InvalidManifest,
+            Self::NotServed { .. } | Self::Unavailable { .. } => ErrorCode::KindNotServed,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::NotServed { served, .. } if !served.is_empty() => {

@@ -1,9 +1,9 @@
-//! The class of a failed request, which says whether trying again may help.
+//! The code of a failed request, and its class, which says whether trying again may help.
 
 use std::error::Error;
 use std::io;
 
-use bowline_core::ErrorClass;
+use bowline_core::{ErrorClass, ErrorCode};
 
 /// The class of an HTTP status. A success, and a refusal that would only be repeated, are [`ErrorClass::Other`].
 pub fn status_class(status: u16) -> ErrorClass {
@@ -26,6 +26,20 @@ pub fn transport_class(error: &reqwest::Error) -> ErrorClass {
     } else {
         ErrorClass::Transport
     }
+}
+
+/// The code of an HTTP status with which a source refuses a request.
+pub fn status_code(status: u16) -> ErrorCode {
+    match status {
+        401 | 403 | 407 => ErrorCode::SourceDenied,
+        404 | 410 => ErrorCode::SourceNotFound,
+        _ => ErrorCode::SourceFailed,
+    }
+}
+
+/// The code of a request to a source that got no whole answer.
+pub fn transport_code(error: &reqwest::Error) -> ErrorCode {
+    if tls_fault(error).is_some() { ErrorCode::Tls } else { ErrorCode::SourceUnreachable }
 }
 
 /// The way on from a request that got no whole answer, if there is one for any kind of server.

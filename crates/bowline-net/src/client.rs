@@ -1,6 +1,6 @@
 //! The HTTP client for everything but clusters: sources, Vault, hooks and downloads.
 
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 
@@ -34,7 +34,9 @@ fn proxies(environment: &Environment) -> Result<Vec<Proxy>, Diagnostic> {
     let mut proxies = Vec::new();
     for (name, proxy) in named {
         let Some(proxy) = proxy else { continue };
-        let proxy = proxy.map_err(|_| Diagnostic::new(format!("the proxy in {name} is not a valid URL")))?;
+        let proxy = proxy.map_err(|_| {
+            Diagnostic::coded(ErrorCode::InvalidSetting, format!("the proxy in {name} is not a valid URL"))
+        })?;
         proxies.push(proxy.no_proxy(NoProxy::from_string(&exempt)));
     }
     Ok(proxies)

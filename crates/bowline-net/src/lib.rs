@@ -10,7 +10,7 @@ mod once;
 mod retry;
 mod tls;
 
-pub use class::{status_class, tls_fault, transport_class, transport_hint};
+pub use class::{status_class, status_code, tls_fault, transport_class, transport_code, transport_hint};
 pub use client::client_builder;
 pub use environment::Environment;
 pub use once::OnceMap;

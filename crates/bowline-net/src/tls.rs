@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use bowline_core::{Diagnose, Limit, Limits, text};
+use bowline_core::{Diagnose, ErrorCode, Limit, Limits, text};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
@@ -26,7 +26,14 @@ pub(crate) enum TlsError {
     Rejected(#[source] rustls::Error),
 }
 
-impl Diagnose for TlsError {}
+impl Diagnose for TlsError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Read(..) => ErrorCode::FileUnreadable,
+            _ => ErrorCode::Tls,
+        }
+    }
+}
 
 /// Whom a client trusts, and the certificate that it presents.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@ use std::env::consts::{ARCH, OS};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnose, Digest, ErrorClass};
+use bowline_core::{Diagnose, Digest, ErrorClass, ErrorCode};
 use bowline_net::{status_class, transport_class, transport_hint};
 use reqwest::StatusCode;
 
@@ -53,6 +53,21 @@ impl Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::UnsupportedPlatform { .. } | Self::NotInFolder { .. } | Self::NoChannel => {
+                ErrorCode::ProgramNotFound
+            }
+            Self::NoCacheFolder | Self::InvalidMirror { .. } => ErrorCode::InvalidSetting,
+            Self::Client(_) => ErrorCode::System,
+            Self::Transfer { source, .. } => bowline_net::transport_code(source),
+            Self::Status { status, .. } => bowline_net::status_code(status.as_u16()),
+            Self::Checksum { .. } => ErrorCode::DigestMismatch,
+            Self::Unpack { .. } => ErrorCode::SourceFailed,
+            Self::Write { .. } => ErrorCode::FileUnwritable,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         match self {
             // A body that a closed connection cut short shows only in its checksum.

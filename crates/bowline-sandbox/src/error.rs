@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use bowline_core::{Diagnose, ErrorClass, duration};
+use bowline_core::{Diagnose, ErrorClass, ErrorCode, duration};
 use bowline_kube::{ApiError, ConfigError};
 
 use crate::options::ROOT_VARIABLE;
@@ -53,6 +53,15 @@ impl Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Programs(error) => error.code(),
+            Self::InvalidName(_) | Self::NotStartedByUp => ErrorCode::Usage,
+            Self::NewerRecord(_) => ErrorCode::NewerFormat,
+            _ => ErrorCode::SandboxFailed,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         match self {
             Self::Programs(error) => error.class(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use tar::EntryType;
@@ -30,6 +30,15 @@ pub enum ArchiveError {
 }
 
 impl Diagnose for ArchiveError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Read(..) => ErrorCode::FileUnreadable,
+            Self::Write(..) => ErrorCode::FileUnwritable,
+            Self::TooLarge(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidBundle,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::TooLarge(limit) => limit.hint(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bowline_core::{Diagnose, Diagnostic, Digest, Limits};
+use bowline_core::{Diagnose, Diagnostic, Digest, ErrorCode, Limits};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -34,6 +34,15 @@ enum BundleError {
 }
 
 impl Diagnose for BundleError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Changed(..) | Self::Removed(..) | Self::Added(..) => ErrorCode::BundleAltered,
+            Self::Unsigned | Self::OtherKey { .. } | Self::OtherManifest | Self::Forged => {
+                ErrorCode::BadSignature
+            }
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Unsigned | Self::OtherKey { .. } => {

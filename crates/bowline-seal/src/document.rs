@@ -1,6 +1,6 @@
 //! The JSON files of bundles and keys. Each says in `apiVersion` what it is.
 
-use bowline_core::{Diagnose, Digest};
+use bowline_core::{Diagnose, Digest, ErrorCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -18,6 +18,13 @@ pub(crate) enum DocumentError {
 }
 
 impl Diagnose for DocumentError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Version { .. } => ErrorCode::NewerFormat,
+            _ => ErrorCode::InvalidBundle,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         matches!(self, Self::Version { .. }).then(|| "upgrade bowline".to_owned())
     }

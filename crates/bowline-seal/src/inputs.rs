@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use bowline_core::{Diagnostic, Digest, Hasher, Limits, NodeId};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher, Limits, NodeId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -248,7 +248,9 @@ impl Inputs {
     pub(crate) fn pack(&self, plan_hash: Digest) -> Result<Vec<u8>, Diagnostic> {
         let mut files = self.files.clone();
         files.insert(MANIFEST, self.manifest(plan_hash))?;
-        files.pack().map_err(|error| Diagnostic::new("cannot pack the inputs").with_cause(error))
+        files.pack().map_err(|error| {
+            Diagnostic::coded(ErrorCode::NotSealed, "cannot pack the inputs").with_cause(error)
+        })
     }
 
     /// Also gives the hash of the plan that they were packed for.
@@ -303,5 +305,5 @@ fn add_files(hasher: &mut Hasher, files: &[(&str, &[u8])]) {
 }
 
 fn missing(name: &str) -> Diagnostic {
-    Diagnostic::new(format!("the sealed inputs lack `{}`", name.escape_debug()))
+    Diagnostic::coded(ErrorCode::InvalidBundle, format!("the sealed inputs lack `{}`", name.escape_debug()))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnose, Diagnostic, Digest};
+use bowline_core::{Diagnose, Diagnostic, Digest, ErrorCode};
 use serde_json::{Value, json};
 
 use crate::archive::{ArchiveError, staged};
@@ -36,6 +36,13 @@ enum KeyError {
 }
 
 impl Diagnose for KeyError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Exists(..) => ErrorCode::FileExists,
+            _ => ErrorCode::InvalidKey,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::NotPrivate => "signing takes the private file that `bowline keygen` wrote",
@@ -98,7 +105,7 @@ impl PrivateKey {
     pub fn generate() -> Result<Self, Diagnostic> {
         let mut seed = [0; 32];
         aws_lc_rs::rand::fill(&mut seed)
-            .map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
+            .map_err(|_| Diagnostic::coded(ErrorCode::System, "the system gives no random numbers"))?;
         Ok(Self::from_seed(seed)?)
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::path::Path;
 
-use bowline_core::{Diagnose, Diagnostic, Digest, Limit, Limits, NodeId};
+use bowline_core::{Diagnose, Diagnostic, Digest, ErrorCode, Limit, Limits, NodeId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -39,6 +39,10 @@ enum Mismatch {
 }
 
 impl Diagnose for Mismatch {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::BundleAltered
+    }
+
     fn hint(&self) -> Option<String> {
         Some("get the original, or seal the plan again".to_owned())
     }
@@ -88,8 +92,11 @@ impl FileNames {
         let mut taken = vec![INPUTS_MANIFEST, DIFF_SUMMARY];
         for name in [&self.plan, &self.attestation].into_iter().chain(&self.inputs) {
             if !is_file_name(name) || taken.contains(&name.as_str()) {
-                return Err(Diagnostic::new(format!("a sealed file cannot be called `{name}`"))
-                    .with_hint("give each file a name of its own, with no folder"));
+                return Err(Diagnostic::coded(
+                    ErrorCode::Usage,
+                    format!("a sealed file cannot be called `{name}`"),
+                )
+                .with_hint("give each file a name of its own, with no folder"));
             }
             taken.push(name);
         }
@@ -154,8 +161,11 @@ impl Sealed {
 
     pub fn from_bundle(bundle: &Bundle, limits: &Limits) -> Result<Self, Diagnostic> {
         if bundle.kind() != PLAN_BUNDLE {
-            return Err(Diagnostic::new(format!("it is a {}, not a plan", bundle.kind().escape_debug()))
-                .with_hint("`bowline plan --bundle FILE` writes a plan"));
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidBundle,
+                format!("it is a {}, not a plan", bundle.kind().escape_debug()),
+            )
+            .with_hint("`bowline plan --bundle FILE` writes a plan"));
         }
         let read = |name: &str| Ok(bundle.file(name).map(<[u8]>::to_vec));
         Self::read(&FileNames::default().attestation, &read, limits)
@@ -165,10 +175,10 @@ impl Sealed {
     pub fn write_folder(&self, folder: &Path, names: &FileNames) -> Result<(), Diagnostic> {
         names.check()?;
         if let Some(other) = attestations_in(folder).into_iter().find(|name| *name != names.attestation) {
-            return Err(Diagnostic::new(format!(
-                "{} already holds the attestation {other}",
-                folder.display()
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::FileExists,
+                format!("{} already holds the attestation {other}", folder.display()),
+            )
             .with_hint("remove it, or seal into another folder"));
         }
         let files = self.files(names)?;
@@ -191,7 +201,10 @@ impl Sealed {
         let sealed = match &attestations_in(folder)[..] {
             [] => Self::read(&FileNames::default().attestation, &read, limits),
             [attestation] => Self::read(attestation, &read, limits),
-            several => Err(Diagnostic::new(format!("it holds several attestations: {}", several.join(", ")))),
+            several => Err(Diagnostic::coded(
+                ErrorCode::InvalidBundle,
+                format!("it holds several attestations: {}", several.join(", ")),
+            )),
         };
         sealed.map_err(|error| error.context(format!("cannot use the sealed folder {}", folder.display())))
     }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -72,7 +72,8 @@ impl Cache {
         record: impl Serialize + Send + 'static,
     ) -> Result<()> {
         let text = blocking(move || {
-            let json = serde_json::to_string(&record).map_err(|error| Diagnostic::new(error.to_string()))?;
+            let json = serde_json::to_string(&record)
+                .map_err(|error| Diagnostic::coded(ErrorCode::Internal, error.to_string()))?;
             Ok(format!("{}\n{json}", Digest::of(&json)))
         });
         self.write(kind, name, text.await?.into()).await

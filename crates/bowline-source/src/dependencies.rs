@@ -1,7 +1,7 @@
 //! Which versions of its missing dependencies a chart is to get.
 
 use bowline_chart::{Chart, Dependency, Lock};
-use bowline_core::{Diagnostic, Digest, Location};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Location};
 use serde::Serialize;
 
 use crate::folder::Site;
@@ -84,9 +84,10 @@ fn hash(value: &impl Serialize) -> String {
 
 fn stale(site: &Site) -> Diagnostic {
     let file = if site.path.join("Chart.lock").exists() { "Chart.lock" } else { "requirements.lock" };
-    Diagnostic::new(format!("{file} is out of date: the dependencies have changed since it was written"))
-        .with_location(Location::file(site.name_of(file)))
-        .with_hint(format!(
-            "run `helm dependency update`, or delete {file} and pin versions with `bowline lock`"
-        ))
+    Diagnostic::coded(
+        ErrorCode::ChartDependencies,
+        format!("{file} is out of date: the dependencies have changed since it was written"),
+    )
+    .with_location(Location::file(site.name_of(file)))
+    .with_hint(format!("run `helm dependency update`, or delete {file} and pin versions with `bowline lock`"))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_core::{Diagnose, Digest, Hasher};
+use bowline_core::{Diagnose, Digest, ErrorCode, Hasher};
 use bowline_net::OnceMap;
 use bytes::Bytes;
 
@@ -29,6 +29,13 @@ enum FetchError {
 }
 
 impl Diagnose for FetchError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Offline { .. } => ErrorCode::Offline,
+            Self::Republished { .. } | Self::Corrupt { .. } => ErrorCode::DigestMismatch,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         match self {
             Self::Offline { cache, .. } => vec![format!("the cache is {cache}")],

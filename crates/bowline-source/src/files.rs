@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnose, Diagnostic, Limit, Limits, text};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, Limits, text};
 
 use crate::task::Result;
 
@@ -19,6 +19,13 @@ pub(crate) enum FileError {
 }
 
 impl Diagnose for FileError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Read(..) | Self::Missing { .. } => ErrorCode::FileUnreadable,
+            Self::Write(..) => ErrorCode::FileUnwritable,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::Missing { similar, .. } => Some(format!("did you mean {}?", similar.as_ref()?.display())),

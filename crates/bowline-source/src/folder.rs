@@ -4,7 +4,7 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use bowline_chart::{Chart, Ignore};
-use bowline_core::{Diagnose, Diagnostic, Limit, Limits};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, Limits};
 
 use crate::LOCKFILE;
 use crate::files::{self, FileError};
@@ -38,6 +38,13 @@ enum FolderError {
 }
 
 impl Diagnose for FolderError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::NotAChart(..) => ErrorCode::InvalidChart,
+            _ => ErrorCode::FileUnreadable,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::NotAChart(_, inner) => inner.as_ref().map(|inner| format!("did you mean {inner}?")),
@@ -76,7 +83,9 @@ impl Site {
         let path = self.path.join(relative);
         let Some(boundary) = &self.boundary else { return Self::local(&path) };
         let shown = self.name_of(relative);
-        let path = path.canonicalize().map_err(|_| Diagnostic::new(format!("{shown} does not exist")))?;
+        let path = path
+            .canonicalize()
+            .map_err(|_| Diagnostic::coded(ErrorCode::FileUnreadable, format!("{shown} does not exist")))?;
         self.check_boundary(&path, relative)?;
         if git::is_submodule(&path) {
             return Err(Absent::Submodule(shown).into());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, text};
+use bowline_core::{Diagnostic, ErrorCode, text};
 use bowline_net::OnceMap;
 
 use crate::http::{Address, redact};
@@ -111,7 +111,10 @@ impl Locator {
             return Ok(url);
         }
         Err(self
-            .unknown_alias(Diagnostic::new(format!("the repository `@{alias}` is unknown")), alias)
+            .unknown_alias(
+                Diagnostic::coded(ErrorCode::InvalidSource, format!("the repository `@{alias}` is unknown")),
+                alias,
+            )
             .await?)
     }
 
@@ -159,8 +162,9 @@ impl Locator {
 
     async fn missing_chart(&self, reference: &str, base: &Path) -> Result<Diagnostic> {
         let path = base.join(reference);
-        let error = Diagnostic::new(format!("the chart `{reference}` was not found"))
-            .with_note(format!("{} does not exist", path.display()));
+        let error =
+            Diagnostic::coded(ErrorCode::SourceNotFound, format!("the chart `{reference}` was not found"))
+                .with_note(format!("{} does not exist", path.display()));
         let error = match reference.split_once('/') {
             Some((alias, _)) => self.unknown_alias(error, alias).await?,
             None => {
@@ -213,8 +217,9 @@ fn url(reference: &str, access: Access) -> Result<Place> {
 
 fn http_address(text: &str) -> Result<Address> {
     Address::parse(text)?.require_http().map_err(|_| {
-        Diagnostic::new(format!("bowline cannot fetch `{}`", redact(text))).with_hint(
-            "use https://, oci:// for a chart, or git+https://; Helm's downloader plugins are not run",
-        )
+        Diagnostic::coded(ErrorCode::InvalidSource, format!("bowline cannot fetch `{}`", redact(text)))
+            .with_hint(
+                "use https://, oci:// for a chart, or git+https://; Helm's downloader plugins are not run",
+            )
     })
 }

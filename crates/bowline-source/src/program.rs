@@ -5,7 +5,7 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use bowline_core::{Diagnose, Diagnostic, ErrorClass, Limit, LimitExceeded, Limits, duration};
+use bowline_core::{Diagnose, Diagnostic, ErrorClass, ErrorCode, Limit, LimitExceeded, Limits, duration};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
@@ -26,6 +26,14 @@ pub enum ProgramError {
 }
 
 impl Diagnose for ProgramError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::NotFound(..) => ErrorCode::ProgramNotFound,
+            Self::Io(..) | Self::TimedOut(..) => ErrorCode::ProgramFailed,
+            Self::TooMuch(..) => ErrorCode::LimitExceeded,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         if matches!(self, Self::TimedOut(..)) { ErrorClass::Timeout } else { ErrorClass::Other }
     }
@@ -50,7 +58,7 @@ impl Output {
     pub fn failure(&self, message: String) -> Diagnostic {
         let lines: Vec<&str> = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last = lines[lines.len().saturating_sub(20)..].iter().copied();
-        last.fold(Diagnostic::new(message), Diagnostic::with_note)
+        last.fold(Diagnostic::coded(ErrorCode::ProgramFailed, message), Diagnostic::with_note)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_chart::Chart;
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bytes::Bytes;
 
 use crate::task::Result;
@@ -23,6 +23,8 @@ pub struct SealedSources {
 }
 
 pub(crate) fn answer<K: Eq + Hash, V: Clone>(answers: &HashMap<K, V>, key: &K, name: &str) -> Result<V> {
-    let missing = || Diagnostic::new(format!("`{}` was not sealed with the plan", redact(name)));
+    let missing = || {
+        Diagnostic::coded(ErrorCode::NotSealed, format!("`{}` was not sealed with the plan", redact(name)))
+    };
     answers.get(key).cloned().ok_or_else(missing)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bowline_core::{Diagnose, Diagnostic, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limits, Location};
 use bowline_template::yaml::{self, Numbers};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -18,7 +18,7 @@ pub(crate) fn deserialize<T: DeserializeOwned>(text: &str, path: &Path, limits: 
 }
 
 pub(crate) fn unquoted(error: &yaml::Error, path: &Path) -> Diagnostic {
-    let diagnostic = Diagnostic::new("the YAML cannot be read here")
+    let diagnostic = Diagnostic::coded(ErrorCode::InvalidYaml, "the YAML cannot be read here")
         .with_location(Location::at(path.display().to_string(), error.line(), error.column()))
         .with_note("the text is not shown because it may be secret");
     error.hint().into_iter().fold(diagnostic, Diagnostic::with_hint)

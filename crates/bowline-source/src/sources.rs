@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bowline_chart::{Chart, Dependency};
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, Digest, Limit, Location};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Limit, Location};
 use bowline_net::OnceMap;
 use bytes::Bytes;
 use futures::FutureExt;
@@ -187,9 +187,10 @@ impl Sources {
                 locked(&self.schemas).insert(url.to_owned(), bytes.clone());
                 Ok(bytes)
             }
-            (None, Place::Checkout(..)) => {
-                Err(Diagnostic::new(format!("a schema cannot refer to `{}`", redact(url))))
-            }
+            (None, Place::Checkout(..)) => Err(Diagnostic::coded(
+                ErrorCode::InvalidChart,
+                format!("a schema cannot refer to `{}`", redact(url)),
+            )),
         }
     }
 
@@ -356,8 +357,12 @@ impl Sources {
         chain: &[&Site],
     ) -> Result<Arc<Chart>> {
         let path = dependency.repository.strip_prefix("file://");
-        let site = parent
-            .join(path.ok_or_else(|| Diagnostic::new("it is not under charts/, and has no `repository`"))?)?;
+        let site = parent.join(path.ok_or_else(|| {
+            Diagnostic::coded(
+                ErrorCode::ChartDependencies,
+                "it is not under charts/, and has no `repository`",
+            )
+        })?)?;
         let chart = self.on_disk(&site, chain).await?;
         require_version(&chart, &site.shown, &dependency.version).map(|()| chart)
     }
@@ -366,10 +371,10 @@ impl Sources {
 fn require_name(chart: Arc<Chart>, dependency: &Dependency) -> Result<Arc<Chart>> {
     match &chart.metadata().name {
         found if *found == dependency.name => Ok(chart),
-        found => Err(Diagnostic::new(format!(
-            "the chart at {} is called `{found}`",
-            redact(&dependency.repository)
-        ))),
+        found => Err(Diagnostic::coded(
+            ErrorCode::ChartDependencies,
+            format!("the chart at {} is called `{found}`", redact(&dependency.repository)),
+        )),
     }
 }
 
@@ -378,8 +383,11 @@ fn require_version(chart: &Chart, shown: &str, requested: &str) -> Result<()> {
     if requested.is_empty() || version::admits(requested, version)? {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("the chart {shown} has version {version}, but `{requested}` is asked for"))
-        .with_hint("change the version that is asked for, or leave it out"))
+    Err(Diagnostic::coded(
+        ErrorCode::SourceNotFound,
+        format!("the chart {shown} has version {version}, but `{requested}` is asked for"),
+    )
+    .with_hint("change the version that is asked for, or leave it out"))
 }
 
 fn check_chain(chain: &[&Site]) -> Result<()> {
@@ -391,5 +399,8 @@ fn check_chain(chain: &[&Site]) -> Result<()> {
         _ => return Ok(()),
     };
     let names: Vec<&str> = chain.iter().map(|site| site.shown.as_str()).collect();
-    Err(Diagnostic::new(format!("the file:// dependencies {problem}: {}", names.join(" -> "))))
+    Err(Diagnostic::coded(
+        ErrorCode::ChartDependencies,
+        format!("the file:// dependencies {problem}: {}", names.join(" -> ")),
+    ))
 }

@@ -3,7 +3,7 @@
 //! They are usually ignored by git, so they outlive an upgrade or a removal that someone else has committed.
 
 use bowline_chart::{Chart, Dependency};
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 
 use crate::version;
 
@@ -67,7 +67,11 @@ pub(crate) fn warnings(chart: &Chart, shown: &str, policy: StaleArchives) -> Vec
             let message =
                 format!("the archive holds {} {}, but {reason}; {outcome}", metadata.name, metadata.version);
             let hint = "delete it, or run `helm dependency build`";
-            found.push(Diagnostic::new(message).with_location(Location::file(path)).with_hint(hint));
+            found.push(
+                Diagnostic::coded(ErrorCode::ChartDependencies, message)
+                    .with_location(Location::file(path))
+                    .with_hint(hint),
+            );
         }
     }
     found

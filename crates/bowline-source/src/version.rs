@@ -1,6 +1,6 @@
 //! Choosing among the versions on offer.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_template::semver::{Constraint, Version};
 
 use crate::task::Result;
@@ -41,10 +41,13 @@ fn range(requested: &str) -> Result<Constraint> {
 }
 
 fn no_match<T>(chart: &str, requested: &str, newest_first: &[(Version, T)]) -> Diagnostic {
-    let error = Diagnostic::new(match requested {
-        "" => format!("{chart} has no stable version"),
-        _ => format!("{chart} has no version that matches `{requested}`"),
-    });
+    let error = Diagnostic::coded(
+        ErrorCode::SourceNotFound,
+        match requested {
+            "" => format!("{chart} has no stable version"),
+            _ => format!("{chart} has no version that matches `{requested}`"),
+        },
+    );
     let newest: Vec<&str> = newest_first.iter().take(5).map(|(version, _)| version.original()).collect();
     if newest.is_empty() {
         return error;

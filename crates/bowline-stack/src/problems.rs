@@ -1,6 +1,6 @@
 //! Errors and warnings, gathered so that one run reports them all.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 
 /// More than anyone reads. The cap also bounds the time spent on looking for suggestions.
 const MAX_LISTED: usize = 100;
@@ -70,7 +70,10 @@ fn push_capped(list: &mut Vec<Diagnostic>, problem: Diagnostic, noun: &str) {
     if list.len() < MAX_LISTED {
         list.push(problem);
     } else if list.len() == MAX_LISTED {
-        list.push(Diagnostic::new(format!("there are more {noun}; only the first {MAX_LISTED} are listed")));
+        list.push(Diagnostic::coded(
+            ErrorCode::MoreProblems,
+            format!("there are more {noun}; only the first {MAX_LISTED} are listed"),
+        ));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Rules for single objects of a node: `diff.ignore` and `apply.replace`.
 
 use bowline_core::field::{FieldPath, matches_pattern};
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use serde::Serialize;
 
 use crate::files::{Block, Field};
@@ -64,7 +64,8 @@ impl ReplaceRule {
         let keep_pods = block.field("keepPods").filter(|field| field.read::<bool>() == Some(true));
         if let Some(field) = keep_pods.filter(|_| objects.kind.as_deref() != Some("StatefulSet")) {
             field.error(
-                Diagnostic::new("only a StatefulSet can keep its pods").with_hint("remove `keepPods`"),
+                Diagnostic::coded(ErrorCode::InvalidStack, "only a StatefulSet can keep its pods")
+                    .with_hint("remove `keepPods`"),
             );
         }
         Self { objects, keep_pods: keep_pods.is_some() }

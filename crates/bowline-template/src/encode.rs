@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 
 use crate::time::{Duration, Time};
 use crate::value::{JsonForm, Object, Value};
@@ -17,6 +17,13 @@ pub enum EncodeError {
 }
 
 impl Diagnose for EncodeError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Unsupported(..) => ErrorCode::RenderFailed,
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::Unsupported(_) => None,

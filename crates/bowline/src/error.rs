@@ -75,7 +75,7 @@ impl From<Diagnostic> for Error {
 impl From<Vec<Diagnostic>> for Error {
     fn from(mut problems: Vec<Diagnostic>) -> Self {
         if problems.is_empty() {
-            problems.push(Diagnostic::new("it failed, and no cause was given"));
+            problems.push(Diagnostic::coded(ErrorCode::Internal, "it failed, and no cause was given"));
         }
         Self {
             problems,

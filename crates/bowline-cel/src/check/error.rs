@@ -1,5 +1,5 @@
 use bowline_core::text::did_you_mean;
-use bowline_core::{Diagnose, LimitExceeded};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded};
 
 use crate::Type;
 
@@ -30,6 +30,13 @@ fn listed(types: &[Type]) -> String {
 }
 
 impl Diagnose for TypeError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidExpression,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         match self {
             Self::Arguments { accepted, .. } => {

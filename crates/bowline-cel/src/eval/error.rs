@@ -1,4 +1,4 @@
-use bowline_core::{Diagnose, LimitExceeded};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded};
 
 /// Expressions are quoted from the source, never values.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +27,14 @@ impl EvalError {
 }
 
 impl Diagnose for EvalError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Pending { .. } => ErrorCode::ValueUnavailable,
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::EvaluationFailed,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Limit(limit) => return limit.hint(),

@@ -7,7 +7,7 @@ mod parser;
 mod quoted;
 mod tree;
 
-use bowline_core::{Diagnose, LimitExceeded};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded};
 pub use embedded::{find_expressions, parse_embedded};
 pub use parser::parse;
 pub use tree::{Application, Expr, Form, Item, Kind, Literal, Scoped};
@@ -39,6 +39,13 @@ pub enum SyntaxError {
 }
 
 impl Diagnose for SyntaxError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidExpression,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Limit(limit) => return limit.hint(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 
 use super::{Object, Type};
 use crate::budget::descend;
@@ -18,6 +18,10 @@ pub enum Misfit {
 }
 
 impl Diagnose for Misfit {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidExpression
+    }
+
     fn hint(&self) -> Option<String> {
         let Self::Type { expected, found } = self else { return None };
         let convertible = matches!(expected, Type::String | Type::Int | Type::Double)

@@ -5,7 +5,7 @@ mod order;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bowline_core::{Diagnose, Diagnostic, Limits};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limits};
 use bowline_template::yaml::{self, Head, Numbers};
 use memchr::memmem;
 
@@ -62,6 +62,10 @@ impl InvalidDocument {
 }
 
 impl Diagnose for InvalidDocument {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidManifest
+    }
+
     fn notes(&self) -> Vec<String> {
         self.context.clone()
     }

@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bowline_core::sync::locked;
-use bowline_core::{Diagnose, Diagnostic, ErrorClass, LimitExceeded, Limits, Location, text};
+use bowline_core::{Diagnose, Diagnostic, ErrorClass, ErrorCode, LimitExceeded, Limits, Location, text};
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, Registry, Retrieve, Uri, ValidationError, Validator};
@@ -53,6 +53,15 @@ enum SchemaError {
 }
 
 impl Diagnose for SchemaError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::NotJson { .. } | Self::Invalid { .. } => ErrorCode::InvalidChart,
+            Self::TooManyLinks { .. } | Self::TooCostly { .. } => ErrorCode::LimitExceeded,
+            Self::Reference { source, .. } => source.code,
+            Self::Violated { .. } => ErrorCode::ValuesSchema,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         if let Self::Reference { source, .. } = self { source.class } else { ErrorClass::Other }
     }
@@ -201,9 +210,13 @@ impl Retriever {
             return Ok(Json::Bool(true));
         }
         locked(&self.budget).check()?;
-        let loader = self.loader.as_ref().ok_or_else(|| Diagnostic::new("no schema can be fetched here"))?;
-        let mut schema = serde_json::from_slice(&loader.load(url)?)
-            .map_err(|error| Diagnostic::new("it is not JSON").with_cause(error))?;
+        let loader = self
+            .loader
+            .as_ref()
+            .ok_or_else(|| Diagnostic::coded(ErrorCode::Offline, "no schema can be fetched here"))?;
+        let mut schema = serde_json::from_slice(&loader.load(url)?).map_err(|error| {
+            Diagnostic::coded(ErrorCode::InvalidChart, "it is not JSON").with_cause(error)
+        })?;
         locked(&self.budget).add_document(adapt(&mut schema))?;
         Ok(schema)
     }

@@ -5,7 +5,7 @@
 
 mod set;
 
-use bowline_core::{Diagnose, Diagnostic, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limits, Location};
 use bowline_template::yaml::{self, Numbers};
 use serde_json::Value as Json;
 use serde_json::map::Entry;
@@ -20,6 +20,10 @@ pub type Values = serde_json::Map<String, Json>;
 struct NotMap(Location);
 
 impl Diagnose for NotMap {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidValues
+    }
+
     fn location(&self) -> Option<Location> {
         Some(self.0.clone())
     }

@@ -1,6 +1,6 @@
 //! The `--set` family: assignments such as `a.b[0]=x,c={1,2}`.
 
-use bowline_core::{Diagnose, Diagnostic};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode};
 use serde_json::Value as Json;
 
 use super::{Values, merge};
@@ -35,6 +35,13 @@ pub enum SetError {
 }
 
 impl Diagnose for SetError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::File(..) => ErrorCode::FileUnreadable,
+            _ => ErrorCode::InvalidValues,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::NoValue(_) => Some("write `key=value`; a comma inside a value is written `\\,`".to_owned()),

@@ -18,7 +18,10 @@ pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
     match value.to_lowercase().as_str() {
         "1" | "true" | "t" | "yes" | "y" | "on" => Ok(true),
         "0" | "false" | "f" | "no" | "n" | "off" => Ok(false),
-        _ => Err(Diagnostic::new(format!("{name} must be true or false, but is `{value}`"))),
+        _ => Err(Diagnostic::coded(
+            ErrorCode::InvalidSetting,
+            format!("{name} must be true or false, but is `{value}`"),
+        )),
     }
 }
 
@@ -40,8 +43,10 @@ pub async fn ask(
     cancel: &Cancel,
 ) -> Result<(), Diagnostic> {
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
-        let error =
-            Diagnostic::new(format!("{summary} needs confirmation, and there is no terminal to ask on"));
+        let error = Diagnostic::coded(
+            ErrorCode::NotConfirmed,
+            format!("{summary} needs confirmation, and there is no terminal to ask on"),
+        );
         return Err(losses
             .into_iter()
             .fold(error, Diagnostic::with_note)
@@ -60,6 +65,9 @@ pub async fn ask(
     };
     match answer {
         Ok(Some(Ok(answer))) if answer.trim() == "yes" => Ok(()),
-        _ => Err(Diagnostic::new("nothing was deleted, since the answer was not `yes`")),
+        _ => Err(Diagnostic::coded(
+            ErrorCode::NotConfirmed,
+            "nothing was deleted, since the answer was not `yes`",
+        )),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::json_schema;
 use clap::builder::Resettable;
 use clap_complete::Shell;
@@ -34,8 +34,10 @@ pub fn man(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
         fs::create_dir_all(dir)?;
         commands.iter().try_for_each(|(path, command)| write_page(dir, path, command))
     };
-    write_all()
-        .map_err(|error| Diagnostic::new(format!("cannot write to `{}`", dir.display())).with_cause(error))?;
+    write_all().map_err(|error| {
+        Diagnostic::coded(ErrorCode::FileUnwritable, format!("cannot write to `{}`", dir.display()))
+            .with_cause(error)
+    })?;
     output::note(&format!("wrote {} pages to {}", commands.len(), dir.display()));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `bowline handoff flux`.
 
 use bowline::handoff::Flux;
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_core::text;
 use bowline_stack::Output;
 
@@ -25,7 +25,7 @@ pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Error> {
         return Ok(output::json(&handoff)?);
     }
     for gap in &handoff.gaps {
-        let warning = Diagnostic::new(&gap.message).with_hint(&gap.hint);
+        let warning = Diagnostic::coded(ErrorCode::HandoffGap, &gap.message).with_hint(&gap.hint);
         output::note(&format!("{}\n", warning_report(gap.node.as_ref(), &warning)));
     }
     let (out, source) = (args.out.display(), args.git_repository);

@@ -1,7 +1,7 @@
 //! `bowline history`.
 
 use bowline::stack::Revision;
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::{Flags, Output};
 
 use super::open_for_reading;
@@ -20,7 +20,9 @@ pub async fn history(
     let (stack, settings) = open_for_reading(global, source.open_options(global, flags))?;
     let revisions = Reach::new(cluster, |_| {})?.direct(stack).history(reference).await?;
     if revisions.is_empty() {
-        return Err(Diagnostic::new(format!("`{reference}` is not installed")).into());
+        return Err(
+            Diagnostic::coded(ErrorCode::NotInstalled, format!("`{reference}` is not installed")).into()
+        );
     }
     if settings.output == Output::Json {
         return Ok(output::json(&revisions)?);

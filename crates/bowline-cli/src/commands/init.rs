@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::json_schema;
 
 use crate::args::GlobalArgs;
@@ -25,7 +25,10 @@ pub fn init(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
     if let Some(taken) =
         files.iter().map(|(file, _)| dir.join(file)).find(|path| path.symlink_metadata().is_ok())
     {
-        let error = Diagnostic::new(format!("`{}` exists already, so nothing was written", taken.display()));
+        let error = Diagnostic::coded(
+            ErrorCode::FileExists,
+            format!("`{}` exists already, so nothing was written", taken.display()),
+        );
         return Err(error.with_hint("name a new folder, as in `bowline init shop`").into());
     }
     let folder = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
@@ -33,7 +36,8 @@ pub fn init(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
     for (file, text) in files {
         let path = dir.join(file);
         write_new(&path, &text.replace("STACK_NAME", &name)).map_err(|error| {
-            Diagnostic::new(format!("cannot write `{}`", path.display())).with_cause(error)
+            Diagnostic::coded(ErrorCode::FileUnwritable, format!("cannot write `{}`", path.display()))
+                .with_cause(error)
         })?;
         output::note(&format!("wrote {}", path.display()));
     }

@@ -21,7 +21,7 @@ mod validate;
 use bowline::event::EventKind;
 use bowline::stack::{Apply, Operation, Stack};
 use bowline::unstable::{self, OpenOptions};
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::Settings;
 
 use crate::args::{Cli, Command, GlobalArgs, HandoffCommand, LogLevel, PlanCommandArgs};
@@ -104,5 +104,7 @@ fn refuse_stack_flags(global: &GlobalArgs, command: &str) -> Result<(), Diagnost
 /// Refuses the first flag that is marked as given.
 fn refuse_flags(why: &str, flags: &[(&str, bool)]) -> Result<(), Diagnostic> {
     let given = flags.iter().find(|(_, is_given)| *is_given);
-    given.map_or(Ok(()), |(flag, _)| Err(Diagnostic::new(format!("{why}, so {flag} does not apply"))))
+    given.map_or(Ok(()), |(flag, _)| {
+        Err(Diagnostic::coded(ErrorCode::Usage, format!("{why}, so {flag} does not apply")))
+    })
 }

@@ -1,7 +1,7 @@
 //! `bowline outputs`.
 
 use bowline::stack::Outputs;
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::{Flags, Output};
 use serde_json::{Map, Value, json};
 
@@ -19,7 +19,7 @@ pub async fn outputs(global: &GlobalArgs, args: OutputsArgs) -> Result<(), Error
     if nodes.is_empty() {
         let subject =
             args.node.map_or("no node of the stack has any".to_owned(), |node| format!("`{node}` has no"));
-        return Err(Diagnostic::new(format!("{subject} outputs"))
+        return Err(Diagnostic::coded(ErrorCode::UnknownOutput, format!("{subject} outputs"))
             .with_hint("declare them under `outputs`")
             .into());
     }
@@ -27,11 +27,13 @@ pub async fn outputs(global: &GlobalArgs, args: OutputsArgs) -> Result<(), Error
     for (id, outputs) in nodes {
         match outputs {
             None if args.node.is_some() => {
-                return Err(Diagnostic::new(format!("`{id}` is not deployed")).into());
+                return Err(
+                    Diagnostic::coded(ErrorCode::NotInstalled, format!("`{id}` is not deployed")).into()
+                );
             }
             None => output::note(&warning_report(
                 Some(&id),
-                &Diagnostic::new("it is not deployed, so it has no outputs"),
+                &Diagnostic::coded(ErrorCode::NotInstalled, "it is not deployed, so it has no outputs"),
             )),
             Some(outputs) => {
                 for (name, why) in outputs.missing() {

@@ -4,7 +4,7 @@ use bowline::event::{Command, RunStatus};
 use bowline::journal::Resume;
 use bowline::stack::{Apply, Cancel, Delete, Operation, Report, Rollback, Stack};
 use bowline::unstable::OpenOptions;
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::{Flags, Output, Settings};
 
 use super::sandbox::Reach;
@@ -199,7 +199,9 @@ impl Job {
             refuse_flags("--plan-only prints no diff", &flags)?;
         }
         if self.has_idle_drift_flag {
-            return Err(Diagnostic::new("--allow-drift has no effect without --resume").into());
+            return Err(
+                Diagnostic::coded(ErrorCode::Usage, "--allow-drift has no effect without --resume").into()
+            );
         }
         super::open(open, &self.operation)
     }

@@ -2,7 +2,7 @@
 
 use bowline::stack::Stack;
 use bowline::unstable::{Sandboxes, in_sandboxes};
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_sandbox::named::{self, State, Status};
 use bowline_sandbox::{Options, Progress};
 use serde_json::json;
@@ -59,8 +59,9 @@ pub async fn sandbox(global: &GlobalArgs, command: SandboxCommand) -> Result<(),
 }
 
 async fn up(options: &Options, name: &str) -> Result<(), Diagnostic> {
-    let own_path = std::env::current_exe()
-        .map_err(|error| Diagnostic::new("cannot find bowline's own program").with_cause(error))?;
+    let own_path = std::env::current_exe().map_err(|error| {
+        Diagnostic::coded(ErrorCode::System, "cannot find bowline's own program").with_cause(error)
+    })?;
     let mut serve = std::process::Command::new(own_path);
     serve.args(["sandbox", "serve"]);
     let screen = Screen::open();

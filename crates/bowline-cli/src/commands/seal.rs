@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bowline::seal::Seal;
 use bowline::stack::{Apply, Delete, Operation};
 use bowline::unstable::{self, OpenOptions, limits};
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_core::text;
 use bowline_seal::{Bundle, FileNames, PLAN_BUNDLE, PrivateKey, PublicKey, Sealed, unusable};
 use bowline_stack::Output;
@@ -20,7 +20,9 @@ use crate::{diff, output};
 pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Error> {
     let packs_inputs = args.bundle.unwrap_or(true);
     if args.bundle_file.is_some() && !packs_inputs {
-        return Err(Diagnostic::new("--bundle-file has no effect with --bundle=false").into());
+        return Err(
+            Diagnostic::coded(ErrorCode::Usage, "--bundle-file has no effect with --bundle=false").into()
+        );
     }
     let usual = FileNames::default();
     let names = FileNames {
@@ -58,7 +60,8 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Error> {
 /// `bowline plan`, which seals if it is given a bundle to write.
 pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Error> {
     if !args.bundle_diff_summary && args.cluster.is_given() {
-        let error = Diagnostic::new("`plan` reaches a cluster only with --bundle-diff-summary");
+        let error =
+            Diagnostic::coded(ErrorCode::Usage, "`plan` reaches a cluster only with --bundle-diff-summary");
         return Err(error.with_hint("leave out --sandbox, --kubeconfig and --context").into());
     }
     let Some(path) = &args.bundle else { return plan::plan(global, args.plan).await };
@@ -68,7 +71,8 @@ pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Erro
         let options = if args.prune { Seal::new().prune() } else { Seal::new() };
         let bound = reach.direct(stack).seal_with_diff(options).await;
         if reach.close()? && bound.is_ok() {
-            let error = Diagnostic::new("the plan would be bound to a sandbox that is gone");
+            let error =
+                Diagnostic::coded(ErrorCode::Usage, "the plan would be bound to a sandbox that is gone");
             return Err(error.with_hint("start one that lasts with `bowline sandbox up`").into());
         }
         bound.map(|(bundle, found)| (bundle, Some(found)))?
@@ -184,14 +188,17 @@ fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
 }
 
 fn trust(args: &SealedArgs) -> Result<Trust, Diagnostic> {
-    let contradiction = |flag| Err(Diagnostic::new(format!("{flag}=false contradicts --bundle-pub")));
+    let contradiction =
+        |flag| Err(Diagnostic::coded(ErrorCode::Usage, format!("{flag}=false contradicts --bundle-pub")));
     match (&args.bundle_pub, args.require_signed, args.verify_bundle) {
         (Some(_), Some(false), _) => contradiction("--require-signed"),
         (Some(_), _, Some(false)) => contradiction("--verify-bundle"),
         (Some(path), ..) => PublicKey::read(path).map(Trust::SignedBy),
-        (None, Some(true), _) => Err(Diagnostic::new("--require-signed needs the key to trust")
-            .with_note("anyone can sign a bundle, so the key inside it proves nothing")
-            .with_hint("give the signer's public key with --bundle-pub")),
+        (None, Some(true), _) => {
+            Err(Diagnostic::coded(ErrorCode::Usage, "--require-signed needs the key to trust")
+                .with_note("anyone can sign a bundle, so the key inside it proves nothing")
+                .with_hint("give the signer's public key with --bundle-pub"))
+        }
         (None, _, Some(false)) => Ok(Trust::Unchecked),
         (None, ..) => Ok(Trust::Intact),
     }
@@ -232,7 +239,9 @@ fn summary(sealed: &Sealed) -> String {
 /// A folder among the stack's state, which git is told to ignore.
 fn own_folder(global: &GlobalArgs, name: &str) -> Result<PathBuf, Diagnostic> {
     let folder = OpenOptions { config: global.config.clone(), ..OpenOptions::default() }.find_state_dir()?;
-    bowline_journal::make_folder(&folder)
-        .map_err(|error| Diagnostic::new(format!("cannot create {}", folder.display())).with_cause(error))?;
+    bowline_journal::make_folder(&folder).map_err(|error| {
+        Diagnostic::coded(ErrorCode::FileUnwritable, format!("cannot create {}", folder.display()))
+            .with_cause(error)
+    })?;
     Ok(folder.join(name))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_chart::Output as TemplateOutput;
 use bowline_chart::Rendered;
 
@@ -19,9 +19,11 @@ pub async fn template(global: &GlobalArgs, args: TemplateArgs) -> Result<(), Err
         [] => of_stack(global, args).await,
         [chart] => of_chart(global, UNNAMED, chart, args).await,
         [name, chart] => of_chart(global, name, chart, args).await,
-        [_, _, extra, ..] => Err(Diagnostic::new(format!("unexpected argument `{extra}`"))
-            .with_hint("give a release name and a chart")
-            .into()),
+        [_, _, extra, ..] => {
+            Err(Diagnostic::coded(ErrorCode::Usage, format!("unexpected argument `{extra}`"))
+                .with_hint("give a release name and a chart")
+                .into())
+        }
     }
 }
 
@@ -30,10 +32,9 @@ async fn of_chart(global: &GlobalArgs, name: &str, chart: &str, args: TemplateAr
     let (cluster, form) = (args.cluster()?, args.output());
     let folder = args.output_dir.map(|dir| if args.chart.release_name { dir.join(name) } else { dir });
     let rendered = args.chart.into_render(name, chart, args.source.offline).render(cluster).await?;
-    rendered
-        .warnings
-        .iter()
-        .for_each(|warning| output::note(&warning_report(None, &Diagnostic::new(warning))));
+    rendered.warnings.iter().for_each(|warning| {
+        output::note(&warning_report(None, &Diagnostic::coded(ErrorCode::InvalidChart, warning)))
+    });
     Ok(emit(&rendered, &form, folder.as_deref())?)
 }
 
@@ -57,7 +58,8 @@ fn emit(rendered: &Rendered, form: &TemplateOutput, folder: Option<&Path>) -> Re
         let written =
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
         written.map_err(|error| {
-            Diagnostic::new(format!("cannot write `{}`", path.display())).with_cause(error)
+            Diagnostic::coded(ErrorCode::FileUnwritable, format!("cannot write `{}`", path.display()))
+                .with_cause(error)
         })?;
         output::data(&format!("wrote {}\n", output::printable(&path.to_string_lossy())))?;
     }

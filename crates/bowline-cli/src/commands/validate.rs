@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bowline::unstable::validate_definitions;
-use bowline::{Diagnostic, Error};
+use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_core::text::count;
 
 use super::{open_for_reading, refuse_stack_flags};
@@ -22,7 +22,7 @@ pub fn files(global: &GlobalArgs, paths: &[PathBuf]) -> Result<(), Error> {
     refuse_stack_flags(global, "validate FILE")?;
     let read = |path: &PathBuf| {
         let unreadable = |error| {
-            Diagnostic::new(format!("cannot read `{}`", path.display()))
+            Diagnostic::coded(ErrorCode::FileUnreadable, format!("cannot read `{}`", path.display()))
                 .with_cause(error)
                 .with_hint("to check a stack, name its folder with --config")
         };

@@ -12,6 +12,7 @@ mod crash;
 mod crds;
 mod dangers;
 mod diff;
+mod error_codes;
 mod events;
 mod example_definitions;
 mod example_stacks;

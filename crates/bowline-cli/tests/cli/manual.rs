@@ -68,6 +68,21 @@ fn each_crate_depends_only_on_those_above_it_in_the_architecture() {
 }
 
 #[test]
+fn the_tables_of_error_codes_say_what_the_library_says() {
+    let page = fs::read_to_string(checkout("docs/errors.md")).unwrap();
+    let tables = page.split_once("## Codes").unwrap().1;
+    let listed: Vec<&str> = tables.lines().filter(|line| line.starts_with("| `")).collect();
+    let declared: Vec<String> = bowline::ErrorCode::DESCRIBED
+        .iter()
+        .map(|(code, about)| format!("| `{code}` | {} |", about.trim().trim_end_matches('.')))
+        .collect();
+    for (listed, declared) in listed.iter().zip(&declared) {
+        assert_eq!(listed, declared);
+    }
+    assert_eq!(listed.len(), declared.len());
+}
+
+#[test]
 fn each_link_leads_to_a_file_and_a_heading() {
     let link = regex::Regex::new(r"\]\(([^)#:\s]*)(?:#([^)\s]+))?\)").unwrap();
     let anchors = |page: &Path| -> Vec<String> {

@@ -1,7 +1,7 @@
 //! What can be wrong with a definition whose form is right.
 
 use bowline_cel::{Misfit, Type};
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -36,6 +36,19 @@ pub(super) enum Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::UnknownKind { .. } => ErrorCode::KindNotServed,
+            Self::Cycle(..) | Self::Recursion(..) => ErrorCode::DependencyCycle,
+            Self::Misfit { .. }
+            | Self::Result { .. }
+            | Self::ReadyWhenScope { .. }
+            | Self::IteratorScope(..) => ErrorCode::InvalidExpression,
+            Self::ReadyWhenOnSelection => ErrorCode::KroIncompatible,
+            _ => ErrorCode::InvalidDefinition,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         match self {
             Self::UnknownField { origin: Some(origin), .. } => vec![(*origin).to_owned()],

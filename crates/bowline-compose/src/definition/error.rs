@@ -1,6 +1,6 @@
 //! What can be wrong with the form of a definition.
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -60,6 +60,13 @@ pub(super) enum Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::UnknownKey { .. } => ErrorCode::UnknownKey,
+            _ => ErrorCode::InvalidDefinition,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::UnknownKey { hint, .. } | Self::Choice { hint, .. } => return hint.clone(),

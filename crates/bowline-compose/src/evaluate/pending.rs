@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bowline_cel::{EvalError, Located};
-use bowline_core::{Diagnose, Diagnostic, Location, ObjectRef};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Location, ObjectRef};
 
 use crate::place::Place;
 use crate::template::Expression;
@@ -43,6 +43,10 @@ impl fmt::Display for Pending {
 impl std::error::Error for Pending {}
 
 impl Diagnose for Pending {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::ValueUnavailable
+    }
+
     fn location(&self) -> Option<Location> {
         Some(self.place.location())
     }
@@ -72,6 +76,13 @@ pub(super) enum Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Repeated { .. } | Self::Claimed { .. } => ErrorCode::DuplicateObject,
+            _ => ErrorCode::EvaluationFailed,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Unset { .. } => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use bowline_cel::Call;
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde_json::Value as Json;
 
 use crate::compile::referred;
@@ -76,15 +76,17 @@ pub fn unsupported(definition: &Definition, kro: &Installation) -> Vec<Diagnosti
         let error = match kro.version.filter(|&installed| installed < since) {
             Some(installed) => {
                 let needed = if since == LATER { format!("later than {V0_9_3}") } else { since.to_string() };
-                Diagnostic::new(format!("{feature} needs kro {needed}, and the cluster runs {installed}"))
-                    .with_hint(
-                        "upgrade kro, as with `bowline bootstrap --kro-version`, or use `mode: direct`",
-                    )
+                Diagnostic::coded(
+                    ErrorCode::KroIncompatible,
+                    format!("{feature} needs kro {needed}, and the cluster runs {installed}"),
+                )
+                .with_hint("upgrade kro, as with `bowline bootstrap --kro-version`, or use `mode: direct`")
             }
-            None if feature == "`omit()`" && kro.lacks_omit() => {
-                Diagnostic::new(format!("{feature} needs kro's feature gate {OMIT_GATE}, which is off"))
-                    .with_hint(format!("set `config.featureGates.{OMIT_GATE}: true` in kro's chart"))
-            }
+            None if feature == "`omit()`" && kro.lacks_omit() => Diagnostic::coded(
+                ErrorCode::KroIncompatible,
+                format!("{feature} needs kro's feature gate {OMIT_GATE}, which is off"),
+            )
+            .with_hint(format!("set `config.featureGates.{OMIT_GATE}: true` in kro's chart")),
             None => continue,
         };
         if told.insert(feature) {
@@ -101,9 +103,10 @@ pub fn deletion_hazards(definition: &Definition) -> Vec<Diagnostic> {
         referred(definition, condition).any(|it| !resources[it].role().is_external())
     };
     let warning = |condition: &Expression| {
-        Diagnostic::new(format!(
-            "kro up to {V0_9_3} cannot finish deleting an instance with this `includeWhen`"
-        ))
+        Diagnostic::coded(
+            ErrorCode::KroIncompatible,
+            format!("kro up to {V0_9_3} cannot finish deleting an instance with this `includeWhen`"),
+        )
         .with_location(condition.place.location())
         .with_note("it evaluates the condition again once it has deleted the object that the condition reads")
         .with_hint("decide by `schema.spec` alone")

@@ -1,6 +1,6 @@
 //! What can be wrong with a SimpleSchema.
 
-use bowline_core::{Diagnose, LimitExceeded};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded};
 use bowline_template::regexp::PatternError;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +46,14 @@ pub(super) enum Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Cycle(..) => ErrorCode::DependencyCycle,
+            Self::TooDeep(..) | Self::TooLarge(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidDefinition,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::UnknownType { hint, .. } | Self::UnknownMarker { hint, .. } => return hint.clone(),

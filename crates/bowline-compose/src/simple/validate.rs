@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bowline_cel::{Bindings, Data, EvalError};
 use bowline_core::text::count;
-use bowline_core::{Diagnose, Diagnostic};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode};
 use bowline_template::regexp::{Pattern, Subject};
 use serde_json::{Map, Value as Json};
 
@@ -57,6 +57,10 @@ enum Fault {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidSpec
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match &self.fault {
             Fault::Unknown { hint } => return hint.clone(),

@@ -1,6 +1,6 @@
 //! What stands in the way of a change, or makes it one to think twice about.
 
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use serde::{Deserialize, Serialize};
 
 use super::PlanError;
@@ -51,7 +51,11 @@ impl Danger {
 
     /// A loss that the user has agreed to.
     pub(super) fn allowed(error: PlanError) -> Self {
-        Self { blocks: false, problem: Diagnostic::new(error.to_string()), ..Self::of_plan(error) }
+        Self {
+            blocks: false,
+            problem: Diagnostic::coded(ErrorCode::DataLoss, error.to_string()),
+            ..Self::of_plan(error)
+        }
     }
 
     pub(super) fn immutable(object: &ObjectRef, fields: &[String]) -> Self {
@@ -61,7 +65,7 @@ impl Danger {
         } else {
             ""
         };
-        let problem = Diagnostic::new(format!("{object} cannot be updated: {} is immutable", fields.join(", ")))
+        let problem = Diagnostic::coded(ErrorCode::ImmutableField, format!("{object} cannot be updated: {} is immutable", fields.join(", ")))
             .with_hint(format!(
                 "undo the change, or have it deleted and created again: `apply.replace: [{{kind: {kind}, name: {name}}}]`{pods}"
             ));
@@ -70,7 +74,11 @@ impl Danger {
 
     /// Each of `fields` is a path and who has set it.
     pub(super) fn conflict(object: &ObjectRef, fields: &[(String, String)]) -> Self {
-        let problem = Diagnostic::new(format!("{object} has a conflict with another field manager")).with_hint(
+        let problem = Diagnostic::coded(
+            ErrorCode::FieldConflict,
+            format!("{object} has a conflict with another field manager"),
+        )
+        .with_hint(
             "take the field back with --force-conflicts or `apply.forceConflicts: true`, or leave it to its \
             manager with a rule under `diff.ignore`",
         );

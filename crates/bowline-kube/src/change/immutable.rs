@@ -1,6 +1,6 @@
 //! Fields that cannot change, and replacing the objects that have them.
 
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use serde_json::Value;
 
 use super::cascade::Cascade;
@@ -120,9 +120,10 @@ impl Step {
         let labels = &live.state["spec"]["template"]["metadata"]["labels"];
         if keeps_pods && selector.any(|(name, value)| labels[name] != *value) {
             return obstacle(
-                Diagnostic::new(format!(
-                    "{object} cannot keep its pods, which its new selector does not match"
-                ))
+                Diagnostic::coded(
+                    ErrorCode::ImmutableField,
+                    format!("{object} cannot keep its pods, which its new selector does not match"),
+                )
                 .with_hint("remove `keepPods`, or add the new labels to the pod template in an earlier run"),
             );
         }
@@ -146,8 +147,11 @@ impl Step {
     fn deletion_danger(&self, live: &Live, cascade: &Cascade, policy: Policy<'_>) -> Option<Danger> {
         let object = &self.desired.reference;
         if is_kept(&live.state) {
-            let problem = Diagnostic::new(format!("{object} cannot be replaced, since it asks to be kept"))
-                .with_hint(format!("undo the change, or remove its `{RESOURCE_POLICY}` in an earlier run"));
+            let problem = Diagnostic::coded(
+                ErrorCode::ImmutableField,
+                format!("{object} cannot be replaced, since it asks to be kept"),
+            )
+            .with_hint(format!("undo the change, or remove its `{RESOURCE_POLICY}` in an earlier run"));
             return Some(Danger::new(DangerKind::ImmutableField, Some(object), problem));
         }
         let keeps_pods = self.rules.replacement == Some(Replacement::KeepingPods);

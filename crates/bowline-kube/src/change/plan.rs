@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bowline_core::{Diagnose, ErrorClass, ObjectRef};
+use bowline_core::{Diagnose, ErrorClass, ErrorCode, ObjectRef};
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -31,6 +31,14 @@ pub enum PlanError {
 }
 
 impl Diagnose for PlanError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Read(error) => Diagnose::code(error),
+            Self::Foreign { .. } => ErrorCode::NotOwned,
+            Self::Loses { .. } | Self::StoredVersion { .. } => ErrorCode::DataLoss,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         match self {
             Self::Read(error) => error.class(),

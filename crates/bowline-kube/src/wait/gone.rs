@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -35,11 +35,10 @@ pub async fn until_gone(
             Ok(result) => result?,
             Err(_) if has_gone(&for_last_read(cluster), &mut object).await? => {}
             Err(_) => {
-                return Err(Diagnostic::new(format!(
-                    "{} is still there after {}",
-                    object.reference,
-                    duration::format(timeout)
-                ))
+                return Err(Diagnostic::coded(
+                    ErrorCode::NotDeleted,
+                    format!("{} is still there after {}", object.reference, duration::format(timeout)),
+                )
                 .with_class(ErrorClass::Timeout)
                 .with_cause(holding_back(&object.state))
                 .with_hint("check that the controller behind each finalizer is running"));

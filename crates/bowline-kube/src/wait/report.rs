@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
 use serde_json::Value;
 
 use super::pending::Pending;
@@ -19,8 +19,11 @@ const MAX_LOG_LINES: usize = 15;
 const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) async fn failure(cluster: &Cluster, failed: &Pending<'_>) -> Diagnostic {
-    let report = Diagnostic::new(format!("{} cannot become ready", failed.object.reference))
-        .with_cause(failed.reason());
+    let report = Diagnostic::coded(
+        ErrorCode::RolloutFailed,
+        format!("{} cannot become ready", failed.object.reference),
+    )
+    .with_cause(failed.reason());
     with_evidence(cluster, report, failed).await
 }
 
@@ -37,12 +40,15 @@ pub(super) async fn stall(cluster: &Cluster, stalled: &Pending<'_>, grace: Grace
 pub(super) async fn timeout(cluster: &Cluster, pending: &[Pending<'_>], timeout: Duration) -> Diagnostic {
     let waited = duration::format(timeout);
     let Some((first, others)) = pending.split_first() else {
-        return Diagnostic::new(format!("not ready after {waited}"));
+        return Diagnostic::coded(ErrorCode::NotReady, format!("not ready after {waited}"));
     };
-    let mut report = Diagnostic::new(format!("{} is not ready after {waited}", first.object.reference))
-        .with_class(ErrorClass::Timeout)
-        .with_cause(first.reason())
-        .with_hint("if it only needs more time, raise the node's `timeout`");
+    let mut report = Diagnostic::coded(
+        ErrorCode::NotReady,
+        format!("{} is not ready after {waited}", first.object.reference),
+    )
+    .with_class(ErrorClass::Timeout)
+    .with_cause(first.reason())
+    .with_hint("if it only needs more time, raise the node's `timeout`");
     for other in others.iter().take(MAX_OBJECTS - 1) {
         report =
             report.with_note(format!("{} is not ready either: {}", other.object.reference, other.reason()));

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -33,6 +33,13 @@ pub(crate) enum PackError {
 }
 
 impl Diagnose for PackError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) | Self::TooLarge { .. } => ErrorCode::LimitExceeded,
+            _ => ErrorCode::DamagedRecord,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::Limit(limit) => limit.hint(),

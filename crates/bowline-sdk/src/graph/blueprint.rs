@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bowline_compose::{BuiltinSchemas, compile};
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 use schemars::JsonSchema;
 use serde_json::{Value as Json, json};
 
@@ -158,7 +158,8 @@ fn settled(node: Node, fallback: Node) -> Node {
 fn by_field<T: JsonSchema + 'static>(status: Node) -> Result<Node, Diagnostic> {
     let fields = Fields::of::<T>();
     if fields.all.iter().any(|field| field.key == "state") {
-        return Err(Diagnostic::new(
+        return Err(Diagnostic::coded(
+            ErrorCode::InvalidDefinition,
             "a status cannot have a field `state`, since every instance has its own",
         )
         .with_hint("call it something else, such as `phase`"));
@@ -166,8 +167,11 @@ fn by_field<T: JsonSchema + 'static>(status: Node) -> Result<Node, Diagnostic> {
     match status {
         Node::Object(entries, _) if entries.is_empty() => Ok(Node::Absent),
         Node::Object(..) | Node::Absent => Ok(status),
-        _ if fields.all.is_empty() => Err(Diagnostic::new("a status must be a struct with named fields")
-            .with_hint("for a composition without a status, return nothing")),
+        _ if fields.all.is_empty() => Err(Diagnostic::coded(
+            ErrorCode::InvalidDefinition,
+            "a status must be a struct with named fields",
+        )
+        .with_hint("for a composition without a status, return nothing")),
         _ => Ok(Node::object(
             fields
                 .all

@@ -1,7 +1,7 @@
 //! The text of a definition, and the way back from its lines to the Rust that made them.
 
 use bowline_compose::Definition;
-use bowline_core::{Diagnostic, Limits, Location};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Location};
 use bowline_template::Value;
 use bowline_template::yaml::{self, Dialect};
 use serde_json::{Value as Json, json};
@@ -77,7 +77,9 @@ impl Document {
         for (key, value) in keys.into_iter().filter(|(_, value)| !is_empty(value)) {
             let text =
                 yaml::to_string(&Value::from(&json!({key: value})), Dialect::Pretty, &Limits::default());
-            for line in text.map_err(|error| vec![Diagnostic::new(error.to_string())])?.split_inclusive('\n')
+            for line in text
+                .map_err(|error| vec![Diagnostic::coded(ErrorCode::InvalidDefinition, error.to_string())])?
+                .split_inclusive('\n')
             {
                 self.text.extend([if line == "\n" { "" } else { lead }, line]);
                 lead = &indent;
@@ -97,7 +99,7 @@ impl Document {
         let trace = |problem: Diagnostic| {
             let line = problem.location.as_ref().and_then(|location| location.line).unwrap_or_default();
             let origin = self.origins.iter().rev().find(|(first, _)| *first <= line);
-            let mut traced = Diagnostic::new(&problem.message);
+            let mut traced = Diagnostic::coded(problem.code, &problem.message);
             traced = problem.causes.iter().fold(traced, Diagnostic::with_cause);
             traced = problem.hint.iter().fold(traced, Diagnostic::with_hint);
             let written = self.text.lines().nth(line.wrapping_sub(1));

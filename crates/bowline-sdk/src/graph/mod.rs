@@ -10,7 +10,7 @@ mod selector;
 
 use std::collections::BTreeSet;
 
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 
 pub use self::blueprint::Blueprint;
 pub use self::document::Header;
@@ -173,8 +173,11 @@ impl Graph {
     pub fn yaml(&mut self, mut step: YamlStep) {
         let conditions: Vec<_> = self.scope.conditions.iter().map(Node::constant).collect();
         if conditions.contains(&None) || !self.scope.after.is_empty() {
-            let problem = Diagnostic::new("a YAML step cannot depend on the spec or on one resource")
-                .with_hint("add it outside `when` and `after`; `after_resources` orders it after them all");
+            let problem = Diagnostic::coded(
+                ErrorCode::InvalidDefinition,
+                "a YAML step cannot depend on the spec or on one resource",
+            )
+            .with_hint("add it outside `when` and `after`; `after_resources` orders it after them all");
             self.problems.push(problem.with_location(caller()));
         }
         if !self.scope.prefix.is_empty() {
@@ -182,7 +185,8 @@ impl Graph {
         }
         if self.steps.iter().any(|other| other.0.name == step.0.name) {
             let message = format!("two YAML steps are called `{}`", step.0.name);
-            self.problems.push(Diagnostic::new(message).with_location(caller()));
+            self.problems
+                .push(Diagnostic::coded(ErrorCode::InvalidDefinition, message).with_location(caller()));
         }
         if !conditions.contains(&Some(false.into())) {
             self.steps.push(step);
@@ -204,9 +208,10 @@ impl Graph {
             &draft.id.take().unwrap_or_else(|| ids::derive(&draft, &self.scope.name)),
         );
         if let Some(first) = self.entries.iter().find(|entry| entry.id == id) {
-            let problem = Diagnostic::new(format!("two resources have the id `{id}`"))
-                .with_note(format!("the first is added at {}", first.location))
-                .with_hint("give one another with `.id(\"...\")`");
+            let problem =
+                Diagnostic::coded(ErrorCode::InvalidDefinition, format!("two resources have the id `{id}`"))
+                    .with_note(format!("the first is added at {}", first.location))
+                    .with_hint("give one another with `.id(\"...\")`");
             self.problems.push(problem.with_location(location.clone()));
         }
         draft.conditions.splice(0..0, self.scope.conditions.iter().cloned());

@@ -2,7 +2,7 @@
 
 use bowline_compose::FieldPath;
 use bowline_core::dns::is_label;
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 use schemars::JsonSchema;
 use serde_json::Value as Json;
 
@@ -74,7 +74,7 @@ impl Graph {
         let mut problems = check_spec(&model, &spec.node);
         if !is_label(name) || !name.starts_with(char::is_alphabetic) {
             problems.push(
-                Diagnostic::new(format!("`{name}` cannot name a call"))
+                Diagnostic::coded(ErrorCode::InvalidDefinition, format!("`{name}` cannot name a call"))
                     .with_hint("use lower-case letters, digits and `-`, starting with a letter"),
             );
         }
@@ -142,9 +142,12 @@ fn misplaced_raw<'a>(
     }
     let given: Vec<&Location> = places(given).collect();
     let refuse = |place: &Location| {
-        Diagnostic::new("raw CEL in a nested composition cannot name `schema` or an id")
-            .with_hint("pass the value as an argument: `raw!(Type, \"f({})\", value)`")
-            .with_location(place.clone())
+        Diagnostic::coded(
+            ErrorCode::InvalidDefinition,
+            "raw CEL in a nested composition cannot name `schema` or an id",
+        )
+        .with_hint("pass the value as an argument: `raw!(Type, \"f({})\", value)`")
+        .with_location(place.clone())
     };
     places(inside).filter(|place| !given.contains(place)).map(refuse).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde_json::Value as Json;
 
 use super::Dependency;
@@ -261,9 +261,10 @@ impl<K> Resource<K> {
         match path.split('.').try_fold(&mut self.draft.body, child) {
             Some(field) => change(field),
             None => self.draft.problems.push(
-                Diagnostic::new(format!(
-                    "cannot set `{path}`, since what holds it is missing or is computed"
-                ))
+                Diagnostic::coded(
+                    ErrorCode::InvalidDefinition,
+                    format!("cannot set `{path}`, since what holds it is missing or is computed"),
+                )
                 .with_hint("write the object out field by field, down to that one"),
             ),
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 use schemars::JsonSchema;
 
 use super::{Model, default_of};
@@ -59,7 +59,7 @@ impl Fields {
             ([], "metadata") => implied(name, false),
             ([], "ref_path") if self.type_name == "JSONSchemaProps" => implied("$ref", true),
             _ => alike.into_iter().find(|field| field.key == name).cloned().ok_or_else(|| {
-                Diagnostic::new(format!("cannot tell what `{}.{name}` is called in JSON", self.type_name)).with_hint(
+                Diagnostic::coded(ErrorCode::InvalidDefinition, format!("cannot tell what `{}.{name}` is called in JSON", self.type_name)).with_hint(
                     "give the field its JSON name, in any case and punctuation; it cannot be flattened or skipped",
                 )
             }),

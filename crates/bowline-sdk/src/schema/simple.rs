@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde_json::{Map, Value as Json};
 
 use super::{Model, Resolved, default_of};
@@ -24,7 +24,8 @@ impl Model {
         if !matches!(type_of(&root), Some("object" | "null"))
             || root.keywords["additionalProperties"].is_object()
         {
-            let problem = Diagnostic::new("a spec must be a struct with named fields");
+            let problem =
+                Diagnostic::coded(ErrorCode::InvalidDefinition, "a spec must be a struct with named fields");
             return Err(vec![problem.with_hint("for a composition without a spec, take `Expr<()>`")]);
         }
         let mut converter = Converter {
@@ -173,7 +174,7 @@ impl Converter<'_> {
     /// Gives a type to go on with.
     fn refuse(&mut self, path: &str, fault: &str, hint: &str) -> String {
         let message = format!("`{path}` {fault}, which the schema of a composition cannot say");
-        self.problems.push(Diagnostic::new(message).with_hint(hint));
+        self.problems.push(Diagnostic::coded(ErrorCode::InvalidDefinition, message).with_hint(hint));
         "object".to_owned()
     }
 }

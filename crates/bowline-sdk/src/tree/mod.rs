@@ -7,7 +7,7 @@ mod template;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 use serde_json::Value as Json;
 
 pub(crate) use self::cel::Names;
@@ -282,7 +282,12 @@ impl Node {
             Self::Object(fields, Some(Demand { type_name, fields: required, location })) => {
                 let missing =
                     required.iter().filter(|key| fields.get(*key).is_none_or(|it| *it == Self::Absent));
-                let refuse = |key| Diagnostic::new(format!("`{type_name}` needs its field `{key}`"));
+                let refuse = |key| {
+                    Diagnostic::coded(
+                        ErrorCode::InvalidDefinition,
+                        format!("`{type_name}` needs its field `{key}`"),
+                    )
+                };
                 missing.map(|key| refuse(key).with_location(location.clone())).collect()
             }
             _ => Vec::new(),

@@ -9,7 +9,7 @@ mod slot;
 use std::fmt;
 use std::marker::PhantomData;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde::Serialize;
 
 pub use self::operand::{Fits, Operand};
@@ -66,7 +66,10 @@ impl<T> Expr<T> {
         match serde_json::to_value(value) {
             Ok(serde_json::Value::Null) => Self::new(Node::Absent),
             Ok(json) => Self::new(without_nulls(json)),
-            Err(error) => Self::invalid(Diagnostic::new("this value has no JSON form").with_cause(error)),
+            Err(error) => Self::invalid(
+                Diagnostic::coded(ErrorCode::InvalidDefinition, "this value has no JSON form")
+                    .with_cause(error),
+            ),
         }
     }
 

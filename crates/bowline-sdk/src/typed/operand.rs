@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -153,7 +153,7 @@ macro_rules! integers {
                 type Type = Self;
 
                 fn to_expr(&self) -> Expr<Self> {
-                    let too_large = |_| Node::Invalid(Diagnostic::new(format!("{self} is too large for CEL")));
+                    let too_large = |_| Node::Invalid(Diagnostic::coded(ErrorCode::InvalidDefinition, format!("{self} is too large for CEL")));
                     Expr::new(i64::try_from(*self).map_or_else(too_large, Node::from))
                 }
             }
@@ -197,7 +197,9 @@ impl Operand for f64 {
     type Type = Self;
 
     fn to_expr(&self) -> Expr<Self> {
-        let refuse = || Node::Invalid(Diagnostic::new(format!("{self} has no JSON form")));
+        let refuse = || {
+            Node::Invalid(Diagnostic::coded(ErrorCode::InvalidDefinition, format!("{self} has no JSON form")))
+        };
         Expr::new(serde_json::Number::from_f64(*self).map_or_else(refuse, |it| Node::Scalar(it.into())))
     }
 }

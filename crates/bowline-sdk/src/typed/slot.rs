@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use schemars::JsonSchema;
 use serde_json::Value as Json;
 
@@ -163,7 +163,7 @@ impl<T> Record<T> {
     #[track_caller]
     fn insert(mut self, key: &str, value: Node) -> Self {
         if self.fields.insert(key.to_owned(), value).is_some() {
-            let twice = Diagnostic::new(format!("`{key}` is given twice"));
+            let twice = Diagnostic::coded(ErrorCode::InvalidDefinition, format!("`{key}` is given twice"));
             self.fields.insert(key.to_owned(), Expr::<()>::invalid(twice).node);
         }
         self

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
 
@@ -16,6 +16,10 @@ pub(crate) enum Absent {
 }
 
 impl Diagnose for Absent {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::Unsupported
+    }
+
     fn hint(&self) -> Option<String> {
         Some("check the repository out with git and name that folder, or leave this part out with .helmignore or `exclude`".to_owned())
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 
 use super::{git, run};
 use crate::task::Result;
@@ -13,7 +13,7 @@ use crate::{Environment, files};
 /// The paths are absolute and sorted, and start with the repository's root with its symbolic links resolved.
 pub async fn changed_files(dir: &Path, range: &str, environment: &Environment) -> Result<Vec<PathBuf>> {
     if range.is_empty() || range.starts_with('-') {
-        return Err(Diagnostic::new(format!("`{range}` is not a git range"))
+        return Err(Diagnostic::coded(ErrorCode::Usage, format!("`{range}` is not a git range"))
             .with_hint("write one such as `origin/main...HEAD`"));
     }
     let root = repository_root(dir, environment).await?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use bytes::Bytes;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -83,8 +83,11 @@ impl<'a> Repository<'a> {
         let found =
             spellings.find_map(|spelling| refs.iter().find(|&&(id, name)| name == spelling && is_commit(id)));
         found.map(|&(commit, _)| commit.to_owned()).ok_or_else(|| {
-            Diagnostic::new(format!("{} has no branch or tag `{name}`", self.address))
-                .with_hint("check the ref; a commit must be written in full")
+            Diagnostic::coded(
+                ErrorCode::SourceNotFound,
+                format!("{} has no branch or tag `{name}`", self.address),
+            )
+            .with_hint("check the ref; a commit must be written in full")
         })
     }
 
@@ -124,6 +127,7 @@ impl<'a> Repository<'a> {
         }
         Err(output
             .failure(format!("git cannot fetch from {}", self.address))
+            .with_code(ErrorCode::SourceFailed)
             .map_text(|text| self.mask(text)))
     }
 

@@ -1,6 +1,6 @@
 //! `git+SCHEME://HOST/REPOSITORY[//PATH][?ref=REF]`, and `git:github.com/OWNER/REPOSITORY[/PATH][@REF]`.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use percent_encoding::percent_decode_str;
 
 use crate::http::{Address, redact};
@@ -22,7 +22,11 @@ pub(crate) struct Reference {
 impl Reference {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |why: &str| {
-            Diagnostic::new(format!("`{}` is not a valid git source: {why}", redact(text))).with_hint(
+            Diagnostic::coded(
+                ErrorCode::InvalidSource,
+                format!("`{}` is not a valid git source: {why}", redact(text)),
+            )
+            .with_hint(
                 "write git+https://HOST/REPOSITORY.git//PATH?ref=TAG, or the same with git+ssh://git@HOST/",
             )
         };

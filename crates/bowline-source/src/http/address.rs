@@ -4,7 +4,7 @@ use std::fmt;
 
 use base64::Engine;
 use bowline_core::secret::redact;
-use bowline_core::{Diagnostic, Digest, Secret, dns};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Secret, dns};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
@@ -35,14 +35,18 @@ pub(crate) struct Address(Box<Url>);
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         Url::parse(text).map(Box::new).map(Self).map_err(|error| {
-            Diagnostic::new(format!("`{}` is not a valid URL", redact(text))).with_cause(error)
+            Diagnostic::coded(ErrorCode::InvalidSource, format!("`{}` is not a valid URL", redact(text)))
+                .with_cause(error)
         })
     }
 
     pub fn require_http(self) -> Result<Self> {
         match self.0.scheme() {
             "http" | "https" => Ok(self),
-            _ => Err(Diagnostic::new(format!("`{self}` is not an http:// or https:// URL"))),
+            _ => Err(Diagnostic::coded(
+                ErrorCode::InvalidSource,
+                format!("`{self}` is not an http:// or https:// URL"),
+            )),
         }
     }
 
@@ -52,8 +56,11 @@ impl Address {
 
     pub fn join(&self, reference: &str) -> Result<Self> {
         self.0.join(reference).map(Box::new).map(Self).map_err(|error| {
-            Diagnostic::new(format!("`{}`, given by {self}, is not a valid URL", redact(reference)))
-                .with_cause(error)
+            Diagnostic::coded(
+                ErrorCode::SourceFailed,
+                format!("`{}`, given by {self}, is not a valid URL", redact(reference)),
+            )
+            .with_cause(error)
         })
     }
 

@@ -1,6 +1,6 @@
 //! What can go wrong with a request, and whether trying again may help.
 
-use bowline_core::{Diagnose, ErrorClass, LimitExceeded};
+use bowline_core::{Diagnose, ErrorClass, ErrorCode, LimitExceeded};
 use bowline_net::{status_class, tls_fault, transport_class, transport_hint};
 use reqwest::StatusCode;
 
@@ -28,6 +28,18 @@ pub(super) enum HttpError {
 }
 
 impl Diagnose for HttpError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Status { status, .. } => bowline_net::status_code(status.as_u16()),
+            Self::Transport(_, error) => bowline_net::transport_code(error),
+            Self::TooLarge(..) => ErrorCode::LimitExceeded,
+            Self::RedirectLoop(_) => ErrorCode::SourceFailed,
+            Self::Downgrade { .. } | Self::LoginRedirected { .. } => ErrorCode::Tls,
+            Self::BadHeader(_) => ErrorCode::InvalidSetting,
+            Self::Client(_) => ErrorCode::System,
+        }
+    }
+
     fn class(&self) -> ErrorClass {
         match self {
             Self::Status { status, .. } => status_class(status.as_u16()),

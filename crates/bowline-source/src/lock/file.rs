@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use bowline_core::{Diagnose, Diagnostic, Digest, Location};
+use bowline_core::{Diagnose, Diagnostic, Digest, ErrorCode, Location};
 use serde::{Deserialize, Serialize};
 
 use crate::{git, version};
@@ -80,6 +80,13 @@ enum FormatError {
 }
 
 impl Diagnose for FormatError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Newer(..) => ErrorCode::NewerFormat,
+            Self::Syntax(..) | Self::Entry(..) => ErrorCode::InvalidLockfile,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         let (Self::Syntax(location, _) | Self::Newer(location, _) | Self::Entry(location, ..)) = self;
         Some(location.clone())

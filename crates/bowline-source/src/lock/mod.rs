@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, Limits, Location};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Location};
 use bowline_net::OnceMap;
 use futures::future::{join_all, join3};
 
@@ -74,7 +74,7 @@ async fn read(path: &Path, limits: &Limits) -> Result<Option<Lockfile>> {
 }
 
 fn not_pinned(path: &Path, file: &Lockfile, key: &Key) -> Diagnostic {
-    let error = Diagnostic::new(format!("{key} is not in the lockfile"))
+    let error = Diagnostic::coded(ErrorCode::InvalidLockfile, format!("{key} is not in the lockfile"))
         .with_location(Location::file(path.display().to_string()))
         .with_hint("run `bowline lock` and commit the result");
     file.of_source(&key.source)

@@ -5,7 +5,7 @@ mod kustomize;
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnose, Limit, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, Limits};
 use bowline_template::yaml::{self, Numbers};
 use bytes::Bytes;
 
@@ -52,6 +52,17 @@ enum ManifestsError {
 }
 
 impl Diagnose for ManifestsError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::NotAFolder { .. } | Self::Pattern { .. } | Self::UnusedPattern { .. } => {
+                ErrorCode::InvalidStack
+            }
+            Self::Nothing(..) | Self::InnerKustomization(..) => ErrorCode::InvalidManifest,
+            Self::Irregular(..) | Self::Name(..) => ErrorCode::FileUnreadable,
+            Self::NoBuilder(..) => ErrorCode::ProgramNotFound,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::NotAFolder { .. } => "remove the key",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use bowline_core::{Diagnostic, Location, Secret};
+use bowline_core::{Diagnostic, ErrorCode, Location, Secret};
 use serde::Deserialize;
 
 use crate::http::Login;
@@ -77,8 +77,11 @@ fn parse(path: &Path, text: &str) -> Result<Config> {
     }
     // The parser's own message may quote a credential.
     serde_json::from_str(text).map_err(|error| {
-        Diagnostic::new("the registry configuration is not JSON in Docker's format")
-            .with_location(Location::at(path.display().to_string(), error.line(), error.column().max(1)))
+        Diagnostic::coded(
+            ErrorCode::InvalidSetting,
+            "the registry configuration is not JSON in Docker's format",
+        )
+        .with_location(Location::at(path.display().to_string(), error.line(), error.column().max(1)))
     })
 }
 
@@ -104,8 +107,11 @@ impl Auth {
             Some(Credential::IdentityToken(Secret::new(&self.identitytoken)))
         } else if !self.auth.is_empty() {
             Some(Credential::Login(decode_login(&self.auth).ok_or_else(|| {
-                Diagnostic::new(format!("the `auth` of {host} is not base64 of `user:password`"))
-                    .with_location(Location::file(path.display().to_string()))
+                Diagnostic::coded(
+                    ErrorCode::InvalidSetting,
+                    format!("the `auth` of {host} is not base64 of `user:password`"),
+                )
+                .with_location(Location::file(path.display().to_string()))
             })?))
         } else {
             (!self.username.is_empty()).then(|| Credential::Login(Login::new(&self.username, &self.password)))
@@ -136,8 +142,12 @@ async fn ask_helper(helper: &str, host: &str, options: &Options) -> Result<Optio
     if !output.status.success() {
         return Err(output.failure(format!("`{name}` failed for {host} ({})", output.status)));
     }
-    let answer: Answer = serde_json::from_slice(&output.stdout)
-        .map_err(|_| Diagnostic::new(format!("`{name}` did not answer with credentials in JSON")))?;
+    let answer: Answer = serde_json::from_slice(&output.stdout).map_err(|_| {
+        Diagnostic::coded(
+            ErrorCode::ProgramFailed,
+            format!("`{name}` did not answer with credentials in JSON"),
+        )
+    })?;
     Ok(match answer.username.as_str() {
         _ if answer.secret.is_empty() => None,
         "<token>" => Some(Credential::IdentityToken(Secret::new(answer.secret))),

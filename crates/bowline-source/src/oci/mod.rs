@@ -7,7 +7,7 @@ mod session;
 
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 use bowline_net::OnceMap;
 use bowline_template::semver::Version;
 use bytes::Bytes;
@@ -85,11 +85,19 @@ impl Registry<'_> {
         let response = self.get(&format!("manifests/{name}"), Some(MANIFEST_TYPES)).await?;
         let response = self.found(response, &format!("has nothing under `{name}`"))?;
         if self.reference.digest.is_some_and(|digest| digest != Digest::of(&response.body)) {
-            return Err(Diagnostic::new(format!("the registry sent other content for {}", self.reference)));
+            return Err(Diagnostic::coded(
+                ErrorCode::DigestMismatch,
+                format!("the registry sent other content for {}", self.reference),
+            ));
         }
         let layers = json::<Manifest>(&response)?.layers.unwrap_or_default();
         let chart = layers.iter().find(|layer| CHART_LAYER_TYPES.contains(&layer.media_type.as_str()));
-        let not_a_chart = || Diagnostic::new(format!("`{name}` in {} is not a Helm chart", self.reference));
+        let not_a_chart = || {
+            Diagnostic::coded(
+                ErrorCode::InvalidChart,
+                format!("`{name}` in {} is not a Helm chart", self.reference),
+            )
+        };
         chart.map(|layer| layer.digest).ok_or_else(not_a_chart)
     }
 
@@ -111,8 +119,11 @@ impl Registry<'_> {
                 None => return Ok(versions.into()),
             }
         }
-        Err(Diagnostic::new(format!("{} lists more than {MOST_TAG_PAGES} pages of tags", self.reference))
-            .with_hint("ask for an exact version"))
+        Err(Diagnostic::coded(
+            ErrorCode::LimitExceeded,
+            format!("{} lists more than {MOST_TAG_PAGES} pages of tags", self.reference),
+        )
+        .with_hint("ask for an exact version"))
     }
 
     fn found(&self, response: Response, complaint: &str) -> Result<Response> {
@@ -130,10 +141,10 @@ impl Registry<'_> {
         let session = self.known.sessions.get(key, self.open()).await?;
         let address = session.base.join(path)?;
         if !session.base.shares_credentials_with(&address) {
-            return Err(Diagnostic::new(format!(
-                "{} continues its tags on another host, {address}",
-                self.reference
-            )));
+            return Err(Diagnostic::coded(
+                ErrorCode::SourceFailed,
+                format!("{} continues its tags on another host, {address}", self.reference),
+            ));
         }
         // A broken credential program must not stand in the way of a public chart.
         let response =
@@ -194,8 +205,11 @@ impl Registry<'_> {
 
 fn json<T: DeserializeOwned>(response: &Response) -> Result<T> {
     serde_json::from_slice(&response.body).map_err(|error| {
-        Diagnostic::new(format!("{} did not answer as an OCI registry does", response.address))
-            .with_cause(error)
+        Diagnostic::coded(
+            ErrorCode::SourceFailed,
+            format!("{} did not answer as an OCI registry does", response.address),
+        )
+        .with_cause(error)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 
 use crate::http::{Address, redact};
 use crate::task::Result;
@@ -20,8 +20,11 @@ impl Reference {
     /// The reference, and the version that its tag stands for or else `version`.
     pub fn parse(text: &str, version: &str) -> Result<(Self, String)> {
         let invalid = |why: &str| {
-            Diagnostic::new(format!("`{}` is not a valid OCI reference: {why}", redact(text)))
-                .with_hint("write oci://HOST/PATH/CHART, with an optional :TAG or @sha256:DIGEST")
+            Diagnostic::coded(
+                ErrorCode::InvalidSource,
+                format!("`{}` is not a valid OCI reference: {why}", redact(text)),
+            )
+            .with_hint("write oci://HOST/PATH/CHART, with an optional :TAG or @sha256:DIGEST")
         };
         let rest = text.strip_prefix("oci://").unwrap_or(text);
         let (host, path) = rest.split_once('/').ok_or_else(|| invalid("it names no chart"))?;
@@ -43,10 +46,10 @@ impl Reference {
         }
         let tagged = version_of_tag(tag);
         if !tag.is_empty() && !version.is_empty() && tagged != version_of_tag(version) {
-            return Err(Diagnostic::new(format!(
-                "{} has the tag {tag}, but version `{version}` is asked for",
-                redact(text)
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidSource,
+                format!("{} has the tag {tag}, but version `{version}` is asked for", redact(text)),
+            )
             .with_hint("give the version in one place"));
         }
         let reference = Self { host: host.to_lowercase(), repository: repository.to_owned(), digest };
@@ -78,7 +81,10 @@ pub(super) fn tag_of_version(version: &str) -> Result<String> {
     {
         return Ok(tag);
     }
-    Err(Diagnostic::new(format!("`{version}` is neither a version range nor a tag")))
+    Err(Diagnostic::coded(
+        ErrorCode::InvalidSource,
+        format!("`{version}` is neither a version range nor a tag"),
+    ))
 }
 
 #[cfg(test)]

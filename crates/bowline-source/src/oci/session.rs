@@ -1,6 +1,6 @@
 //! Requests to one repository of a registry, logging in when challenged.
 
-use bowline_core::{Diagnostic, Secret};
+use bowline_core::{Diagnostic, ErrorCode, Secret};
 use reqwest::StatusCode;
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -85,10 +85,10 @@ impl Session {
         let realm = self.base.join(realm)?.require_http()?;
         let may_be_plain = !self.base.is_https() && (realm.is_loopback() || !self.base.is_loopback());
         if !realm.is_https() && !may_be_plain {
-            return Err(Diagnostic::new(format!(
-                "{} asks for a login at {realm}, which does not use TLS",
-                self.base
-            )));
+            return Err(Diagnostic::coded(
+                ErrorCode::Tls,
+                format!("{} asks for a login at {realm}, which does not use TLS", self.base),
+            ));
         }
         let mut parameters = vec![("scope", self.scope.as_str())];
         parameters.extend(service.map(|service| ("service", service)));
@@ -117,10 +117,9 @@ fn read_token(response: &Response) -> Result<Answer> {
     }
     let Tokens { token, access_token } = serde_json::from_slice(&response.body).unwrap_or_default();
     let token = [token, access_token].into_iter().flatten().find(|token| !token.is_empty());
-    token
-        .as_deref()
-        .map(bearer)
-        .ok_or_else(|| Diagnostic::new(format!("{} answered without a token", response.address)))
+    token.as_deref().map(bearer).ok_or_else(|| {
+        Diagnostic::coded(ErrorCode::SourceFailed, format!("{} answered without a token", response.address))
+    })
 }
 
 fn bearer(token: &str) -> Answer {

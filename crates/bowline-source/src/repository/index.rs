@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use bowline_core::{Diagnostic, Limit, Limits, text};
+use bowline_core::{Diagnostic, ErrorCode, Limit, Limits, text};
 use bowline_template::semver::Version;
 use bowline_template::yaml;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ impl Index {
         let mut index: Self = serde_json::from_slice(body)
             .or_else(|_| yaml::deserialize(body, &limits).map_err(|error| error.in_file(file)))?;
         if index.api_version.is_empty() {
-            return Err(Diagnostic::new("it has no `apiVersion`"));
+            return Err(Diagnostic::coded(ErrorCode::SourceFailed, "it has no `apiVersion`"));
         }
         for entries in index.entries.values_mut() {
             entries.retain(|entry| !entry.url().is_empty() && Version::parse(&entry.version).is_ok());
@@ -52,7 +52,10 @@ impl Index {
     /// `repository` names the index in errors.
     pub fn find(&self, repository: &str, chart: &str, requested: &str) -> Result<&Entry> {
         let entries = self.entries.get(chart).ok_or_else(|| {
-            let error = Diagnostic::new(format!("the repository {repository} has no chart `{chart}`"));
+            let error = Diagnostic::coded(
+                ErrorCode::SourceNotFound,
+                format!("the repository {repository} has no chart `{chart}`"),
+            );
             let closest = text::closest(chart, self.entries.keys().map(String::as_str));
             text::did_you_mean(closest).into_iter().fold(error, Diagnostic::with_hint)
         })?;
@@ -65,7 +68,9 @@ fn gunzip(body: &[u8], limits: &Limits) -> Result<Vec<u8>> {
     flate2::read::MultiGzDecoder::new(body)
         .take((limits.get(Limit::DownloadBytes) as u64).saturating_add(1))
         .read_to_end(&mut text)
-        .map_err(|error| Diagnostic::new("its compression is damaged").with_cause(error))?;
+        .map_err(|error| {
+            Diagnostic::coded(ErrorCode::SourceFailed, "its compression is damaged").with_cause(error)
+        })?;
     limits.check(Limit::DownloadBytes, text.len())?;
     Ok(text)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bowline_core::{Diagnostic, Location, text};
+use bowline_core::{Diagnostic, ErrorCode, Location, text};
 use serde_json::{Map, Value as Json};
 
 use crate::task::Result;
@@ -72,7 +72,8 @@ impl<'a> Block<'a> {
     pub fn error(&self, key: Option<&str>, complaint: &str) -> Diagnostic {
         let path: Vec<&str> = self.path.iter().map(String::as_str).chain(key).collect();
         let subject = if path.is_empty() { "the file".to_owned() } else { format!("`{}`", path.join(".")) };
-        Diagnostic::new(format!("{subject} {complaint}")).with_location(self.locate(&path))
+        Diagnostic::coded(ErrorCode::InvalidSecretReference, format!("{subject} {complaint}"))
+            .with_location(self.locate(&path))
     }
 
     /// The last key of the path that is found at the start of a line, each after the one before.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, text};
+use bowline_core::{Diagnostic, ErrorCode, text};
 
 use super::SecretOptions;
 use super::block::Block;
@@ -105,15 +105,22 @@ impl Config {
     /// The provider of that name, or the default one, with its name.
     pub fn provider(&self, name: Option<&str>) -> Result<(&String, &Provider)> {
         let name = name.or(self.default.as_deref()).ok_or_else(|| {
-            Diagnostic::new("it names no provider, and there is no default")
-                .with_hint("write secret://PROVIDER/PATH, set `defaultProvider`, or pass --secret-provider")
+            Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                "it names no provider, and there is no default",
+            )
+            .with_hint("write secret://PROVIDER/PATH, set `defaultProvider`, or pass --secret-provider")
         })?;
         self.providers.get_key_value(name).ok_or_else(|| {
             let closest = text::closest(name, self.providers.keys().map(String::as_str));
             let hint = text::did_you_mean(closest).unwrap_or_else(|| {
                 format!("define `secrets.providers.{name}` in .bowline.yaml, or pass --secret-config")
             });
-            let error = Diagnostic::new(format!("there is no secret provider `{name}`")).with_hint(hint);
+            let error = Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                format!("there is no secret provider `{name}`"),
+            )
+            .with_hint(hint);
             self.searched
                 .iter()
                 .fold(error, |error, file| error.with_note(format!("looked in {}", file.display())))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, Secret, duration, text};
+use bowline_core::{Diagnostic, ErrorCode, Secret, duration, text};
 use bowline_net::OnceMap;
 use serde_json::Value as Json;
 use tokio::sync::Semaphore;
@@ -51,12 +51,17 @@ impl Provider {
         match self {
             Self::File(file) => file.get(path, options).await,
             Self::Vault(_) if options.offline => {
-                Err(Diagnostic::new("Vault cannot be asked in an offline run"))
+                Err(Diagnostic::coded(ErrorCode::Offline, "Vault cannot be asked in an offline run"))
             }
             Self::Vault(vault) => vault.get(path, options).await,
             Self::Env { prefix } => {
                 let name = format!("{prefix}{path}");
-                let fault = |complaint| Diagnostic::new(format!("the variable {name} {complaint}"));
+                let fault = |complaint| {
+                    Diagnostic::coded(
+                        ErrorCode::SecretUnavailable,
+                        format!("the variable {name} {complaint}"),
+                    )
+                };
                 // CI systems give an empty variable for a secret that they do not have.
                 let value = options.environment.raw(&name).filter(|value| !value.is_empty());
                 let value = value.ok_or_else(|| fault("is not set, or is empty"))?;
@@ -86,26 +91,33 @@ impl File {
         let content = self.content.get((), blocking(load)).await?;
         let file = self.path.display();
         if super::sops::has_metadata(&content) {
-            return Err(Diagnostic::new(format!("{file} is encrypted with SOPS"))
-                .with_hint("list it among a release's `values`, where it is decrypted"));
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                format!("{file} is encrypted with SOPS"),
+            )
+            .with_hint("list it among a release's `values`, where it is decrypted"));
         }
         let found = path.split('/').filter(|key| !key.is_empty()).try_fold(&*content, |map, key| {
             map.get(key).ok_or_else(|| missing_key(&file.to_string(), key, map))
         })?;
         match found {
             Json::String(value) => Ok(Secret::new(value)),
-            Json::Bool(_) | Json::Number(_) => {
-                Err(Diagnostic::new(format!("`{path}` in {file} is not text"))
-                    .with_hint("put it in quotes, so that it is read exactly as it is written"))
-            }
-            _ => Err(Diagnostic::new(format!("`{path}` in {file} is not text"))),
+            Json::Bool(_) | Json::Number(_) => Err(Diagnostic::coded(
+                ErrorCode::SecretUnavailable,
+                format!("`{path}` in {file} is not text"),
+            )
+            .with_hint("put it in quotes, so that it is read exactly as it is written")),
+            _ => Err(Diagnostic::coded(
+                ErrorCode::SecretUnavailable,
+                format!("`{path}` in {file} is not text"),
+            )),
         }
     }
 }
 
 pub(super) fn missing_key(holder: &str, key: &str, map: &Json) -> Diagnostic {
     let keys = map.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
-    let error = Diagnostic::new(format!("{holder} has no key `{key}`"));
+    let error = Diagnostic::coded(ErrorCode::SecretUnavailable, format!("{holder} has no key `{key}`"));
     text::did_you_mean(text::closest(key, keys)).into_iter().fold(error, Diagnostic::with_hint)
 }
 
@@ -135,22 +147,27 @@ impl Command {
     async fn get(&self, path: &str, options: &SecretOptions) -> Result<Secret> {
         let name = self.program.display();
         if path.starts_with('-') {
-            return Err(Diagnostic::new(format!(
-                "`{name}` would read a path that starts with `-` as an option"
-            )));
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                format!("`{name}` would read a path that starts with `-` as an option"),
+            ));
         }
         let _slot = self.slots.acquire().await;
         let mut command = program::command(&self.program, &options.environment);
         command.args(&self.arguments).arg(path).current_dir(&self.folder);
         let output = program::run(&mut command, b"", self.timeout, &options.limits).await?;
         if !output.status.success() {
-            return Err(Diagnostic::new(format!("`{name}` failed ({})", output.status))
-                .with_hint("run it yourself to see why; its output is not shown because it may be secret"));
+            return Err(Diagnostic::coded(
+                ErrorCode::ProgramFailed,
+                format!("`{name}` failed ({})", output.status),
+            )
+            .with_hint("run it yourself to see why; its output is not shown because it may be secret"));
         }
-        let printed = text::decode(&output.stdout)
-            .map_err(|_| Diagnostic::new(format!("`{name}` did not print text")))?;
+        let printed = text::decode(&output.stdout).map_err(|_| {
+            Diagnostic::coded(ErrorCode::SecretUnavailable, format!("`{name}` did not print text"))
+        })?;
         match printed.strip_suffix("\r\n").or_else(|| printed.strip_suffix('\n')).unwrap_or(&printed) {
-            "" => Err(Diagnostic::new(format!("`{name}` printed nothing"))),
+            "" => Err(Diagnostic::coded(ErrorCode::SecretUnavailable, format!("`{name}` printed nothing"))),
             value => Ok(Secret::new(value)),
         }
     }

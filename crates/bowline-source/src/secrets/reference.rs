@@ -1,6 +1,6 @@
 //! `secret://PROVIDER/PATH`, and for the default provider `secret:///PATH` or `secret://NAME`.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 
 use crate::task::Result;
 
@@ -17,7 +17,8 @@ impl<'a> Reference<'a> {
         let rest = text.strip_prefix(PREFIX).unwrap_or(text).trim();
         let (provider, path) = rest.split_once('/').unwrap_or(("", rest));
         match path.trim_matches('/') {
-            "" => Err(Diagnostic::new("it has no path").with_hint("write secret://PROVIDER/PATH")),
+            "" => Err(Diagnostic::coded(ErrorCode::InvalidSecretReference, "it has no path")
+                .with_hint("write secret://PROVIDER/PATH")),
             path => Ok(Self { provider: Some(provider).filter(|name| !name.is_empty()), path }),
         }
     }

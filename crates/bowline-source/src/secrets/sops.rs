@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, Limits, Secret, text};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Secret, text};
 use bowline_template::yaml::{self, Numbers};
 use serde_json::Value as Json;
 
@@ -130,8 +130,8 @@ pub(super) async fn decrypt(bytes: &[u8], name: &str, options: &SecretOptions) -
     }
     let file = name.to_owned();
     blocking(move || {
-        let mut text =
-            String::from_utf8(output.stdout).map_err(|_| Diagnostic::new("sops did not print text"))?;
+        let mut text = String::from_utf8(output.stdout)
+            .map_err(|_| Diagnostic::coded(ErrorCode::ProgramFailed, "sops did not print text"))?;
         if store == Store::Binary {
             text = whole_file(&text, &limits).unwrap_or(text);
         }

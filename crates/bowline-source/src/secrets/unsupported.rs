@@ -1,6 +1,6 @@
 //! Text in a stack's values that looks as if it would be replaced, and is not; and the escape for it.
 
-use bowline_core::{Diagnose, Diagnostic, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limits, Location};
 use bowline_template::yaml::{self, Numbers, Part};
 use serde_json::{Map, Value as Json};
 
@@ -56,6 +56,10 @@ fn starts_with_vals_reference(text: &str) -> bool {
 }
 
 impl Diagnose for Unsupported {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::Unsupported
+    }
+
     fn hint(&self) -> Option<String> {
         Some(format!(
             "make the whole value one secret://PROVIDER/PATH; if this very text is meant, put {LITERAL} in front of the value"
@@ -141,7 +145,7 @@ pub(crate) fn refuse_in_manifest(bytes: &[u8], file: &str, limits: &Limits) -> R
         let secrets = listed.chain([&document.value]).filter(|object| object["kind"] == "Secret");
         let mut entries = secrets.filter_map(|secret| secret["stringData"].as_object()).flatten();
         if let Some((key, _)) = entries.find(|(_, value)| value.as_str().is_some_and(has_reference)) {
-            return Err(Diagnostic::new(format!("`stringData.{key}` holds a secret reference, which is not resolved in manifests"))
+            return Err(Diagnostic::coded(ErrorCode::Unsupported, format!("`stringData.{key}` holds a secret reference, which is not resolved in manifests"))
                 .with_location(Location::at(file, document.line, 1))
                 .with_hint("make the Secret in a chart or a composition, whose values take references; if this very text is meant, put its base64 under `data`"));
         }
@@ -154,7 +158,11 @@ pub fn refuse_template(file: &str) -> Result<(), Diagnostic> {
     if !super::has_extension(file, "gotmpl") {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("{file} is a template of Helmfile's, which bowline does not render")).with_hint(
+    Err(Diagnostic::coded(
+        ErrorCode::Unsupported,
+        format!("{file} is a template of Helmfile's, which bowline does not render"),
+    )
+    .with_hint(
         "write out what it comes to, as `helmfile write-values` does; if its `{{ }}` is meant for the chart, \
          take `.gotmpl` off its name",
     ))

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
-use bowline_core::{Diagnostic, Secret};
+use bowline_core::{Diagnostic, ErrorCode, Secret};
 use bowline_net::OnceMap;
 use reqwest::StatusCode;
 use serde_json::Value as Json;
@@ -85,16 +85,19 @@ impl Vault {
         let response = self.http.send(&request.credential("x-vault-token", Some(token.clone()))).await?;
         let context = format!("cannot read {}/{path} from Vault", self.mount);
         let mut answer = answer(&response, &[&token]).map_err(|error| match response.status {
-            StatusCode::NOT_FOUND => {
-                error.context(&context).with_hint("check the path, `mount` and `kvVersion`")
-            }
+            StatusCode::NOT_FOUND => error
+                .context(&context)
+                .with_code(ErrorCode::SecretUnavailable)
+                .with_hint("check the path, `mount` and `kvVersion`"),
             StatusCode::FORBIDDEN => {
                 error.context(&context).with_hint("check the token, its policies and `kvVersion`")
             }
             _ => error.context(&context),
         })?;
         let data = answer.pointer_mut(pointer).map(Json::take).filter(Json::is_object);
-        data.map(Arc::new).ok_or_else(|| Diagnostic::new(context).with_cause("the answer holds no data"))
+        data.map(Arc::new).ok_or_else(|| {
+            Diagnostic::coded(ErrorCode::SecretUnavailable, context).with_cause("the answer holds no data")
+        })
     }
 
     async fn token(&self, options: &SecretOptions) -> Result<Secret> {
@@ -122,18 +125,24 @@ impl Vault {
         let value = answer["auth"]["client_token"].as_str().map(Secret::new);
         let lease = answer["auth"]["lease_duration"].as_u64().filter(|&seconds| seconds > 0);
         Ok(Token {
-            value: value.ok_or_else(|| Diagnostic::new("Vault answered the login without a token"))?,
+            value: value.ok_or_else(|| {
+                Diagnostic::coded(ErrorCode::SourceFailed, "Vault answered the login without a token")
+            })?,
             replace_at: lease.and_then(|seconds| started.checked_add(Duration::from_secs(seconds) / 4 * 3)),
         })
     }
 
     fn request(&self, parts: &[&str]) -> Result<Request> {
         let address = self.address.as_deref().ok_or_else(|| {
-            Diagnostic::new("the Vault provider has no address").with_hint("set its `address`, or VAULT_ADDR")
+            Diagnostic::coded(ErrorCode::InvalidSecretReference, "the Vault provider has no address")
+                .with_hint("set its `address`, or VAULT_ADDR")
         })?;
         let segments = || parts.iter().flat_map(|part| part.split('/')).filter(|segment| !segment.is_empty());
         if segments().any(|segment| matches!(segment, "." | "..")) {
-            return Err(Diagnostic::new("a Vault path cannot hold `.` or `..`"));
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                "a Vault path cannot hold `.` or `..`",
+            ));
         }
         let address =
             Address::parse(address)?.require_http()?.with_segments(["v1"].into_iter().chain(segments()));
@@ -167,16 +176,16 @@ fn select(document: &Json, key: Option<&str>, name: &str) -> Result<Secret> {
         (None, [only]) => only,
         (None, keys) if keys.contains(&"value") => "value",
         (None, keys) => {
-            return Err(Diagnostic::new(format!(
-                "{name} has the keys [{}], and none is named",
-                keys.join(", ")
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidSecretReference,
+                format!("{name} has the keys [{}], and none is named", keys.join(", ")),
+            )
             .with_hint("end the reference with #KEY"));
         }
     };
     match document.get(key).ok_or_else(|| missing_key(name, key, document))? {
         Json::String(value) => Ok(Secret::new(value)),
         scalar @ (Json::Number(_) | Json::Bool(_)) => Ok(Secret::new(scalar.to_string())),
-        _ => Err(Diagnostic::new(format!("`{key}` in {name} is not text"))),
+        _ => Err(Diagnostic::coded(ErrorCode::SecretUnavailable, format!("`{key}` in {name} is not text"))),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, Secret};
+use bowline_core::{Diagnostic, ErrorCode, Secret};
 
 use super::SecretOptions;
 use super::block::Block;
@@ -82,8 +82,10 @@ impl Method {
                 match (options.environment.text("VAULT_TOKEN"), file) {
                     (Some(token), _) => Ok(Proof::Token(Secret::new(token.trim()))),
                     (None, Some(file)) => read(&file).map(Proof::Token),
-                    (None, None) => Err(Diagnostic::new("there is no Vault token")
-                        .with_hint("set VAULT_TOKEN, run `vault login`, or give the provider a login")),
+                    (None, None) => {
+                        Err(Diagnostic::coded(ErrorCode::SourceDenied, "there is no Vault token")
+                            .with_hint("set VAULT_TOKEN, run `vault login`, or give the provider a login"))
+                    }
                 }
             }
             Self::AppRole { mount, role_id, secret_id } => {
@@ -95,8 +97,10 @@ impl Method {
                 let token = token.clone().map_or_else(|| read(token_file), Ok)?;
                 Ok(Proof::Login { mount, fields: vec![("role", Secret::new(role)), ("jwt", token)] })
             }
-            Self::Aws => Err(Diagnostic::new("bowline does not support Vault's AWS login")
-                .with_hint("run `vault login -method=aws` first, and remove the provider's AWS settings")),
+            Self::Aws => {
+                Err(Diagnostic::coded(ErrorCode::Unsupported, "bowline does not support Vault's AWS login")
+                    .with_hint("run `vault login -method=aws` first, and remove the provider's AWS settings"))
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What can be wrong with the content of a stack file.
 
-use bowline_core::Diagnose;
 use bowline_core::text::{closest, did_you_mean};
+use bowline_core::{Diagnose, ErrorCode};
 
 use crate::problems::quoted_list;
 
@@ -50,6 +50,14 @@ pub(crate) enum FileError {
 }
 
 impl Diagnose for FileError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::UnknownKey { .. } => ErrorCode::UnknownKey,
+            Self::Placeholder(..) | Self::NotBoolean(..) => ErrorCode::InvalidExpression,
+            _ => ErrorCode::InvalidStack,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let suggest = |typed: &str, known: &[&'static str], lead: &str| {
             did_you_mean(closest(typed, known.iter().copied()))

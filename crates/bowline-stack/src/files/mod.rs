@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 use bowline_core::event::Command;
 use bowline_core::text::{self, NotText, did_you_mean};
-use bowline_core::{Diagnose, Diagnostic, Limit, Limits, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, Limits, Location};
 
 use self::defaults::Defaults;
 pub(crate) use self::discover::STACK_FILE;
@@ -67,6 +67,15 @@ enum LoadError {
 }
 
 impl Diagnose for LoadError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Unreadable { .. } | Self::NotText { .. } => ErrorCode::FileUnreadable,
+            Self::NoStackFile(..) => ErrorCode::StackNotFound,
+            Self::Misnamed { .. } | Self::EmptyRelease { .. } => ErrorCode::InvalidStack,
+            Self::UnknownProfile { .. } => ErrorCode::UnknownProfile,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         match self {
             Self::Misnamed { file, .. } | Self::EmptyRelease { file } => Some(Location::file(file)),

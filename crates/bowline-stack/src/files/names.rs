@@ -1,7 +1,7 @@
 //! The names that Helm and Kubernetes accept.
 
-use bowline_core::Diagnostic;
 use bowline_core::dns::is_label;
+use bowline_core::{Diagnostic, ErrorCode};
 
 use super::error::FileError;
 use super::field::Field;
@@ -17,7 +17,7 @@ fn is_release_name(name: &str) -> bool {
 /// For a name that comes from no file.
 pub fn check_release_name(name: &str) -> Result<(), Diagnostic> {
     let invalid = || {
-        Diagnostic::new(format!("`{}` is not a valid release name", name.escape_debug()))
+        Diagnostic::coded(ErrorCode::Usage, format!("`{}` is not a valid release name", name.escape_debug()))
             .with_hint(RELEASE_RULE)
     };
     if is_release_name(name) { Ok(()) } else { Err(invalid()) }

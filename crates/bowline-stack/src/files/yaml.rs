@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bowline_core::{Diagnose, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, Tag};
 
 use crate::place::Position;
@@ -32,6 +32,13 @@ pub(super) enum YamlError {
 }
 
 impl Diagnose for YamlError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidYaml,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Limit(limit) => return limit.hint(),

@@ -6,7 +6,7 @@ mod pod;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use bowline_core::{Dag, Diagnose, Diagnostic, NodeId, ObjectRef};
+use bowline_core::{Dag, Diagnose, Diagnostic, ErrorCode, NodeId, ObjectRef};
 
 use self::footprint::Annotation;
 pub use self::footprint::Footprint;
@@ -35,6 +35,13 @@ enum InferWarning {
 }
 
 impl Diagnose for InferWarning {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::EdgeLeftOut { .. } => ErrorCode::DependencyCycle,
+            Self::BadWave { .. } => ErrorCode::InvalidManifest,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         match self {
             Self::EdgeLeftOut { probed: true, .. } => {

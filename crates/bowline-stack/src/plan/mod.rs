@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use bowline_core::event::Command;
-use bowline_core::{Cycle, Dag, Diagnose, Diagnostic, Location, NodeId};
+use bowline_core::{Cycle, Dag, Diagnose, Diagnostic, ErrorCode, Location, NodeId};
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
@@ -63,6 +63,13 @@ enum PlanError {
 }
 
 impl Diagnose for PlanError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Duplicate { .. } => ErrorCode::InvalidStack,
+            Self::Cycle { .. } | Self::WaveDeadlock { .. } => ErrorCode::DependencyCycle,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         match self {
             Self::Duplicate { second, .. } => Some(second.location()),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bowline_core::text::{closest, did_you_mean};
-use bowline_core::{Diagnose, NodeId};
+use bowline_core::{Diagnose, ErrorCode, NodeId};
 
 use crate::Need;
 use crate::problems::quoted_list;
@@ -40,6 +40,15 @@ pub(crate) enum NeedError {
 }
 
 impl Diagnose for NeedError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Unknown { .. } | Self::OtherCluster { .. } | Self::UnknownProducer { .. } => {
+                ErrorCode::UnknownNode
+            }
+            Self::Ambiguous { .. } | Self::AmbiguousProducer { .. } => ErrorCode::AmbiguousNode,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::Unknown { closest, .. } | Self::UnknownProducer { closest, .. } => {

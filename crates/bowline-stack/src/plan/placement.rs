@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::Names;
@@ -56,7 +56,9 @@ impl Plan {
     pub fn placed<'a>(&self, placements: impl IntoIterator<Item = &'a Placement>) -> Result<Self, Problems> {
         let names = Names::new(self.nodes.iter().map(|node| &node.id));
         let find = |id: &NodeId| {
-            self.position(id).ok_or_else(|| Diagnostic::new(format!("`{id}` is not in the stack's files")))
+            self.position(id).ok_or_else(|| {
+                Diagnostic::coded(ErrorCode::UnknownNode, format!("`{id}` is not in the stack's files"))
+            })
         };
         let mut nodes = Vec::new();
         for placement in placements {

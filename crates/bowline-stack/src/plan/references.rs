@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bowline_core::text::{closest, did_you_mean};
-use bowline_core::{Diagnose, NodeId};
+use bowline_core::{Diagnose, ErrorCode, NodeId};
 
 use super::{MAX_CANDIDATES, Names};
 use crate::problems::quoted_list;
@@ -18,6 +18,10 @@ struct UnknownOutput {
 }
 
 impl Diagnose for UnknownOutput {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::UnknownOutput
+    }
+
     fn hint(&self) -> Option<String> {
         if self.declared.is_empty() {
             return Some(format!("declare it under `outputs` of `{}`", self.node));

@@ -1,7 +1,7 @@
 //! What can be wrong with a selection.
 
 use bowline_core::text::did_you_mean;
-use bowline_core::{Diagnose, Location, NodeId};
+use bowline_core::{Diagnose, ErrorCode, Location, NodeId};
 
 use crate::Need;
 use crate::problems::quoted_list;
@@ -31,6 +31,14 @@ pub(super) enum SelectError {
 }
 
 impl Diagnose for SelectError {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::UnknownNode { .. } => ErrorCode::UnknownNode,
+            Self::AmbiguousNode { .. } => ErrorCode::AmbiguousNode,
+            _ => ErrorCode::InvalidSelection,
+        }
+    }
+
     fn location(&self) -> Option<Location> {
         match self {
             Self::MissingNeed { need, .. } => need.declared.as_ref().map(|place| place.location()),

@@ -10,7 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bowline_core::event::Command;
-use bowline_core::{Diagnose, Location};
+use bowline_core::{Diagnose, ErrorCode, Location};
 
 pub use self::layer::Flags;
 pub(crate) use self::layer::Layer;
@@ -121,6 +121,10 @@ enum SettingError {
 }
 
 impl Diagnose for SettingError {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidSetting
+    }
+
     fn location(&self) -> Option<Location> {
         match self {
             Self::Unreadable { origin, .. } | Self::OutOfRange { origin, .. } | Self::NoGitRange(origin) => {

@@ -1,6 +1,6 @@
 //! What goes wrong while a template runs, and the trail of calls that led there.
 
-use bowline_core::{Diagnose, Diagnostic, Limit, LimitExceeded, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, LimitExceeded, Location};
 
 use crate::functions::{CallError, Param};
 use crate::set::Named;
@@ -52,6 +52,13 @@ pub(super) enum Problem {
 }
 
 impl Diagnose for Problem {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) | Self::IncludesItself { .. } => ErrorCode::LimitExceeded,
+            _ => ErrorCode::RenderFailed,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         match self {
             Self::Limit(LimitExceeded { limit: Limit::RenderBytes, .. }) => {
@@ -122,8 +129,10 @@ impl Failure {
     pub fn of_function(name: &str, error: CallError, offset: usize) -> Box<Self> {
         let error = match error {
             CallError::Limit(limit) => return Problem::Limit(limit).at(offset),
-            CallError::Refused(message) => Diagnostic::new(message),
-            CallError::Failed(cause) => Diagnostic::new(format!("`{name}` failed")).with_cause(cause),
+            CallError::Refused(message) => Diagnostic::coded(ErrorCode::RenderFailed, message),
+            CallError::Failed(cause) => {
+                Diagnostic::coded(ErrorCode::RenderFailed, format!("`{name}` failed")).with_cause(cause)
+            }
             CallError::Diagnosed(error) => error.context(format!("`{name}` failed")),
         };
         Self::new(error, offset)

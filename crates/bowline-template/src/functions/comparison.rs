@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 
 use super::Param::Any;
 use super::{Args, CallError, CallResult, Context, Function};
@@ -67,7 +67,7 @@ fn incomparable(left: &Value, right: &Value) -> CallError {
     let mixes = |a: &Value, b: &Value| matches!(a, Value::Float(_)) && b.as_integer().is_some();
     if mixes(left, right) || mixes(right, left) {
         let hint = "a number from a values file is a float64; convert it with `int`";
-        return Diagnostic::new(message).with_hint(hint).into();
+        return Diagnostic::coded(ErrorCode::RenderFailed, message).with_hint(hint).into();
     }
     CallError::new(message)
 }

@@ -3,7 +3,7 @@
 mod constraint;
 mod version;
 
-use bowline_core::Diagnose;
+use bowline_core::{Diagnose, ErrorCode};
 pub use constraint::Constraint;
 pub use version::Version;
 
@@ -16,6 +16,10 @@ pub enum SemverError {
 }
 
 impl Diagnose for SemverError {
+    fn code(&self) -> ErrorCode {
+        ErrorCode::InvalidSource
+    }
+
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::Version(_) => "write a version such as `1.2.3` or `1.2.3-rc.1`".to_owned(),

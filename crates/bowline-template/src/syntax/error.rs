@@ -1,4 +1,4 @@
-use bowline_core::{Diagnose, LimitExceeded};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded};
 
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -53,6 +53,13 @@ impl Mistake {
 }
 
 impl Diagnose for Mistake {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::TemplateSyntax,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::CharacterInName('-') => {

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnose, LimitExceeded, Limits};
+use bowline_core::{Diagnose, ErrorCode, LimitExceeded, Limits};
 use serde_json::Value as Json;
 
 use super::{JsonForm, Map, Value, descend, with_stack};
@@ -16,6 +16,13 @@ pub enum NotJson {
 }
 
 impl Diagnose for NotJson {
+    fn code(&self) -> ErrorCode {
+        match self {
+            Self::Number(..) => ErrorCode::InvalidValues,
+            Self::Limit(..) => ErrorCode::LimitExceeded,
+        }
+    }
+
     fn hint(&self) -> Option<String> {
         match self {
             Self::Number(_) => None,

@@ -1,7 +1,7 @@
 //! What can be wrong with a YAML text, and where.
 
 use bowline_core::text::paste_damage;
-use bowline_core::{Diagnose, Diagnostic, LimitExceeded, Location};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, LimitExceeded, Location};
 
 use super::source::is_break;
 
@@ -141,6 +141,13 @@ impl Error {
 }
 
 impl Diagnose for Error {
+    fn code(&self) -> ErrorCode {
+        match self.problem {
+            Problem::Limit(_) => ErrorCode::LimitExceeded,
+            _ => ErrorCode::InvalidYaml,
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
         self.note.iter().map(ToString::to_string).collect()
     }

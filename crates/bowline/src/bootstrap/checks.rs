@@ -1,6 +1,6 @@
 //! What stops a bootstrap before it writes.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::json::{image_tag, items, label};
 use bowline_template::semver::Version;
 use serde_json::Value;
@@ -20,12 +20,18 @@ pub(super) fn claim(
     if !controllers.is_own && !takes_ownership {
         let other_way =
             if name == "Flux" { "--flux-installation external to use it as it is, or " } else { "" };
-        return Err(Diagnostic::new(format!("{name} is installed in `{found}` already, by something else"))
-            .with_hint(format!("pass {other_way}--take-ownership to manage it with bowline")));
+        return Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
+            format!("{name} is installed in `{found}` already, by something else"),
+        )
+        .with_hint(format!("pass {other_way}--take-ownership to manage it with bowline")));
     }
     if found != namespace {
-        return Err(Diagnostic::new(format!("{name} runs in `{found}`, and cannot move to `{namespace}`"))
-            .with_hint("keep its namespace, or remove it first"));
+        return Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
+            format!("{name} runs in `{found}`, and cannot move to `{namespace}`"),
+        )
+        .with_hint("keep its namespace, or remove it first"));
     }
     Ok(())
 }
@@ -35,16 +41,19 @@ pub(super) fn health(controllers: &Controllers) -> Result<(), Diagnostic> {
     if problems.is_empty() {
         return Ok(());
     }
-    let error = Diagnostic::new(format!("the cluster has no healthy {}", controllers.name));
+    let error = Diagnostic::coded(
+        ErrorCode::BootstrapConflict,
+        format!("the cluster has no healthy {}", controllers.name),
+    );
     Err(problems.into_iter().fold(error, Diagnostic::with_note))
 }
 
 pub(super) async fn role(survey: &Survey) -> Result<(), Diagnostic> {
     match &survey.choices.rbac {
-        Rbac::ClusterRole(name) if name.is_empty() || !survey.has_role(name).await? => {
-            Err(Diagnostic::new(format!("the cluster has no ClusterRole `{name}`"))
-                .with_hint("create it first, or choose `cluster-admin` or `scoped`"))
-        }
+        Rbac::ClusterRole(name) if name.is_empty() || !survey.has_role(name).await? => Err(
+            Diagnostic::coded(ErrorCode::ObjectNotFound, format!("the cluster has no ClusterRole `{name}`"))
+                .with_hint("create it first, or choose `cluster-admin` or `scoped`"),
+        ),
         _ => Ok(()),
     }
 }
@@ -60,13 +69,11 @@ pub(super) async fn other_grants(survey: &Survey) -> Result<(), Diagnostic> {
     };
     let mut others = survey.bindings().await?.into_iter().filter(|it| !survey.flux_owner().owns(&it.state));
     match others.find(|it| grants(&it.state, ADMIN) && items(&it.state["subjects"]).iter().any(is_flux)) {
-        Some(binding) => {
-            Err(Diagnostic::new(format!("{} would leave Flux its admin rights", binding.reference))
-                .with_hint(format!(
-                    "delete it first: kubectl delete clusterrolebinding {}",
-                    binding.reference.name
-                )))
-        }
+        Some(binding) => Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
+            format!("{} would leave Flux its admin rights", binding.reference),
+        )
+        .with_hint(format!("delete it first: kubectl delete clusterrolebinding {}", binding.reference.name))),
         None => Ok(()),
     }
 }
@@ -78,7 +85,10 @@ pub(super) async fn installed_flux_suffices(survey: &Survey, tag: Option<&str>) 
     other_grants(survey).await?;
     let installed = survey.flux.deployments.iter().find_map(|it| label(&it.state, VERSION_LABEL));
     if let Some(tag) = tag.filter(|&tag| installed != Some(tag)) {
-        return Err(Diagnostic::new(format!("the cluster's Flux is not known to be {tag}")));
+        return Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
+            format!("the cluster's Flux is not known to be {tag}"),
+        ));
     }
     let rbac = &survey.choices.rbac;
     let bindings = survey.bindings().await?;
@@ -90,7 +100,10 @@ pub(super) async fn installed_flux_suffices(survey: &Survey, tag: Option<&str>) 
     if has_rights {
         Ok(())
     } else {
-        Err(Diagnostic::new(format!("the cluster's Flux would not become `{rbac}`")))
+        Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
+            format!("the cluster's Flux would not become `{rbac}`"),
+        ))
     }
 }
 
@@ -116,8 +129,11 @@ fn downgrade(
     if installed.zip(wanted).is_none_or(|(installed, wanted)| installed <= wanted) {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("the cluster's {name} is newer than the default, {default}"))
-        .with_hint(format!("name the version that you want, with --{}-version", name.to_lowercase())))
+    Err(Diagnostic::coded(
+        ErrorCode::BootstrapConflict,
+        format!("the cluster's {name} is newer than the default, {default}"),
+    )
+    .with_hint(format!("name the version that you want, with --{}-version", name.to_lowercase())))
 }
 
 fn version_of(deployment: &Value) -> Option<Version> {
@@ -127,7 +143,8 @@ fn version_of(deployment: &Value) -> Option<Version> {
 /// The record of the chosen rights goes with kro, so neither controller can be removed without the other.
 pub(super) fn whole_removal(survey: &Survey, asked: Option<FluxInstallation>) -> Result<(), Diagnostic> {
     if survey.flux.is_own && asked.is_some_and(|asked| asked != FluxInstallation::Managed) {
-        return Err(Diagnostic::new(
+        return Err(Diagnostic::coded(
+            ErrorCode::BootstrapConflict,
             "a bootstrap installed this Flux, and it would be removed along with kro",
         )
         .with_hint("to remove both, leave out --kro-only and --flux-installation"));
@@ -137,10 +154,10 @@ pub(super) fn whole_removal(survey: &Survey, asked: Option<FluxInstallation>) ->
         if let Some(found) =
             controllers.namespace().filter(|&found| controllers.is_own && found != named.as_str())
         {
-            return Err(Diagnostic::new(format!(
-                "{} runs in `{found}`, and not in `{named}`",
-                controllers.name
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::BootstrapConflict,
+                format!("{} runs in `{found}`, and not in `{named}`", controllers.name),
+            )
             .with_hint("leave the namespace out"));
         }
     }
@@ -153,7 +170,9 @@ pub(super) async fn kro_is_idle(survey: &Survey) -> Result<(), Diagnostic> {
     if definitions.is_empty() {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("kro still runs the definitions {}", definitions.join(", "))).with_hint(
-        "delete their instances and then them, as `bowline delete` does, while kro is there to do it",
-    ))
+    Err(Diagnostic::coded(
+        ErrorCode::StillNeeded,
+        format!("kro still runs the definitions {}", definitions.join(", ")),
+    )
+    .with_hint("delete their instances and then them, as `bowline delete` does, while kro is there to do it"))
 }

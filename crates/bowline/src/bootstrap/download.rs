@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 use bowline_source::{Environment, Options, Sources, redact};
 use bowline_template::semver::Version;
 
@@ -30,7 +30,7 @@ impl Bootstrap {
         let Some(asked) = &self.flux_version else { return Ok(None) };
         let number = asked.trim_start_matches('v');
         Version::parse_strict(number).map(|_| Some(format!("v{number}"))).map_err(|_| {
-            Diagnostic::new(format!("`{asked}` is not a release of Flux"))
+            Diagnostic::coded(ErrorCode::InvalidSource, format!("`{asked}` is not a release of Flux"))
                 .with_hint(format!("name one, such as {FLUX_VERSION}, so that each run installs the same"))
         })
     }
@@ -52,16 +52,21 @@ impl Bootstrap {
         let read = |reference: &str, bytes: &[u8], expected: Option<Digest>| {
             let (name, found) = (redact(reference), Digest::of(bytes));
             match expected.filter(|&expected| expected != found) {
-                Some(expected) => {
-                    Err(Diagnostic::new(format!("{name} has the digest {found}, and not {expected}"))
-                        .with_hint("nothing was installed; check where the file comes from"))
-                }
+                Some(expected) => Err(Diagnostic::coded(
+                    ErrorCode::DigestMismatch,
+                    format!("{name} has the digest {found}, and not {expected}"),
+                )
+                .with_hint("nothing was installed; check where the file comes from")),
                 None => Manifest::parse(&name, bytes, &limits),
             }
         };
         if let Some(reference) = &self.flux_manifest {
             if tag.is_some() || self.flux_releases.is_some() {
-                return Err(Diagnostic::new("both a release and a manifest of Flux are given").into());
+                return Err(Diagnostic::coded(
+                    ErrorCode::Usage,
+                    "both a release and a manifest of Flux are given",
+                )
+                .into());
             }
             return Ok(read(reference, &get(reference).await?, pinned)?);
         }
@@ -74,8 +79,11 @@ impl Bootstrap {
         let expected = match pinned {
             Some(digest) => digest,
             None => listed_digest(&get(&checksums).await?).ok_or_else(|| {
-                Diagnostic::new(format!("{} has no checksum of {FILE}", redact(&checksums)))
-                    .with_hint("give the digest yourself, with --flux-digest")
+                Diagnostic::coded(
+                    ErrorCode::SourceFailed,
+                    format!("{} has no checksum of {FILE}", redact(&checksums)),
+                )
+                .with_hint("give the digest yourself, with --flux-digest")
             })?,
         };
         let mut manifest = read(&file, &bytes, Some(expected))?;
@@ -85,8 +93,9 @@ impl Bootstrap {
 }
 
 fn parse_digest(text: &str) -> Result<Digest, Diagnostic> {
-    text.parse()
-        .map_err(|cause| Diagnostic::new("the digest of Flux's manifest is not valid").with_cause(cause))
+    text.parse().map_err(|cause| {
+        Diagnostic::coded(ErrorCode::Usage, "the digest of Flux's manifest is not valid").with_cause(cause)
+    })
 }
 
 /// The list is in the form that `sha256sum` prints.

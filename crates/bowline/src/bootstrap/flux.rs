@@ -1,6 +1,6 @@
 //! Flux's manifest, and what is changed in it.
 
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use bowline_kube::json::text;
 use bowline_kube::object::{flatten, is_crd};
 use bowline_template::yaml::{self, Numbers};
@@ -38,10 +38,10 @@ impl Manifest {
         let objects = documents.into_iter().flat_map(|document| flatten(document.value)).collect();
         let manifest = Self { objects };
         if manifest.source_controller().is_none() {
-            return Err(Diagnostic::new(format!(
-                "{name} is not Flux's manifest: it has no {}",
-                CONTROLLERS[0]
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::InvalidManifest,
+                format!("{name} is not Flux's manifest: it has no {}", CONTROLLERS[0]),
+            )
             .with_hint("use a release's install.yaml, or the output of `flux install --export`"));
         }
         Ok(manifest)

@@ -1,6 +1,6 @@
 //! The bootstrap as a stack.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::json::text;
 use bowline_template::semver::Version;
 use serde_json::{Value, json};
@@ -119,10 +119,10 @@ impl Bootstrap {
             self.refuse_flux_options(choices.flux)?;
             if self.rbac.is_some() && !survey.flux.deployments.is_empty() {
                 warnings.push(
-                    Diagnostic::new(format!(
-                        "`{}` holds for kro alone: Flux keeps the rights that it has",
-                        choices.rbac
-                    ))
+                    Diagnostic::coded(
+                        ErrorCode::BootstrapConflict,
+                        format!("`{}` holds for kro alone: Flux keeps the rights that it has", choices.rbac),
+                    )
                     .with_hint("Flux's are set only with --flux-installation managed"),
                 );
             }
@@ -172,10 +172,10 @@ impl Bootstrap {
         if sources.iter().all(|option| option.is_none()) && !self.repairs_crd_schemas {
             return Ok(());
         }
-        Err(Diagnostic::new(format!(
-            "an option says how to install Flux, but its installation is {}",
-            json!(installation)
-        ))
+        Err(Diagnostic::coded(
+            ErrorCode::Usage,
+            format!("an option says how to install Flux, but its installation is {}", json!(installation)),
+        )
         .with_hint("leave the option out, or pass --flux-installation managed"))
     }
 
@@ -193,9 +193,10 @@ impl Bootstrap {
         match version.filter(|asked| {
             Version::parse(asked).is_ok_and(|it| Some(it) < Version::parse(OLDEST_FULL_KRO).ok())
         }) {
-            Some(old) => warnings.push(Diagnostic::new(format!(
-                "kro {old} lacks much that definitions may use, `omit()` included"
-            ))),
+            Some(old) => warnings.push(Diagnostic::coded(
+                ErrorCode::KroIncompatible,
+                format!("kro {old} lacks much that definitions may use, `omit()` included"),
+            )),
             None => values["config"] = json!({"featureGates": {"CELOmitFunction": true}}),
         }
         let release =
@@ -217,6 +218,9 @@ fn names_version(reference: &str) -> bool {
 
 fn repaired(object: &mut Value) -> Option<Diagnostic> {
     let paths = repair_crd_schema(object);
-    let warning = Diagnostic::new(format!("the schema of {} is repaired", text(&object["metadata"]["name"])));
+    let warning = Diagnostic::coded(
+        ErrorCode::BootstrapConflict,
+        format!("the schema of {} is repaired", text(&object["metadata"]["name"])),
+    );
     (!paths.is_empty()).then(|| warning.with_note(format!("at {}", paths.join(", "))))
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values, values};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_run::{Context, Inputs, RenderContext};
 use bowline_source::{ChartRequest, Environment, Secrets, Sources, StaleArchives, redact};
 use bowline_stack::PostRenderer;
@@ -103,9 +103,9 @@ impl ChartRender {
 
 fn read_standard_input() -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
-    std::io::stdin()
-        .read_to_end(&mut bytes)
-        .map_err(|error| Diagnostic::new("cannot read standard input").with_cause(error))?;
+    std::io::stdin().read_to_end(&mut bytes).map_err(|error| {
+        Diagnostic::coded(ErrorCode::FileUnreadable, "cannot read standard input").with_cause(error)
+    })?;
     Ok(bytes)
 }
 
@@ -113,5 +113,7 @@ fn read_file(path: &str) -> Result<Vec<u8>, Diagnostic> {
     if path.trim() == "-" {
         return read_standard_input();
     }
-    std::fs::read(path).map_err(|error| Diagnostic::new(format!("cannot read `{path}`")).with_cause(error))
+    std::fs::read(path).map_err(|error| {
+        Diagnostic::coded(ErrorCode::FileUnreadable, format!("cannot read `{path}`")).with_cause(error)
+    })
 }

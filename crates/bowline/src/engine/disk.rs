@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_stack::{Entry, FileTree};
 
 pub(super) struct Disk;
@@ -30,14 +30,17 @@ pub(super) fn find_root(config: &Path) -> Result<(PathBuf, PathBuf), Diagnostic>
     let shown = match config.parent() {
         Some(folder) if config.is_file() && config.ends_with("stack.yaml") => folder,
         Some(_) if config.is_file() => {
-            return Err(Diagnostic::new(format!("`{}` is not a stack's root file", config.display()))
-                .with_hint("give --config a folder, or the file named stack.yaml in it"));
+            return Err(Diagnostic::coded(
+                ErrorCode::StackNotFound,
+                format!("`{}` is not a stack's root file", config.display()),
+            )
+            .with_hint("give --config a folder, or the file named stack.yaml in it"));
         }
         _ => config,
     };
     let shown = if shown.as_os_str().is_empty() { Path::new(".") } else { shown };
     let root = shown.canonicalize().map_err(|error| {
-        Diagnostic::new(format!("cannot open the stack `{}`", shown.display()))
+        Diagnostic::coded(ErrorCode::StackNotFound, format!("cannot open the stack `{}`", shown.display()))
             .with_cause(error)
             .with_hint("give --config the folder that holds stack.yaml")
     })?;

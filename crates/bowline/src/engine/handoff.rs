@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, dns};
+use bowline_core::{Diagnostic, ErrorCode, dns};
 use bowline_run::{Access, FluxOptions, Handoff};
 use bowline_stack::{Problems, paths};
 use futures::FutureExt;
@@ -32,10 +32,18 @@ impl Stack {
     ) -> Result<(Handoff, Option<String>), Problems> {
         let FluxTarget { out, namespace, source, interval } = target;
         if namespace.len() > 63 || !dns::is_label(&namespace) {
-            return Err(Diagnostic::new(format!("`{namespace}` is not a valid name for a namespace")).into());
+            return Err(Diagnostic::coded(
+                ErrorCode::Usage,
+                format!("`{namespace}` is not a valid name for a namespace"),
+            )
+            .into());
         }
         if !source.split('.').all(dns::is_label) {
-            return Err(Diagnostic::new(format!("`{source}` is not a valid name for a GitRepository")).into());
+            return Err(Diagnostic::coded(
+                ErrorCode::Usage,
+                format!("`{source}` is not a valid name for a GitRepository"),
+            )
+            .into());
         }
         let real = resolved(&out).map_err(|error| unwritable(&out, error))?;
         let checkout = real.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
@@ -48,9 +56,10 @@ impl Stack {
         let provider_files = self.context().secrets.files().await.unwrap_or_default();
         let files = handoff.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
         if let Some((name, what)) = stray_secret(files, &provider_files) {
-            return Err(Diagnostic::new(format!(
-                "the hand-off would hold {what}, in clear, so nothing was written"
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::SecretExposed,
+                format!("the hand-off would hold {what}, in clear, so nothing was written"),
+            )
             .with_note(format!("it would be copied to {name}"))
             .with_hint("move it out of the chart, or list it in the chart's .helmignore")
             .into());
@@ -72,10 +81,10 @@ fn write(out: &Path, handoff: &Handoff) -> Result<(), Diagnostic> {
     let files = || handoff.files.iter().map(|(name, bytes)| (out.join(name), bytes));
     if let Some((path, _)) = files().find(|(path, bytes)| fs::read(path).is_ok_and(|found| found != **bytes))
     {
-        return Err(Diagnostic::new(format!(
-            "{} exists with other content, so nothing was written",
-            path.display()
-        ))
+        return Err(Diagnostic::coded(
+            ErrorCode::FileExists,
+            format!("{} exists with other content, so nothing was written", path.display()),
+        )
         .with_hint("remove the earlier hand-off, or give --out another folder"));
     }
     for (path, bytes) in files() {

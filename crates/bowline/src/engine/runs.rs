@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_journal::{DEFAULT_FOLDER, Journal};
 use bowline_source::Environment;
 
@@ -17,7 +17,8 @@ impl OpenOptions {
     /// Fails for a stack that keeps no journal.
     pub(crate) fn journalled(&self) -> Result<&Self, Diagnostic> {
         if self.in_memory.is_some() && self.state_dir.is_none() {
-            let error = Diagnostic::new("this stack was built in code, and keeps no journal");
+            let error =
+                Diagnostic::coded(ErrorCode::Usage, "this stack was built in code, and keeps no journal");
             return Err(error.with_hint("give it a folder for one with `Stack::journal`"));
         }
         Ok(self)

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::stack::Outputs;
-use crate::{Diagnostic, ObjectRef, Result};
+use crate::{Diagnostic, ErrorCode, ObjectRef, Result};
 
 /// An instance that [`Factory::deploy`](crate::Factory::deploy) or a rollback has just made ready.
 ///
@@ -133,7 +133,8 @@ impl Found {
 
     pub fn status<T: DeserializeOwned>(&self) -> Result<T> {
         let Some(status) = &self.status else {
-            let problem = Diagnostic::new(format!("`{}` has no status", self.name));
+            let problem =
+                Diagnostic::coded(ErrorCode::ValueUnavailable, format!("`{}` has no status", self.name));
             let troubles = self.checks.iter().filter(|check| check.health != Health::Healthy);
             return Err(troubles.map(Check::to_string).fold(problem, Diagnostic::with_note).into());
         };
@@ -177,8 +178,12 @@ impl<S, T> Instance<S, T> {
         S: DeserializeOwned,
     {
         // serde's message may quote a value.
-        let misfit =
-            || Diagnostic::new(format!("the stored spec does not fit `{}`", std::any::type_name::<S>()));
+        let misfit = || {
+            Diagnostic::coded(
+                ErrorCode::TypeMismatch,
+                format!("the stored spec does not fit `{}`", std::any::type_name::<S>()),
+            )
+        };
         S::deserialize(&self.found.spec).or_else(|_| S::deserialize(Value::Null)).map_err(|_| misfit().into())
     }
 

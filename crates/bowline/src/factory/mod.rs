@@ -21,7 +21,7 @@ use serde::Serialize;
 
 pub use self::instance::{Check, Deployed, Health, Instance};
 use crate::stack::{Cancel, Definition, Node};
-use crate::{Composition, Diagnostic, Result};
+use crate::{Composition, Diagnostic, ErrorCode, Result};
 
 /// Deploys, lists, checks and deletes the instances of one composition in one namespace.
 ///
@@ -162,7 +162,7 @@ impl<S, T> Composition<S, T> {
     {
         if let Some(step) = self.blueprint.steps.first() {
             let message = format!("the YAML step `{}` cannot be part of one node", step.name);
-            return Err(Diagnostic::new(message)
+            return Err(Diagnostic::coded(ErrorCode::Usage, message)
                 .with_hint("add it to the stack as `Node::manifests`")
                 .into());
         }

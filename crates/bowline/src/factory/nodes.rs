@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Core;
 use crate::stack::{Definition, Node, Stack};
-use crate::{Diagnostic, Result};
+use crate::{Diagnostic, ErrorCode, Result};
 
 const SECRET_SCHEME: &str = "secret://";
 
@@ -25,7 +25,8 @@ pub(super) fn step_name(instance: &str, step: &str) -> String {
 }
 
 pub(super) fn to_json(spec: &impl Serialize) -> Result<Value> {
-    let refuse = |cause| Diagnostic::new("the spec has no JSON form").with_cause(cause);
+    let refuse =
+        |cause| Diagnostic::coded(ErrorCode::InvalidSpec, "the spec has no JSON form").with_cause(cause);
     let spec = without_nulls(serde_json::to_value(spec).map_err(refuse)?);
     Ok(if spec.is_null() { serde_json::json!({}) } else { spec })
 }
@@ -41,7 +42,7 @@ impl Core {
             Value::String(text) if text.starts_with(SECRET_SCHEME) && !self.resolves_secrets => {
                 let message = format!("a value of the spec starts with `{SECRET_SCHEME}`");
                 let hint = "use `Factory::resolve_secrets` if it is meant to name a secret";
-                return Err(Diagnostic::new(message).with_hint(hint).into());
+                return Err(Diagnostic::coded(ErrorCode::InvalidSpec, message).with_hint(hint).into());
             }
             Value::String(text) => {
                 // A reference inside a longer text is a mistake only where references are expected.
@@ -78,7 +79,7 @@ impl Core {
         if !is_label(name) {
             let message = format!("`{}` cannot name an instance", name.escape_debug());
             let hint = "use lower-case letters, digits and `-`, with a letter or digit at each end";
-            return Err(Diagnostic::new(message).with_hint(hint).into());
+            return Err(Diagnostic::coded(ErrorCode::Usage, message).with_hint(hint).into());
         }
         let (header, timeout) = (&self.header, duration::format(self.timeout));
         let mut builder =

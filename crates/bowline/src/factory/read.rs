@@ -14,7 +14,7 @@ use super::instance::Found;
 use super::nodes::step_name;
 use super::{Core, Factory, Health, Instance};
 use crate::stack::Revision;
-use crate::{Diagnostic, Result};
+use crate::{Diagnostic, ErrorCode, Result};
 
 /// How many instances are read at once.
 const READERS: usize = 16;
@@ -86,8 +86,10 @@ impl<S: Serialize, T> Factory<S, T> {
     pub async fn to_yaml(&self, name: &str, spec: &S) -> Result<String> {
         let nodes = self.offline(name, spec).await?.render(&bowline_chart::Offline::default()).await?;
         let unknown = nodes.iter().flat_map(|(_, rendered)| &rendered.known_at_apply);
-        let problem =
-            unknown.fold(Diagnostic::new("some values are known only at apply"), Diagnostic::with_note);
+        let problem = unknown.fold(
+            Diagnostic::coded(ErrorCode::ValueUnavailable, "some values are known only at apply"),
+            Diagnostic::with_note,
+        );
         if problem.notes.is_empty() {
             return nodes.iter().map(|(_, rendered)| crate::stack::as_yaml(rendered)).collect();
         }
@@ -158,7 +160,9 @@ impl Core {
                 let message = format!(
                     "`{taken}` in the namespace `{namespace}` is taken by something that is no {kind}"
                 );
-                return Err(Diagnostic::new(message).with_hint("give the instance another name").into());
+                return Err(Diagnostic::coded(ErrorCode::NotOwned, message)
+                    .with_hint("give the instance another name")
+                    .into());
             }
             let steps = steps_of(&listing, name, &records.own_digest).cloned().collect();
             Ok(Holdings { has_graph: listing.contains_key(name), steps })

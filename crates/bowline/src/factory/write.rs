@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::nodes::{Steps, step_name};
 use super::{Core, Deployed, Factory};
 use crate::stack::{Apply, Delete, Node, NodeState, Report, Rollback};
-use crate::{Diagnostic, Error, ErrorClass, Result};
+use crate::{Diagnostic, Error, ErrorClass, ErrorCode, Result};
 
 /// How often to look for a status value that no readiness has waited for, such as a load balancer's address.
 const STATUS_PAUSE: Duration = Duration::from_millis(500);
@@ -106,7 +106,9 @@ impl Core {
         self.with_records(name, async |records| {
             loop {
                 let found = self.find_in(records, name).await?;
-                let found = found.ok_or_else(|| Diagnostic::new(format!("`{name}` is gone again")))?;
+                let found = found.ok_or_else(|| {
+                    Diagnostic::coded(ErrorCode::NotInstalled, format!("`{name}` is gone again"))
+                })?;
                 let may_come =
                     self.waits && found.status.as_ref().is_some_and(|status| !status.missing().is_empty());
                 let error = match found.status() {
@@ -133,5 +135,7 @@ fn despite(name: &str, fault: &str, error: Error) -> Error {
 }
 
 pub(super) fn cancelled() -> Error {
-    Diagnostic::new("the call was cancelled").with_class(ErrorClass::Interrupted).into()
+    Diagnostic::coded(ErrorCode::Interrupted, "the call was cancelled")
+        .with_class(ErrorClass::Interrupted)
+        .into()
 }

@@ -1,6 +1,6 @@
 //! The keys of one block of a stack file, written from code.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -34,8 +34,10 @@ impl Keys {
 
     pub fn convert(&mut self, subject: &str, value: impl Serialize) -> Value {
         serde_json::to_value(value).unwrap_or_else(|cause| {
-            self.problems
-                .push(Diagnostic::new(format!("`{subject}` cannot be written as YAML")).with_cause(cause));
+            self.problems.push(
+                Diagnostic::coded(ErrorCode::InvalidStack, format!("`{subject}` cannot be written as YAML"))
+                    .with_cause(cause),
+            );
             Value::Null
         })
     }

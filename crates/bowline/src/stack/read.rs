@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Output, Rendered};
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 pub use bowline_run::Revision;
 use bowline_run::{Diff, DiffMode, Options};
 use serde::de::DeserializeOwned;
@@ -137,7 +137,10 @@ impl Outputs {
     /// Reads them into a type that has a field for each.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(self.values()).map_err(|cause| {
-            let error = Diagnostic::new(format!("the outputs do not fit `{}`", std::any::type_name::<T>()));
+            let error = Diagnostic::coded(
+                ErrorCode::TypeMismatch,
+                format!("the outputs do not fit `{}`", std::any::type_name::<T>()),
+            );
             // The cause may quote a value.
             let error = if self.0.secret.is_empty() { error.with_cause(cause) } else { error };
             let missing =

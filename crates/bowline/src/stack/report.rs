@@ -1,7 +1,7 @@
 //! What a run came to, gathered from its events.
 
 use bowline_core::event::{EventKind, Outcome, RunStatus};
-use bowline_core::{Diagnostic, ErrorClass, NodeId};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, NodeId};
 
 use crate::{Error, Result};
 
@@ -94,8 +94,10 @@ impl Report {
         if status == RunStatus::Succeeded {
             return Ok(self);
         }
-        let cancelled = (status == RunStatus::Interrupted)
-            .then(|| Diagnostic::new("the run was cancelled").with_class(ErrorClass::Interrupted));
+        let cancelled = (status == RunStatus::Interrupted).then(|| {
+            Diagnostic::coded(ErrorCode::Interrupted, "the run was cancelled")
+                .with_class(ErrorClass::Interrupted)
+        });
         let of_nodes = self.nodes.iter().filter_map(|node| match &node.state {
             NodeState::Failed(error) => Some(error.clone().context(format!("`{}` failed", node.id))),
             _ => None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_seal::{Inputs, PrivateKey};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Source};
@@ -14,7 +14,7 @@ use super::Snapshot;
 pub(super) fn refuse_stray(inputs: &Inputs, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
     let files = inputs.files().map(|(name, file)| (name, &file.bytes[..]));
     let Some((name, what)) = stray_secret(files, provider_files) else { return Ok(()) };
-    Err(Diagnostic::new(format!("the sealed plan would hold {what}, in clear"))
+    Err(Diagnostic::coded(ErrorCode::SecretExposed, format!("the sealed plan would hold {what}, in clear"))
         .with_note(format!("it would be packed as {name}"))
         .with_hint("move it out of the chart or the hook's folder, or list it in the chart's .helmignore"))
 }

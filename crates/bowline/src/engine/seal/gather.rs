@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_chart::Chart;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_run::{chart_request, manifests_request};
 use bowline_seal::{ChartFiles, Inputs, Purpose};
 use bowline_source::redact;
@@ -15,8 +15,8 @@ use futures::future::try_join_all;
 use super::{Snapshot, credentials, hook_files};
 use crate::engine::Stack;
 
-/// A stack root that does not exist on disk. Read from there, a path that was written as relative lies under [`VIRTUAL_PREFIX`] and one
-/// that was written as absolute does not, and no folder of this machine gets into a name.
+/// A stack root that does not exist on disk. Read from there, a path that was written as relative lies under
+/// [`VIRTUAL_PREFIX`] and one that was written as absolute does not, and no folder of this machine gets into a name.
 pub(super) struct VirtualRoot(PathBuf);
 
 const VIRTUAL_PREFIX: &str = "/(sealed)";
@@ -131,11 +131,8 @@ impl Gathering<'_> {
                 (Source::Inline(_) | Source::Set(_), _) => {}
                 (Source::Values(values), Source::Values(portable)) => {
                     let bytes = context.sources.values(&values.source.to_string()).await?;
-                    files.push((
-                        Purpose::Values,
-                        self.virtual_root.name_of(&portable.source.to_string()),
-                        bytes,
-                    ));
+                    let name = self.virtual_root.name_of(&portable.source.to_string());
+                    files.push((Purpose::Values, name, bytes));
                 }
                 (Source::Definitions(composition), Source::Definitions(portable)) => {
                     for (source, portable) in composition.definitions().zip(portable.definitions()) {
@@ -156,7 +153,10 @@ impl Gathering<'_> {
                     }
                 }
                 (Source::Values(_) | Source::Definitions(_), _) => {
-                    return Err(Diagnostic::new("its sources changed when the stack files were read again"));
+                    return Err(Diagnostic::coded(
+                        ErrorCode::NotSealed,
+                        "its sources changed when the stack files were read again",
+                    ));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, Limit};
+use bowline_core::{Diagnostic, ErrorCode, Limit};
 use bowline_seal::{ArchiveError, File, Inputs};
 use bowline_stack::{Call, Mention, Node, StackInfo, paths};
 
@@ -101,7 +101,9 @@ impl Packer<'_> {
     /// Once, however many nodes inherit the hook.
     fn warn(&mut self, call: &Call, message: String, hint: &str) {
         if self.warned.insert(message.clone()) {
-            let warning = Diagnostic::new(message).with_location(call.place.location()).with_hint(hint);
+            let warning = Diagnostic::coded(ErrorCode::NotSealed, message)
+                .with_location(call.place.location())
+                .with_hint(hint);
             self.stack.context().events.warn(None, warning);
         }
     }
@@ -123,7 +125,7 @@ impl Packer<'_> {
         }
         let folder = real.canonicalize().map_err(unreadable)?;
         if !about.is_dir() || ancestors.contains(&folder) {
-            return Err(Diagnostic::new(format!("`{way}` cannot be sealed"))
+            return Err(Diagnostic::coded(ErrorCode::NotSealed, format!("`{way}` cannot be sealed"))
                 .with_cause("it is no regular file, or is a link to a folder that contains it"));
         }
         ancestors.push(folder);

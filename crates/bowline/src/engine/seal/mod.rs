@@ -11,7 +11,7 @@ mod snapshot;
 
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 use bowline_run::{Access, Diff, DiffMode, Options as RunOptions, Run};
 use bowline_seal::{Binding, Inputs, Pruning, SealedNode, SealedPlan};
 pub use bowline_seal::{Sealed, unusable};
@@ -59,8 +59,9 @@ impl Stack {
         if !errors.is_empty() {
             return Err(Problems { errors, warnings: Vec::new() });
         }
-        let summary = serde_json::to_vec_pretty(&diff)
-            .map_err(|error| Diagnostic::new("cannot write the diff").with_cause(error))?;
+        let summary = serde_json::to_vec_pretty(&diff).map_err(|error| {
+            Diagnostic::coded(ErrorCode::Internal, "cannot write the diff").with_cause(error)
+        })?;
         let (mut sealed, inputs) = self.masked(self.describe(&plan).await)?;
         sealed.binding = Some(Binding { nodes, prune, diff_summary_hash: Digest::of(&summary) });
         Ok((self.try_out(Sealed::new(sealed, inputs, Some(summary))?, &plan).await?, diff))
@@ -72,7 +73,7 @@ impl Stack {
         let binding = sealed.plan().binding.clone();
         let prune = binding.as_ref().is_some_and(|binding| binding.prune.is_some());
         if options.prune && !prune {
-            return Err(Diagnostic::new("the plan was sealed without --prune")
+            return Err(Diagnostic::coded(ErrorCode::Usage, "the plan was sealed without --prune")
                 .with_hint("seal one with `bowline plan --bundle FILE --bundle-diff-summary --prune`"));
         }
         // Without its selector, a plan cannot tell which removed nodes concern it.
@@ -118,9 +119,9 @@ impl Stack {
                 kind: node.kind_name().to_owned(),
                 source: redact(node.source()),
                 chart_version: chart_versions.get(&node.id).cloned(),
-                input_hash: *hashes
-                    .get(&node.id)
-                    .ok_or_else(|| Diagnostic::new(format!("`{}` has nothing to seal", node.id)))?,
+                input_hash: *hashes.get(&node.id).ok_or_else(|| {
+                    Diagnostic::coded(ErrorCode::Usage, format!("`{}` has nothing to seal", node.id))
+                })?,
             });
         }
         let stack = plan.stack();

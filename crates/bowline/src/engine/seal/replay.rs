@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bowline_chart::Chart;
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use bowline_run::{chart_request, manifests_request};
 use bowline_seal::{ArchiveError, ChartFiles, Inputs, Purpose, Sealed, SealedPlan};
 use bowline_source::{Environment, SealedSources};
@@ -49,8 +49,9 @@ impl Replay {
     ) -> Result<(bowline_stack::Stack, Snapshot, Self), Problems> {
         let plan = sealed.plan();
         refuse_changes(plan, options, environment, request)?;
-        let inputs =
-            sealed.inputs().ok_or_else(|| Diagnostic::new("the plan was sealed without its inputs"))?;
+        let inputs = sealed.inputs().ok_or_else(|| {
+            Diagnostic::coded(ErrorCode::NotSealed, "the plan was sealed without its inputs")
+        })?;
         let unwritable = |error| ArchiveError::Write(std::env::temp_dir(), error);
         let folder = tempfile::Builder::new()
             .prefix("bowline-sealed-")
@@ -88,7 +89,12 @@ impl Replay {
         (files.sealed, files.settings.selector, files.settings.infer_deps) =
             (Some(selected), selector, false);
 
-        let warn = |name| Diagnostic::new(format!("{name} is set, but has no say in a sealed plan"));
+        let warn = |name| {
+            Diagnostic::coded(
+                ErrorCode::InvalidSetting,
+                format!("{name} is set, but has no say in a sealed plan"),
+            )
+        };
         Ok((
             files,
             snapshot,
@@ -108,7 +114,8 @@ fn refuse_changes(
     request: &Request<'_>,
 ) -> Result<(), Diagnostic> {
     let refuse = |message: String| {
-        Err(Diagnostic::new(message).with_hint("a sealed plan runs as it is; to run another, seal that one"))
+        Err(Diagnostic::coded(ErrorCode::Usage, message)
+            .with_hint("a sealed plan runs as it is; to run another, seal that one"))
     };
     if request.command != plan.command {
         return refuse(format!("the plan was sealed for `{}`, not for `{}`", plan.command, request.command));
@@ -138,10 +145,13 @@ fn refuse_changes(
     }
     match helm_driver(environment) {
         driver if driver == plan.helm_driver => Ok(()),
-        driver => Err(Diagnostic::new(format!(
-            "HELM_DRIVER comes to `{driver}` here, but the plan was sealed with `{}`",
-            plan.helm_driver
-        ))
+        driver => Err(Diagnostic::coded(
+            ErrorCode::StalePlan,
+            format!(
+                "HELM_DRIVER comes to `{driver}` here, but the plan was sealed with `{}`",
+                plan.helm_driver
+            ),
+        )
         .with_hint("the driver decides which releases are found, so set the same one for both")),
     }
 }

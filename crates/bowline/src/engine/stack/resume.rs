@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bowline_core::Diagnostic;
 use bowline_core::event::Command;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_journal::{Journal, Status, StoredRun};
 use bowline_run::ResumeMode;
 use bowline_stack::{Flags, Problems, Selector};
@@ -26,16 +26,20 @@ impl Stack {
         resume: &ResumeOptions,
     ) -> Result<Self, Problems> {
         if options.sealed.is_some() {
-            return Err(Diagnostic::new("a sealed plan runs as it was approved, so it cannot resume a run")
-                .with_hint("apply it again: the nodes that it has finished are left unchanged")
-                .into());
+            return Err(Diagnostic::coded(
+                ErrorCode::CannotResume,
+                "a sealed plan runs as it was approved, so it cannot resume a run",
+            )
+            .with_hint("apply it again: the nodes that it has finished are left unchanged")
+            .into());
         }
         let run = ended_run(&options.journal()?, resume.run_id.as_deref())?;
         let (id, own) = (run.id(), run.record.command);
         if run.record.sealed_plan.is_some() {
-            let error = Diagnostic::new(format!(
-                "run {id} was of a sealed plan, so the stack's files cannot resume it"
-            ));
+            let error = Diagnostic::coded(
+                ErrorCode::CannotResume,
+                format!("run {id} was of a sealed plan, so the stack's files cannot resume it"),
+            );
             return Err(error.with_hint("run the sealed plan again, or seal what is left").into());
         }
         if own != command || own == Command::Rollback {
@@ -43,7 +47,10 @@ impl Stack {
                 Some(undone) => format!("`bowline rollback --run-id {undone}` carries it on"),
                 None => "name another with --run-id; `bowline runs` lists them".to_owned(),
             };
-            let error = Diagnostic::new(format!("run {id} was of `{own}`, so `{command}` cannot resume it"));
+            let error = Diagnostic::coded(
+                ErrorCode::CannotResume,
+                format!("run {id} was of `{own}`, so `{command}` cannot resume it"),
+            );
             return Err(error.with_hint(hint).into());
         }
         let mut options = options.clone();
@@ -58,8 +65,10 @@ impl Stack {
         let runs = options.journal()?;
         let run = ended_run(&runs, Some(run_id))?;
         if run.record.command == Command::Delete {
-            let error =
-                Diagnostic::new(format!("run {run_id} deleted nodes, and their revisions went with them"));
+            let error = Diagnostic::coded(
+                ErrorCode::CannotUndo,
+                format!("run {run_id} deleted nodes, and their revisions went with them"),
+            );
             return Err(error.with_hint("`bowline apply` installs them again").into());
         }
         let later = runs.runs(usize::MAX)?.into_iter().take_while(|entry| entry.run_id != run_id);
@@ -78,7 +87,10 @@ impl Stack {
         // What the files allow a resumed run is no leave to undo the work of others.
         files.settings.resume.allow_drift.value = options.flags.allow_drift == Some(true);
         if files.plan.nodes().is_empty() {
-            let error = Diagnostic::new(format!("no node of run {run_id} is in the stack's files"));
+            let error = Diagnostic::coded(
+                ErrorCode::CannotUndo,
+                format!("no node of run {run_id} is in the stack's files"),
+            );
             return Err(error.with_hint("roll back from the commit that the run was made from").into());
         }
         Ok(stack)
@@ -101,9 +113,12 @@ impl Stack {
                 None => format!("`{name}` with no profile"),
             };
             let (then, now) = (named(&earlier.stack_name, &earlier.profile), named(name, &now.profile));
-            return Err(Diagnostic::new(format!("run {} was of {then}, and this is {now}", earlier.run_id))
-                .with_hint("name another with --run-id; `bowline runs` lists them")
-                .into());
+            return Err(Diagnostic::coded(
+                ErrorCode::NotOwned,
+                format!("run {} was of {then}, and this is {now}", earlier.run_id),
+            )
+            .with_hint("name another with --run-id; `bowline runs` lists them")
+            .into());
         }
         if let Some(journal) = &mut stack.journal {
             journal.resume_mode = Some(resume_mode);
@@ -116,7 +131,7 @@ fn ended_run(runs: &Journal, run_id: Option<&str>) -> Result<Arc<StoredRun>, Dia
     let run = runs.load(run_id)?;
     run.verify().map_err(|error| error.with_hint("a plain `bowline apply` needs no earlier run"))?;
     if run.summary.entry.status == Status::Running {
-        return Err(Diagnostic::new(format!("run {} is still under way", run.id()))
+        return Err(Diagnostic::coded(ErrorCode::LockHeld, format!("run {} is still under way", run.id()))
             .with_hint("`bowline status --follow` shows it to its end"));
     }
     Ok(Arc::new(run))
