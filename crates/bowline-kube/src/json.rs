@@ -62,7 +62,7 @@ pub fn image_tag(workload: &Value) -> Option<&str> {
 }
 
 /// The map at `key`, made if it is absent or something else.
-pub(crate) fn map_at<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
+pub fn map_at<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
     if !parent.is_object() {
         *parent = Value::Object(Default::default());
     }

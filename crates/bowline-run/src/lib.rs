@@ -15,6 +15,10 @@ mod run;
 mod store;
 
 pub use cluster::access::{Access, ClientPool, Sandboxes};
+pub use context::diff::{
+    ChartChange, ChartVersion, Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff,
+    ObjectAction, ObjectDiff, Totals,
+};
 pub use context::events::{Events, Observer};
 pub use context::library::Library;
 pub use context::{Context, variables};
@@ -26,10 +30,8 @@ pub use kinds::chart::inputs::{Inputs, chart_request, value_origins};
 pub use kinds::chart::render::{RenderContext, render};
 pub use kinds::composition::validate_definitions;
 pub use kinds::manifests::{fetch_manifests, manifests_request, read_manifests};
-pub use node::diff::{
-    Diff, FieldDiff, FieldFlag, GENERATED, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
-};
-pub use node::outputs::{Outputs, has_outputs, read_outputs};
+pub use kinds::outputs::Outputs;
+pub use node::outputs::{has_outputs, read_outputs};
 pub use run::binding::{Sightings, sight};
 pub use run::executor::{Executor, Work};
 pub use run::journal::{JournalOptions, ResumeMode};

@@ -207,6 +207,13 @@ impl Need {
         self.declared.is_none() && self.inferred.iter().all(|reason| reason.kind == ReasonKind::Capability)
     }
 
+    /// Whether the node stops working without the other, and is not merely ordered after it.
+    pub fn is_required(&self) -> bool {
+        self.declared.is_some()
+            || !self.inferred.iter().all(|reason| reason.kind == ReasonKind::Capability)
+            || self.inferred.is_empty()
+    }
+
     /// Why the edge exists, one phrase for each reason.
     pub fn reasons(&self) -> Vec<String> {
         let declared = self.declared.iter().map(|place| format!("declared at {place}"));

@@ -17,5 +17,6 @@
 
 pub use bowline_kube::change::{Danger, DangerKind};
 pub use bowline_run::{
-    Diff, FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
+    ChartChange, ChartVersion, Diff, FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction,
+    ObjectDiff, Totals,
 };

@@ -20,6 +20,20 @@ pub enum HookEvent {
     Test,
 }
 
+impl HookEvent {
+    pub const ALL: [Self; 9] = [
+        Self::PreInstall,
+        Self::PostInstall,
+        Self::PreUpgrade,
+        Self::PostUpgrade,
+        Self::PreRollback,
+        Self::PostRollback,
+        Self::PreDelete,
+        Self::PostDelete,
+        Self::Test,
+    ];
+}
+
 /// A hook, with the field names of the release record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -21,6 +21,9 @@ pub struct DiffArgs {
     /// Compare as for `apply --allow-destroy`, which may delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
+    /// Compare as for `apply --adopt`, which takes over the nodes of other stacks and profiles
+    #[arg(long)]
+    pub adopt: bool,
     /// Compare as for `apply --force-conflicts`, which takes back the fields of other managers
     #[arg(long)]
     pub force_conflicts: bool,

@@ -27,9 +27,15 @@ pub struct ApplyArgs {
     /// Changes nothing: an unchanged node is always left alone
     #[arg(long, hide = true)]
     cache_apply: bool,
-    /// Changes nothing: `apply` never asks
-    #[arg(short, long, hide = true)]
-    yes: bool,
+    /// Take over the nodes that another stack or profile has applied
+    #[arg(long)]
+    pub adopt: bool,
+    /// Do not ask before pruning many nodes; BOWLINE_YES=1 does the same
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Ask before pruning this many nodes or more; 0 never asks [default: 20]
+    #[arg(long, value_name = "N")]
+    pub delete_confirm_threshold: Option<usize>,
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
@@ -43,6 +49,12 @@ pub struct DeleteArgs {
     /// Do not ask, even before deleting claims, CRDs or Namespaces; BOWLINE_YES=1 does the same
     #[arg(short, long)]
     pub yes: bool,
+    /// Also remove the claims of StatefulSets, the Secrets kept with them, and the namespaces that the stack created
+    #[arg(long)]
+    pub allow_destroy: bool,
+    /// Delete the nodes even if another stack or profile has applied them
+    #[arg(long)]
+    pub adopt: bool,
     /// Ask before deleting this many nodes or more; 0 never asks [default: 20]
     #[arg(long, value_name = "N")]
     pub delete_confirm_threshold: Option<usize>,
@@ -70,6 +82,18 @@ pub struct RollbackArgs {
     /// Let the rollback delete claims, CRDs, Namespaces and adopted objects
     #[arg(long)]
     pub allow_destroy: bool,
+    /// Take back the fields that another manager, such as `kubectl edit`, has set
+    #[arg(long)]
+    pub force_conflicts: bool,
+    /// Take over the nodes that another stack or profile has applied
+    #[arg(long)]
+    pub adopt: bool,
+    /// Write nothing: have the server check each change, and print the diff
+    #[arg(long, switch = ())]
+    pub dry_run: Option<bool>,
+    /// Write nothing: print the diff
+    #[arg(long, switch = ())]
+    pub diff: Option<bool>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
     #[command(flatten)]

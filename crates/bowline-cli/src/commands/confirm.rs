@@ -1,4 +1,4 @@
-//! Asking before a `delete` that is large or loses data.
+//! Asking before a `delete` or a prune that is large, and before a `delete` that loses data.
 
 use std::io::IsTerminal;
 
@@ -8,6 +8,7 @@ use bowline_core::text;
 
 use crate::console::Screen;
 use crate::output;
+use bowline::event::Command;
 
 /// `BOWLINE_YES=1`, or `TORQUE_YES`, answers for the user.
 pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
@@ -26,13 +27,16 @@ pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
 }
 
 /// The lines to put to the user, or `None` if the run needs no confirmation.
-pub fn question(run: &PreparedRun, threshold: usize) -> Option<(String, Vec<String>)> {
-    let (plan, losses) = (run.plan(), run.losses());
-    let is_large = threshold > 0 && plan.steps().len() >= threshold;
-    let summary =
-        format!("deleting {} of the stack `{}`", text::count(plan.steps().len(), "node"), plan.name());
-    let losses: Vec<String> = losses.iter().map(ToString::to_string).collect();
-    (is_large || !losses.is_empty()).then_some((summary, losses))
+pub fn question(run: &PreparedRun, threshold: usize, allows_losses: bool) -> Option<(String, Vec<String>)> {
+    let plan = run.plan();
+    let (verb, count) = match run.command() {
+        Command::Delete => ("deleting", plan.steps().len()),
+        _ => ("pruning", run.pruned().len()),
+    };
+    let is_large = threshold > 0 && count >= threshold;
+    let summary = format!("{verb} {} of the stack `{}`", text::count(count, "node"), plan.name());
+    let losses: Vec<String> = run.losses().iter().map(ToString::to_string).collect();
+    (is_large || !(losses.is_empty() || allows_losses)).then_some((summary, losses))
 }
 
 /// Fails unless the user types `yes`.

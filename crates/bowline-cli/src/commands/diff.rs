@@ -1,4 +1,4 @@
-//! `bowline diff`, and `--dry-run` and `--diff` on `apply` and `delete`.
+//! `bowline diff`, and `--dry-run` and `--diff` on `apply`, `delete` and `rollback`.
 
 use bowline::diff::{DangerKind, Diff};
 use bowline::stack::{Apply, PreparedRun};
@@ -23,6 +23,9 @@ pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Error> {
     }
     if args.force_conflicts {
         options = options.force_conflicts();
+    }
+    if args.adopt {
+        options = options.adopt();
     }
     if args.reapply {
         options = options.reapply();

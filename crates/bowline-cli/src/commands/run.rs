@@ -33,6 +33,8 @@ pub(super) struct Job {
     has_idle_drift_flag: bool,
     /// Whether it goes on without asking.
     pub is_confirmed: bool,
+    /// Whether a loss of data alone is no reason to ask.
+    allows_losses: bool,
 }
 
 pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Error> {
@@ -49,12 +51,25 @@ pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Error> 
     if args.prune {
         options = options.prune();
     }
-    Job::of_selection(global, Operation::apply(options), args.run, args.resume, args.sealed).run(global).await
+    if args.adopt {
+        options = options.adopt();
+    }
+    let mut job = Job::of_selection(global, Operation::apply(options), args.run, args.resume, args.sealed);
+    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
+    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
+    job.run(global).await
 }
 
 pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Error> {
-    let operation = Operation::delete(Delete::new());
-    let mut job = Job::of_selection(global, operation, args.run, args.resume, args.sealed);
+    let mut options = Delete::new();
+    if args.allow_destroy {
+        options = options.remove_retained();
+    }
+    if args.adopt {
+        options = options.adopt();
+    }
+    let mut job = Job::of_selection(global, Operation::delete(options), args.run, args.resume, args.sealed);
+    job.allows_losses = args.allow_destroy;
     job.open.flags.confirm_threshold = args.delete_confirm_threshold;
     job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
     job.run(global).await
@@ -65,7 +80,9 @@ pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, 
     // If the run cannot be read, opening the stack says why.
     let earlier = journal.and_then(|journal| journal.load(args.run.run_id.as_deref()));
     let is_delete = earlier.is_ok_and(|run| run.record.command == Command::Delete);
-    let operation = if is_delete {
+    let operation = if is_delete && args.allow_destroy {
+        Operation::delete(Delete::new().remove_retained())
+    } else if is_delete {
         Operation::delete(Delete::new())
     } else if args.allow_destroy {
         Operation::apply(Apply::new().allow_destroy())
@@ -84,6 +101,12 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, E
     if args.allow_destroy {
         options = options.allow_destroy();
     }
+    if args.force_conflicts {
+        options = options.force_conflicts();
+    }
+    if args.adopt {
+        options = options.adopt();
+    }
     if let Some(revision) = args.revision {
         options = options.to_revision(revision);
     }
@@ -94,6 +117,8 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, E
     let flags = args.lock.add_to(Flags {
         output: args.console.output.map(Into::into),
         allow_drift: args.allow_drift.then_some(true),
+        dry_run: args.dry_run,
+        diff: args.diff,
         ..Flags::default()
     });
     Job::new(operation, args.source.open_options(global, flags), args.cluster, args.console).run(global).await
@@ -115,6 +140,7 @@ impl Job {
             plan_only: false,
             has_idle_drift_flag: false,
             is_confirmed: true,
+            allows_losses: false,
         }
     }
 
@@ -231,7 +257,7 @@ impl Job {
             return diff::dry_run(&run, settings).await;
         }
         if !self.is_confirmed
-            && let Some(question) = confirm::question(&run, settings.confirm_threshold)
+            && let Some(question) = confirm::question(&run, settings.confirm_threshold, self.allows_losses)
             && let Err(error) = confirm::ask(question, &run, screen, cancel).await
         {
             return Err(run.refuse(error).await);

@@ -37,19 +37,24 @@ pub struct Line {
 /// With `is_full`, every new object is shown whole.
 pub fn lines_of(node: &NodeDiff, is_full: bool) -> Vec<Line> {
     let mut page = Page(Vec::new());
-    for object in &node.objects {
+    node.chart.iter().for_each(|chart| page.push(Mark::Change, 1, &words::chart(chart)));
+    let own = node.objects.iter().map(|object| (object, ""));
+    for (object, prefix) in own.chain(node.hook_changes.iter().map(|hook| (hook, "hook "))) {
         let intended: Vec<&FieldDiff> = object.fields.iter().filter(|field| !field.drift).collect();
         let is_told_elsewhere = match object.action {
             ObjectAction::Add => object.drift,
             ObjectAction::Change => {
-                intended.is_empty() && !object.adopted && (object.drift || !object.version_labels.is_empty())
+                intended.is_empty()
+                    && !object.adopted
+                    && object.moved_from.is_none()
+                    && (object.drift || !object.version_labels.is_empty())
             }
             _ => false,
         };
         if is_told_elsewhere {
             continue;
         }
-        page.heading(object);
+        page.heading(prefix, object);
         // A first install, or a CRD, would bury everything else.
         let is_brief = node.action == NodeAction::Install || object.object.kind == "CustomResourceDefinition";
         let body = object.body.as_ref().filter(|_| is_full || !is_brief);
@@ -92,21 +97,20 @@ impl Page {
         self.0.push(Line { mark, text });
     }
 
-    fn heading(&mut self, diff: &ObjectDiff) {
+    fn heading(&mut self, prefix: &str, diff: &ObjectDiff) {
         let (mark, remark) = match diff.action {
             ObjectAction::Add => (Mark::Add, None),
             ObjectAction::Destroy => (Mark::Remove, None),
             ObjectAction::Replace if diff.keeps_pods => (Mark::Attention, Some("replaced, keeping its pods")),
             ObjectAction::Replace => (Mark::Attention, Some("replaced: deleted and created again")),
             ObjectAction::Keep => (Mark::Plain, Some("left as it is")),
+            ObjectAction::Hook => (Mark::Change, Some("becomes a hook")),
             _ => (Mark::Change, diff.adopted.then_some("adopted")),
         };
+        let moved = diff.moved_from.as_ref().map(|node| format!("moved from {node}"));
         let ignored = (diff.ignored > 0).then(|| count(diff.ignored, "ignored change"));
-        self.push(
-            mark,
-            1,
-            &with_remarks(diff.object.to_string(), remark.map(str::to_owned).into_iter().chain(ignored)),
-        );
+        let remarks = [remark.map(str::to_owned), diff.reason.clone(), moved, ignored].into_iter().flatten();
+        self.push(mark, 1, &with_remarks(format!("{prefix}{}", diff.object), remarks));
     }
 
     fn field(&mut self, field: &FieldDiff) {

@@ -1,6 +1,6 @@
 //! The phrases that every rendering of a diff shares.
 
-use bowline::diff::{Diff, HookRun, NodeAction, NodeDiff, Totals};
+use bowline::diff::{ChartChange, Diff, HookRun, NodeAction, NodeDiff, Totals};
 use bowline_core::text::count;
 
 pub const LOCAL_MERGE: &str = "These credentials allow no dry run, so this diff comes from a local merge: the server's \
@@ -10,12 +10,24 @@ pub fn action(node: &NodeDiff) -> String {
     match (node.action, node.revision) {
         (NodeAction::Install, _) => "install".to_owned(),
         (NodeAction::Upgrade, Some(revision)) => format!("upgrade from revision {revision}"),
+        (NodeAction::Rollback, Some(revision)) => format!("roll back from revision {revision}"),
         (NodeAction::Repair, Some(revision)) => format!("repair at revision {revision}"),
         (NodeAction::Remove, _) => "remove".to_owned(),
         (NodeAction::Unchanged, _) => "unchanged".to_owned(),
         _ if node.error.is_some() => "cannot be compared".to_owned(),
         _ => "known at apply".to_owned(),
     }
+}
+
+pub fn chart(ChartChange { before, after, .. }: &ChartChange) -> String {
+    let name = if before.name == after.name { String::new() } else { format!("{} ", after.name) };
+    let mut line = format!("chart {} {} -> {name}{}", before.name, before.version, after.version);
+    if before.app_version != after.app_version {
+        let [old, new] = [before, after]
+            .map(|chart| if chart.app_version.is_empty() { "none" } else { &chart.app_version });
+        line += &format!(" (app {old} -> {new})");
+    }
+    line
 }
 
 /// Only the counts above zero.
@@ -49,8 +61,12 @@ pub fn hooks(hooks: &[HookRun]) -> Vec<String> {
 pub fn summary(diff: &Diff) -> String {
     let (all, changing) =
         (diff.all_nodes().count(), diff.all_nodes().filter(|node| node.has_changes()).count());
+    let dangers = match diff.dangers().filter(|(_, danger)| danger.blocks).count() {
+        0 => String::new(),
+        blocking => format!(" {} would stop the run.", count(blocking, "danger")),
+    };
     if changing == 0 {
-        return format!("No changes in {}.", count(all, "node"));
+        return format!("No changes in {}.{dangers}", count(all, "node"));
     }
     let Totals { add, change, replace, destroy, drift, .. } = diff.totals;
     let mut summary = format!(
@@ -60,13 +76,10 @@ pub fn summary(diff: &Diff) -> String {
     if drift > 0 {
         summary += &format!(" Drift in {}.", count(drift, "object"));
     }
-    match diff.dangers().filter(|(_, danger)| danger.blocks).count() {
-        0 => summary,
-        blocking => format!("{summary} {} would stop the run.", count(blocking, "danger")),
-    }
+    summary + &dangers
 }
 
-/// An unchanged node is worth a mention only for the hooks that it runs all the same.
+/// An unchanged node is worth a mention only for a danger, or the hooks that it runs all the same.
 pub fn is_worth_showing(node: &NodeDiff) -> bool {
-    node.has_changes() || !node.hooks.is_empty()
+    node.has_changes() || !node.hooks.is_empty() || !node.dangers.is_empty()
 }

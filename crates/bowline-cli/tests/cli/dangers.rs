@@ -1,7 +1,5 @@
 //! What stops a run before its first write, and the way forward from each.
 
-use serde_json::Value;
-
 use crate::support::definitions::{deployment, namespace, resource, settings};
 use crate::support::documents::{CLAIM, SETTINGS, crd};
 use crate::support::{TestStack, at_rest, eventually};
@@ -38,10 +36,6 @@ impl TestStack {
         texts.iter().fold(shown, |run, text| run.prints(text));
         self.run(&format!("apply {flags}")).fails_with(texts);
         assert_eq!(self.versions(), before);
-    }
-
-    fn uid(&self, kind: &str, name: &str) -> Value {
-        self.get(kind, name)["metadata"]["uid"].clone()
     }
 }
 

@@ -25,11 +25,13 @@ pub enum DangerKind {
     ImmutableField,
     DataLoss,
     StoredVersion,
-    /// The object is someone else's.
+    /// The object, or the whole node, is someone else's.
     Ownership,
     /// Another field manager has set a field to another value.
     Conflict,
     RecordSize,
+    /// The latest revision is unfinished, and its writer may be alive.
+    PendingRevision,
     /// The server refuses the write as things stand. An earlier node or a hook may change that.
     Refusal,
 }
@@ -40,13 +42,13 @@ impl Danger {
     }
 
     pub(super) fn of_plan(error: PlanError) -> Self {
-        let (kind, object) = match &error {
-            PlanError::Read(_) => (DangerKind::Refusal, None),
-            PlanError::Foreign { object, .. } => (DangerKind::Ownership, Some(object.clone())),
-            PlanError::Loses { object, .. } => (DangerKind::DataLoss, Some(ObjectRef::clone(object))),
-            PlanError::StoredVersion { object, .. } => (DangerKind::StoredVersion, Some(object.clone())),
+        let kind = match &error {
+            PlanError::Read(_) => DangerKind::Refusal,
+            PlanError::Foreign { .. } => DangerKind::Ownership,
+            PlanError::Loses { .. } => DangerKind::DataLoss,
+            PlanError::StoredVersion { .. } => DangerKind::StoredVersion,
         };
-        Self::new(kind, object.as_ref(), error.into())
+        Self::new(kind, error.object().cloned().as_ref(), error.into())
     }
 
     /// A loss that the user has agreed to.
@@ -87,8 +89,9 @@ impl Danger {
         Self::new(DangerKind::Conflict, Some(object), problem.with_cause(taken.join("; ")))
     }
 
-    pub(super) fn refusal(object: &ObjectRef, error: ApiError) -> Self {
+    /// It blocks if the object `is_malformed`, since no earlier step mends that.
+    pub(super) fn refusal(object: &ObjectRef, error: ApiError, is_malformed: bool) -> Self {
         let problem = Diagnostic::from(error).context(format!("the server refuses {object} in a dry run"));
-        Self::new(DangerKind::Refusal, Some(object), problem)
+        Self { blocks: is_malformed, ..Self::new(DangerKind::Refusal, Some(object), problem) }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::explain::FieldChange;
 use super::fields::{Difference, key_path};
 use super::immutable::{known_fields, refused_fields};
+use super::owner::Owner;
 use super::protect::loss_on_update;
 use super::write::DryRunReply;
 use super::{ChangeSet, Danger, OnLoss, PlanError, Policy, Replacement, Spared, Step};
@@ -49,6 +50,8 @@ pub struct PlannedObject {
     pub live: Option<Value>,
     pub is_written: bool,
     pub is_adoption: bool,
+    /// The node of the run that it comes from, as `namespace/name`.
+    pub moved_from: Option<String>,
     /// An earlier revision had the object.
     pub is_known: bool,
     pub prediction: Prediction,
@@ -74,6 +77,7 @@ impl ChangeSet {
         let planned = |(step, prediction): (Step, Prediction)| PlannedObject {
             is_written: !step.is_settled,
             is_adoption: step.is_adoption,
+            moved_from: step.former_owner(),
             is_known: step.previous.is_some(),
             desired: step.desired,
             live: step.live,
@@ -87,8 +91,8 @@ impl ChangeSet {
         }
     }
 
-    pub async fn dangers(&self, cluster: &Cluster, policy: Policy<'_>) -> Vec<Danger> {
-        self.gather_dangers(&mut self.predictions(cluster, policy, Depth::Dangers).await, policy)
+    pub async fn dangers(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Vec<Danger> {
+        self.gather_dangers(&mut self.predictions(cluster, policy, depth).await, policy)
     }
 
     /// Whether the credentials allow no dry run. `None` if there is no object to try one on.
@@ -144,7 +148,10 @@ impl Step {
             Some(live) if !is_terminating(live) => self.predict_update(cluster, live, policy, depth).await,
             None if depth == Depth::Everything => {
                 let refusal = self.creation_refusal(cluster, policy).await;
-                let dangers = refusal.map(|error| Danger::refusal(&self.desired.reference, error));
+                let dangers = refusal.map(|error| {
+                    let is_malformed = self.is_malformed_by(&error);
+                    Danger::refusal(&self.desired.reference, error, is_malformed)
+                });
                 Prediction { dangers: dangers.into_iter().collect(), ..Prediction::default() }
             }
             _ => Prediction::default(),
@@ -182,7 +189,8 @@ impl Step {
                     let refused = refused_fields(&error);
                     prediction.is_denied = error.is_denied();
                     if refused.is_empty() && (!prediction.is_denied || depth == Depth::Everything) {
-                        prediction.dangers.push(Danger::refusal(object, error));
+                        let is_malformed = self.is_malformed_anyway(cluster, &error, policy).await;
+                        prediction.dangers.push(Danger::refusal(object, error, is_malformed));
                     }
                     // The server names all of a StatefulSet's `spec`, so the known fields say more.
                     if immutable.is_empty() {
@@ -202,9 +210,41 @@ impl Step {
             prediction.dangers.extend(self.replacement_danger(server, live, &immutable, policy).await);
             prediction.replacement = Some(self.rules.replacement.unwrap_or(Replacement::Whole));
         }
+        if self.is_move {
+            prediction.changes.retain(|change| !Owner::is_mark(&change.difference.path));
+        }
         let all = prediction.changes.len();
         prediction.changes.retain(|change| !self.ignores(&change.difference));
         Prediction { ignored: all - prediction.changes.len(), ..prediction }
+    }
+
+    fn former_owner(&self) -> Option<String> {
+        let live = self.live.as_ref().filter(|_| self.is_move)?;
+        Owner::named_by(live).next().map(|owner| owner.to_string())
+    }
+
+    /// Whether the error says that the object itself is invalid. A CRD, a webhook or a policy may be changed by an
+    /// earlier step, and a port may be freed.
+    fn is_malformed_by(&self, error: &ApiError) -> bool {
+        const PASSING: [&str; 3] = ["admission webhook", "AdmissionPolicy", "already allocated"];
+        self.desired.resource.is_built_in()
+            && error.status().is_some_and(|status| {
+                (status.is_schema_refusal() || matches!(status.code, 400 | 422))
+                    && !PASSING.iter().any(|sign| status.message.contains(sign))
+            })
+    }
+
+    /// The same for a refused update, which may be due to the live object. A dry-run creation leaves that out.
+    async fn is_malformed_anyway(&self, cluster: &Cluster, error: &ApiError, policy: Policy<'_>) -> bool {
+        if !self.is_malformed_by(error) {
+            return false;
+        }
+        if error.code() != Some(422) {
+            return true;
+        }
+        let creation =
+            self.dry_run_create(cluster, &self.desired.body, Policy { server_side: false, ..policy });
+        creation.await.is_err_and(|error| self.is_malformed_by(&error))
     }
 
     /// The move of the node's fields to a new `fieldManager`, which may be all that a write changes.

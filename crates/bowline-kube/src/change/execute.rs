@@ -6,9 +6,8 @@ use futures::future::join_all;
 
 use super::delete::{Removed, remove_planned};
 use super::immutable::refused_fields;
-use super::{ChangeSet, OnLoss, Policy, Spared, Step};
+use super::{ChangeSet, Policy, Spared, Step};
 use crate::cluster::Cluster;
-
 use crate::json::is_terminating;
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::object::Live;
@@ -36,9 +35,7 @@ impl ChangeSet {
         wait: Wait<'_>,
         observer: Observer<'_>,
     ) -> Result<Executed, Diagnostic> {
-        let scale_downs =
-            if policy.on_loss == OnLoss::Destroy { Vec::new() } else { self.scale_downs(policy) };
-        self.objections.into_iter().chain(scale_downs).next().map_or(Ok(()), Err)?;
+        self.check(policy)?;
         let mut objects = Vec::with_capacity(self.steps.len());
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
             let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {

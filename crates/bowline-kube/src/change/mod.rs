@@ -24,10 +24,15 @@ mod three_way;
 mod transfers;
 mod write;
 
+use std::collections::HashSet;
+
 use bowline_core::ObjectRef;
 use serde_json::Value;
 
 pub use self::cascade::first_loss;
+use crate::json::is_terminating;
+use crate::object::{Live, Object, is_secret};
+
 pub use self::danger::{Danger, DangerKind};
 pub use self::delete::{Removed, remove, remove_hooks};
 pub use self::dry_run::{Depth, DryRun, PlannedObject, Prediction};
@@ -42,7 +47,6 @@ pub use self::rules::Rules;
 pub use self::scale_down::loss_on_scale_down;
 pub use self::shared::{is_shared, share};
 pub use self::transfers::Transfers;
-use crate::object::{Live, Object, is_secret};
 
 /// How objects are written, and what may be taken or destroyed on the way.
 #[derive(Clone, Copy, Debug)]
@@ -53,14 +57,15 @@ pub struct Policy<'a> {
     pub force_conflicts: bool,
     pub take_ownership: bool,
     pub on_loss: OnLoss,
-    /// Planning goes on past what it would fail on, so that a [`DryRun`] can list it all.
+    /// The set is only looked at, so a server that cannot be asked is not waited for.
     pub is_dry_run: bool,
 }
 
 /// What to do about a change that would lose data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnLoss {
     /// Fail before the first write.
+    #[default]
     Refuse,
     /// Leave that object as it is, and carry out the rest.
     Spare,
@@ -75,7 +80,7 @@ pub struct ChangeSet {
     /// In the order of deletion.
     removals: Vec<Removal>,
     spared: Vec<Spared>,
-    /// Why a set that was planned for a forecast must not be carried out.
+    /// Why the set must not be carried out.
     objections: Vec<PlanError>,
 }
 
@@ -139,6 +144,42 @@ impl ChangeSet {
     /// The objects that would be written.
     pub fn unsettled(&self) -> impl Iterator<Item = &ObjectRef> {
         self.steps.iter().filter(|step| !step.is_settled).map(|step| &step.desired.reference)
+    }
+
+    /// The objects that would be created.
+    pub fn creations(&self) -> impl Iterator<Item = &ObjectRef> {
+        let new = self
+            .steps
+            .iter()
+            .filter(|step| !step.is_settled && step.live.as_ref().is_none_or(is_terminating));
+        new.map(|step| &step.desired.reference)
+    }
+
+    /// The namespace and name of each Helm release from which an object would be adopted.
+    pub fn adopted_releases(&self) -> impl Iterator<Item = (String, String)> {
+        let adopted = self.steps.iter().filter(|step| step.is_adoption && !step.is_settled);
+        adopted
+            .filter_map(|step| step.live.as_ref())
+            .flat_map(Owner::named_by)
+            .filter_map(Owner::into_release)
+    }
+
+    /// Takes the deletions of the chosen objects into a set of their own.
+    pub fn split_off(&mut self, is_chosen: impl Fn(&Live) -> bool) -> Self {
+        let removals: Vec<Removal> =
+            self.removals.extract_if(.., |removal| is_chosen(&removal.object)).collect();
+        let taken: HashSet<&ObjectRef> = removals.iter().map(|removal| &removal.object.reference).collect();
+        let concerns_one =
+            |objection: &mut PlanError| objection.object().is_some_and(|it| taken.contains(it));
+        let objections = self.objections.extract_if(.., concerns_one).collect();
+        Self { removals, objections, ..Self::default() }
+    }
+
+    /// Fails with the first reason, known without the server, why the set must not be carried out.
+    pub fn check(&self, policy: Policy<'_>) -> Result<(), PlanError> {
+        let scale_downs =
+            if policy.on_loss == OnLoss::Destroy { Vec::new() } else { self.scale_downs(policy) };
+        self.objections.iter().cloned().chain(scale_downs).next().map_or(Ok(()), Err)
     }
 
     /// The Secrets that would be written.

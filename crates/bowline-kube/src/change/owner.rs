@@ -1,5 +1,6 @@
 //! The marks by which an object is known to belong to a node.
 
+use bowline_core::field::FieldPath;
 use serde_json::{Value, json};
 
 use crate::json::{annotation, label, map_at};
@@ -27,6 +28,13 @@ const INVENTORY: Scheme = Scheme {
 pub struct Owner {
     scheme: &'static Scheme,
     identity: [String; 2],
+}
+
+/// As `namespace/name`.
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.identity.join("/"))
+    }
 }
 
 impl Owner {
@@ -65,14 +73,34 @@ impl Owner {
     ///
     /// An old Helm set no marks, so for a release it is enough that they name nobody else. An inventory also
     /// lists what was only about to be created, and someone else may have made that since.
-    pub(super) fn retains(&self, live: &Value) -> bool {
-        self.is_named_by(live) || (*self.scheme == HELM && self.other_owner(live).is_none())
+    pub fn retains(&self, live: &Value) -> bool {
+        self.is_named_by(live) || (self.is_release() && self.other_owner(live).is_none())
     }
 
     /// The other node that the object's marks name, as `namespace/name`.
-    pub(super) fn other_owner(&self, live: &Value) -> Option<String> {
+    pub fn other_owner(&self, live: &Value) -> Option<String> {
         let named = Self::named_by(live).next().filter(|_| !self.is_named_by(live));
-        named.map(|other| other.identity.join("/"))
+        named.map(|other| other.to_string())
+    }
+
+    pub fn is_release(&self) -> bool {
+        *self.scheme == HELM
+    }
+
+    /// Its namespace and name, if it is a Helm release.
+    pub(super) fn into_release(self) -> Option<(String, String)> {
+        self.is_release().then(|| self.identity.into())
+    }
+
+    /// Whether the field is one of the marks of any owner.
+    pub(super) fn is_mark(path: &FieldPath) -> bool {
+        [HELM, INVENTORY].iter().any(|scheme| match path.keys()[..] {
+            ["metadata", "annotations", name] => scheme.annotations.contains(&name),
+            ["metadata", "labels", name] => {
+                scheme.selector.split_once('=').is_some_and(|(own, _)| own == name)
+            }
+            _ => false,
+        })
     }
 
     /// Each node that the object's marks name.

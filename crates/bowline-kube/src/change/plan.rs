@@ -30,6 +30,16 @@ pub enum PlanError {
     StoredVersion { object: ObjectRef, versions: Vec<String> },
 }
 
+impl PlanError {
+    pub(super) fn object(&self) -> Option<&ObjectRef> {
+        match self {
+            Self::Read(_) => None,
+            Self::Foreign { object, .. } | Self::StoredVersion { object, .. } => Some(object),
+            Self::Loses { object, .. } => Some(object),
+        }
+    }
+}
+
 impl Diagnose for PlanError {
     fn code(&self) -> ErrorCode {
         match self {
@@ -127,13 +137,13 @@ impl ChangeSet {
                 }
             }
             step.claim(owner, policy).or_else(|error| {
-                set.object(error, policy)?;
+                set.objections.push(error);
                 step.claim(owner, Policy { take_ownership: true, ..policy })
             })?;
             if scaled.contains(&step.desired.reference) {
                 step.keep_live_replicas();
             }
-            set.add_step(step, policy)?;
+            set.add_step(step, policy);
         }
         let mut leaving = Vec::new();
         let mut kept_objects = Vec::new();
@@ -169,39 +179,35 @@ impl ChangeSet {
             step.is_adoption &= live.is_some();
             step.live = live;
         }
+        self.objections.retain(|objection| !matches!(objection, PlanError::StoredVersion { .. }));
+        let written = self.steps.iter().filter(|step| !step.is_settled);
+        self.objections.extend(written.filter_map(Step::dropped_stored_versions));
         Ok(())
     }
 
-    /// Fails, unless the set is for a forecast.
-    fn object(&mut self, error: PlanError, policy: Policy<'_>) -> Result<(), PlanError> {
-        if !policy.is_dry_run {
-            return Err(error);
-        }
-        self.objections.push(error);
-        Ok(())
-    }
-
-    fn add_step(&mut self, mut step: Step, policy: Policy<'_>) -> Result<(), PlanError> {
-        let (object, desired) = (&step.desired.reference, &step.desired.body);
+    fn add_step(&mut self, mut step: Step, policy: Policy<'_>) {
+        let object = &step.desired.reference;
         if let Some(live) = &step.live {
-            let versions = dropped_stored_versions(object, live, desired);
-            match (loss_on_update(object, live, desired), policy.on_loss) {
+            match (loss_on_update(object, live, &step.desired.body), policy.on_loss) {
                 (Some(loss), OnLoss::Spare) => {
                     self.spared.push(Spared { object: object.clone(), loss: Some(loss) });
                     step.is_settled = true;
                 }
-                (_, OnLoss::Refuse | OnLoss::Destroy) if !versions.is_empty() => {
-                    self.object(PlanError::StoredVersion { object: object.clone(), versions }, policy)?
+                (Some(loss), OnLoss::Refuse) => {
+                    self.objections.extend(step.dropped_stored_versions());
+                    self.objections.push(PlanError::Loses {
+                        verb: "updating",
+                        object: object.clone().into(),
+                        loss,
+                    });
                 }
-                (Some(loss), OnLoss::Refuse) => self.object(
-                    PlanError::Loses { verb: "updating", object: object.clone().into(), loss },
-                    policy,
-                )?,
-                _ => step.is_settled = step.plainly_holds(policy),
+                _ => {
+                    self.objections.extend(step.dropped_stored_versions());
+                    step.is_settled = step.plainly_holds(policy);
+                }
             }
         }
         self.steps.push(step);
-        Ok(())
     }
 
     /// `staying` are the dropped objects that are left in place.
@@ -226,7 +232,7 @@ impl ChangeSet {
             let kept = cascade.kept(&live).to_vec();
             match (loss, policy.on_loss) {
                 (Some(loss), OnLoss::Refuse) => {
-                    self.object(PlanError::Loses { verb: "deleting", object: object.into(), loss }, policy)?;
+                    self.objections.push(PlanError::Loses { verb: "deleting", object: object.into(), loss });
                     self.removals.push(Removal { object: live, loss: None, kept });
                 }
                 (Some(loss), OnLoss::Spare) => self.spared.push(Spared { object, loss: Some(loss) }),
@@ -251,6 +257,12 @@ impl ChangeSet {
 }
 
 impl Step {
+    fn dropped_stored_versions(&self) -> Option<PlanError> {
+        let object = &self.desired.reference;
+        let versions = dropped_stored_versions(object, self.live.as_ref()?, &self.desired.body);
+        (!versions.is_empty()).then(|| PlanError::StoredVersion { object: object.clone(), versions })
+    }
+
     /// Marks the object as the owner's, unless it is someone else's.
     fn claim(&mut self, owner: Option<&Owner>, policy: Policy<'_>) -> Result<(), PlanError> {
         let Some(owner) = owner else { return Ok(()) };

@@ -20,7 +20,6 @@ struct State {
     yielding: HashSet<Owner>,
     /// The nodes that are going back to an earlier revision after a failure.
     retreating: HashSet<Owner>,
-    moved: HashSet<ObjectRef>,
     /// Objects that a node wants to exist, and does not take from their owner.
     relied_on: HashMap<ObjectRef, Vec<Option<Owner>>>,
 }
@@ -73,21 +72,14 @@ impl Transfers {
         };
         let is_free = !former.is_empty() && former.iter().all(has_dropped);
         state.claim(owner, object);
-        if is_free {
-            state.moved.insert(object.clone());
-            return Passage::Take;
-        }
-        Passage::None
+        if is_free { Passage::Take } else { Passage::None }
     }
 
-    /// Whether an object that `owner` has dropped must stay: another node wants it, or it came from one in this
-    /// run, and so is older than the revision that is being undone.
+    /// Whether an object that `owner` has dropped must stay, because another node wants it.
     pub(super) fn outlives(&self, owner: &Owner, object: &ObjectRef) -> bool {
         let state = locked(&self.0);
         let mut reliances = state.relied_on.get(object).into_iter().flatten();
-        state.is_claimed_by_another(owner, object)
-            || state.moved.contains(object)
-            || reliances.any(|creator| creator.as_ref() != Some(owner))
+        state.is_claimed_by_another(owner, object) || reliances.any(|creator| creator.as_ref() != Some(owner))
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use bowline_compose::SchemaSet;
 use bowline_core::Diagnostic;
 use bowline_core::event::TargetCluster;
 use bowline_core::sync::locked;
-use bowline_kube::{Client, Cluster, RateLimit, Reach, Target, kinds};
+use bowline_kube::{ApiError, Client, Cluster, RateLimit, Reach, Target, kinds};
 use bowline_net::OnceMap;
 use bowline_source::redact;
 use bowline_stack::{Node, Plan};
@@ -15,12 +16,13 @@ use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-pub(crate) use super::access::Access;
+use super::labels::{CREATOR_ANNOTATION, HELM_MANAGER, StackLabels};
 use super::lock::{LeaseRenewer, Lock};
+use super::releases::{ReleaseListing, StorageDriver};
 use crate::context::Context;
 use crate::context::variables::with_helm_variables;
-use crate::kinds::composition::SchemaCache;
-use crate::store::helm::{ReleaseListing, StorageDriver};
+
+pub(crate) use super::access::Access;
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
 const FEW_NAMESPACES: usize = 3;
@@ -50,8 +52,10 @@ struct Site {
 pub(crate) struct Connection {
     pub cluster: Cluster,
     pub target: Target,
+    pub is_sandbox: bool,
     pub releases: ReleaseListing,
-    pub schemas: SchemaCache,
+    /// Its OpenAPI documents, by API version. Each is megabytes, and is fetched once.
+    pub schemas: OnceMap<String, SchemaSet, ApiError>,
     /// Once the run has locked the cluster.
     pub renewer: OnceLock<LeaseRenewer>,
     last_change: Mutex<Option<Instant>>,
@@ -168,8 +172,9 @@ impl Clusters {
         Ok(Arc::new(Connection {
             cluster,
             target,
+            is_sandbox: self.is_sandbox(),
             releases,
-            schemas: SchemaCache::default(),
+            schemas: OnceMap::default(),
             renewer: OnceLock::new(),
             last_change: Mutex::default(),
             namespaces: OnceMap::default(),
@@ -215,19 +220,27 @@ impl Connection {
     }
 
     /// Creates the namespace unless it exists. Says whether this call made it.
-    pub(crate) async fn ensure_namespace(&self, client: &Client, name: &str) -> Result<bool, Diagnostic> {
+    pub(crate) async fn ensure_namespace(
+        &self,
+        client: &Client,
+        name: &str,
+        creator: &StackLabels,
+    ) -> Result<bool, Diagnostic> {
         let mut created = false;
-        self.namespaces.get(name.to_owned(), async {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-            match client.create(&kinds::namespaces(), &namespace, crate::kinds::chart::FIELD_MANAGER).await {
-                Ok(_) => created = true,
-                // Whoever may not create namespaces may well use one that exists; if not, the next write says so.
-                Err(error) if error.is_already_exists() || error.is_forbidden() => {}
-                Err(error) => return Err(error.into()),
-            }
-            Ok(())
-        })
-        .await?;
+        self.namespaces
+            .get(name.to_owned(), async {
+                let annotations = json!({CREATOR_ANNOTATION: creator.mark()});
+                let metadata = json!({"name": name, "labels": {"name": name}, "annotations": annotations});
+                let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+                match client.create(&kinds::namespaces(), &namespace, HELM_MANAGER).await {
+                    Ok(_) => created = true,
+                    // Whoever may not create namespaces may well use one that exists; if not, the next write says so.
+                    Err(error) if error.is_already_exists() || error.is_forbidden() => {}
+                    Err(error) => return Err(error.into()),
+                }
+                Ok(())
+            })
+            .await?;
         Ok(created)
     }
 }

@@ -5,12 +5,20 @@
 
 use std::collections::BTreeMap;
 
-use bowline_core::{Digest, Hasher, NodeId};
-use bowline_stack::{Node, StackInfo};
+use bowline_core::{Diagnostic, Digest, NodeId};
+use bowline_stack::Node;
 use serde_json::{Value, json};
+
+use super::ownership::{OWNER_ANNOTATION, OwnerNames, stack_digest};
 
 /// The field manager of bowline's own records and, unless a node names another, of what is not a release's.
 pub(crate) const MANAGER: &str = "bowline";
+/// Helm's own, so that Helm and bowline can take turns at a release with no conflict.
+pub(crate) const HELM_MANAGER: &str = "helm";
+/// On a namespace that `createNamespace` made: [`StackLabels::mark`].
+pub(crate) const CREATOR_ANNOTATION: &str = "bowline.dev/created-by";
+/// On a claim or a Secret that has outlived its node: a digest of that node and its stack.
+pub(crate) const RETAINED_LABEL: &str = "bowline.dev/retained-by";
 pub(crate) const FORMAT_LABEL: &str = "bowline.dev/format";
 /// The stack, profile and cluster that a record belongs to.
 pub(crate) const STACK_LABEL: &str = "bowline.dev/stack";
@@ -21,65 +29,83 @@ const TAGS_PREFIX: &str = "tags.bowline.dev/";
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
+/// What a record says about its node's place in a stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct StackLabels(Labels);
+pub(crate) struct StackLabels {
+    /// Empty if the stack has no name.
+    labels: Labels,
+    /// `None` on a record that Helm or the first bowline wrote.
+    pub owner: Option<OwnerNames>,
+}
 
 impl StackLabels {
-    /// Empty if the stack has no name. `node` has its declared edges, which no selection changes.
-    pub(crate) fn of(stack: &StackInfo, node: &Node) -> Self {
-        let Some(mark) = stack_digest(stack, &node.cluster.name) else { return Self::default() };
-        let wave =
-            (node.effective_wave > 0).then(|| (WAVE_LABEL.to_owned(), node.effective_wave.to_string()));
-        let needs = node.needs.iter().map(|need| name_for(NEEDS_PREFIX, need.id.as_str()));
-        let tags = node.tags.iter().map(|tag| name_for(TAGS_PREFIX, tag));
-        let present = needs.chain(tags).map(|name| (name, "true".to_owned()));
-        Self(present.chain(wave).chain([(STACK_LABEL.to_owned(), mark)]).collect())
+    /// The labels for a node's records. `node` has its declared edges, which no selection changes.
+    pub(crate) fn of(stack: &OwnerNames, node: &Node) -> Self {
+        let mut owner = stack.clone();
+        owner.cluster.clone_from(&node.cluster.name);
+        let mut labels = Labels::new();
+        if let Some(digest) = owner.digest() {
+            labels.insert(STACK_LABEL.to_owned(), digest);
+            if node.effective_wave > 0 {
+                labels.insert(WAVE_LABEL.to_owned(), node.effective_wave.to_string());
+            }
+            let needs = node.needs.iter().map(|need| name_for(NEEDS_PREFIX, need.id.as_str()));
+            let tags = node.tags.iter().map(|tag| name_for(TAGS_PREFIX, tag));
+            labels.extend(needs.chain(tags).map(|name| (name, "true".to_owned())));
+        }
+        Self { labels, owner: Some(owner) }
     }
 
-    pub(crate) fn among(labels: &Labels) -> Self {
-        Self(labels.clone().into_iter().filter(|(name, _)| is_stack_label(name)).collect())
+    /// Those among all the labels of a record. Names that do not fit the digest are outdated, and are dropped.
+    pub(crate) fn among(all: &Labels, owner: Option<OwnerNames>) -> Self {
+        let labels: Labels = all.clone().into_iter().filter(|(name, _)| is_stack_label(name)).collect();
+        let owner = owner.filter(|owner| owner.digest().as_ref() == labels.get(STACK_LABEL));
+        Self { labels, owner }
     }
 
-    pub(crate) fn on(record: &Value) -> Self {
-        Self::among(&serde_json::from_value(record["metadata"]["labels"].clone()).unwrap_or_default())
+    pub(crate) fn on(record: &Value) -> Result<Self, Diagnostic> {
+        let labels = serde_json::from_value(record["metadata"]["labels"].clone()).unwrap_or_default();
+        Ok(Self::among(&labels, OwnerNames::on(record)?))
     }
 
     pub(crate) fn stack(&self) -> Option<&str> {
-        self.0.get(STACK_LABEL).map(String::as_str)
+        self.labels.get(STACK_LABEL).map(String::as_str)
+    }
+
+    /// What stands for the stack on objects other than records, whether or not it has a name.
+    pub(crate) fn mark(&self) -> String {
+        match (self.stack(), &self.owner) {
+            (None, Some(owner)) => stack_digest("", owner.profile.as_deref(), &owner.cluster),
+            (digest, _) => digest.unwrap_or_default().to_owned(),
+        }
     }
 
     pub(crate) fn wave(&self) -> u32 {
-        self.0.get(WAVE_LABEL).and_then(|wave| wave.parse().ok()).unwrap_or(0)
+        self.labels.get(WAVE_LABEL).and_then(|wave| wave.parse().ok()).unwrap_or(0)
     }
 
     pub(crate) fn has_tag(&self, tag: &str) -> bool {
-        self.0.contains_key(&name_for(TAGS_PREFIX, tag))
+        self.labels.contains_key(&name_for(TAGS_PREFIX, tag))
     }
 
     pub(crate) fn needs(&self, node: &NodeId) -> bool {
-        self.0.contains_key(&name_for(NEEDS_PREFIX, node.as_str()))
+        self.labels.contains_key(&name_for(NEEDS_PREFIX, node.as_str()))
     }
 
-    /// Puts these marks in the place of any that the labels hold.
+    /// Puts these labels in the place of any that the labels hold.
     pub(crate) fn replace_in(&self, labels: &mut Labels) {
         labels.retain(|name, _| !is_stack_label(name));
-        labels.extend(self.0.clone());
+        labels.extend(self.labels.clone());
     }
 
-    /// The merge patch that turns a record with the `former` marks into one with these.
+    /// The merge patch that turns a record with the `former` labels into one with these.
     pub(crate) fn patch_over(&self, former: &Self) -> Value {
-        let dropped = former.0.keys().map(|name| (name, None));
+        let dropped = former.labels.keys().map(|name| (name, None));
         let labels: BTreeMap<_, _> =
-            dropped.chain(self.0.iter().map(|(name, value)| (name, Some(value)))).collect();
-        json!({"metadata": {"labels": labels}})
+            dropped.chain(self.labels.iter().map(|(name, value)| (name, Some(value)))).collect();
+        let owner = self.owner.as_ref().map(OwnerNames::to_text);
+        json!({"metadata": {"labels": labels, "annotations": {OWNER_ANNOTATION: owner}}})
     }
-}
-
-/// `None` if the stack has no name.
-pub(crate) fn stack_digest(stack: &StackInfo, cluster: &str) -> Option<String> {
-    let mut hasher = Hasher::default();
-    hasher.field(&stack.name).field(stack.profile.as_deref().unwrap_or_default()).field(cluster);
-    stack.name_is_explicit.then(|| hasher.finish().hex()[..40].to_owned())
 }
 
 fn is_stack_label(label: &str) -> bool {
@@ -104,8 +130,12 @@ mod tests {
             "bowline.dev/wave": "2",
             "tags.bowline.dev/ba7816bf8f01cfea": "true",
             "needs.bowline.dev/dc8a8c36a5fd4823": "true",
-        }}}));
-        assert_eq!((stack_labels.stack(), stack_labels.wave(), stack_labels.0.len()), (Some("0123"), 2, 4));
+        }}}))
+        .unwrap();
+        assert_eq!(
+            (stack_labels.stack(), stack_labels.wave(), stack_labels.labels.len()),
+            (Some("0123"), 2, 4)
+        );
         assert!(stack_labels.has_tag("abc") && !stack_labels.has_tag("ab"));
         assert!(
             stack_labels.needs(&NodeId::new("prod", "shop", "db"))

@@ -5,5 +5,6 @@ pub(crate) mod connect;
 pub(crate) mod labels;
 pub(crate) mod lock;
 pub(crate) mod node_context;
+pub(crate) mod ownership;
 pub(crate) mod releases;
 pub(crate) mod rules;

@@ -1,11 +1,12 @@
 //! One node at work on its cluster: its own handle, and its part of the event stream.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::event::{ObjectChange, Phase, facts};
-use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy, Spared};
+use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Policy, Spared};
 use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Wait, WaitReason, holding_back, until_gone};
@@ -21,8 +22,6 @@ use super::lock::Address;
 use crate::context::Context;
 use crate::context::items::{self, Item};
 use crate::context::mask::Masker;
-use crate::kinds::chart::ChartNode;
-use crate::kinds::inventory::InventoryNode;
 
 /// After a failure, a cluster that has gone away must not hold the run for a whole timeout per request.
 const CLEANUP_RETRY_BUDGET: Duration = Duration::from_secs(20);
@@ -30,45 +29,33 @@ const CLEANUP_RETRY_BUDGET: Duration = Duration::from_secs(20);
 /// What the command allows, and what the node's place in the stack asks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeOptions {
+    /// Whether the user has allowed it, which also lets a hook's delete policy take data.
     pub allow_destroy: bool,
+    pub on_loss: OnLoss,
+    /// Whether the node may be about to go.
+    pub removes: bool,
+    /// Whether the claims and Secrets that would outlive it go too.
+    pub removes_retained: bool,
+    /// Whether it may be taken from another stack.
+    pub adopt: bool,
     pub force_conflicts: bool,
     /// Whether the checks before the run have found the node free of dangers.
     pub is_checked: bool,
     /// How closely it is looked at, if it is only looked at.
     pub dry_run: Option<Depth>,
-    /// Unless destruction is allowed, what would lose data is left in place, and is no reason to stop.
-    pub spares_data: bool,
     pub reapply: bool,
     pub takeover: bool,
     pub has_dependents: bool,
     /// For each record that is written.
     pub stack_labels: StackLabels,
-}
-
-/// What deleting a node would come to.
-#[derive(Default)]
-pub(crate) struct DeletionPlan {
-    /// All that it brought, `crds/` included, for inferring the order of deletion.
-    pub objects: Vec<Value>,
-    /// The APIs that its chart tested for, where the record tells.
-    pub probes: Vec<String>,
-    /// Each object whose deletion loses data, and what is lost.
-    pub losses: Vec<(ObjectRef, String)>,
-}
-
-impl DeletionPlan {
-    pub(crate) async fn of(cx: &NodeContext<'_>) -> Result<Self, Diagnostic> {
-        match cx.node.release() {
-            Some(_) => ChartNode::new(cx).in_effect().await,
-            None => InventoryNode::new(cx).in_effect().await,
-        }
-    }
+    /// The objects of the cluster that nodes outside the run declare.
+    pub declared_elsewhere: Arc<HashMap<ObjectRef, NodeId>>,
 }
 
 type ReadyRule<'a> = Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>;
 
 pub(crate) struct NodeContext<'a> {
-    pub context: &'a Context,
+    pub context: &'a Arc<Context>,
     pub node: &'a Node,
     pub connection: Arc<Connection>,
     /// Retries for as long as `timeout`, and reports as this node.
@@ -82,7 +69,7 @@ pub(crate) struct NodeContext<'a> {
 
 impl<'a> NodeContext<'a> {
     pub(crate) fn new(
-        context: &'a Context,
+        context: &'a Arc<Context>,
         node: &'a Node,
         connection: Arc<Connection>,
         timeout: Duration,
@@ -133,10 +120,14 @@ impl<'a> NodeContext<'a> {
         }
     }
 
+    pub(crate) fn with_options(&self, options: NodeOptions) -> Self {
+        let fresh = Self::new(self.context, self.node, self.connection.clone(), self.timeout);
+        Self { cluster: self.cluster.clone(), options, ..fresh }
+    }
+
     /// For planning an earlier revision again, with no effect on who gets which object in this run.
     pub(crate) fn in_retrospect(&self) -> Self {
-        let fresh = Self::new(self.context, self.node, self.connection.clone(), self.timeout);
-        Self { cluster: self.cluster.without_transfers(), options: self.options.clone(), ..fresh }
+        Self { cluster: self.cluster.without_transfers(), ..self.with_options(self.options.clone()) }
     }
 
     pub(crate) fn for_cleanup(&self) -> Cluster {
@@ -177,17 +168,14 @@ impl<'a> NodeContext<'a> {
         });
     }
 
-    /// `otherwise` holds unless the user has allowed destruction.
-    pub(crate) fn policy<'m>(&self, manager: &'m str, otherwise: OnLoss) -> Policy<'m> {
-        let otherwise = if self.options.spares_data { OnLoss::Spare } else { otherwise };
-        let on_loss = if self.options.allow_destroy { OnLoss::Destroy } else { otherwise };
+    pub(crate) fn policy<'m>(&self, manager: &'m str) -> Policy<'m> {
         let apply = &self.node.apply;
         Policy {
             manager,
             server_side: apply.server_side,
             force_conflicts: apply.force_conflicts || self.options.force_conflicts,
             take_ownership: apply.take_ownership,
-            on_loss,
+            on_loss: self.options.on_loss,
             is_dry_run: self.options.dry_run.is_some(),
         }
     }
@@ -293,7 +281,10 @@ impl<'a> NodeContext<'a> {
     pub(crate) async fn create_namespace(&self) -> Result<(), Diagnostic> {
         let namespace = &self.node.namespace;
         if self.node.apply.create_namespace
-            && self.connection.ensure_namespace(self.cluster.client(), namespace).await?
+            && self
+                .connection
+                .ensure_namespace(self.cluster.client(), namespace, &self.options.stack_labels)
+                .await?
         {
             self.changed(&kinds::namespaces().reference(None, namespace), ObjectChange::Created);
         }
@@ -331,18 +322,6 @@ impl<'a> NodeContext<'a> {
         }
     }
 
-    /// Warns if the record that the node is about to relabel was another stack's.
-    pub(crate) fn report_former_stack(&self, former: &StackLabels) {
-        if former.stack().is_some_and(|former| Some(former) != self.options.stack_labels.stack()) {
-            self.warn(
-                Diagnostic::new(
-                    "it was last applied by another stack, or under another profile or cluster name",
-                )
-                .with_note("from now on only this one would prune it"),
-            );
-        }
-    }
-
     /// Tells the user of each object that was left alone to protect its data.
     pub(crate) fn report_spared(&self, changes: &ChangeSet) {
         self.warn_of_spared(changes.spared());
@@ -362,18 +341,15 @@ impl<'a> NodeContext<'a> {
 
 /// The server may quote any value of a Secret that it refuses. Some are ordinary words, so they are masked only in an
 /// error about that Secret.
-fn without_contents(error: Diagnostic, secrets: &[Object]) -> Diagnostic {
+pub(crate) fn without_contents<'o>(
+    error: Diagnostic,
+    secrets: impl IntoIterator<Item = &'o Object>,
+) -> Diagnostic {
     let mut masker = Masker::default();
-    let named = secrets.iter().filter(|secret| error.message.contains(&secret.reference.to_string()));
+    let told = error.to_string() + &error.notes.concat();
+    let named = secrets.into_iter().filter(|secret| told.contains(&secret.reference.to_string()));
     named.for_each(|secret| masker.add_contents(&secret.body));
     masker.masked(error)
-}
-
-pub(crate) fn owner_of(node: &Node) -> Owner {
-    match node.release() {
-        Some(_) => Owner::release(&node.namespace, &node.name),
-        None => Owner::inventory(&node.namespace, &node.name),
-    }
 }
 
 /// When to look again at something that cannot be watched: soon at first, then once a second.

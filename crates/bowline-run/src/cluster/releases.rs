@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use bowline_core::Diagnostic;
 use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Resource, Snapshot};
 use bowline_net::OnceMap;
 use futures::future::try_join;
 
-use crate::store::helm::StorageDriver;
+use bowline_kube::kinds;
 
 /// Proxies limit the length of a URL. Past this, the records of other stacks are listed too.
 const MAX_NAME_LIST_BYTES: usize = 2500;
@@ -112,4 +113,30 @@ pub(crate) async fn list(
 fn parse_name(object_name: &str) -> Option<(&str, u32)> {
     let (name, revision) = object_name.strip_prefix("sh.helm.release.v1.")?.rsplit_once(".v")?;
     Some((name, revision.parse().ok()?))
+}
+
+/// The kind of object that holds a release record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StorageDriver {
+    Secret,
+    ConfigMap,
+}
+
+impl StorageDriver {
+    /// From the value of `HELM_DRIVER`.
+    pub(crate) fn named(name: &str) -> Result<Self, Diagnostic> {
+        match name {
+            "" | "secret" | "secrets" => Ok(Self::Secret),
+            "configmap" | "configmaps" => Ok(Self::ConfigMap),
+            _ => Err(Diagnostic::new(format!("HELM_DRIVER is `{name}`, which bowline does not support"))
+                .with_hint("use `secret` or `configmap`")),
+        }
+    }
+
+    pub(crate) fn resource(self) -> Resource {
+        match self {
+            Self::Secret => kinds::secrets(),
+            Self::ConfigMap => kinds::config_maps(),
+        }
+    }
 }

@@ -1,11 +1,10 @@
 //! What every kind of node does to a change set between planning it and carrying it out.
 
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::ObjectRef;
 use bowline_kube::ApiError;
-use bowline_kube::change::{ChangeSet, Depth, OnLoss, Policy, Replacement, Rules};
+use bowline_kube::change::{ChangeSet, Depth, Policy, Replacement, Rules};
 
 use super::node_context::NodeContext;
-use crate::context::faults::merged;
 
 impl NodeContext<'_> {
     /// Takes in `diff.ignore`, `apply.replace` and the cluster's autoscalers.
@@ -32,20 +31,5 @@ impl NodeContext<'_> {
             Some(Depth::Local | Depth::Dangers) => Ok(()),
             _ => changes.settle(&self.cluster, policy).await,
         }
-    }
-
-    /// For a node that could not be checked before the run: fails on each danger that blocks. A cleanup goes as
-    /// far as it can.
-    pub(crate) async fn check_dangers(
-        &self,
-        changes: &ChangeSet,
-        policy: Policy<'_>,
-    ) -> Result<(), Diagnostic> {
-        if self.options.is_checked || policy.on_loss == OnLoss::Spare {
-            return Ok(());
-        }
-        let dangers = changes.dangers(&self.cluster, policy).await.into_iter();
-        let problems: Vec<_> = dangers.filter(|danger| danger.blocks).map(|danger| danger.problem).collect();
-        if problems.is_empty() { Ok(()) } else { Err(merged(problems)) }
     }
 }

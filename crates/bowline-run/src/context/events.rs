@@ -9,9 +9,8 @@ use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_kube::json::decoded;
 use jiff::Timestamp;
 
-use super::mask::Masker;
+use super::mask::{Masker, strings_in};
 use super::queue::{Message, Queue};
-use crate::kinds::inputs::strings_in;
 
 /// Hears each event, in order, on a thread of its own. The run does not wait for it.
 pub type Observer = Box<dyn FnMut(&Event) + Send>;

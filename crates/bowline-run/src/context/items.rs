@@ -1,13 +1,13 @@
 //! Objects as files and templates give them, before their kinds are looked up.
 
 use bowline_chart::{install_rank, uninstall_rank};
-use bowline_core::{Diagnostic, Limits, Location};
+use bowline_core::{Diagnostic, Limits, Location, ObjectRef};
 use bowline_kube::Catalog;
 use bowline_kube::json::text;
 use bowline_kube::object::{Kinds, Object, flatten};
 use bowline_template::yaml::{self, Numbers};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// One object, and the file or template that gave it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,4 +75,12 @@ pub(crate) fn resolve_stored<'i>(
         items.into_iter().filter_map(|item| kinds.resolve_stored(item.body.clone(), namespace)).collect();
     objects.sort_by(|a, b| uninstall_rank(&a.reference.kind).cmp(&uninstall_rank(&b.reference.kind)));
     objects
+}
+
+/// Just enough of an object to find it. `None` if its kind is no longer served.
+pub(crate) fn stub(catalog: &Catalog, object: &ObjectRef) -> Option<Item> {
+    let resource = catalog.of_kind(&object.kind).iter().find(|resource| resource.group() == object.group)?;
+    let metadata = json!({"name": object.name, "namespace": object.namespace});
+    let body = json!({"apiVersion": resource.api_version, "kind": object.kind, "metadata": metadata});
+    Some(Item { source: String::new(), body })
 }

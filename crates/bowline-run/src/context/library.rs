@@ -9,10 +9,17 @@ use bowline_core::{Diagnostic, Limits, Location, NodeId, text};
 use bowline_net::OnceMap;
 use bowline_stack::{Composition, Node, NodeKind, Plan, SourcePath};
 use futures::future::{join_all, try_join_all};
+use serde::{Deserialize, Serialize};
 
 use super::faults::{Errors, merged};
 use super::{Context, shown_name};
-use crate::store::inventory::payload::DefinitionFile;
+
+/// A definition as it was read, and as a revision stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DefinitionFile {
+    pub name: String,
+    pub text: String,
+}
 
 /// A file and its definitions, the outermost first.
 type Loaded = (DefinitionFile, Vec<Definition>);

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_core::Diagnostic;
 use bowline_core::secret::MASK;
+use serde_json::Value;
 
 /// A shorter text occurs by chance so often that masking it everywhere would garble messages and give it away.
 const SHORTEST: usize = 4;
@@ -233,6 +234,21 @@ fn base64_core(secret: &str, offset: usize) -> String {
     let bytes = [&vec![0; offset], secret.as_bytes()].concat();
     let encoded = BASE64_STANDARD.encode(&bytes);
     encoded.get((offset * 4).div_ceil(3)..bytes.len() * 4 / 3).unwrap_or_default().to_owned()
+}
+
+/// Every string in a value, at any depth.
+pub(crate) fn strings_in(value: &Value) -> impl Iterator<Item = &str> {
+    let mut pending = vec![value];
+    std::iter::from_fn(move || {
+        loop {
+            match pending.pop()? {
+                Value::String(text) => return Some(text.as_str()),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values()),
+                _ => {}
+            }
+        }
+    })
 }
 
 #[cfg(test)]

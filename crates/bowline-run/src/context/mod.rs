@@ -1,10 +1,13 @@
 //! What all the nodes of a command share, with or without a cluster.
 
+pub(crate) mod diff;
 pub(crate) mod events;
 pub(crate) mod faults;
 pub(crate) mod items;
 pub(crate) mod library;
+pub(crate) mod machine;
 pub(crate) mod mask;
+pub(crate) mod process_groups;
 pub(crate) mod queue;
 pub(crate) mod secrecy;
 pub mod variables;
@@ -18,9 +21,9 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::events::Events;
+use self::library::Library;
+use self::process_groups::Groups;
 use crate::cluster::lock::{LeaseRenewer, release_all};
-use crate::kinds::composition::Library;
-use crate::run::hooks::Groups;
 
 pub struct Context {
     pub sources: Sources,

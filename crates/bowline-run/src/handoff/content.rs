@@ -10,8 +10,9 @@ use super::generated::regenerated;
 use super::withheld::FROM_OUTPUTS;
 use crate::context::faults::Errors;
 use crate::kinds::chart::inputs::{chart_request, load_values, values_as_written};
+use crate::kinds::composition::static_render::static_render;
 use crate::kinds::inputs::{ResolvedOutputs, fill, pointer};
-use crate::kinds::{composition, manifests};
+use crate::kinds::manifests;
 use crate::node::outputs::OutputResolver;
 
 pub(crate) struct Content {
@@ -64,8 +65,7 @@ impl Content {
                     ..written.clone()
                 };
                 let node = Node { kind: NodeKind::Composition(for_kro), ..node.clone() };
-                let items =
-                    composition::static_render(context, &node, &SchemaSet::new(), None).await?.for_kro;
+                let items = static_render(context, &node, &SchemaSet::new(), None).await?.for_kro;
                 let mut definitions: Vec<Value> = items.into_iter().map(|item| item.body).collect();
                 let mut instance = definitions.pop().unwrap_or_default();
                 instance["spec"] = marked(&written.spec)?.into();

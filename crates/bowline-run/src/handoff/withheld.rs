@@ -5,7 +5,8 @@ use bowline_kube::object::is_secret;
 use bowline_source::CIPHERTEXT;
 use serde_json::{Map, Value};
 
-use crate::kinds::inputs::{SECRET_SCHEME, strings_in};
+use crate::context::mask::strings_in;
+use crate::kinds::inputs::SECRET_SCHEME;
 
 /// Stands for a value that comes from a secret output, or from one that could not be read.
 pub(crate) const FROM_OUTPUTS: &str = "secret://(outputs)";

@@ -1,15 +1,16 @@
 //! A node's revisions, for people to read.
 
+use std::sync::Arc;
+
 use bowline_core::Diagnostic;
-use bowline_stack::{Node, NodeKind, Plan};
+use bowline_stack::{Node, Plan};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cluster::connect::{Access, Clusters};
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
-use crate::kinds::chart::{ChartNode, inputs};
-use crate::kinds::inventory::InventoryNode;
+use crate::kinds::{self, ReadRecords};
 
 /// One revision of a node, as its cluster keeps it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -26,54 +27,28 @@ pub struct Revision {
     pub description: String,
 }
 
-/// Helm's words, which are the only record of which revision a rollback has copied.
-const ROLLBACK_TO: &str = "Rollback to ";
-
-pub(crate) fn describe_rollback(to: u32) -> String {
-    format!("{ROLLBACK_TO}{to}")
-}
-
-pub(crate) fn rollback_target(description: &str) -> Option<u32> {
-    description.strip_prefix(ROLLBACK_TO)?.parse().ok()
-}
-
 /// Oldest first.
 pub async fn history(
-    context: &Context,
+    context: &Arc<Context>,
     plan: &Plan,
     node: &Node,
     access: Access,
 ) -> Result<Vec<Revision>, Diagnostic> {
     let connection = Clusters::new(plan, access, context)?.of(node).await?;
-    revisions(&NodeContext::new(context, node, connection, node.apply.timeout)).await
-}
-
-pub(crate) async fn revisions(cx: &NodeContext<'_>) -> Result<Vec<Revision>, Diagnostic> {
-    let (context, node) = (cx.context, cx.node);
-    if !matches!(node.kind, NodeKind::Release(_)) {
-        let revisions =
-            InventoryNode::new(cx).inventory().await?.into_iter().flat_map(|inventory| inventory.revisions);
-        let listed = revisions.map(|revision| Revision {
-            revision: revision.number,
-            updated: Some(revision.updated),
-            status: revision.status.to_string(),
-            description: revision.description,
-            ..Revision::default()
-        });
-        return Ok(listed.collect());
-    }
+    let cx = NodeContext::new(context, node, connection, node.apply.timeout);
+    let open = kinds::of(node).open(&cx, ReadRecords::Fresh).await?;
     // Helm describes a failure in the words of the error, which may quote a value.
-    inputs::conceal_secrets(context, node, None).await;
-    let listed = ChartNode::new(cx).records().await?.into_iter().map(|record| {
-        let (chart, info) = (record.chart_identity(), record.info);
+    open.conceal_secrets(None).await;
+    let listed = open.store().revisions().await?.into_iter().map(|revision| {
+        let chart = revision.chart.unwrap_or_default();
         Revision {
-            revision: record.version,
-            updated: info.last_deployed.parse().ok(),
-            status: info.status.to_string(),
+            revision: revision.number,
+            updated: revision.updated,
+            status: revision.status.to_string(),
             chart: chart.name,
             chart_version: chart.version,
             app_version: chart.app_version,
-            description: context.events.mask(&info.description),
+            description: context.events.mask(&revision.description),
         }
     });
     Ok(listed.collect())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::Owner;
+use bowline_kube::json::label;
 use bowline_kube::object::expires;
 use bowline_kube::{Collection, Goal, Readiness, kinds, readiness};
 use bowline_stack::{Mode, Node, NodeKind, Plan};
@@ -13,20 +14,21 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::cluster::connect::{Access, Clusters, Connection};
-use crate::cluster::labels::{StackLabels, stack_digest};
+use crate::cluster::labels::{STACK_LABEL, StackLabels};
 use crate::cluster::node_context::NodeContext;
+use crate::cluster::ownership::OwnerNames;
 use crate::context::Context;
-use crate::kinds::composition::KroInstance;
-use crate::kinds::inventory::work::Workload;
-use crate::kinds::inventory::{InventoryNode, fresh, node_of_inventory};
-use crate::node::outputs::Outputs;
-use crate::store::inventory::RECORD_LABEL;
-use crate::store::inventory::model::{Inventory, InventoryStatus};
+use crate::kinds::inventory::workload::Workload;
+use crate::kinds::kro::KroInstance;
+use crate::kinds::outputs::Outputs;
+use crate::store::history::Status;
+use crate::store::inventory::model::Inventory;
 use crate::store::inventory::payload::Payload;
+use crate::store::inventory::secrets::{InventorySecrets, RECORD_LABEL, StoredInventory, node_of_inventory};
 
 /// Reads the nodes that are stored in one node's cluster and namespace.
 pub struct Records<'a> {
-    context: &'a Context,
+    context: &'a Arc<Context>,
     node: &'a Node,
     connection: Arc<Connection>,
     /// The mark that the plan's own stack gives its records.
@@ -53,13 +55,18 @@ pub struct Condition {
 
 impl<'a> Records<'a> {
     pub async fn connect(
-        context: &'a Context,
+        context: &'a Arc<Context>,
         plan: &Plan,
         node: &'a Node,
         access: Access,
     ) -> Result<Self, Diagnostic> {
         let connection = Clusters::new(plan, access, context)?.of(node).await?;
-        Ok(Self { context, node, connection, own_digest: stack_digest(plan.stack(), &node.cluster.name) })
+        Ok(Self {
+            context,
+            node,
+            connection,
+            own_digest: StackLabels::of(&OwnerNames::of(plan), node).stack().map(str::to_owned),
+        })
     }
 
     /// The name of each node with an inventory, and the mark of its stack.
@@ -68,10 +75,7 @@ impl<'a> Records<'a> {
             .with_labels(format!("{RECORD_LABEL}=inventory"));
         let listing = self.connection.cluster.client().list_metadata(&inventories).await?;
         let entry = |secret: Value| {
-            Some((
-                node_of_inventory(&secret)?.to_owned(),
-                StackLabels::on(&secret).stack().map(str::to_owned),
-            ))
+            Some((node_of_inventory(&secret)?.to_owned(), label(&secret, STACK_LABEL).map(str::to_owned)))
         };
         Ok(listing.items.iter().filter_map(|item| entry(item.json())).collect())
     }
@@ -80,11 +84,10 @@ impl<'a> Records<'a> {
     pub async fn instance(&self, name: &str) -> Result<Option<StoredInstance>, Diagnostic> {
         let node = self.named(name);
         let cx = self.cx(&node);
-        let inventory_node = InventoryNode::new(&cx);
-        let Some(inventory) = inventory_node.inventory().await? else { return Ok(None) };
+        let secrets = InventorySecrets { cx: &cx };
+        let Some(StoredInventory { inventory, .. }) = secrets.read().await? else { return Ok(None) };
         let Some(revision) = inventory.deployed().or(inventory.revisions.last()) else { return Ok(None) };
-        let Some(Payload::Composition(content)) = inventory_node.store.find_payload(revision.number).await?
-        else {
+        let Some(Payload::Composition(content)) = secrets.find_payload(revision.number).await? else {
             return Ok(None);
         };
         let definition = content.parse(&self.context.limits)?.swap_remove(0);
@@ -95,9 +98,9 @@ impl<'a> Records<'a> {
     pub async fn condition(&self, name: &str) -> Result<Condition, Diagnostic> {
         let node = self.named(name);
         let cx = self.cx(&node);
-        let inventory_node = InventoryNode::new(&cx);
-        match inventory_node.inventory().await? {
-            Some(inventory) => inventory_node.condition(&inventory).await,
+        let secrets = InventorySecrets { cx: &cx };
+        match secrets.read().await? {
+            Some(stored) => Condition::of(&secrets, &stored.inventory).await,
             None => Ok(Condition::default()),
         }
     }
@@ -127,7 +130,7 @@ impl<'a> Records<'a> {
 
     async fn kro_instance(&self, cx: &NodeContext<'_>) -> Result<Option<KroInstance>, Diagnostic> {
         let NodeKind::Composition(composition) = &self.node.kind else { return Ok(None) };
-        KroInstance::of_kind(cx, composition, &fresh()?.inventory).await.map(Some)
+        KroInstance::of_kind(cx, composition, &StoredInventory::unsaved()?.inventory).await.map(Some)
     }
 
     /// Any object, if it exists and is ready.
@@ -154,22 +157,20 @@ impl<'a> Records<'a> {
     }
 }
 
-impl InventoryNode<'_> {
-    async fn condition(&self, inventory: &Inventory) -> Result<Condition, Diagnostic> {
-        let cx = self.cx;
+impl Condition {
+    async fn of(secrets: &InventorySecrets<'_>, inventory: &Inventory) -> Result<Self, Diagnostic> {
+        let cx = secrets.cx;
         let unsettled =
-            inventory.revisions.last().filter(|latest| latest.status != InventoryStatus::Deployed).map(
-                |latest| {
-                    let words =
-                        format!("revision {} is {}: {}", latest.number, latest.status, latest.description);
-                    (latest.status == InventoryStatus::Failed, words)
-                },
-            );
+            inventory.revisions.last().filter(|latest| latest.status != Status::Deployed).map(|latest| {
+                let words =
+                    format!("revision {} is {}: {}", latest.number, latest.status, latest.description);
+                (latest.status == Status::Failed, words)
+            });
         let mut condition = Condition { unsettled, ..Condition::default() };
         let mut expiring = Vec::new();
         if let Some(revision) = inventory.deployed() {
             condition.deployed = Some(revision.number);
-            let payload = self.store.payload(revision.number).await?;
+            let payload = secrets.payload(revision.number).await?;
             match Workload::new(cx, &payload, inventory, revision.number).await? {
                 Workload::Composition(direct) => {
                     let (status, verdicts) = direct.inspect(cx, revision.updated).await?;

@@ -6,14 +6,15 @@ use std::sync::{Mutex, MutexGuard};
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Danger, DangerKind, Depth, DryRun, PlannedObject, Policy};
+use bowline_kube::change::{ChangeSet, DangerKind, Depth, DryRun, PlannedObject, Policy};
 use bowline_kube::json::is_terminating;
-use bowline_kube::object::Live;
+use bowline_kube::object::{Live, Object};
 use serde_json::Value;
 
+use super::outputs::Outputs;
+use super::staying::Staying;
 use crate::cluster::node_context::NodeContext;
-use crate::node::diff::{HookRun, NodeAction};
-use crate::node::outputs::Outputs;
+use crate::context::diff::{ChartVersion, HookRun, NodeAction};
 
 #[derive(Default)]
 pub(crate) struct NodeReport {
@@ -21,6 +22,13 @@ pub(crate) struct NodeReport {
     pub revision: Option<u32>,
     pub dry_run: DryRun,
     pub hooks: Vec<HookRun>,
+    /// The chart of the deployed revision and that of the new one, if they differ.
+    pub chart: Option<[ChartVersion; 2]>,
+    pub hook_changes: Vec<HookChange>,
+    /// The objects that are no longer wanted and are not deleted, beside those that a change set spares.
+    pub staying: Vec<Staying>,
+    /// Whether it has a danger that is checked again after its hooks.
+    pub leaves_dangers_to_hooks: bool,
     pub notes: Vec<String>,
     pub error: Option<Diagnostic>,
     /// A second render of each object. Whatever differs was generated.
@@ -36,6 +44,12 @@ pub(crate) struct NodeReport {
     pub is_denied: bool,
 }
 
+/// A hook as the deployed revision has it, and as the new one does.
+pub(crate) struct HookChange {
+    pub before: Option<Object>,
+    pub after: Option<Object>,
+}
+
 pub(crate) struct DryRunner<'a> {
     pub cx: &'a NodeContext<'a>,
     pub depth: Depth,
@@ -49,9 +63,23 @@ impl<'a> DryRunner<'a> {
         Self { cx, depth, is_untried, seen: Mutex::default() }
     }
 
-    /// One that asks the server nothing, and whose findings are kept apart.
-    pub(crate) fn aside(&self) -> Self {
-        Self::new(self.cx, Depth::Local, self.is_untried)
+    /// One whose findings are kept apart until they are [merged](Self::merge).
+    pub(crate) fn aside(&self, depth: Depth) -> Self {
+        let aside = Self::new(self.cx, depth, self.is_untried);
+        aside.seen().action = self.seen().action;
+        aside
+    }
+
+    /// Takes in what another has found out about the node's objects.
+    pub(crate) fn merge(&self, other: NodeReport) {
+        self.add(other.dry_run);
+        let mut seen = self.seen();
+        seen.notes.extend(other.notes);
+        seen.stand_ins.extend(other.stand_ins);
+        seen.status = other.status;
+        seen.is_partial |= other.is_partial;
+        seen.is_denied |= other.is_denied;
+        seen.leaves_dangers_to_hooks |= other.leaves_dangers_to_hooks;
     }
 
     pub(crate) fn seen(&self) -> MutexGuard<'_, NodeReport> {
@@ -103,12 +131,6 @@ impl<'a> DryRunner<'a> {
         all.removals.extend(more.removals);
         all.spared.extend(more.spared);
         all.dangers.extend(more.dangers);
-    }
-
-    /// `packed` is the outcome of encoding the record of a new revision.
-    pub(crate) fn check_record<T>(&self, packed: Result<T, Diagnostic>) {
-        let danger = packed.err().map(|problem| Danger::new(DangerKind::RecordSize, None, problem));
-        self.seen().dry_run.dangers.extend(danger);
     }
 }
 

@@ -8,8 +8,9 @@ use bowline_source::{LITERAL, Unsupported};
 use bowline_stack::{Reference, Templated};
 use serde_json::{Map, Value};
 
+use super::outputs::Outputs;
 use crate::context::Context;
-use crate::node::outputs::Outputs;
+use crate::context::mask::strings_in;
 
 pub(crate) const SECRET_SCHEME: &str = "secret://";
 
@@ -109,19 +110,4 @@ pub(crate) fn value_at<'v>(values: &'v Map<String, Value>, path: &[String]) -> O
 /// The path as a JSON pointer.
 pub(crate) fn pointer(path: &[String]) -> String {
     path.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
-}
-
-/// Every string in a value, at any depth.
-pub(crate) fn strings_in(value: &Value) -> impl Iterator<Item = &str> {
-    let mut pending = vec![value];
-    std::iter::from_fn(move || {
-        loop {
-            match pending.pop()? {
-                Value::String(text) => return Some(text.as_str()),
-                Value::Array(items) => pending.extend(items),
-                Value::Object(fields) => pending.extend(fields.values()),
-                _ => {}
-            }
-        }
-    })
 }

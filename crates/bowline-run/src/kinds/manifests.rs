@@ -1,19 +1,30 @@
 //! Plain manifests: reading them, and their order.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use async_trait::async_trait;
+use bowline_chart::{Offline, Rendered};
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, Location};
+use bowline_kube::change::Owner;
 use bowline_kube::json::text;
 use bowline_kube::object::{Object, is_crd};
 use bowline_kube::served_by;
 use bowline_source::ManifestsRequest;
-use bowline_stack::{Manifests, Node, NodeKind};
+use bowline_stack::{Footprint, Manifests, Node, NodeKind, Strategy};
 
+use super::inputs::ResolvedOutputs;
 use super::inventory::writer::Ranked;
+use super::inventory::{InventoryNode, PayloadSource};
+use super::render::{NodeRender, RenderSetting, declared, document, identities, unserved};
+use super::{Kind, OpenNode, ReadRecords};
+use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::{Errors, merged};
 use crate::context::items::{self, Item};
+use crate::store::inventory::InventoryStore;
+use crate::store::inventory::payload::Payload;
 
 pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
     ManifestsRequest {
@@ -133,4 +144,66 @@ pub(crate) fn rank(objects: Vec<Object>) -> Vec<Ranked> {
         Ranked { rank: vec![usize::from(own_kinds.contains(&kind))], object }
     };
     objects.into_iter().map(ranked).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ManifestsKind<'a> {
+    pub node: &'a Node,
+    pub manifests: &'a Manifests,
+}
+
+#[async_trait]
+impl<'a> Kind<'a> for ManifestsKind<'a> {
+    fn owner(&self) -> Owner {
+        Owner::inventory(&self.node.namespace, &self.node.name)
+    }
+
+    async fn template(&self, context: &Arc<Context>, _cluster: &Offline) -> Result<Rendered, Errors> {
+        let mut documents = Vec::new();
+        for Item { source, body } in load(context, self.manifests, &self.node.namespace).await? {
+            let file = source.rsplit_once(':').map_or(&*source, |(file, _line)| file);
+            documents.push(document(file.to_owned(), &body, &[], &context.limits)?);
+        }
+        Ok(Rendered { documents, ..Rendered::default() })
+    }
+
+    async fn render(&self, setting: &RenderSetting<'_>) -> Result<NodeRender, Errors> {
+        let node = self.node;
+        let objects = load(setting.context, self.manifests, &node.namespace).await?;
+        let catalog = setting.connect(node).await?.map(|cx| cx.cluster.catalog());
+        let all = identities(node, catalog.as_deref(), items::bodies(&objects));
+        let owns_all = self.manifests.strategy != Strategy::SkipIfExists;
+        let (claims, relies_on) = if owns_all { (all, Vec::new()) } else { (Vec::new(), all) };
+        let footprint = Footprint::new(&node.namespace, items::bodies(&objects), [""; 0]);
+        Ok(NodeRender {
+            declares: declared(node, catalog.as_deref(), items::bodies(&objects)),
+            claims,
+            claims_are_all: owns_all,
+            relies_on,
+            owns_what_it_creates: true,
+            doubt: unserved(catalog.as_deref(), &objects, &[])?,
+            crds: setting.crds_among(items::bodies(&objects)),
+            ..NodeRender::new(footprint)
+        })
+    }
+
+    async fn open(
+        &self,
+        cx: &'a NodeContext<'a>,
+        _: ReadRecords,
+    ) -> Result<Box<dyn OpenNode + 'a>, Diagnostic> {
+        InventoryNode::open(cx, *self, &self.manifests.field_manager, self.manifests.strategy).await
+    }
+}
+
+#[async_trait]
+impl PayloadSource for ManifestsKind<'_> {
+    async fn load(
+        &self,
+        _store: &InventoryStore<'_>,
+        context: &Context,
+        _upstream: Option<&ResolvedOutputs>,
+    ) -> Result<Option<Payload>, Errors> {
+        Ok(Some(Payload::Manifests { objects: load(context, self.manifests, &self.node.namespace).await? }))
+    }
 }

@@ -7,21 +7,24 @@ use bowline_core::event::Command;
 use bowline_core::field::{FieldPath, Step};
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{
-    Danger, DangerKind, Difference, FieldChange, PlannedObject, Replacement, compare,
+    Danger, DangerKind, Difference, FieldChange, PlannedObject, Prediction, Replacement, compare,
 };
 use bowline_kube::json::{decoded, is_terminating};
 use bowline_kube::object::{expires, is_secret};
-use bowline_stack::{Hooks, Node, NodeKind, When};
+use bowline_stack::{Hooks, Node, When};
 use serde_json::Value;
 
-use super::diff::{FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals};
 use super::redact::{
     is_sealed, keys_only, map_text, without_earlier_secrets, without_generated, without_secrets,
 };
+use crate::context::diff::{
+    ChartChange, FieldDiff, FieldFlag, HookRun, NodeAction, NodeDiff, ObjectAction, ObjectDiff, Totals,
+};
 use crate::context::events::Events;
-use crate::context::mask::{Masker, is_plainly_a_password};
-use crate::kinds::dry_run::NodeReport;
-use crate::kinds::inputs::strings_in;
+use crate::context::mask::{Masker, is_plainly_a_password, strings_in};
+use crate::kinds;
+use crate::kinds::dry_run::{HookChange, NodeReport};
+use crate::kinds::staying::{StayReason, Staying};
 use crate::run::hooks;
 
 const RISKY_KINDS: [&str; 9] = [
@@ -57,17 +60,31 @@ pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: Nod
     let objects: Vec<ObjectDiff> = namespace
         .chain(dry_run.objects.iter().filter_map(|planned| builder.object(planned)))
         .chain(dry_run.removals.iter().map(|live| plain(&live.reference, ObjectAction::Destroy)))
-        .chain(dry_run.spared.iter().map(|spared| plain(&spared.object, ObjectAction::Keep)))
+        .chain(dry_run.spared.iter().map(|spared| {
+            let reason = match &spared.loss {
+                Some(loss) => format!("so as not to lose {loss}"),
+                None => "its resource policy asks for it".to_owned(),
+            };
+            ObjectDiff { reason: Some(builder.mask(&reason)), ..plain(&spared.object, ObjectAction::Keep) }
+        }))
+        .chain(seen.staying.iter().map(|Staying { object, reason }| match reason {
+            StayReason::BecomesHook => plain(object, ObjectAction::Hook),
+            _ => ObjectDiff { reason: Some(reason.to_string()), ..plain(object, ObjectAction::Keep) },
+        }))
         .collect();
+    let hook_changes: Vec<ObjectDiff> =
+        seen.hook_changes.iter().filter_map(|change| builder.hook(change)).collect();
 
-    let changed = objects.iter().filter(|object| {
-        let only_churns = object.fields.is_empty() && !object.version_labels.is_empty();
-        object.action != ObjectAction::Keep && !only_churns
+    let changed = objects.iter().chain(&hook_changes).filter(|object| match object.action {
+        ObjectAction::Change => !object.fields.is_empty(),
+        ObjectAction::Keep | ObjectAction::Hook => false,
+        ObjectAction::Add | ObjectAction::Replace | ObjectAction::Destroy => true,
     });
-    let hook_objects: HashSet<_> =
-        seen.hooks.iter().filter_map(|hook| Some((hook.kind.as_ref()?, &hook.name))).collect();
+    let first_hooks = seen.hooks.iter().filter(|_| seen.action == NodeAction::Install);
+    let first_hooks: HashSet<_> =
+        first_hooks.filter_map(|hook| Some((hook.kind.as_ref()?, &hook.name))).collect();
     let kinds =
-        changed.map(|object| &object.object.kind).chain(hook_objects.into_iter().map(|(kind, _)| kind));
+        changed.map(|object| &object.object.kind).chain(first_hooks.into_iter().map(|(kind, _)| kind));
     let mut risky = BTreeMap::new();
     for kind in kinds.filter(|kind| RISKY_KINDS.contains(&kind.as_str())) {
         *risky.entry(kind.clone()).or_default() += 1;
@@ -83,7 +100,7 @@ pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: Nod
     let mut notes: Vec<String> = seen.notes.iter().map(|note| builder.mask(note)).collect();
     if objects.is_empty()
         && !seen.is_partial
-        && matches!(seen.action, NodeAction::Upgrade | NodeAction::Repair)
+        && matches!(seen.action, NodeAction::Upgrade | NodeAction::Rollback | NodeAction::Repair)
     {
         notes.push("no live object changes, but the node's record does".to_owned());
     }
@@ -91,6 +108,8 @@ pub(crate) fn describe(events: &Events, node: &Node, command: Command, seen: Nod
         id: node.id.clone(),
         action: seen.action,
         revision: seen.revision,
+        chart: seen.chart.clone().map(|[before, after]| ChartChange { before, after }),
+        hook_changes,
         totals: Totals::of(&objects),
         risky,
         hooks: before.into_iter().chain(own_hooks).chain(after).collect(),
@@ -115,8 +134,10 @@ impl<'a> DiffBuilder<'a> {
         let dry_run = &seen.dry_run;
         let states =
             dry_run.objects.iter().flat_map(|planned| planned.live.iter().chain([&planned.desired.body]));
-        let secrets =
-            states.chain(dry_run.removals.iter().map(|live| &live.state)).filter(|state| is_secret(state));
+        let hooks = seen.hook_changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
+        let states =
+            states.chain(dry_run.removals.iter().map(|live| &live.state)).chain(hooks.map(|hook| &hook.body));
+        let secrets = states.filter(|state| is_secret(state));
         let mut passwords = Masker::default();
         for (key, value) in secrets.filter_map(|secret| secret["data"].as_object()).flatten() {
             let Some(text) = value.as_str().and_then(decoded) else { continue };
@@ -125,8 +146,7 @@ impl<'a> DiffBuilder<'a> {
                 passwords.add(&text);
             }
         }
-        let is_all_drift =
-            seen.action == NodeAction::Repair && !matches!(node.kind, NodeKind::Composition(_));
+        let is_all_drift = seen.action == NodeAction::Repair && !kinds::of(node).has_status();
         Self { events, seen, passwords: passwords.into(), is_all_drift }
     }
 
@@ -159,10 +179,14 @@ impl<'a> DiffBuilder<'a> {
     }
 
     fn object(&self, planned: &PlannedObject) -> Option<ObjectDiff> {
-        let PlannedObject { desired, live, prediction, is_adoption, .. } = planned;
+        let PlannedObject { desired, live, prediction, is_adoption, moved_from, .. } = planned;
         let is_new = live.as_ref().is_none_or(is_terminating);
         if !planned.is_written
-            || !(is_new || *is_adoption || prediction.ignored > 0 || !prediction.changes.is_empty())
+            || !(is_new
+                || *is_adoption
+                || moved_from.is_some()
+                || prediction.ignored > 0
+                || !prediction.changes.is_empty())
         {
             return None;
         }
@@ -177,6 +201,7 @@ impl<'a> DiffBuilder<'a> {
             if prediction.replacement.is_some() { ObjectAction::Replace } else { ObjectAction::Change };
         diff.keeps_pods = prediction.replacement == Some(Replacement::KeepingPods);
         (diff.adopted, diff.ignored) = (*is_adoption, prediction.ignored);
+        diff.moved_from.clone_from(moved_from);
         for change in &prediction.changes {
             let FieldChange { difference, is_drift, managers } = change;
             let is_drift = *is_drift || self.is_all_drift;
@@ -187,6 +212,29 @@ impl<'a> DiffBuilder<'a> {
             if is_churn { &mut diff.version_labels } else { &mut diff.fields }.push(field);
         }
         Some(diff)
+    }
+
+    /// A hook is shown as an object whose live state is what the deployed revision has for it.
+    fn hook(&self, HookChange { before, after }: &HookChange) -> Option<ObjectDiff> {
+        let Some(after) = after else {
+            return before
+                .as_ref()
+                .map(|gone| ObjectDiff::new(self.named(&gone.reference), ObjectAction::Destroy));
+        };
+        let differences = before.iter().flat_map(|before| compare(&before.body, &after.body));
+        let mut prediction = Prediction::default();
+        prediction.changes = differences
+            .map(|difference| FieldChange { difference, is_drift: false, managers: Vec::new() })
+            .collect();
+        self.object(&PlannedObject {
+            desired: after.clone(),
+            live: before.as_ref().map(|before| before.body.clone()),
+            is_written: true,
+            is_adoption: false,
+            moved_from: None,
+            is_known: false,
+            prediction,
+        })
     }
 
     fn field(&self, planned: &PlannedObject, difference: &Difference) -> FieldDiff {

@@ -1,8 +1,17 @@
-//! The life of one node, whatever its kind.
+//! The life of one node, whatever its kind: [`plan`] decides, and [`dry_run`] and [`execute`] follow its steps.
 
+pub(crate) mod adoption;
+pub(crate) mod dangers;
+pub(crate) mod deletion;
 pub(crate) mod describe;
-pub(crate) mod diff;
+pub(crate) mod dry_run;
+pub(crate) mod execute;
+pub(crate) mod occupants;
 pub(crate) mod outputs;
+pub(crate) mod plan;
+pub(crate) mod prepare;
 pub(crate) mod redact;
-pub(crate) mod render;
+pub(crate) mod removal;
+pub(crate) mod retained;
+pub(crate) mod sparing;
 pub(crate) mod verify;

@@ -1,51 +1,33 @@
 //! The values that a node gives to others, read from its live objects.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::event::facts;
-use bowline_core::secret::MASK;
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorClass, NodeId, duration};
 use bowline_kube::object::Live;
-use bowline_stack::{Node, NodeKind, OutputError, Plan};
+use bowline_stack::{Node, OutputError, Plan};
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::connect::{Access, Clusters};
 use crate::cluster::node_context::{NodeContext, next_look};
 use crate::context::Context;
-use crate::kinds::chart::{ChartNode, inputs};
-use crate::kinds::inputs::{ResolvedOutputs, strings_in};
-use crate::kinds::inventory::{Applied, InventoryNode};
-
-#[derive(Clone, Debug, Default)]
-pub struct Outputs {
-    pub values: Map<String, Value>,
-    /// The names of those that hold a secret, in whole or in part.
-    pub secret: BTreeSet<String>,
-    /// What each of the others waits for.
-    pub missing: BTreeMap<String, Diagnostic>,
-}
-
-impl Outputs {
-    pub fn masked(&self) -> Map<String, Value> {
-        let shown = |(name, value): (&String, &Value)| {
-            (name.clone(), if self.secret.contains(name) { MASK.into() } else { value.clone() })
-        };
-        self.values.iter().map(shown).collect()
-    }
-}
+use crate::context::mask::strings_in;
+use crate::kinds::inputs::ResolvedOutputs;
+use crate::kinds::outputs::{Applied, Outputs};
+use crate::kinds::{self, ReadRecords};
 
 pub fn has_outputs(node: &Node) -> bool {
-    !node.outputs.is_empty() || matches!(node.kind, NodeKind::Composition(_))
+    !node.outputs.is_empty() || kinds::of(node).has_status()
 }
 
 /// The live outputs of each of the nodes, or `None` for one that is not deployed.
 pub async fn read_outputs(
-    context: &Context,
+    context: &Arc<Context>,
     plan: &Plan,
     nodes: &[&Node],
     access: Access,
@@ -61,7 +43,7 @@ pub(crate) struct OutputCache(Mutex<HashMap<NodeId, Arc<Outputs>>>);
 
 /// Carries outputs from node to node, across clusters too.
 pub(crate) struct OutputResolver<'a> {
-    pub context: &'a Context,
+    pub context: &'a Arc<Context>,
     pub clusters: &'a Clusters,
     /// With the nodes that are not selected.
     pub whole: &'a Plan,
@@ -103,15 +85,10 @@ impl OutputResolver<'_> {
                 return Ok(Some(known.clone()));
             }
             let cx = NodeContext::new(self.context, node, self.clusters.of(node).await?, node.apply.timeout);
-            let applied = match &node.kind {
-                NodeKind::Release(_) => {
-                    // A secret that went into a release stays one when it comes out of an object of any kind.
-                    inputs::conceal_secrets(self.context, node, self.upstream(node).await.ok().as_ref())
-                        .await;
-                    ChartNode::new(&cx).observe(|kind| is_read(node, kind)).await?
-                }
-                _ => InventoryNode::new(&cx).observe().await?,
-            };
+            let open = kinds::of(node).open(&cx, ReadRecords::Listed).await?;
+            // A secret that went into a node stays one when it comes out of an object of any kind.
+            open.conceal_secrets(self.upstream(node).await.ok().as_ref()).await;
+            let applied = open.observe(&|kind| is_read(node, kind)).await?;
             applied.map(|applied| Ok(self.remember(node, self.evaluate(node, &applied)?))).transpose()
         }
         .boxed()
@@ -162,7 +139,8 @@ impl OutputResolver<'_> {
             }
             sleep_until(next_look(started)).await;
             if applied.status.is_some() {
-                applied = InventoryNode::new(cx).observe().await?.unwrap_or(applied);
+                let open = kinds::of(node).open(cx, ReadRecords::Fresh).await?;
+                applied = open.observe(&|_| true).await?.unwrap_or(applied);
             }
         }
     }

@@ -7,9 +7,8 @@ use bowline_kube::json::LAST_APPLIED;
 use bowline_kube::object::is_secret;
 use serde_json::Value;
 
-use super::diff::GENERATED;
-use crate::context::mask::is_telling;
-use crate::kinds::inputs::strings_in;
+use crate::context::diff::GENERATED;
+use crate::context::mask::{is_telling, strings_in};
 
 /// Rewrites each key, string and number. A number stays one unless its text changes.
 pub(crate) fn map_text(value: &Value, rewrite: &dyn Fn(&str) -> String) -> Value {

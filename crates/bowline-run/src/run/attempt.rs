@@ -9,23 +9,31 @@ use bowline_kube::Target;
 use bowline_kube::change::OnLoss;
 use bowline_stack::Node;
 
+use super::Run;
 use super::hooks::{self, Mode, Setting};
 use super::journal::NodeDisposition;
-use super::{Run, prune};
-use crate::cluster::node_context::{NodeContext, NodeOptions, owner_of};
-use crate::kinds::chart::ChartNode;
+use crate::cluster::node_context::NodeContext;
 use crate::kinds::chart::reconcile::ReleaseRender;
-use crate::kinds::inventory::{Applied, InventoryNode};
+use crate::kinds::{self, ReadRecords, history_of};
+use crate::node::execute::execute;
 use crate::node::outputs::OutputResolver;
+use crate::node::plan::Intent;
 use crate::node::verify::verify;
 
 impl Run {
+    /// Deletes a removed node, unless its record has passed to another stack since it was found.
     pub(crate) async fn prune(self: Arc<Self>, node: Node) -> Result<Outcome, Diagnostic> {
         let mut cx =
             NodeContext::new(&self.context, &node, self.clusters.of(&node).await?, node.delete.timeout);
-        let stack_labels = self.removed.as_ref().map(|removed| removed.labels_of(&node)).unwrap_or_default();
-        cx.options = NodeOptions { stack_labels, ..self.options(&node) };
-        prune::prune(&cx).await
+        cx.options = self.options(&node, Intent::Delete);
+        if !self.options.allow_destroy {
+            cx.options.on_loss = OnLoss::Refuse;
+        }
+        let labels = history_of(&cx, ReadRecords::Fresh).await?.labels;
+        if labels.is_none_or(|labels| labels.stack() != cx.options.stack_labels.stack()) {
+            return Ok(Outcome::Absent);
+        }
+        Ok(execute(&cx, Intent::Delete, ReadRecords::Fresh, None).await?.0)
     }
 
     pub(crate) async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
@@ -39,7 +47,7 @@ impl Run {
         let connection = self.clusters.of(node).await?;
         let timeout = if self.command == Command::Delete { node.delete.timeout } else { node.apply.timeout };
         let mut cx = NodeContext::new(&self.context, node, connection, timeout);
-        cx.options = self.options(node);
+        cx.options = self.options(node, self.intent(node));
         let setting = self.hook_setting(Some(node), Some(&node.namespace), cx.connection.target.clone());
         let result = setting.surround(&hooks, self.work(&cx)).await;
         if node.hooks.iter().next().is_some() {
@@ -51,44 +59,28 @@ impl Run {
     async fn work(&self, cx: &NodeContext<'_>) -> Result<Outcome, Diagnostic> {
         let node = cx.node;
         let finding = locked(&self.unspent).remove(&node.id);
-        let follows_hooks = hooks::precede(self.plan.stack(), node, self.command);
-        if follows_hooks {
+        if hooks::precede(self.plan.stack(), node, self.command) {
             cx.connection.note_change();
         }
-        let (release, inventory_node) = (ChartNode::new(cx), InventoryNode::new(cx));
-        let (command, revision) = match self.disposition(node) {
-            Some(NodeDisposition::Remove) => (Command::Delete, None),
-            Some(NodeDisposition::Restore(revision)) => (Command::Rollback, Some(revision)),
-            _ => (self.command, self.options.revision),
-        };
-        match (command, node.release().is_some()) {
-            (Command::Delete, true) => {
-                release.delete(finding.is_none() || follows_hooks, OnLoss::Destroy).await
-            }
-            (Command::Delete, false) => inventory_node.delete(OnLoss::Destroy).await,
-            (Command::Rollback, true) => release.rollback(revision).await,
-            (Command::Rollback, false) => inventory_node.rollback(revision).await,
-            _ => self.apply(cx, finding.and_then(|finding| finding.render?.rendering)).await,
+        match self.intent(node) {
+            Intent::Apply => self.apply(cx, finding.and_then(|finding| finding.render?.rendering)).await,
+            intent => Ok(execute(cx, intent, ReadRecords::Fresh, None).await?.0),
         }
     }
 
+    /// `rendering` is what the checks before the run came to, if this is the first attempt.
     async fn apply(
         &self,
         cx: &NodeContext<'_>,
-        rendering: Option<Box<ReleaseRender>>,
+        rendering: Option<Arc<ReleaseRender>>,
     ) -> Result<Outcome, Diagnostic> {
-        let (context, node) = (&self.context, cx.node);
+        let context = &self.context;
         let resolver =
             OutputResolver { context, clusters: &self.clusters, whole: &self.whole, known: &self.known };
-        let upstream = context.interruptible(resolver.upstream(node)).await?;
-        let (outcome, applied) = if node.release().is_some() {
-            let (outcome, objects) =
-                ChartNode::new(cx).apply(context, rendering.map(|rendering| *rendering), &upstream).await?;
-            (outcome, Applied { objects, status: None })
-        } else {
-            InventoryNode::new(cx).apply(&upstream).await?
-        };
-        verify(cx, &applied.objects, owner_of(node).selector()).await?;
+        let upstream = context.interruptible(resolver.upstream(cx.node)).await?;
+        let records = rendering.map_or(ReadRecords::Fresh, ReadRecords::Of);
+        let (outcome, applied) = execute(cx, Intent::Apply, records, Some(&upstream)).await?;
+        verify(cx, &applied.objects, kinds::of(cx.node).owner().selector()).await?;
         context.interruptible(resolver.publish(cx, applied)).await.map(|()| outcome)
     }
 

@@ -1,6 +1,7 @@
 //! Binding a sealed plan to the clusters and revisions that its diff saw.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bowline_core::{Diagnostic, NodeId};
 use bowline_seal::{SeenRevision, Sighting};
@@ -12,13 +13,13 @@ use crate::cluster::connect::{Access, Clusters};
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Faults;
-use crate::inspect::history::revisions;
+use crate::kinds::revisions_of;
 
 pub type Sightings = BTreeMap<NodeId, Sighting>;
 
 /// Where the selected nodes stand now, and those whose outputs they read.
 pub async fn sight(
-    context: &Context,
+    context: &Arc<Context>,
     whole: &Plan,
     plan: &Plan,
     access: Access,
@@ -29,7 +30,7 @@ pub async fn sight(
 
 /// Fails with each difference from what was seen.
 pub(crate) async fn check(
-    context: &Context,
+    context: &Arc<Context>,
     clusters: &Clusters,
     whole: &Plan,
     seen: &Sightings,
@@ -40,7 +41,7 @@ pub(crate) async fn check(
 
 /// The same for the nodes that a run would prune, of which there may be neither more nor fewer.
 pub(crate) async fn check_removed(
-    context: &Context,
+    context: &Arc<Context>,
     clusters: &Clusters,
     removed: Option<&Removed>,
     seen: &Sightings,
@@ -56,7 +57,7 @@ pub(crate) async fn check_removed(
 }
 
 pub(crate) async fn sight_removed(
-    context: &Context,
+    context: &Arc<Context>,
     clusters: &Clusters,
     removed: Option<&Removed>,
 ) -> Result<Sightings, Problems> {
@@ -100,7 +101,7 @@ fn describe(sighting: &Sighting) -> String {
 }
 
 async fn sight_each(
-    context: &Context,
+    context: &Arc<Context>,
     clusters: &Clusters,
     nodes: Vec<&Node>,
 ) -> Result<Sightings, Problems> {
@@ -111,7 +112,7 @@ async fn sight_each(
     faults.check().map(|()| sightings)
 }
 
-async fn sight_one(context: &Context, clusters: &Clusters, node: &Node) -> Result<Sighting, Diagnostic> {
+async fn sight_one(context: &Arc<Context>, clusters: &Clusters, node: &Node) -> Result<Sighting, Diagnostic> {
     let cx = NodeContext::new(context, node, clusters.of(node).await?, node.apply.timeout);
     let unknown = |error: Diagnostic| {
         error
@@ -120,9 +121,9 @@ async fn sight_one(context: &Context, clusters: &Clusters, node: &Node) -> Resul
     };
     let uid = cx.cluster.uid().await.map_err(|error| unknown(error.into()))?;
     let cluster_uid = uid.ok_or_else(|| unknown(Diagnostic::new("it has no Namespace kube-system")))?;
-    let latest = revisions(&cx).await?.pop().map(|latest| SeenRevision {
-        revision: latest.revision,
-        status: latest.status,
+    let latest = revisions_of(&cx).await?.pop().map(|latest| SeenRevision {
+        revision: latest.number,
+        status: latest.status.to_string(),
         updated: latest.updated.unwrap_or_default().to_string(),
     });
     Ok(Sighting { cluster_uid: cluster_uid.to_owned(), latest })

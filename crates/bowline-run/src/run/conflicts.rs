@@ -3,36 +3,7 @@
 use std::collections::HashMap;
 
 use bowline_core::{Diagnostic, Digest, ObjectRef};
-use bowline_kube::json::text;
-use bowline_kube::object::Kinds;
-use bowline_kube::{Catalog, kro};
 use bowline_stack::{Cluster, Node};
-use serde_json::Value;
-
-use crate::context::items::{self, Item};
-
-/// The identity of each object whose kind is known by now.
-pub(crate) fn claimed<'v>(
-    catalog: &Catalog,
-    objects: impl Iterator<Item = &'v Value> + Clone,
-    namespace: &str,
-) -> Vec<ObjectRef> {
-    let kinds = Kinds::new(catalog, objects.clone());
-    let reference = |object: &Value| {
-        let metadata = &object["metadata"];
-        let namespace = Some(text(&metadata["namespace"])).filter(|own| !own.is_empty()).unwrap_or(namespace);
-        Some(kinds.resource_of(object).ok()?.reference(Some(namespace), metadata["name"].as_str()?))
-    };
-    objects.filter_map(reference).collect()
-}
-
-/// Each of kro's definitions with a digest of its content.
-pub(crate) fn shared_claims(definitions: &[Item]) -> Vec<(ObjectRef, Digest)> {
-    let claim = |body: &Value| {
-        (kro::definitions().reference(None, text(&body["metadata"]["name"])), Digest::of(body.to_string()))
-    };
-    items::bodies(definitions).map(claim).collect()
-}
 
 #[derive(Default)]
 pub(crate) struct Conflicts<'a> {

@@ -9,12 +9,12 @@ use bowline_stack::{Node, Plan, Problems};
 
 use super::Run;
 use super::walk::Walk;
+use crate::context::diff::{Diff, FORMAT, NodeAction, NodeDiff, Totals};
 use crate::context::faults::{Faults, merged};
 use crate::kinds::dry_run::NodeReport;
-use crate::node::describe::describe;
-use crate::node::describe::stack_hooks;
-use crate::node::diff::{Diff, FORMAT, NodeDiff, Totals};
+use crate::node::describe::{describe, stack_hooks};
 use crate::node::outputs::{OutputCache, OutputResolver};
+use crate::node::plan::Intent;
 
 /// What a diff puts to the server, as dry runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +29,16 @@ pub enum DiffMode {
 impl Run {
     /// What [`Run::execute`] would change. Writes nothing, and runs no hook.
     pub async fn diff(&self, mode: DiffMode) -> Result<Diff, Diagnostic> {
-        if self.command == Command::Rollback {
-            return Err(Diagnostic::new("a rollback has no dry run")
-                .with_hint("`bowline history` lists the revisions"));
-        }
         let depth = if mode == DiffMode::DryRun { Depth::Everything } else { Depth::Updates };
-        let digest = |node: &Node, seen: NodeReport| {
+        let digest = |node: &Node, mut seen: NodeReport| {
+            for created in self.namespaces.iter().filter(|created| created.node.id == node.id) {
+                if self.options.removes_retained {
+                    seen.action = NodeAction::Remove;
+                    seen.dry_run.removals.push(created.namespace.clone());
+                } else {
+                    seen.staying.push(created.staying());
+                }
+            }
             (seen.is_denied, describe(&self.context.events, node, self.command, seen))
         };
         let (denials, nodes): (Vec<bool>, Vec<_>) = self
@@ -79,7 +83,8 @@ impl Run {
     }
 
     pub(crate) async fn checked(mut self) -> Result<Self, Problems> {
-        if self.command == Command::Apply && !self.options.lists_dangers {
+        // The checks have found all that stops a `delete`.
+        if self.command != Command::Delete && !self.options.lists_dangers {
             match self.check_dangers().await {
                 Ok(checked) => self.checked = checked,
                 Err(problems) => {
@@ -97,7 +102,10 @@ impl Run {
         let digest = |node: &Node, mut seen: NodeReport| {
             seen.dry_run.dangers.retain(|danger| danger.blocks);
             // Outputs may turn out other than expected.
-            let is_whole = !seen.is_partial && seen.error.is_none() && node.references.is_empty();
+            let is_whole = !seen.is_partial
+                && seen.error.is_none()
+                && node.references.is_empty()
+                && !seen.leaves_dangers_to_hooks;
             let is_safe = seen.dry_run.dangers.is_empty();
             (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
         };
@@ -128,7 +136,10 @@ impl Run {
             plan: narrowed.as_ref().unwrap_or(plan),
             command,
             findings: &self.findings,
-            options: &|node| self.options(node),
+            intents: &|node| {
+                let intent = if command == Command::Delete { Intent::Delete } else { self.intent(node) };
+                (intent, self.options(node, intent))
+            },
             depth,
         };
         let digests = context.interruptible(async { Ok(walk.run(digest).await) }).await;

@@ -9,7 +9,7 @@ use bowline_stack::{Plan, Policy, Scheduler};
 use super::driver::drive;
 use super::journal::{JournalWriter, RunRecording};
 use super::prune::Removed;
-use super::{Run, hooks};
+use super::{Loss, Run, hooks};
 use crate::context::random_bytes;
 
 impl Run {
@@ -54,7 +54,11 @@ impl Run {
     async fn carry_out(mut self) -> (RunStatus, Option<Diagnostic>) {
         if let Some(lock) = &self.clusters.lock {
             let pruned = self.to_prune().into_iter().flat_map(Removed::losses);
-            lock.avoid(&self.losses().into_iter().chain(pruned).collect::<Vec<_>>()).await;
+            let losses: Vec<Loss> = self.losses().into_iter().chain(pruned).collect();
+            let namespaces = losses.iter().filter(|loss| loss.object.is("", "Namespace"));
+            let doomed: Vec<(&str, &str)> =
+                namespaces.map(|loss| (loss.node.cluster(), loss.object.name.as_str())).collect();
+            lock.avoid(&doomed).await;
         }
         self.unspent = std::mem::take(&mut self.findings).into();
         let run = Arc::new(self);
@@ -90,6 +94,12 @@ impl Run {
                         .await
                 }
             };
+        }
+        if status == RunStatus::Succeeded
+            && let Err(failure) = context.interruptible(run.leave_namespaces()).await
+        {
+            status = status_after(&failure);
+            error = Some(failure);
         }
         if let Err(failure) = setting.run_after(after, status == RunStatus::Succeeded).await {
             if status == RunStatus::Succeeded {

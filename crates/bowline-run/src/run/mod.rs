@@ -2,16 +2,21 @@
 
 pub(crate) mod attempt;
 pub(crate) mod binding;
-mod changes;
+pub(crate) mod changes;
 pub(crate) mod conflicts;
+pub(crate) mod declarations;
+pub(crate) mod dependents;
 pub(crate) mod diff;
 pub(crate) mod driver;
 pub(crate) mod execute;
 pub(crate) mod executor;
 pub(crate) mod hooks;
 pub(crate) mod journal;
+pub(crate) mod namespaces;
+pub(crate) mod options;
 pub(crate) mod preflight;
 pub(crate) mod prune;
+pub(crate) mod render;
 pub(crate) mod select;
 pub(crate) mod walk;
 
@@ -20,51 +25,27 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::event::Command;
 use bowline_core::{NodeId, ObjectRef};
-use bowline_seal::Binding;
 use bowline_stack::{Node, Plan, Problems, Settings, Stack};
 use jiff::Timestamp;
 
 use self::binding::Sightings;
-pub use self::diff::DiffMode;
-use self::executor::Executor;
-use self::journal::{JournalOptions, NodeDisposition, RecordingBuilder, RunRecording};
+use self::declarations::Declarations;
+use self::journal::{NodeDisposition, RecordingBuilder, RunRecording};
+use self::namespaces::CreatedNamespace;
+use self::options::NodeDefaults;
 use self::preflight::{Checked, Checks, Finding};
 use self::prune::Removed;
+use self::prune::named::with_named;
+use self::render::NodeRenderer;
 use crate::cluster::connect::{Access, Clusters};
-use crate::cluster::labels::StackLabels;
 use crate::cluster::lock::Lock;
 use crate::cluster::node_context::NodeOptions;
 use crate::context::{Context, interruption};
 use crate::node::outputs::{OutputCache, OutputResolver};
-use crate::node::render::NodeRenderer;
+use crate::node::plan::Intent;
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub allow_destroy: bool,
-    /// After an `apply`, delete the nodes that have left the files.
-    pub prune: bool,
-    /// Look for those nodes all the same, so that a diff shows them.
-    pub lists_removed: bool,
-    /// Write a new revision even where nothing has changed.
-    pub reapply: bool,
-    /// Run the stack's hooks in a sandbox too.
-    pub sandbox_hooks: bool,
-    /// By default, the time at which the run starts.
-    pub run_id: Option<String>,
-    /// For a rollback; by default, the one deployed before the latest.
-    pub revision: Option<u32>,
-    pub executor: Executor,
-    /// With `None`, the run is not recorded.
-    pub journal: Option<JournalOptions>,
-    /// The run is only looked at and never executed, so it takes no lock.
-    pub is_dry_run: bool,
-    /// Dangers are left for [`Run::diff`] to list, rather than stop [`Run::prepare`].
-    pub lists_dangers: bool,
-    /// Take the fields that other managers have set, in every node.
-    pub force_conflicts: bool,
-    /// What a bound plan saw. The run is refused unless it finds the same.
-    pub binding: Option<Binding>,
-}
+pub use self::diff::DiffMode;
+pub use self::options::Options;
 
 /// Data that a `delete` would destroy.
 #[derive(Clone, Debug)]
@@ -100,6 +81,10 @@ pub struct Run {
     /// The findings once the run executes. Each serves its node's first attempt only.
     unspent: Mutex<HashMap<NodeId, Finding>>,
     removed: Option<Removed>,
+    defaults: NodeDefaults,
+    unselected: Declarations,
+    /// For `delete`: those that `createNamespace` made for its nodes.
+    namespaces: Vec<CreatedNamespace>,
     /// The nodes that others need, whether or not those others are selected.
     needed: HashSet<NodeId>,
     /// The nodes that the checks before the run have found free of dangers.
@@ -127,6 +112,16 @@ impl Run {
         if !options.is_dry_run {
             clusters.lock = Lock::new(&context, stack, command, &id)?;
         }
+        let mut defaults = NodeDefaults::new(&options, stack);
+        let mut extended = None;
+        if command == Command::Delete {
+            let found = context.interruptible(async { Ok(with_named(&clusters, stack).await) }).await??;
+            extended = found.map(|(stack, labels)| {
+                defaults.departed = labels;
+                stack
+            });
+        }
+        let stack = extended.as_ref().unwrap_or(stack);
         let known = OutputCache::default();
         let checks = Checks {
             renderer: NodeRenderer {
@@ -143,6 +138,7 @@ impl Run {
             },
             command,
             options: &options,
+            defaults: &defaults,
         };
         let all_checks = async {
             if let Some((plan, seen)) = stack.sealed.as_ref().zip(options.binding.as_ref()) {
@@ -172,7 +168,8 @@ impl Run {
         if checked.is_err() {
             context.release_locks().await;
         }
-        let (Checked { plan, findings, removed }, recording) = checked?;
+        let (Checked { plan, findings, removed, unselected, namespaces }, recording) = checked?;
+        defaults.departed.extend(removed.iter().flat_map(Removed::labels));
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
         let run = Self {
             id,
@@ -185,6 +182,9 @@ impl Run {
             recording,
             known,
             removed,
+            defaults,
+            unselected,
+            namespaces,
             context,
             command,
             options,
@@ -194,6 +194,10 @@ impl Run {
         run.checked().await
     }
 
+    pub fn command(&self) -> Command {
+        self.command
+    }
+
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -201,10 +205,15 @@ impl Run {
     /// For `delete`: what the user has to agree to before [`Run::execute`].
     pub fn losses(&self) -> Vec<Loss> {
         let of_nodes = self.due(&self.plan).filter_map(|node| self.findings.get(&node.id));
-        of_nodes
-            .filter(|_| self.command == Command::Delete)
-            .flat_map(|finding| finding.losses.clone())
-            .collect()
+        let of_nodes =
+            of_nodes.filter(|_| self.command == Command::Delete).flat_map(|finding| finding.losses.clone());
+        let namespaces = self.namespaces.iter().filter(|_| self.options.removes_retained);
+        of_nodes.chain(namespaces.map(CreatedNamespace::loss)).collect()
+    }
+
+    /// The nodes that it will prune.
+    pub fn pruned(&self) -> Vec<NodeId> {
+        self.to_prune().iter().flat_map(|removed| removed.plan.nodes()).map(|node| node.id.clone()).collect()
     }
 
     /// Where the nodes that it would prune stand.
@@ -225,21 +234,21 @@ impl Run {
         self.recording.as_ref()?.dispositions.get(&node.id).copied()
     }
 
-    fn options(&self, node: &Node) -> NodeOptions {
-        let declared = self.whole.position(&node.id).map_or(node, |at| &self.whole.nodes()[at]);
+    fn intent(&self, node: &Node) -> Intent {
+        match (self.disposition(node), self.command) {
+            (Some(NodeDisposition::Undo { since, to }), _) => Intent::Undo { since, to },
+            (_, Command::Delete) => Intent::Delete,
+            (_, Command::Rollback) => Intent::Rollback { to: self.options.revision },
+            _ => Intent::Apply,
+        }
+    }
+
+    fn options(&self, node: &Node, intent: Intent) -> NodeOptions {
         NodeOptions {
-            allow_destroy: self.options.allow_destroy,
-            force_conflicts: self.options.force_conflicts,
             is_checked: self.checked.contains(&node.id),
-            dry_run: None,
-            spares_data: matches!(
-                self.disposition(node),
-                Some(NodeDisposition::Remove | NodeDisposition::Restore(_))
-            ),
-            reapply: self.options.reapply,
-            takeover: self.settings.lock.takeover.value,
             has_dependents: self.needed.contains(&node.id),
-            stack_labels: StackLabels::of(self.whole.stack(), declared),
+            declared_elsewhere: self.unselected.beside(node),
+            ..self.defaults.of(&self.whole, node, intent)
         }
     }
 }

@@ -4,16 +4,24 @@ use std::collections::HashMap;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_kube::change::Danger;
 use bowline_stack::{Footprint, Node, Plan, Problems, Stack};
 
-use super::conflicts::{Conflicts, claimed};
+use super::conflicts::Conflicts;
+use super::declarations::Declarations;
+use super::namespaces::CreatedNamespace;
+use super::options::NodeDefaults;
 use super::prune::Removed;
-use super::select::{Selection, for_each};
+use super::render::NodeRenderer;
+use super::select::{Selected, Selection, for_each};
 use super::{Loss, Options, hooks};
-use crate::cluster::node_context::{DeletionPlan, NodeContext, owner_of};
+use crate::cluster::node_context::NodeContext;
 use crate::context::faults::Faults;
+use crate::kinds::render::{NodeRender, identities};
+use crate::kinds::{self, ReadRecords};
+use crate::node::deletion::DeletionPlan;
 use crate::node::outputs::OutputResolver;
-use crate::node::render::{NodeRender, NodeRenderer};
+use crate::node::plan::Intent;
 
 /// What the checks found out about one node.
 pub(crate) struct Finding {
@@ -22,6 +30,9 @@ pub(crate) struct Finding {
     pub render: Option<NodeRender>,
     /// What deleting it would destroy.
     pub losses: Vec<Loss>,
+    /// These two are known only for `delete` and `rollback`.
+    pub is_installed: bool,
+    blockers: Vec<Danger>,
 }
 
 pub(crate) struct Checks<'a> {
@@ -29,6 +40,7 @@ pub(crate) struct Checks<'a> {
     pub resolver: OutputResolver<'a>,
     pub command: Command,
     pub options: &'a Options,
+    pub defaults: &'a NodeDefaults,
 }
 
 pub(crate) struct Checked {
@@ -38,6 +50,8 @@ pub(crate) struct Checked {
     pub findings: HashMap<NodeId, Finding>,
     /// Looked for only where they would be pruned or shown.
     pub removed: Option<Removed>,
+    pub unselected: Declarations,
+    pub namespaces: Vec<CreatedNamespace>,
 }
 
 impl Checks<'_> {
@@ -45,22 +59,29 @@ impl Checks<'_> {
         if self.options.prune {
             Removed::require_prunable(&stack.plan)?;
         }
-        let selection = Selection::begin(self.renderer.context, stack).await?;
+        let selection = Selection::begin(self.renderer.context, stack, self.command).await?;
         let mut findings = HashMap::new();
         self.resolver.clusters.aim_at(&selection.first);
         self.examine(&selection.first, &mut findings).await?;
         let footprints =
             findings.iter().map(|(id, finding)| (id.clone(), finding.footprint.clone())).collect();
-        let plan = selection.finish(footprints, self.command).await?;
+        let Selected { plan, inferred, unselected } = selection.finish(footprints).await?;
         self.resolver.clusters.aim_at(&plan);
         self.examine(&plan, &mut findings).await?;
         if self.command != Command::Apply {
-            return Ok(Checked { plan, findings, removed: None });
+            let mut namespaces = Vec::new();
+            if self.command == Command::Delete {
+                self.check_blockers(&plan, &findings)?;
+                self.check_dependents(stack, &inferred, &plan, &findings).await?;
+                namespaces = CreatedNamespace::find(self, &plan).await?;
+            }
+            return Ok(Checked { plan, findings, removed: None, unselected, namespaces });
         }
+
         self.announce(&plan, &findings).await?;
         let mut removed = None;
         if self.options.prune || self.options.lists_removed {
-            removed = Removed::find(self.renderer.context, self.resolver.clusters, stack, &plan).await?;
+            removed = Removed::find(self, stack, &plan, &unselected).await?;
         }
         self.judge(&plan, &findings).await?;
         if let Some(removed) = &mut removed {
@@ -70,7 +91,28 @@ impl Checks<'_> {
                 removed.check(self.options.allow_destroy)?;
             }
         }
-        Ok(Checked { plan, findings, removed })
+        Ok(Checked { plan, findings, removed, unselected, namespaces: Vec::new() })
+    }
+
+    pub(crate) async fn cx<'s>(
+        &'s self,
+        node: &'s Node,
+        intent: Intent,
+    ) -> Result<NodeContext<'s>, Diagnostic> {
+        let OutputResolver { context, clusters, whole, .. } = self.resolver;
+        let mut cx = NodeContext::new(context, node, clusters.of(node).await?, node.delete.timeout);
+        cx.options = self.defaults.of(whole, node, intent);
+        Ok(cx)
+    }
+
+    fn check_blockers(&self, plan: &Plan, findings: &HashMap<NodeId, Finding>) -> Result<(), Problems> {
+        let mut faults = Faults::default();
+        for node in plan.nodes().iter().filter(|_| !self.options.lists_dangers) {
+            for blocker in findings.get(&node.id).iter().flat_map(|finding| &finding.blockers) {
+                faults.add(&node.id, blocker.problem.clone());
+            }
+        }
+        faults.check()
     }
 
     /// Tells each cluster who will want which objects, so that they can move between nodes.
@@ -78,10 +120,10 @@ impl Checks<'_> {
         for node in plan.nodes() {
             if let Some(render) = findings.get(&node.id).and_then(|finding| finding.render.as_ref()) {
                 let connection = self.resolver.clusters.of(node).await?;
-                let (transfers, owner) = (connection.cluster.transfers(), owner_of(node));
+                let transfers = connection.cluster.transfers();
+                let owner = kinds::of(node).owner();
                 transfers.announce(&owner, &render.claims, render.claims_are_all);
-                // A release does not own its `crds/`, not even those that were among its templates before.
-                transfers.rely_on(&render.relies_on, node.release().is_none().then_some(&owner));
+                transfers.rely_on(&render.relies_on, render.owns_what_it_creates.then_some(&owner));
             }
         }
         Ok(())
@@ -111,7 +153,7 @@ impl Checks<'_> {
             None if self.options.prune => {
                 let catalog = self.resolver.clusters.of(node).await?.cluster.catalog();
                 let in_effect = self.in_effect(node).await?;
-                Ok(claimed(&catalog, in_effect.objects.iter(), &node.namespace))
+                Ok(identities(node, Some(&catalog), in_effect.objects.iter()))
             }
             None => Ok(Vec::new()),
         }
@@ -124,8 +166,13 @@ impl Checks<'_> {
         if self.command == Command::Apply {
             for (node, render) in self.renderer.render(new).await {
                 let Some(render) = faults.keep(&node.id, render) else { continue };
-                let finding =
-                    Finding { footprint: render.footprint.clone(), render: Some(render), losses: Vec::new() };
+                let finding = Finding {
+                    footprint: render.footprint.clone(),
+                    render: Some(render),
+                    losses: Vec::new(),
+                    is_installed: false,
+                    blockers: Vec::new(),
+                };
                 findings.insert(node.id.clone(), finding);
             }
         } else {
@@ -137,21 +184,22 @@ impl Checks<'_> {
     }
 
     async fn in_effect(&self, node: &Node) -> Result<DeletionPlan, Diagnostic> {
-        let cx = NodeContext::new(
-            self.resolver.context,
-            node,
-            self.resolver.clusters.of(node).await?,
-            node.delete.timeout,
-        );
-        DeletionPlan::of(&cx).await
+        DeletionPlan::of(&self.cx(node, Intent::Delete).await?, ReadRecords::Listed).await
     }
 
     async fn examine_deletion(&self, node: &Node) -> Result<Finding, Diagnostic> {
-        let in_effect = self.in_effect(node).await?;
-        let losses =
-            in_effect.losses.into_iter().map(|(object, what)| Loss { node: node.id.clone(), object, what });
-        let footprint = Footprint::new(&node.namespace, &in_effect.objects, &in_effect.probes);
-        Ok(Finding { footprint, render: None, losses: losses.collect() })
+        let plan = self.in_effect(node).await?;
+        Ok(Finding {
+            footprint: plan.footprint(node),
+            render: None,
+            losses: plan
+                .losses
+                .into_iter()
+                .map(|(object, what)| Loss { node: node.id.clone(), object, what })
+                .collect(),
+            is_installed: plan.labels.is_some(),
+            blockers: plan.blockers,
+        })
     }
 
     /// Only now that the edges are known can it be told whether anything goes before a node.

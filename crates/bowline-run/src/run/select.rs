@@ -3,18 +3,18 @@
 //! Selection follows inferred edges, and inference needs rendered objects. So the nodes are chosen twice: first
 //! by the declared edges, to learn what to render, and again once the edges are known.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
-use bowline_stack::{Changes, Footprint, Node, Plan, Problems, Stack};
+use bowline_stack::{Changes, Footprint, Node, Plan, Problems, Selector, Stack};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 
+use super::declarations::{Declarations, render_unselected};
 use crate::context::Context;
 use crate::context::faults::merged;
-use crate::node::render::NodeRenderer;
 use crate::run::changes::changes;
 
 /// Enough to keep the cores and the network busy, without holding every chart's objects at once.
@@ -22,58 +22,84 @@ const NODES_AT_ONCE: usize = 64;
 
 pub(crate) type Footprints = HashMap<NodeId, Footprint>;
 
+/// The outcome of a [`Selection`].
+pub(crate) struct Selected {
+    pub plan: Plan,
+    /// The whole stack, with the inferred edges too.
+    pub inferred: Plan,
+    pub unselected: Declarations,
+}
+
 pub(crate) struct Selection<'a> {
     context: &'a Arc<Context>,
     stack: &'a Stack,
+    command: Command,
+    selector: Selector,
     changes: Changes,
     /// What the declared edges alone select.
     pub first: Plan,
 }
 
 impl<'a> Selection<'a> {
-    pub(crate) async fn begin(context: &'a Arc<Context>, stack: &'a Stack) -> Result<Self, Problems> {
+    pub(crate) async fn begin(
+        context: &'a Arc<Context>,
+        stack: &'a Stack,
+        command: Command,
+    ) -> Result<Self, Problems> {
+        let mut selector = stack.settings.selector.clone();
+        if command != Command::Apply {
+            // A node needs nothing in order to go. What needs it is checked in the cluster.
+            selector.allow_missing_deps = true;
+            selector.is_destructive = true;
+        }
         if let Some(plan) = &stack.sealed {
-            return Ok(Self { context, stack, first: plan.clone(), changes: Changes::default() });
+            return Ok(Self {
+                context,
+                stack,
+                command,
+                selector,
+                first: plan.clone(),
+                changes: Changes::default(),
+            });
         }
         let changes = changes(context, stack).await?;
-        Ok(Self { context, stack, first: stack.plan.preselect(&stack.settings.selector, &changes)?, changes })
+        let first = stack.plan.preselect(&selector, &changes)?;
+        Ok(Self { context, stack, command, selector, first, changes })
     }
 
     /// `footprints` are those of the first choice. The other nodes of its clusters are rendered here, offline.
-    pub(crate) async fn finish(self, mut footprints: Footprints, command: Command) -> Result<Plan, Problems> {
-        let (context, settings) = (self.context, &self.stack.settings);
-        if self.stack.sealed.is_some() {
-            return Ok(self.first);
+    pub(crate) async fn finish(self, mut footprints: Footprints) -> Result<Selected, Problems> {
+        let Self { context, stack, command, .. } = self;
+        let settings = &stack.settings;
+        if stack.sealed.is_some() {
+            return Ok(Selected {
+                plan: self.first,
+                inferred: stack.plan.clone(),
+                unselected: Declarations::default(),
+            });
         }
-        if !settings.infer_deps {
-            return self.select_from(&self.stack.plan);
+        let mut renders = Vec::new();
+        if settings.infer_deps || command == Command::Apply {
+            renders = render_unselected(context, stack, &self.first).await;
         }
-        let clusters: HashSet<&str> = self.first.nodes().iter().map(|node| node.id.cluster()).collect();
-        let is_bystander =
-            |node: &&Node| clusters.contains(node.id.cluster()) && self.first.position(&node.id).is_none();
-        let renderer = NodeRenderer {
-            context,
-            clusters: None,
-            reapply: false,
-            shows_names: settings.selector.expands(),
-        };
-        for (node, render) in renderer.render(self.stack.plan.nodes().iter().filter(is_bystander)).await {
-            match render {
-                Ok(render) => drop(footprints.insert(node.id.clone(), render.footprint)),
-                Err(errors) => context.events.warn(Some(&node.id), not_inferred(merged(errors))),
+        let inferred = if settings.infer_deps {
+            for (node, render) in &renders {
+                match render {
+                    Ok(render) => drop(footprints.insert(node.id.clone(), render.footprint.clone())),
+                    Err(errors) => context.events.warn(Some(&node.id), not_inferred(merged(errors.clone()))),
+                }
             }
-        }
-        let inferred = match command {
-            Command::Delete => self.stack.plan.infer_for_delete(&footprints, settings.infer_config_refs),
-            _ => self.stack.plan.infer(&footprints, settings.infer_config_refs)?,
+            match command {
+                Command::Delete => stack.plan.infer_for_delete(&footprints, settings.infer_config_refs),
+                _ => stack.plan.infer(&footprints, settings.infer_config_refs)?,
+            }
+        } else {
+            stack.plan.clone()
         };
-        self.select_from(&inferred)
-    }
-
-    fn select_from(&self, whole: &Plan) -> Result<Plan, Problems> {
-        let plan = whole.select(&self.stack.settings.selector, &self.changes)?;
-        plan.warnings().iter().for_each(|warning| self.context.events.warn(None, warning.clone()));
-        Ok(plan)
+        let plan = inferred.select(&self.selector, &self.changes)?;
+        plan.warnings().iter().for_each(|warning| context.events.warn(None, warning.clone()));
+        renders.retain(|(node, _)| command == Command::Apply && plan.position(&node.id).is_none());
+        Ok(Selected { plan, inferred, unselected: Declarations::of(renders) })
     }
 }
 

@@ -8,20 +8,23 @@ use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId, ObjectRef};
 use bowline_kube::change::{Danger, DangerKind, Depth};
 use bowline_kube::object::is_crd;
-use bowline_kube::{Resource, kinds, kro, served_by};
-use bowline_stack::{Composition, Mode, Node, NodeKind, Plan};
+use bowline_kube::{Resource, kro, served_by};
+use bowline_stack::{Node, Plan};
 
 use super::hooks;
 use super::preflight::Finding;
 use super::select::for_each;
 use crate::cluster::node_context::{NodeContext, NodeOptions};
 use crate::context::Context;
-use crate::kinds::chart::ChartNode;
+use crate::context::diff::NodeAction;
+use crate::context::mask::strings_in;
 use crate::kinds::dry_run::{DryRunner, NodeReport, expected_object, keep_as_warnings};
-use crate::kinds::inputs::{ResolvedOutputs, strings_in, value_at};
-use crate::kinds::inventory::{Applied, InventoryNode};
-use crate::node::diff::NodeAction;
-use crate::node::outputs::{OutputResolver, Outputs};
+use crate::kinds::inputs::{ResolvedOutputs, value_at};
+use crate::kinds::outputs::{Applied, Outputs};
+use crate::kinds::{self, ReadRecords};
+use crate::node::dry_run::dry_run;
+use crate::node::outputs::OutputResolver;
+use crate::node::plan::Intent;
 
 pub(crate) struct Walk<'a> {
     pub context: &'a Arc<Context>,
@@ -29,7 +32,8 @@ pub(crate) struct Walk<'a> {
     pub plan: &'a Plan,
     pub command: Command,
     pub findings: &'a HashMap<NodeId, Finding>,
-    pub options: &'a (dyn Fn(&Node) -> NodeOptions + Sync),
+    /// What is wanted of each node, and with which options.
+    pub intents: &'a (dyn Fn(&Node) -> (Intent, NodeOptions) + Sync),
     pub depth: Depth,
 }
 
@@ -71,7 +75,7 @@ impl<'a> Walk<'a> {
     /// Each node is in a later round than its needs, and than the earlier waves of its cluster.
     fn rounds(&self) -> Vec<Vec<&'a Node>> {
         let (nodes, order) = (self.plan.nodes(), self.plan.order(self.command));
-        if self.command == Command::Delete {
+        if self.command != Command::Apply {
             return vec![order.into_iter().map(|index| &nodes[index]).collect()];
         }
         let (mut rounds, mut round_of) = (Vec::<Vec<&Node>>::new(), vec![0; nodes.len()]);
@@ -101,25 +105,15 @@ impl<'a> Walk<'a> {
             return NodeReport { is_partial: true, ..NodeReport::default() };
         }
         let depth = if upstream.is_some() { self.depth } else { Depth::Local };
-        let look = async |options: NodeOptions| {
-            let mut cx = NodeContext::new(self.context, node, connection.clone(), node.apply.timeout);
-            cx.options = NodeOptions { dry_run: Some(depth), ..options };
-            let predicted = state.clusters.get(node.id.cluster());
-            cx.cluster = cx.cluster.expecting(predicted.map_or(&[], |predicted| &predicted.kinds));
-            let dry_runner = DryRunner::new(&cx, depth, is_untried);
-            let result = self.plan_ahead(&dry_runner, upstream.as_ref()).await;
-            (dry_runner.finish(), result)
-        };
-        let (mut seen, mut result) = look((self.options)(node)).await;
-        // What kro would delete is in no change set. An error that leave to destroy puts right is such a loss.
-        if let (Err(error), NodeKind::Composition(Composition { mode: Mode::Kro, .. })) =
-            (&result, &node.kind)
-            && let (mut allowed, Ok(())) =
-                look(NodeOptions { allow_destroy: true, ..(self.options)(node) }).await
-        {
-            allowed.dry_run.dangers.push(Danger::new(DangerKind::DataLoss, None, error.clone()));
-            (seen, result) = (allowed, Ok(()));
-        }
+        let (intent, options) = (self.intents)(node);
+        let mut cx = NodeContext::new(self.context, node, connection, node.apply.timeout);
+        cx.options = NodeOptions { dry_run: Some(depth), ..options };
+        let predicted = state.clusters.get(node.id.cluster());
+        cx.cluster = cx.cluster.expecting(predicted.map_or(&[], |predicted| &predicted.kinds));
+        let dry_runner = DryRunner::new(&cx, depth, is_untried);
+        let result = self.dry_run(&dry_runner, intent, upstream.as_ref()).await;
+        let mut seen = dry_runner.finish();
+
         if upstream.is_none() {
             mark_as_partial(node, &mut seen);
         } else if node.references.iter().any(|reference| state.changing.contains(&reference.producer)) {
@@ -139,25 +133,20 @@ impl<'a> Walk<'a> {
         seen
     }
 
-    async fn plan_ahead(
+    async fn dry_run(
         &self,
         dry_runner: &DryRunner<'_>,
+        intent: Intent,
         upstream: Option<&ResolvedOutputs>,
     ) -> Result<(), Diagnostic> {
-        let (cx, node) = (dry_runner.cx, dry_runner.cx.node);
-        let render = self.findings.get(&node.id).and_then(|finding| finding.render.as_ref());
-        match (self.command, node.release().is_some()) {
-            (Command::Delete, true) => ChartNode::new(cx).dry_run_removal(dry_runner).await,
-            (Command::Delete, false) => InventoryNode::new(cx).dry_run_removal(dry_runner).await,
-            (_, true) => {
-                let rendering = render.and_then(|render| render.rendering.as_deref());
-                ChartNode::new(cx).plan_ahead(self.context, dry_runner, rendering, upstream).await
-            }
-            (_, false) => InventoryNode::new(cx).plan_ahead(dry_runner, upstream).await,
-        }?;
+        let cx = dry_runner.cx;
+        let node = cx.node;
+        let rendering =
+            self.findings.get(&node.id).and_then(|finding| finding.render.as_ref()?.rendering.clone());
+        dry_run(dry_runner, intent, rendering.map_or(ReadRecords::Listed, ReadRecords::Of), upstream).await?;
         if self.depth >= Depth::Updates && dry_runner.seen().action == NodeAction::Install {
             // Whoever may not read namespaces is taken to have theirs.
-            let namespaces = kinds::namespaces();
+            let namespaces = bowline_kube::kinds::namespaces();
             if let Ok(None) = cx.cluster.client().get(&namespaces, None, &node.namespace).await {
                 dry_runner.seen().new_namespace = Some(namespaces.reference(None, &node.namespace));
             }
@@ -171,7 +160,7 @@ impl<'a> Walk<'a> {
         let has_hooks = hooks::precede(self.plan.stack(), node, self.command);
         let gets_kinds =
             state.clusters.get(node.id.cluster()).is_some_and(|predicted| !predicted.kinds.is_empty());
-        let lacks_something = (gets_kinds && matches!(node.kind, NodeKind::Composition(_)))
+        let lacks_something = (gets_kinds && kinds::of(node).needs_stack_crds())
             || render.is_some_and(|render| render.doubt.is_some());
         lacks_something && (has_hooks || !state.changing.is_empty())
     }
@@ -203,7 +192,7 @@ impl<'a> Walk<'a> {
         if seen.is_partial || seen.error.is_some() || seen.action == NodeAction::Install {
             return Some(None);
         }
-        if matches!(node.kind, NodeKind::Composition(_)) && seen.status.is_none() {
+        if kinds::of(node).has_status() && seen.status.is_none() {
             return None;
         }
         let objects = seen.dry_run.objects.iter().filter_map(expected_object).collect();

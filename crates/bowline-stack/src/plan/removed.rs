@@ -56,6 +56,27 @@ impl Node {
 }
 
 impl Plan {
+    /// This plan and the `removed` nodes, with an edge wherever one of those `needed` any node.
+    pub fn with_removed(
+        &self,
+        removed: Vec<Node>,
+        needed: impl Fn(&Node, &Node) -> bool,
+    ) -> Result<Self, Problems> {
+        let mut nodes = self.of_removed(removed, &needed)?.nodes;
+        // They go first, as nothing in the files needs them.
+        let last_wave = self.nodes.iter().map(|node| node.effective_wave).max().unwrap_or_default();
+        for node in &mut nodes {
+            let needs = self.nodes.iter().filter(|other| needed(node, other));
+            let needs: Vec<Need> =
+                needs.map(|other| Need::new(other.id.clone(), other.id.to_string())).collect();
+            node.needs.extend(needs);
+            node.wave = last_wave;
+        }
+        nodes.extend(self.nodes.iter().cloned());
+        nodes.sort_by(|a, b| a.id.cmp(&b.id));
+        Self::new(self.stack.clone(), nodes, Waves::Recompute, Problems::default())
+    }
+
     /// A plan of this stack for `nodes`, with an edge wherever the first `needed` the second.
     ///
     /// The nodes may stem from different states of the files, and so their edges and waves may contradict each

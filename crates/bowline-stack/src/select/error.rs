@@ -30,6 +30,19 @@ pub(super) enum SelectError {
     NothingChanged(String),
 }
 
+impl SelectError {
+    /// For a command that may destroy something, where a near miss is most likely another live node.
+    pub(super) fn without_suggestion(mut self) -> Self {
+        if let Self::UnknownCluster { closest, .. }
+        | Self::UnknownNode { closest, .. }
+        | Self::UnusedTag { closest, .. } = &mut self
+        {
+            *closest = None;
+        }
+        self
+    }
+}
+
 impl Diagnose for SelectError {
     fn code(&self) -> ErrorCode {
         match self {
@@ -59,6 +72,7 @@ impl Diagnose for SelectError {
     fn hint(&self) -> Option<String> {
         let or_assume = "or pass --allow-missing-deps to go on without it";
         match self {
+            Self::UnknownNode { closest: None, .. } => Some("`bowline plan` lists the nodes".to_owned()),
             Self::UnknownCluster { closest, .. }
             | Self::UnknownNode { closest, .. }
             | Self::UnusedTag { closest, .. } => did_you_mean(closest.as_deref()),

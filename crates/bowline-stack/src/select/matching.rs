@@ -56,6 +56,10 @@ impl<'a> Matcher<'a> {
         (0..nodes.len()).filter(move |&node| selector.covers_cluster_of(&nodes[node]))
     }
 
+    fn worded(&self, error: SelectError) -> SelectError {
+        if self.selector.is_destructive { error.without_suggestion() } else { error }
+    }
+
     fn taking_part(&self) -> impl Iterator<Item = usize> + Clone + use<'a> {
         self.in_clusters_of(self.selector)
     }
@@ -65,7 +69,7 @@ impl<'a> Matcher<'a> {
         for name in &selector.clusters {
             if !known.contains(name.as_str()) {
                 let closest = closest(name, known.iter().copied()).map(str::to_owned);
-                self.problems.error(SelectError::UnknownCluster { name: name.clone(), closest });
+                self.problems.error(self.worded(SelectError::UnknownCluster { name: name.clone(), closest }));
             } else if !selector.covers_cluster(name) {
                 self.problems.error(outside(format!("the cluster `{name}`"), selector));
             }
@@ -118,7 +122,7 @@ impl<'a> Matcher<'a> {
             let tags = self.in_clusters_of(selector).flat_map(|node| &self.plan.nodes[node].tags);
             let known: BTreeSet<&str> = tags.map(String::as_str).collect();
             let closest = closest(tag, known).map(str::to_owned);
-            self.problems.warn(SelectError::UnusedTag { tag: tag.clone(), closest });
+            self.problems.warn(self.worded(SelectError::UnusedTag { tag: tag.clone(), closest }));
         } else if self.are_outside(&matches, bound) {
             self.problems.warn(outside(format!("every node with the tag `{tag}`"), selector));
         }
@@ -154,7 +158,7 @@ impl<'a> Matcher<'a> {
                 },
             },
         };
-        self.problems.error(error);
+        self.problems.error(self.worded(error));
         None
     }
 

@@ -69,6 +69,19 @@ impl Plan {
     pub fn find(&self, reference: &str) -> Result<usize, Diagnostic> {
         Ok(find(self, 0..self.nodes.len(), reference, "the stack")?)
     }
+
+    /// As [`Plan::find`], for a command that may destroy something: its error suggests no other node.
+    pub fn find_exactly(&self, reference: &str) -> Result<usize, Diagnostic> {
+        Ok(find(self, 0..self.nodes.len(), reference, "the stack")
+            .map_err(SelectError::without_suggestion)?)
+    }
+}
+
+impl Node {
+    /// Whether this is its name, its `namespace/name` or its id.
+    pub fn is_named(&self, reference: &str) -> bool {
+        spellings(&self.id).contains(&reference)
+    }
 }
 
 fn find(

@@ -30,11 +30,14 @@ pub struct Selector {
     /// Where each of its lists and its range was given, as notes for an error.
     #[serde(skip)]
     pub origins: Vec<String>,
+    /// Whether it is for a command that may destroy something, so that no hint suggests another node.
+    #[serde(skip)]
+    pub is_destructive: bool,
 }
 
 impl Selector {
     /// This selector, and then those that it narrows.
-    pub(crate) fn chain(&self) -> impl Iterator<Item = &Self> {
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |selector| selector.within.as_deref())
     }
 
@@ -66,7 +69,7 @@ impl Selector {
     }
 
     /// Whether the node's cluster takes part.
-    pub(crate) fn covers_cluster_of(&self, node: &Node) -> bool {
+    pub fn covers_cluster_of(&self, node: &Node) -> bool {
         self.covers_cluster(&node.cluster.name)
     }
 

@@ -45,7 +45,7 @@ impl Operation {
 
     /// As [`Stack::delete`](super::Stack::delete).
     pub fn delete(options: Delete) -> Self {
-        let operation = Self::new(Command::Delete, Scope::Selection, Options::default());
+        let operation = Self::new(Command::Delete, Scope::Selection, options.options);
         Self { accepts_losses: options.allows_destroy, ..operation }
     }
 
@@ -100,7 +100,9 @@ impl Operation {
             (_, Some(_)) => refuse("a rollback is not resumed: running it again finishes it"),
             (Scope::Node(node), None) => {
                 let mut loaded = engine::Stack::open(options, self.command)?;
-                loaded.select_only(&loaded.node(node)?.id.clone());
+                let whole = loaded.declared();
+                let id = whole.nodes()[whole.find_exactly(node)?].id.clone();
+                loaded.select_only(&id);
                 Ok(loaded)
             }
             (Scope::Run(_), None) if self.options.revision.is_some() => {

@@ -39,6 +39,12 @@ impl Apply {
         self
     }
 
+    /// Takes over the nodes that another stack or profile has applied, and Helm's releases of other charts.
+    pub fn adopt(mut self) -> Self {
+        self.0.adopt = true;
+        self
+    }
+
     /// Writes a new revision even where nothing has changed.
     pub fn reapply(mut self) -> Self {
         self.0.reapply = true;
@@ -55,6 +61,7 @@ impl Apply {
 #[must_use]
 pub struct Delete {
     pub(super) allows_destroy: bool,
+    pub(super) options: bowline_run::Options,
 }
 
 impl Delete {
@@ -66,6 +73,19 @@ impl Delete {
     /// Deletes those too.
     pub fn allow_destroy(mut self) -> Self {
         self.allows_destroy = true;
+        self
+    }
+
+    /// As [`allow_destroy`](Self::allow_destroy), and also removes what would outlive the nodes: the claims of their
+    /// StatefulSets, the Secrets that were kept with claims, and the namespaces that `createNamespace` made.
+    pub fn remove_retained(mut self) -> Self {
+        self.options.removes_retained = true;
+        self.allow_destroy()
+    }
+
+    /// Deletes the nodes even if another stack or profile has applied them.
+    pub fn adopt(mut self) -> Self {
+        self.options.adopt = true;
         self
     }
 }
@@ -88,6 +108,18 @@ impl Rollback {
     /// Goes back to this revision instead.
     pub fn to_revision(mut self, revision: u32) -> Self {
         self.0.revision = Some(revision);
+        self
+    }
+
+    /// As [`Apply::force_conflicts`].
+    pub fn force_conflicts(mut self) -> Self {
+        self.0.force_conflicts = true;
+        self
+    }
+
+    /// As [`Apply::adopt`].
+    pub fn adopt(mut self) -> Self {
+        self.0.adopt = true;
         self
     }
 

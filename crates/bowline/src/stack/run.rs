@@ -3,13 +3,16 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use bowline_core::NodeId;
+use bowline_core::event::Command;
 use bowline_core::sync::locked;
-pub use bowline_run::Loss;
 use bowline_run::{Diff, DiffMode, Options, Run};
 
 use super::call::{Call, panicked};
 use super::{Apply, Delete, Operation, Plan, Report, Rollback, Stack};
 use crate::{Diagnostic, Error, ErrorCode, Result};
+
+pub use bowline_run::Loss;
 
 impl Stack {
     /// Brings the selected nodes to what the stack says, each as soon as its needs are ready.
@@ -80,6 +83,11 @@ pub struct PreparedRun {
 }
 
 impl PreparedRun {
+    /// Whether it applies, deletes or rolls back.
+    pub fn command(&self) -> Command {
+        self.run.command()
+    }
+
     /// The nodes that it will work on.
     pub fn plan(&self) -> Plan {
         Plan::new(self.run.plan().clone())
@@ -88,6 +96,11 @@ impl PreparedRun {
     /// The data that a delete would destroy.
     pub fn losses(&self) -> Vec<Loss> {
         self.run.losses()
+    }
+
+    /// The nodes that an apply would prune.
+    pub fn pruned(&self) -> Vec<NodeId> {
+        self.run.pruned()
     }
 
     /// Accepts the [losses](Self::losses), for which [`execute`](Self::execute) would otherwise refuse the run.

@@ -6,6 +6,7 @@ mod diff;
 pub mod documents;
 pub mod examples;
 mod file_server;
+pub mod kinds;
 pub mod kro;
 mod programs;
 mod proxy;

@@ -22,15 +22,15 @@ use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep};
 
 use self::holder::HolderState;
-pub(crate) use self::lease::Address;
 use self::lease::{Claim, Sighting, Ttl};
-pub(crate) use self::renewer::LeaseRenewer;
 use self::scope::LockScope;
 use super::connect::Clusters;
 use super::node_context::NodeContext;
+use crate::context::machine::{host, user};
 use crate::context::{Context, random_bytes};
-use crate::run::Loss;
-use crate::run::journal::{host, user};
+
+pub(crate) use self::lease::Address;
+pub(crate) use self::renewer::LeaseRenewer;
 
 pub(crate) struct Lock {
     context: Arc<Context>,
@@ -191,13 +191,12 @@ impl Lock {
         }
     }
 
-    /// Moves each Lease out of a namespace that the run is about to delete.
-    pub(crate) async fn avoid(&self, losses: &[Loss]) {
+    /// Moves each Lease out of a namespace that the run is about to delete. Each comes after its cluster's name.
+    pub(crate) async fn avoid(&self, namespaces: &[(&str, &str)]) {
         let held = locked(&self.held).clone();
         for (named, renewer) in held {
-            let is_doomed =
-                |loss: &&Loss| loss.node.cluster() == named.name && loss.object.is("", "Namespace");
-            let doomed = losses.iter().filter(is_doomed).map(|loss| loss.object.name.clone()).collect();
+            let here = namespaces.iter().filter(|(cluster, _)| *cluster == named.name);
+            let doomed = here.map(|(_, namespace)| (*namespace).to_owned()).collect();
             if let Some(renewer) = renewer {
                 renewer.leave(doomed).await;
             }

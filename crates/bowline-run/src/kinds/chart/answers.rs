@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_chart::KubeVersion;
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, Digest, Hasher};
+use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
 use bowline_kube::json::{items, text};
 use bowline_kube::object::Object;
 use bowline_kube::{Catalog, Cluster, Collection, Resource};
@@ -59,6 +59,15 @@ impl Answers {
 
     pub(crate) fn concern_apis(&self) -> bool {
         !self.apis.is_empty() || self.api_list.is_some()
+    }
+
+    pub(crate) fn looked_up(&self, secret: &ObjectRef) -> bool {
+        let is_it = |Query(_, kind, namespace, name): &Query| {
+            *kind == secret.kind
+                && Some(namespace) == secret.namespace.as_ref()
+                && (name.is_empty() || *name == secret.name)
+        };
+        self.lookups.iter().any(|(query, _)| is_it(query))
     }
 
     pub(crate) fn was_absent(&self, query: &Query) -> bool {

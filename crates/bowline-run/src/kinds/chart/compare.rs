@@ -62,7 +62,7 @@ fn same(stored: &Value, fresh: &Value, other: &Value) -> bool {
 }
 
 /// A file with one generated password in it can still change elsewhere.
-fn same_text(stored: &str, fresh: &str, other: &str) -> bool {
+pub(crate) fn same_text(stored: &str, fresh: &str, other: &str) -> bool {
     let [stored, fresh, other] = [stored, fresh, other].map(lines_with_whole_pem_bodies);
     stored.len() == fresh.len()
         && fresh.len() == other.len()
@@ -88,12 +88,18 @@ fn lines_with_whole_pem_bodies(text: &str) -> Vec<String> {
     lines
 }
 
-/// Checks what comes before and after the generated part. Two random words often share a character at
-/// either end, so only the part up to a separator counts as fixed.
+/// Checks what comes before and after the generated part.
 fn same_line(stored: &str, fresh: &str, other: &str) -> bool {
     if fresh == other {
         return stored == fresh;
     }
+    let (prefix, suffix) = fixed_ends(fresh, other);
+    stored.starts_with(prefix) && stored.ends_with(suffix)
+}
+
+/// What two renders of a line have in common at its start and at its end. Two random words often share a
+/// character there, so only the part up to a separator counts.
+pub(crate) fn fixed_ends<'f>(fresh: &'f str, other: &str) -> (&'f str, &'f str) {
     let is_word = |c: char| c.is_alphanumeric() || "+/=.$".contains(c);
     let shared = |pairs: &mut dyn Iterator<Item = (char, char)>| {
         pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum::<usize>()
@@ -101,7 +107,7 @@ fn same_line(stored: &str, fresh: &str, other: &str) -> bool {
     let prefix = fresh[..shared(&mut fresh.chars().zip(other.chars()))].trim_end_matches(is_word);
     let suffix = fresh[fresh.len() - shared(&mut fresh.chars().rev().zip(other.chars().rev()))..]
         .trim_start_matches(is_word);
-    stored.starts_with(prefix) && stored.ends_with(suffix)
+    (prefix, suffix)
 }
 
 #[cfg(test)]

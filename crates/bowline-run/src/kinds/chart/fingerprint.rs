@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
 use super::render::RenderContext;
-use crate::store::helm::StoredRelease;
+use crate::store::helm::history::StoredRelease;
 
 const FORMAT: u32 = 1;
 /// All of an object's annotations share 256 KiB.

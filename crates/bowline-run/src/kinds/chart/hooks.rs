@@ -3,17 +3,19 @@
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::event::{SkipReason, facts};
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, OnLoss, Spared, remove_hooks};
+use bowline_kube::change::{ChangeSet, OnLoss, Policy, Spared, remove_hooks};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::pod_logs;
 use bowline_kube::{Goal, Readiness, readiness};
 use jiff::Timestamp;
 
-use super::ChartNode;
+use crate::cluster::labels::HELM_MANAGER;
+use crate::cluster::node_context::NodeContext;
 use crate::context::items;
-use crate::store::helm::StoredRelease;
+use crate::store::helm::history::StoredRelease;
 use crate::store::helm::progress::HookProgress;
 use crate::store::helm::record::LastRun;
+use crate::store::helm::records::HelmRecords;
 
 const BEFORE_CREATION: &str = "before-hook-creation";
 pub(crate) const SUCCEEDED: &str = "hook-succeeded";
@@ -37,24 +39,29 @@ pub(crate) fn names(hook: &Hook, event: HookEvent) -> (String, String) {
     (format!("{}/{}", hook.kind, hook.name), stage.unwrap_or_default())
 }
 
-impl ChartNode<'_> {
-    /// Runs the hooks of one event, one at a time, from where the record's progress stands. Says whether there
-    /// were any.
+/// Runs the hooks of one release, and keeps their progress on its record.
+pub(crate) struct HookRunner<'a> {
+    pub cx: &'a NodeContext<'a>,
+    pub records: HelmRecords<'a>,
+}
+
+impl HookRunner<'_> {
+    /// Runs the hooks of one event, one at a time, from where the record's progress stands.
     pub(crate) async fn run_hooks(
         &self,
         stored: &mut StoredRelease,
         event: HookEvent,
-    ) -> Result<bool, Diagnostic> {
+    ) -> Result<(), Diagnostic> {
         let due = stored.record.hooks_due(event);
         let mut turn = HookProgress { event, finished: 0, started: None };
         match stored.progress.as_ref().and_then(|own| Some((own.hooks.clone()?, own.operation.hook_events())))
         {
             Some((reached, _)) if reached.event == event => turn = reached,
-            Some((_, [before, _])) if event == before => return Ok(false),
+            Some((_, [before, _])) if event == before => return Ok(()),
             _ => {}
         }
 
-        let (mut result, mut is_unrecorded) = (Ok(!due.is_empty()), false);
+        let (mut result, mut is_unrecorded) = (Ok(()), false);
         let mut spent = Vec::new();
         for (position, &index) in due.iter().enumerate() {
             let (hook, mut created) = (stored.record.hooks[index].hook.clone(), Vec::new());
@@ -80,7 +87,7 @@ impl ChartNode<'_> {
         }
         spent.reverse();
         let cleanup = self.delete_hook_objects(spent).await;
-        result.and_then(|any| cleanup.map(|()| any))
+        result.and(cleanup)
     }
 
     /// Finds the objects of a hook that an earlier run finished. If `others_follow`, they may need it to be there.
@@ -183,7 +190,7 @@ impl ChartNode<'_> {
         if let Some(progress) = &mut stored.progress {
             progress.hooks = Some(hooks);
         }
-        self.store.update(stored, stored.record.info.status, None).await
+        self.records.update(stored, stored.record.info.status, None).await
     }
 
     async fn objects_of(&self, hook: &Hook) -> Result<Vec<Object>, Diagnostic> {
@@ -192,7 +199,8 @@ impl ChartNode<'_> {
     }
 
     async fn create_hook(&self, objects: Vec<Object>, server_side: bool) -> Result<Vec<Live>, Diagnostic> {
-        let policy = bowline_kube::change::Policy { server_side, ..self.policy(OnLoss::Refuse) };
+        let on_loss = if self.cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Refuse };
+        let policy = Policy { server_side, on_loss, ..self.cx.policy(HELM_MANAGER) };
         let changes = ChangeSet::plan(&self.cx.cluster, objects, Vec::new(), None, policy).await?;
         Ok(self.cx.execute(changes, policy, None).await?.objects)
     }

@@ -1,9 +1,10 @@
 //! Deciding, without writing, whether a release needs a new revision, and rendering it if so.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bowline_chart::{Entropy, Offline, OnFailure, Rendered, Values};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
 use bowline_kube::object::is_crd;
 use bowline_kube::{Cluster, Resource, served_by};
 use bowline_stack::Footprint;
@@ -14,18 +15,20 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::answers::{AnswerRecorder, Answers, LiveCluster, LookupOverlay};
-use super::apply::operation_of;
 use super::compare::is_same;
 use super::fingerprint::Fingerprint;
+use super::generated::GeneratedValues;
 use super::inputs::Inputs;
 use super::probe::Prober;
 use super::render::{RenderContext, fresh_entropy, render_shifted, render_with};
 use crate::context::Context;
 use crate::context::items::{self, Item};
 use crate::context::secrecy::SecretFields;
-use crate::inspect::history::rollback_target;
+use crate::store::details::RevisionDetails;
 use crate::store::helm::content::{self, ReleaseContent};
-use crate::store::helm::{ReleaseHistory, StoredRelease};
+use crate::store::helm::history::{ReleaseHistory, StoredRelease};
+use crate::store::helm::record::{Info, Record};
+use crate::store::history::Operation;
 
 /// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
 const CLOCK_SHIFT: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 31) * 60 + 37);
@@ -44,7 +47,7 @@ pub(crate) struct ReleaseRender {
 }
 
 pub(crate) struct RenderResult {
-    pub content: ReleaseContent,
+    pub content: Arc<ReleaseContent>,
     /// `None` if the current revision stands.
     pub(crate) revision: Option<(Source, RenderContext)>,
 }
@@ -52,7 +55,7 @@ pub(crate) struct RenderResult {
 /// Where a new revision comes from.
 #[derive(Clone)]
 pub(crate) enum Source {
-    Render(Box<Rendered>),
+    Render(Box<Rendered>, Box<RevisionDetails>),
     /// One that was cut short. Its hooks may have put what it generated to use, so it is not rendered twice.
     Unfinished(Box<StoredRelease>),
 }
@@ -70,18 +73,25 @@ impl ReleaseRender {
         let rendering = move || {
             let crds = content::parse_crds(&inputs.chart.crds(&inputs.values)?, &shared.limits)?;
             let entropy = fresh_entropy(SignedDuration::ZERO)?;
-            let renderer = ReleaseRenderer { context: &shared, inputs: &inputs, entropy: &entropy };
+            let renderer = ReleaseRenderer {
+                context: &shared,
+                inputs: &inputs,
+                entropy: &entropy,
+                crds: crds_digest(&crds),
+            };
             let live = cluster.as_ref().map(|cluster| live_cluster(&shared, cluster, &crds));
             let (answers, desired) = match live.as_ref().zip(cluster.as_ref()) {
                 Some((live, cluster)) => renderer.decide(live, cluster, &history, reapply)?,
-                None => renderer.render_anew(Offline::default(), RenderContext::FIRST_INSTALL),
+                None => {
+                    renderer.render_anew(Offline::default(), RenderContext::FIRST_INSTALL, |_, _, _| Ok(None))
+                }
             };
             let prober = Prober {
                 context: shared,
                 inputs: inputs.clone(),
                 render_context: RenderContext {
-                    revision: history.next_revision(),
-                    is_install: history.needs_install(),
+                    revision: history.summary().next_number(),
+                    is_install: history.summary().next_operation() == Operation::Install,
                 },
                 live,
                 entropy,
@@ -109,7 +119,7 @@ impl ReleaseRender {
     /// What the files gave, if they were rendered for a new revision.
     pub(crate) fn fresh(&self) -> Option<&Rendered> {
         match &self.desired.as_ref().ok()?.revision {
-            Some((Source::Render(rendered), _)) => Some(rendered),
+            Some((Source::Render(rendered, _), _)) => Some(rendered),
             _ => None,
         }
     }
@@ -128,7 +138,7 @@ impl ReleaseRender {
             let is_fresh = self.fresh().is_some();
             let examine = move || {
                 // A stored revision was rendered with other generated values.
-                let content = if is_fresh { content } else { prober.original().unwrap_or(content) };
+                let content = if is_fresh { content } else { prober.original().map_or(content, Arc::new) };
                 Ok(prober.examine(&content))
             };
             fields = context.compute(examine).await?;
@@ -147,22 +157,74 @@ impl ReleaseRender {
         context.compute(move || Ok(answers.hold_in(&live))).await
     }
 
-    /// With other random values, and at another time.
+    /// The new revision with other random values, and at another time. `None` if it has none of either.
     pub(crate) async fn render_again(
         &self,
         context: &Arc<Context>,
         cluster: &Cluster,
-        render_context: RenderContext,
-    ) -> Result<ReleaseContent, Diagnostic> {
-        let (shared, inputs, live) =
-            (context.clone(), self.inputs.clone(), live_cluster(context, cluster, &self.crds));
-        let render = move || {
-            ReleaseContent::of_render(
-                &render_shifted(&shared, &inputs, render_context, Arc::new(live), CLOCK_SHIFT)?,
-                &shared.limits,
-            )
+    ) -> Result<Option<ReleaseContent>, Diagnostic> {
+        let render_context = match self.revision() {
+            Some((Source::Render(rendered, _), render_context)) if rendered.generated => *render_context,
+            _ => return Ok(None),
         };
-        context.compute(render).await
+        let shared = context.clone();
+        let inputs = self.inputs.clone();
+        let live = live_cluster(context, cluster, &self.crds);
+        context.compute(move || second_render(&shared, &inputs, render_context, live)).await.map(Some)
+    }
+
+    fn revision(&self) -> Option<&(Source, RenderContext)> {
+        self.desired.as_ref().ok()?.revision.as_ref()
+    }
+
+    pub(crate) fn warnings(&self) -> &[String] {
+        match self.revision() {
+            Some((Source::Render(rendered, _), _)) => &rendered.warnings,
+            _ => &[],
+        }
+    }
+
+    /// The record of the new revision, with no number or status yet. `None` if the current revision stands.
+    pub(crate) async fn new_record(
+        self: Arc<Self>,
+        context: &Context,
+    ) -> Result<Option<StoredRelease>, Diagnostic> {
+        if self.revision().is_none() {
+            return Ok(None);
+        }
+        context.compute(move || self.revision().map(|revision| self.build_record(revision)).transpose()).await
+    }
+
+    fn build_record(
+        &self,
+        (source, render_context): &(Source, RenderContext),
+    ) -> Result<StoredRelease, Diagnostic> {
+        let inputs = &self.inputs;
+        let (record, rendered_as) = match source {
+            Source::Unfinished(stored) => (
+                stored.record.clone(),
+                Fingerprint::of(stored)?.map_or(*render_context, |own| own.rendered_as),
+            ),
+            Source::Render(rendered, details) => {
+                let chart = serde_json::value::to_raw_value(&inputs.chart.record(&inputs.values)?);
+                let record = Record {
+                    name: inputs.name.clone(),
+                    namespace: inputs.namespace.clone(),
+                    version: 0,
+                    chart: chart.ok().map(Arc::from),
+                    config: inputs.values.clone(),
+                    manifest: rendered.manifest().into(),
+                    info: Info { notes: rendered.notes.clone(), ..Info::default() },
+                    hooks: rendered.hooks.iter().cloned().map(Into::into).collect(),
+                    apply_method: String::new(),
+                    details: Some(RevisionDetails::clone(details)),
+                };
+                (record, *render_context)
+            }
+        };
+        let fingerprint =
+            Fingerprint::new(inputs.digest(), &record.manifest, rendered_as, self.answers.clone());
+        Ok(StoredRelease { fingerprint: fingerprint.to_text(), ..StoredRelease::new(record) })
     }
 
     pub(crate) fn footprint(&self) -> Footprint {
@@ -187,6 +249,8 @@ struct ReleaseRenderer<'a> {
     inputs: &'a Inputs,
     /// For a new revision.
     entropy: &'a Entropy,
+    /// Of the chart's `crds/`.
+    crds: Digest,
 }
 
 impl ReleaseRenderer<'_> {
@@ -197,21 +261,26 @@ impl ReleaseRenderer<'_> {
         history: &ReleaseHistory,
         reapply: bool,
     ) -> Result<(Answers, Result<RenderResult, Diagnostic>), Diagnostic> {
-        if let Some(current) = history.current().filter(|_| !reapply)
-            && let Some((answers, content)) = self.if_up_to_date(current, live, cluster)?
-        {
-            return Ok((answers, Ok(RenderResult { content, revision: None })));
-        }
+        let summary = history.summary();
+        let operation = summary.next_operation();
         let render_context =
-            RenderContext { revision: history.next_revision(), is_install: history.needs_install() };
-        if let Some(open) =
-            history.latest().filter(|latest| !reapply && latest.is_unfinished(operation_of(render_context)))
-            && let Some((answers, content)) = self.if_up_to_date(open, live, cluster)?
+            RenderContext { revision: summary.next_number(), is_install: operation == Operation::Install };
+        let unfinished = history.latest().filter(|latest| latest.is_unfinished(operation));
+        if !reapply
+            && let Some(stored) = history.current().or(unfinished)
+            && let Some((answers, content)) = self.if_up_to_date(stored, live, cluster)?
         {
-            let revision = Some((Source::Unfinished(open.clone().into()), render_context));
-            return Ok((answers, Ok(RenderResult { content, revision })));
+            let is_current = summary.current().is_some();
+            let revision = (!is_current).then(|| (Source::Unfinished(stored.clone().into()), render_context));
+            return Ok((answers, Ok(RenderResult { content: content.into(), revision })));
         }
-        Ok(self.render_anew(live.clone(), render_context))
+        let settle = |rendered: &mut Rendered, content: &mut ReleaseContent, answers: &Answers| {
+            let again = || second_render(self.context, self.inputs, render_context, live.clone());
+            let generated =
+                GeneratedValues { inputs: self.inputs, history, live, limits: &self.context.limits };
+            generated.settle(rendered, content, answers, again)
+        };
+        Ok(self.render_anew(live.clone(), render_context, settle))
     }
 
     /// If the stored revision is still what the files give: the answers that this rests on, and its content.
@@ -239,19 +308,24 @@ impl ReleaseRenderer<'_> {
         Ok(self.confirm(stored, fingerprint.as_ref(), live, overlay).map(|answers| (answers, content)))
     }
 
-    /// Without a fingerprint, the record can only show that the files are not the same.
+    /// Whether the files may still give the stored revision. Another chart digest alone does not rule that out:
+    /// the edit may have been to a comment.
     fn has_same_files(&self, current: &StoredRelease, fingerprint: Option<&Fingerprint>) -> bool {
-        if let Some(fingerprint) = fingerprint {
-            return fingerprint.inputs == self.inputs.digest();
+        if fingerprint.is_some_and(|fingerprint| fingerprint.inputs == self.inputs.digest()) {
+            return true;
         }
-        let (stored, metadata) = (current.record.chart_identity(), self.inputs.chart.metadata());
+        let stored = current.record.chart_identity();
+        let metadata = self.inputs.chart.metadata();
         (&stored.name, &stored.version) == (&metadata.name, &metadata.version)
             && same_values(&current.record.config, &self.inputs.values)
             && self.has_same_crds(current)
     }
 
-    /// They are in no manifest, so no comparison of renders shows a change. A record has only the top chart's.
+    /// They are in no manifest, so no comparison of renders shows a change. Helm's record has only the top chart's.
     fn has_same_crds(&self, current: &StoredRelease) -> bool {
+        if let Some(digest) = current.record.details.as_ref().and_then(|details| details.crds) {
+            return digest == self.crds;
+        }
         let stored = current.record.crd_files();
         let stored: Vec<_> = stored.iter().filter_map(|file| bowline_core::text::decode(file).ok()).collect();
         self.inputs.chart.crds(&self.inputs.values).is_ok_and(|files| {
@@ -278,7 +352,10 @@ impl ReleaseRenderer<'_> {
                 .find_map(|candidate| self.reproduce(current, candidate, render_context));
         };
         // A post-renderer reads files of its own, which no digest covers.
-        if self.inputs.post_renderer.is_none() && fingerprint.answers.hold_in(&as_then) {
+        if self.inputs.post_renderer.is_none()
+            && fingerprint.inputs == self.inputs.digest()
+            && fingerprint.answers.hold_in(&as_then)
+        {
             return Some(fingerprint.answers.clone());
         }
         self.reproduce(current, &as_then, fingerprint.rendered_as)
@@ -311,10 +388,16 @@ impl ReleaseRenderer<'_> {
         (is_same(stored, &fresh, &fresh) || (generated && masked())).then(|| recorder.answers())
     }
 
+    /// `settle` may rewrite the render, and gives the Secrets that hold generated values.
     fn render_anew(
         &self,
         cluster: impl bowline_chart::Cluster + 'static,
         render_context: RenderContext,
+        settle: impl FnOnce(
+            &mut Rendered,
+            &mut ReleaseContent,
+            &Answers,
+        ) -> Result<Option<BTreeSet<ObjectRef>>, Diagnostic>,
     ) -> (Answers, Result<RenderResult, Diagnostic>) {
         let recorder = AnswerRecorder::new(cluster);
         let entropy = self.entropy.clone();
@@ -326,11 +409,13 @@ impl ReleaseRenderer<'_> {
             entropy,
             OnFailure::Stop,
         )
-        .and_then(|rendered| {
-            Ok(RenderResult {
-                content: ReleaseContent::of_render(&rendered, &self.context.limits)?,
-                revision: Some((Source::Render(rendered.into()), render_context)),
-            })
+        .and_then(|mut rendered| {
+            let mut content = ReleaseContent::of_render(&rendered, &self.context.limits)?;
+            let mut details = RevisionDetails::default();
+            details.generated_secrets = settle(&mut rendered, &mut content, &recorder.answers())?;
+            details.crds = Some(self.crds);
+            let source = Source::Render(rendered.into(), details.into());
+            Ok(RenderResult { content: content.into(), revision: Some((source, render_context)) })
         });
         (recorder.answers(), desired)
     }
@@ -339,7 +424,7 @@ impl ReleaseRenderer<'_> {
 /// What Helm rendered a revision as. A rollback renders nothing, and copies an earlier one.
 fn likely_render_context(stored: &StoredRelease) -> RenderContext {
     let record = &stored.record;
-    let revision = rollback_target(&record.info.description).unwrap_or(record.version);
+    let revision = stored.summary().restores.unwrap_or(record.version);
     RenderContext { revision, is_install: revision == 1 || record.info.description == "Install complete" }
 }
 
@@ -357,4 +442,18 @@ fn same_values(stored: &Values, given: &Values) -> bool {
     }
     stored.len() == given.len()
         && stored.iter().zip(given).all(|((a, stored), (b, given))| a == b && same(stored, given))
+}
+
+fn second_render(
+    context: &Arc<Context>,
+    inputs: &Inputs,
+    render_context: RenderContext,
+    live: LiveCluster,
+) -> Result<ReleaseContent, Diagnostic> {
+    let rendered = render_shifted(context, inputs, render_context, Arc::new(live), CLOCK_SHIFT)?;
+    ReleaseContent::of_render(&rendered, &context.limits)
+}
+
+fn crds_digest(crds: &[Item]) -> Digest {
+    items::bodies(crds).fold(&mut Hasher::default(), |hasher, crd| hasher.field(crd.to_string())).finish()
 }

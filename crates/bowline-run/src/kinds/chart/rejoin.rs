@@ -6,12 +6,11 @@ use bowline_kube::json::{annotation, text, uid};
 use bowline_kube::object::{Live, Object, expires};
 use bowline_kube::{ApiError, Collection, Goal, Readiness, kinds, readiness};
 
-use super::ChartNode;
-use super::hooks::{FAILED, RUNNING, SUCCEEDED, is_deleted_at, runs_pods};
+use super::hooks::{FAILED, HookRunner, RUNNING, SUCCEEDED, is_deleted_at, runs_pods};
 use crate::context::items;
 use crate::store::helm::record::Record;
 
-impl ChartNode<'_> {
+impl HookRunner<'_> {
     /// The live objects that the hook created, in any revision.
     pub(crate) async fn instances(&self, objects: &[Object]) -> Result<Vec<Live>, ApiError> {
         let mut found = Vec::new();

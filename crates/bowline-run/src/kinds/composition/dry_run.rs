@@ -11,14 +11,16 @@ use bowline_kube::json::text;
 use bowline_kube::object::Kinds;
 use jiff::Timestamp;
 
+use super::Composition;
 use super::instance::Pass;
+use super::static_render::static_render;
 use super::static_render::{Planned, render_static};
-use super::{Composition, kro, static_render};
 use crate::context::faults::merged;
 use crate::context::items::{self, Item};
-use crate::kinds::inputs::strings_in;
-use crate::kinds::inventory::InventoryDryRun;
+use crate::context::mask::strings_in;
+use crate::kinds::inventory::dry_run::InventoryDryRun;
 use crate::kinds::inventory::writer::Ranked;
+use crate::kinds::kro;
 use crate::store::inventory::model::Rank;
 
 pub(crate) struct DryRunPass<'a> {
@@ -37,7 +39,7 @@ impl Composition {
         let (dry_runner, cx) = (inventory_dry_run.dry_runner, inventory_dry_run.dry_runner.cx);
         let dry_run = DryRunPass { inventory_dry_run, unreached: Mutex::default() };
         let known_objects: Vec<_> =
-            self.plan_ahead(cx).await?.0.into_iter().map(|ranked| ranked.object).collect();
+            self.known_objects(cx).await?.0.into_iter().map(|ranked| ranked.object).collect();
         let since = since.strftime("%FT%TZ").to_string();
         let pass = Pass {
             cx,

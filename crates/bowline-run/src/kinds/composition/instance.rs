@@ -22,7 +22,7 @@ use super::{Graphs, ranks_within};
 use crate::cluster::node_context::{NodeContext, next_look};
 use crate::context::faults::merged;
 use crate::kinds::inventory::writer::InventoryWriter;
-use crate::node::outputs::Outputs;
+use crate::kinds::outputs::Outputs;
 use crate::store::inventory::model::Rank;
 
 pub(crate) struct Pass<'a> {

@@ -3,8 +3,8 @@
 pub(crate) mod dry_run;
 pub(crate) mod files;
 pub(crate) mod instance;
-pub(crate) mod kro;
-mod owner_references;
+pub(crate) mod kind;
+pub(crate) mod owner_references;
 pub(crate) mod resource;
 pub(crate) mod revision;
 pub(crate) mod schemas;
@@ -19,32 +19,27 @@ use bowline_kube::object::Kinds;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-pub(crate) use self::dry_run::dry_run_unresolved;
-pub use self::files::validate_definitions;
 use self::instance::{Finished, Pass};
-pub(crate) use self::kro::{KroInstance, retire};
-pub(crate) use self::schemas::SchemaCache;
 use self::static_render::render_static;
-pub(crate) use self::static_render::static_render;
-use super::inventory::Applied;
 use super::inventory::writer::{InventoryWriter, Ranked};
+use super::outputs::{Applied, Outputs};
 use crate::cluster::node_context::NodeContext;
 use crate::context::faults::merged;
-pub use crate::context::library::Library;
-use crate::node::outputs::Outputs;
 use crate::store::inventory::model::{Inventory, Rank, uid_from};
 use crate::store::inventory::payload::CompositionRevision;
 
+pub use self::files::validate_definitions;
+
 /// A node's definition and those that it uses, compiled. The node's own comes first.
-pub(crate) struct Graphs(Vec<Arc<Graph>>);
+pub(crate) struct Graphs(pub Vec<Arc<Graph>>);
 
 impl Graphs {
-    fn root(&self) -> &Arc<Graph> {
+    pub(crate) fn root(&self) -> &Arc<Graph> {
         &self.0[0]
     }
 
     /// The graph of a resource that is an instance of another definition.
-    fn nested(&self, graph: &Graph, resource: usize) -> Option<&Arc<Graph>> {
+    pub(crate) fn nested(&self, graph: &Graph, resource: usize) -> Option<&Arc<Graph>> {
         let resource = &graph.definition().resources()[resource];
         let defines = |other: &&Arc<Graph>| {
             (other.definition().api_version(), other.definition().kind())
@@ -55,8 +50,8 @@ impl Graphs {
 }
 
 pub(crate) struct Composition {
-    graphs: Graphs,
-    instance: Instance,
+    pub graphs: Graphs,
+    pub instance: Instance,
     /// Whether the inventory lists an instance from kro mode.
     was_in_kro_mode: bool,
 }
@@ -87,7 +82,10 @@ impl Composition {
     }
 
     /// The objects that are sure to be applied and are named already, and whether there can be no others.
-    pub(crate) async fn plan_ahead(&self, cx: &NodeContext<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+    pub(crate) async fn known_objects(
+        &self,
+        cx: &NodeContext<'_>,
+    ) -> Result<(Vec<Ranked>, bool), Diagnostic> {
         if self.was_in_kro_mode {
             self.refuse_taking_back(cx).await?;
         }
@@ -134,7 +132,7 @@ impl Composition {
         writer: Option<&InventoryWriter<'_>>,
         since: Timestamp,
     ) -> Result<Finished, Diagnostic> {
-        let known_objects = if writer.is_some() { self.plan_ahead(cx).await?.0 } else { Vec::new() };
+        let known_objects = if writer.is_some() { self.known_objects(cx).await?.0 } else { Vec::new() };
         let known_objects: Vec<_> = known_objects.into_iter().map(|ranked| ranked.object).collect();
         let since = since.strftime("%FT%TZ").to_string();
         let pass =

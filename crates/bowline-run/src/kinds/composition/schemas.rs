@@ -4,14 +4,9 @@ use std::collections::BTreeSet;
 
 use bowline_compose::{BuiltinSchemas, Definition, KindSchema, SchemaSet, Schemas};
 use bowline_kube::{ApiError, Resource, kinds};
-use bowline_net::OnceMap;
 use futures::future::try_join_all;
 
 use crate::cluster::node_context::NodeContext;
-
-/// A cluster's OpenAPI documents, by API version. Each is megabytes, and is fetched once.
-#[derive(Default)]
-pub(crate) struct SchemaCache(OnceMap<String, SchemaSet, ApiError>);
 
 /// Falls back on the built-in kinds.
 #[derive(Default)]
@@ -63,7 +58,7 @@ async fn schemas_of(cx: &NodeContext<'_>, resource: &Resource) -> Result<SchemaS
         document.into_iter().for_each(|document| set.add_openapi(document));
         Ok(set)
     };
-    cx.connection.schemas.0.get(resource.api_version.clone(), fetch).await
+    cx.connection.schemas.get(resource.api_version.clone(), fetch).await
 }
 
 /// Without a schema less is checked beforehand, but the server still checks what it is sent.

@@ -7,17 +7,19 @@ use bowline_compose::{
     Deferral, Deferred, Graph, Instance, Rendered, SchemaSet, compile_all, render_partial,
 };
 use bowline_core::{Diagnostic, Limit, Limits, Location, ObjectRef};
+use bowline_kube::change::OnLoss;
 use bowline_kube::object::is_crd;
 use bowline_stack::{Mode, Node, NodeKind};
 
 use super::revision::load_revision;
-use super::{Graphs, kro, nested_instance, ranks_within, schemas};
+use super::{Graphs, nested_instance, ranks_within, schemas};
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Errors;
 use crate::context::items::Item;
 use crate::context::secrecy::{FieldMask, SecretFields};
-use crate::kinds::inventory::InventoryNode;
+use crate::kinds::kro;
+use crate::store::inventory::InventoryStore;
 use crate::store::inventory::model::Rank;
 use crate::store::inventory::payload::Payload;
 
@@ -59,7 +61,7 @@ pub(crate) async fn static_render(
 ) -> Result<StaticRender, Errors> {
     let NodeKind::Composition(composition) = &node.kind else { return Ok(StaticRender::default()) };
     let deployed = match cx {
-        Some(cx) => InventoryNode::new(cx).deployed_payload().await?,
+        Some(cx) => InventoryStore::read(cx).await?.deployed_payload().await?,
         None => None,
     };
     let (content, unknown) =
@@ -97,8 +99,8 @@ pub(crate) async fn static_render(
         static_render.warnings.extend(kro::checks::warnings(&graphs));
         let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (content.mode, &content.definitions));
         if let Some(cx) = cx.filter(|_| !is_known) {
-            // Whether data may be lost is for the node to check, once it has its orders.
-            kro::checks::succession(cx, &graphs, true).await?;
+            // Whether data may be lost is for the node to check, once it has its options.
+            kro::checks::succession(cx, &graphs, OnLoss::Destroy).await?;
             static_render.doubt = kro::checks::support(cx, &graphs).await.err();
         }
     }

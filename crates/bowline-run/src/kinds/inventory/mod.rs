@@ -1,321 +1,324 @@
-//! The life of a node that keeps an inventory: manifests, or a composition.
+//! What the kinds of node that keep an inventory share: manifests, and compositions in both modes.
 
 pub(crate) mod dry_run;
-pub(crate) mod occupants;
 pub(crate) mod removal;
-pub(crate) mod uninstall;
-pub(crate) mod work;
+pub(crate) mod workload;
 pub(crate) mod writer;
 
-use bowline_core::event::{Outcome, Phase};
-use bowline_core::{Diagnostic, ErrorClass};
-use bowline_kube::change::{OnLoss, Policy};
-use bowline_stack::{NodeKind, Strategy};
+use async_trait::async_trait;
+use bowline_core::{Diagnostic, Digest, ObjectRef};
+use bowline_kube::change::{ChangeSet, Danger, Executed, Owner, Policy};
+use bowline_kube::json::is_terminating;
+use bowline_kube::object::Live;
+use bowline_stack::Strategy;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
-pub(crate) use self::dry_run::InventoryDryRun;
-pub(crate) use self::work::Applied;
-use self::work::Workload;
-use self::writer::InventoryWriter;
-use super::composition::revision::load_revision;
+use self::dry_run::InventoryDryRun;
+use self::workload::Workload;
+use self::writer::{InventoryWriter, Ranked};
+use super::composition::dry_run::dry_run_unresolved;
+use super::dry_run::DryRunner;
 use super::inputs::ResolvedOutputs;
-use super::manifests;
-use crate::cluster::labels::{MANAGER, StackLabels};
-use crate::cluster::node_context::{NodeContext, owner_of};
+use super::outputs::Applied;
+use super::{Freshness, Left, OpenNode, Rollout};
+use crate::cluster::node_context::NodeContext;
+use crate::context::Context;
 use crate::context::faults::{Errors, merged};
 use crate::context::items::{self, Item};
-use crate::context::random_bytes;
-use crate::inspect::history::{describe_rollback, rollback_target};
-use crate::store::inventory::model::{Inventory, InventoryStatus};
-pub(crate) use crate::store::inventory::node_of_inventory;
+use crate::store::details::RevisionDetails;
+use crate::store::inventory::InventoryStore;
+use crate::store::inventory::model::{Entry, Rank};
 use crate::store::inventory::payload::Payload;
-use crate::store::inventory::{InventoryStore, StoredInventory};
+use crate::store::{NewRevision, RevisionStore};
+
+/// The files of a node that keeps an inventory.
+#[async_trait]
+pub(crate) trait PayloadSource: Send + Sync {
+    /// What a new revision would store. `None` if it depends on outputs, and there is no `upstream`.
+    async fn load(
+        &self,
+        store: &InventoryStore<'_>,
+        context: &Context,
+        upstream: Option<&ResolvedOutputs>,
+    ) -> Result<Option<Payload>, Errors>;
+}
 
 pub(crate) struct InventoryNode<'a> {
-    pub cx: &'a NodeContext<'a>,
-    pub store: InventoryStore<'a>,
+    cx: &'a NodeContext<'a>,
+    source: Box<dyn PayloadSource + 'a>,
+    writer: InventoryWriter<'a>,
+    wanted: Wanted,
+    /// Whether the node's own Namespace was created after its changes were planned.
+    has_created_home: bool,
+}
+
+enum Wanted {
+    Nothing,
+    /// Only for a dry run: the spec reads outputs that are known at apply.
+    Unresolved,
+    Revision(Box<WantedRevision>),
+}
+
+struct WantedRevision {
+    payload: Payload,
+    digest: Digest,
+    details: RevisionDetails,
+    /// When the revision began, or begins.
+    since: Timestamp,
+    workload: Workload,
+    /// The objects that are known before any is applied, and that are the node's to write.
+    known: Vec<Ranked>,
+    /// Whether there can be no others.
+    are_all: bool,
 }
 
 impl<'a> InventoryNode<'a> {
-    pub(crate) fn new(cx: &'a NodeContext<'a>) -> Self {
-        Self { cx, store: InventoryStore { cx } }
-    }
-
-    pub(crate) async fn inventory(&self) -> Result<Option<Inventory>, Diagnostic> {
-        Ok(self.store.read().await?.map(|stored| stored.inventory))
-    }
-
-    /// Those of the node's inventory, if it has one.
-    pub(crate) async fn stack_labels(&self) -> Result<Option<StackLabels>, Diagnostic> {
-        Ok(self.store.read().await?.map(|stored| stored.stack_labels))
-    }
-
-    /// What the last revision that succeeded was made from.
-    pub(crate) async fn deployed_payload(&self) -> Result<Option<Payload>, Diagnostic> {
-        let Some(revision) = self.inventory().await?.and_then(|inventory| Some(inventory.deployed()?.number))
-        else {
-            return Ok(None);
-        };
-        self.store.find_payload(revision).await
-    }
-
-    /// Reads the node's files. A composition's spec takes its values from `upstream`.
-    async fn load(&self, upstream: &ResolvedOutputs) -> Result<Payload, Errors> {
-        let (context, node) = (self.cx.context, self.cx.node);
-        match &node.kind {
-            NodeKind::Manifests(files) => {
-                Ok(Payload::Manifests { objects: manifests::load(context, files, &node.namespace).await? })
-            }
-            NodeKind::Composition(composition) => {
-                let deployed = self.deployed_payload().await?;
-                Ok(Payload::Composition(
-                    load_revision(
-                        context,
-                        composition,
-                        Some(upstream),
-                        deployed.as_ref().and_then(Payload::spec),
-                    )
-                    .await?
-                    .0,
-                ))
-            }
-            NodeKind::Release(_) => Err(Diagnostic::new("a release keeps no inventory").into()),
-        }
-    }
-
-    pub(crate) async fn apply(&self, upstream: &ResolvedOutputs) -> Result<(Outcome, Applied), Diagnostic> {
-        self.cx.enter(Phase::Render);
-        let payload =
-            self.cx.context.interruptible(async { self.load(upstream).await.map_err(merged) }).await?;
-        let (cx, digest) = (self.cx, payload.digest(self.cx)?);
-        let mut stored =
-            cx.context.interruptible(self.read_after_deletion()).await?.map_or_else(fresh, Ok)?;
-        if stored.inventory.current().is_some_and(|current| current.digest == digest) && !cx.options.reapply {
-            return cx.context.interruptible(self.keep(stored, &payload)).await;
-        }
-        self.forget_unwritten(&mut stored).await?;
-        let (is_first, deployed) = (
-            stored.inventory.revisions.is_empty(),
-            stored.inventory.deployed().map(|revision| revision.number),
-        );
-        let number = stored.inventory.next_number();
-        let (phase, description) =
-            if deployed.is_some() { (Phase::Upgrade, "Upgrade") } else { (Phase::Install, "Install") };
-        cx.enter(phase);
-        let error = match self.deploy(&mut stored, &payload, description.to_owned(), OnLoss::Refuse).await {
-            Ok(applied) if deployed.is_some() => {
-                return Ok((Outcome::Upgraded { revision: number }, applied));
-            }
-            Ok(applied) => return Ok((Outcome::Installed { revision: number }, applied)),
-            Err(error) if stored.saved.as_ref().is_none_or(|(saved, _)| saved.next_number() == number) => {
-                return Err(error);
-            }
-            Err(error) => error,
-        };
-        let left = format!("revision {number} is marked as failed, and its objects are left in place");
-        cx.cluster.transfers().retreat(&owner_of(cx.node));
-        let undone = match deployed {
-            _ if !cx.node.apply.atomic
-                || matches!(error.class, ErrorClass::Interrupted | ErrorClass::HelmBusy) =>
-            {
-                Ok(left)
-            }
-            Some(target) => self
-                .restore(&mut stored, target, OnLoss::Spare)
-                .await
-                .map(|revision| format!("rolled back to revision {target}, as revision {revision}")),
-            None if is_first => self
-                .remove(stored, OnLoss::Spare)
-                .await
-                .map(|()| "the failed install was removed again".to_owned()),
-            None => Ok(left),
-        };
-        Err(error.with_note(undone.unwrap_or_else(|also| format!("undoing it failed too: {also}"))))
-    }
-
-    /// A run that was killed before it had stored its revision wrote no object, and left nothing to go back to.
-    async fn forget_unwritten(&self, stored: &mut StoredInventory) -> Result<(), Diagnostic> {
-        let pending =
-            stored.inventory.revisions.last().filter(|latest| latest.status == InventoryStatus::Pending);
-        if let Some(pending) = pending
-            && self.store.find_payload(pending.number).await?.is_none()
+    pub(crate) async fn open(
+        cx: &'a NodeContext<'a>,
+        source: impl PayloadSource + 'a,
+        manager: &'a str,
+        strategy: Strategy,
+    ) -> Result<Box<dyn OpenNode + 'a>, Diagnostic> {
+        let store = InventoryStore::read(cx).await?;
+        let is_saved = store.stored().await.saved.is_some();
+        // The node's own Namespace is the one object that a killed run can leave with no inventory to list it.
+        if !is_saved
+            && cx.options.removes
+            && let Some(Live { resource, reference, .. }) = own_namespace(cx).await
         {
-            stored.inventory.revisions.pop();
-            self.store.save(self.cx.cluster.client(), stored).await?;
+            let entry =
+                Entry { api_version: resource.api_version, rank: Rank::new(), applied: None, spared: false };
+            store.stored().await.inventory.objects.insert(reference, entry);
+        }
+        let policy = Policy { server_side: strategy != Strategy::Replace, ..cx.policy(manager) };
+        let writer = InventoryWriter::new(cx, store, policy, strategy);
+        Ok(Box::new(Self {
+            cx,
+            source: Box::new(source),
+            writer,
+            wanted: Wanted::Nothing,
+            has_created_home: false,
+        }))
+    }
+
+    fn revision(&self) -> Option<&WantedRevision> {
+        match &self.wanted {
+            Wanted::Revision(revision) => Some(revision),
+            Wanted::Nothing | Wanted::Unresolved => None,
+        }
+    }
+
+    async fn want(
+        &mut self,
+        payload: Payload,
+        details: RevisionDetails,
+        freshness: Freshness,
+    ) -> Result<(), Diagnostic> {
+        let cx = self.cx;
+        let inventory = self.writer.store.stored().await.inventory.clone();
+        let (number, since) = match inventory.current().filter(|_| freshness == Freshness::Current) {
+            Some(current) => (current.number, current.updated),
+            None => (inventory.next_number(), Timestamp::now()),
+        };
+        let workload = Workload::new(cx, &payload, &inventory, number).await?;
+        let (known, are_all) = workload.known_objects(cx).await?;
+        let known = self.writer.without_passed_over(known).await?;
+        if freshness == Freshness::New && cx.options.dry_run.is_some() {
+            self.writer.recall(self.deployed_objects().await.unwrap_or_default());
+        }
+        let digest = payload.digest(cx)?;
+        let revision = WantedRevision { payload, digest, details, since, workload, known, are_all };
+        self.wanted = Wanted::Revision(revision.into());
+        Ok(())
+    }
+
+    /// A `delete` that was broken off may have left the namespace on its way out, with the inventory in it.
+    async fn wait_for_earlier_deletion(&mut self) -> Result<(), Diagnostic> {
+        let cx = self.cx;
+        let is_deployed = self.writer.store.stored().await.inventory.deployed().is_some();
+        if !is_deployed && let Some(home) = own_namespace(cx).await.filter(|home| is_terminating(&home.state))
+        {
+            cx.until_gone(vec![home]).await?;
+            self.writer.store = InventoryStore::read(cx).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl OpenNode for InventoryNode<'_> {
+    fn store(&self) -> &dyn RevisionStore {
+        &self.writer.store
+    }
+
+    fn store_mut(&mut self) -> &mut dyn RevisionStore {
+        &mut self.writer.store
+    }
+
+    fn rollout(&self) -> Rollout {
+        match &self.wanted {
+            Wanted::Nothing => Rollout::List,
+            Wanted::Unresolved => Rollout::Graph,
+            Wanted::Revision(revision) => revision.workload.rollout(),
+        }
+    }
+
+    fn policy(&self) -> Policy<'_> {
+        self.writer.policy
+    }
+
+    async fn render(&mut self, upstream: Option<&ResolvedOutputs>) -> Result<Freshness, Diagnostic> {
+        let cx = self.cx;
+        if cx.options.dry_run.is_none() {
+            self.wait_for_earlier_deletion().await?;
+        }
+        self.writer.store.forget_unwritten().await?;
+        let Some(payload) =
+            self.source.load(&self.writer.store, cx.context, upstream).await.map_err(merged)?
+        else {
+            self.writer.recall(self.deployed_objects().await.unwrap_or_default());
+            self.wanted = Wanted::Unresolved;
+            return Ok(Freshness::New);
+        };
+        let deployed = self.writer.store.stored().await.inventory.current().map(|current| current.digest);
+        let is_current = deployed == Some(payload.digest(cx)?) && !cx.options.reapply;
+        let freshness = if is_current { Freshness::Current } else { Freshness::New };
+        self.want(payload, RevisionDetails::default(), freshness).await.map(|()| freshness)
+    }
+
+    async fn restore(&mut self, revision: u32, freshness: Freshness) -> Result<(), Diagnostic> {
+        let payload = self.writer.store.secrets.payload(revision).await?;
+        let mut revisions = self.writer.store.history().await.revisions.into_iter();
+        let details = revisions.find(|it| it.number == revision).and_then(|it| it.details);
+        self.want(payload, details.unwrap_or_default().of_copy(), freshness).await
+    }
+
+    fn details(&self) -> RevisionDetails {
+        let mut details = self.revision().map(|revision| revision.details.clone()).unwrap_or_default();
+        // Only a chart generates values.
+        details.generated_secrets = Some(Default::default());
+        details
+    }
+
+    async fn dangers(&self) -> Vec<Danger> {
+        match self.revision() {
+            Some(revision) => revision.workload.dangers(self.cx).await,
+            None => Vec::new(),
+        }
+    }
+
+    async fn plan_objects(&self) -> Result<ChangeSet, Diagnostic> {
+        let Some(revision) = self.revision() else { return Ok(ChangeSet::default()) };
+        self.writer.plan(&revision.known, &[]).await
+    }
+
+    async fn plan_removals(&self) -> Result<Vec<ChangeSet>, Diagnostic> {
+        let wanted = match &self.wanted {
+            Wanted::Nothing => Some(Default::default()),
+            _ if self.writer.is_complete() => Some(self.writer.planned().keys().cloned().collect()),
+            Wanted::Revision(revision) if revision.are_all => {
+                Some(revision.known.iter().map(|ranked| ranked.object.reference.clone()).collect())
+            }
+            _ => None,
+        };
+        match wanted {
+            Some(wanted) => self.writer.plan_removal(&wanted).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn stage(&mut self, new: NewRevision) -> Result<(), Diagnostic> {
+        let Wanted::Revision(revision) = &mut self.wanted else { return Ok(()) };
+        revision.since = new.started;
+        let entries = self.writer.entries(&revision.known);
+        self.writer.store.stage(new, &revision.payload, revision.digest, entries)
+    }
+
+    async fn dry_run_graph(&self, dry_runner: &DryRunner<'_>) -> Result<(), Diagnostic> {
+        let dry_run = InventoryDryRun { writer: &self.writer, dry_runner };
+        let are_all = match &self.wanted {
+            Wanted::Unresolved => dry_run_unresolved(&dry_run).await?,
+            Wanted::Revision(revision) => dry_run.run(&revision.workload, revision.since).await?,
+            Wanted::Nothing => return Ok(()),
+        };
+        if are_all {
+            self.writer.mark_complete();
         }
         Ok(())
     }
 
-    /// The current revision stands. Only what has drifted, or follows from live data that has changed, is written.
-    async fn keep(
-        &self,
-        stored: StoredInventory,
-        payload: &Payload,
-    ) -> Result<(Outcome, Applied), Diagnostic> {
-        let (number, since) =
-            stored.inventory.current().map(|current| (current.number, current.updated)).unwrap_or_default();
-        let workload = Workload::new(self.cx, payload, &stored.inventory, number).await?;
-        let writer = self.writer(stored, OnLoss::Refuse);
-        let applied =
-            workload.apply_objects(self.cx, &writer, since).await.map_err(|error| writer.masked(error))?;
-        writer.prune().await?;
-        let (revision, objects) = (number, writer.writes());
-        self.store.save(self.cx.cluster.client(), &mut writer.into_stored()).await?;
-        Ok((
-            if objects == 0 {
-                Outcome::Unchanged { revision }
-            } else {
-                Outcome::Repaired { revision, objects }
-            },
-            applied,
-        ))
-    }
-
-    /// Writes a new revision. If `stored` shows it as saved afterwards, it is deployed or failed.
-    async fn deploy(
-        &self,
-        stored: &mut StoredInventory,
-        payload: &Payload,
-        description: String,
-        on_loss: OnLoss,
-    ) -> Result<Applied, Diagnostic> {
-        let (cx, context) = (self.cx, self.cx.context);
-        let (number, digest, now) = (stored.inventory.next_number(), payload.digest(cx)?, Timestamp::now());
-        let packed = self.store.pack_payload(number, payload)?;
-        let writer = self.writer(stored.clone(), on_loss);
-        let checks = async {
-            let workload = Workload::new(cx, payload, &stored.inventory, number).await?;
-            let (known_objects, are_all) = workload.plan_ahead(cx).await?;
-            writer.check(known_objects.clone(), are_all).await.map(|()| (workload, known_objects))
-        };
-        let (workload, known_objects) =
-            context.interruptible(checks).await.map_err(|error| writer.masked(error))?;
-
-        cx.announce(number, now, stored.inventory.deployed().map(|revision| revision.number)).await?;
-        let is_home = |ranked: &&writer::Ranked| {
-            ranked.object.reference.is("", "Namespace") && ranked.object.reference.name == cx.node.namespace
-        };
-        match known_objects.iter().find(is_home) {
-            Some(home) if stored.saved.is_none() => writer.put_unlisted(home).await?,
-            _ if stored.saved.is_none() => cx.create_namespace().await?,
-            _ => {}
+    /// The node's own Namespace has to come before the inventory that is kept in it.
+    async fn create_namespace(&mut self) -> Result<(), Diagnostic> {
+        if self.writer.store.stored().await.saved.is_some() {
+            return Ok(());
         }
-        writer.open(&known_objects, |inventory| inventory.begin(digest, description, now)).await?;
-        let rollout = async {
-            self.store.write_payload(&packed).await?;
-            let applied = workload.apply_objects(cx, &writer, now).await?;
-            writer.prune().await.map(|()| applied)
+        let mut known = self.revision().into_iter().flat_map(|revision| &revision.known);
+        let Some(home) = known.find(|ranked| self.writer.is_home(&ranked.object.reference)) else {
+            return self.cx.create_namespace().await;
         };
-        let result = context.interruptible(rollout).await.map_err(|error| writer.masked(error));
-        *stored = writer.into_stored();
-        self.close(stored, result).await
+        self.writer.put_unlisted(home).await?;
+        self.has_created_home = true;
+        Ok(())
     }
 
-    async fn close(
+    async fn apply(&self, mut changes: ChangeSet) -> Result<Executed, Diagnostic> {
+        let known = self.revision().map_or(&[][..], |revision| &revision.known);
+        if self.has_created_home {
+            changes.refresh(&self.cx.cluster, Some(&self.writer.owner)).await?;
+        }
+        self.writer.claim(known)?;
+        let executed = self.writer.execute(known, changes).await?;
+        self.writer.mark_complete();
+        Ok(executed)
+    }
+
+    async fn apply_graph(&self) -> Result<(Applied, usize), Diagnostic> {
+        let Some(revision) = self.revision() else { return Ok(Default::default()) };
+        let applied = revision.workload.apply_graph(self.cx, &self.writer, revision.since).await?;
+        self.writer.mark_complete();
+        Ok((applied, self.writer.writes()))
+    }
+
+    async fn removed(&self, left: &[Left]) -> Result<(), Diagnostic> {
+        self.writer.record_removal(left).await
+    }
+
+    fn masked(&self, error: Diagnostic) -> Diagnostic {
+        self.writer.masked(error)
+    }
+
+    async fn observe(
         &self,
-        stored: &mut StoredInventory,
-        result: Result<Applied, Diagnostic>,
-    ) -> Result<Applied, Diagnostic> {
+        _wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
+    ) -> Result<Option<Applied>, Diagnostic> {
         let cx = self.cx;
-        match &result {
-            Ok(_) => stored.inventory.succeed(),
-            Err(error) => {
-                stored.inventory.fail(format!("Failed: {}", cx.context.events.masked(error.clone())))
-            }
-        }
-        let surplus = stored.inventory.trim(cx.node.apply.history_max);
-        let cluster = if result.is_ok() { cx.cluster.clone() } else { cx.for_cleanup() };
-        if let Err(unsaved) = self.store.save(cluster.client(), stored).await {
-            return Err(match result {
-                Ok(_) => unsaved,
-                Err(error) => {
-                    error.with_note(format!("the revision could not be marked as failed: {unsaved}"))
-                }
-            });
-        }
-        let inventory = &stored.inventory;
-        let is_dropped = |number| {
-            number < inventory.next_number() && inventory.revisions.iter().all(|kept| kept.number != number)
-        };
-        if !surplus.is_empty()
-            && let Err(error) = self.store.delete_payloads(is_dropped).await
-        {
-            cx.warn(Diagnostic::from(error).context("old revisions were not removed"));
-        }
-        result
-    }
-
-    /// With no `target`, goes back to the last revision that was deployed before the latest one.
-    pub(crate) async fn rollback(&self, target: Option<u32>) -> Result<Outcome, Diagnostic> {
-        let mut stored =
-            self.store.read().await?.ok_or_else(|| Diagnostic::new("the node is not installed"))?;
-        let revisions = &stored.inventory.revisions;
-        let last_success = revisions.iter().rev().skip(1).find(|revision| {
-            matches!(revision.status, InventoryStatus::Deployed | InventoryStatus::Superseded)
-        });
-        let cut_short = revisions.last().filter(|latest| latest.status == InventoryStatus::Pending);
-        let target = target
-            .or_else(|| rollback_target(&cut_short?.description))
-            .or(last_success.map(|revision| revision.number))
-            .filter(|&target| revisions.iter().any(|revision| revision.number == target));
-        let target = target.ok_or_else(|| {
-            Diagnostic::new("there is no such revision to go back to")
-                .with_hint("`bowline history` lists the revisions")
-        })?;
-        let revision = self.restore(&mut stored, target, OnLoss::Refuse).await?;
-        Ok(Outcome::RolledBack { revision, to: target })
-    }
-
-    /// Gives the number of the new revision.
-    async fn restore(
-        &self,
-        stored: &mut StoredInventory,
-        target: u32,
-        on_loss: OnLoss,
-    ) -> Result<u32, Diagnostic> {
-        self.cx.enter(Phase::Rollback);
-        let (payload, number) = (self.store.payload(target).await?, stored.inventory.next_number());
-        self.deploy(stored, &payload, describe_rollback(target), on_loss).await.map(|_| number)
-    }
-
-    /// The node's objects as they are now, with a composition's status. `None` if it was never deployed.
-    pub(crate) async fn observe(&self) -> Result<Option<Applied>, Diagnostic> {
-        let cx = self.cx;
-        let Some(inventory) = self.inventory().await? else { return Ok(None) };
+        let inventory = self.writer.store.stored().await.inventory.clone();
         let Some(revision) = inventory.deployed() else { return Ok(None) };
-        if matches!(cx.node.kind, NodeKind::Composition(_)) {
-            let payload = self.store.payload(revision.number).await?;
+        if crate::kinds::of(cx.node).has_status() {
+            let payload = self.writer.store.secrets.payload(revision.number).await?;
             match Workload::new(cx, &payload, &inventory, revision.number).await? {
                 Workload::Composition(direct) => {
                     return direct.apply_objects(cx, None, revision.updated).await.map(Some);
                 }
-                Workload::Kro(kro_instance) => return kro_instance.observe(cx).await.map(Some),
+                Workload::Kro(instance) => return instance.observe(cx).await.map(Some),
                 Workload::Manifests(_) => {}
             }
         }
-        let stubs: Vec<Item> = inventory
-            .objects
-            .iter()
-            .map(|(object, entry)| Item { source: String::new(), body: entry.stub(object) })
-            .collect();
+        let stub =
+            |(object, entry): (&ObjectRef, &Entry)| Item { source: String::new(), body: entry.stub(object) };
+        let stubs: Vec<Item> = inventory.objects.iter().map(stub).collect();
         let listed = items::resolve_stored(&cx.cluster.catalog(), &stubs, &cx.node.namespace);
         let objects = try_join_all(listed.iter().map(|object| cx.read(object)).collect::<Vec<_>>()).await?;
         Ok(Some(Applied { objects: objects.into_iter().flatten().collect(), status: None }))
     }
-
-    /// `otherwise` holds unless the user has allowed destruction.
-    fn writer(&self, stored: StoredInventory, otherwise: OnLoss) -> InventoryWriter<'a> {
-        let (manager, strategy) = match &self.cx.node.kind {
-            NodeKind::Manifests(manifests) => (manifests.field_manager.as_str(), manifests.strategy),
-            _ => (MANAGER, Strategy::ServerSideApply),
-        };
-        let policy =
-            Policy { server_side: strategy != Strategy::Replace, ..self.cx.policy(manager, otherwise) };
-        InventoryWriter::new(self.cx, stored, policy, strategy)
-    }
 }
 
-pub(crate) fn fresh() -> Result<StoredInventory, Diagnostic> {
-    Ok(StoredInventory::unsaved(Inventory::new(&random_bytes::<32>()?, Timestamp::now())))
+/// The Namespace that the node lives in, if it is one of its objects. Many users may read no Namespace.
+async fn own_namespace(cx: &NodeContext<'_>) -> Option<Live> {
+    let node = cx.node;
+    let resource = bowline_kube::kinds::namespaces();
+    let state = cx.cluster.client().get(&resource, None, &node.namespace).await.ok()??;
+    let is_own = Owner::inventory(&node.namespace, &node.name).owns(&state);
+    is_own.then(|| Live { reference: resource.reference(None, &node.namespace), resource, state })
 }

@@ -2,20 +2,20 @@
 //! until it is gone.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
-use bowline_kube::change::{ChangeSet, Owner, Policy};
+use bowline_kube::change::{ChangeSet, Executed, Owner, Policy};
 use bowline_kube::object::{Live, Object};
 use bowline_stack::Strategy;
 use futures::future::try_join_all;
 
 use crate::cluster::node_context::NodeContext;
 use crate::context::mask::Masker;
-use crate::store::inventory::model::{Entry, Inventory, Rank};
-use crate::store::inventory::{InventoryStore, StoredInventory};
+use crate::store::inventory::InventoryStore;
+use crate::store::inventory::model::{Entry, Rank};
 
 /// An object to apply, and its place in the order of deletion.
 #[derive(Clone, Debug)]
@@ -28,26 +28,27 @@ pub(crate) struct InventoryWriter<'a> {
     pub(crate) cx: &'a NodeContext<'a>,
     pub(crate) owner: Owner,
     pub(crate) policy: Policy<'a>,
-    strategy: Strategy,
-    pub(crate) stored: tokio::sync::Mutex<StoredInventory>,
+    pub(crate) strategy: Strategy,
+    pub(crate) store: InventoryStore<'a>,
     /// The objects that this pass has applied or found as they should be.
-    pub(crate) wanted: Mutex<HashMap<ObjectRef, Entry>>,
-    /// Those, and the ones that it is at work on.
-    claimed: Mutex<HashSet<ObjectRef>>,
+    pub(crate) applied: Mutex<HashMap<ObjectRef, Entry>>,
+    /// Whether it has come to every object that the revision has.
+    is_complete: AtomicBool,
     writes: AtomicUsize,
     /// Each write holds this for reading.
     is_halted: tokio::sync::RwLock<bool>,
     /// The values of the node's Secrets. Some are ordinary words, so they are masked in its own errors only.
     secrets: Mutex<Masker>,
-    /// For a rehearsal: the objects of the deployed revision, and those that it has planned itself.
+    /// For a dry run: the objects of the deployed revision.
     earlier: HashMap<ObjectRef, Object>,
+    /// Those that it has come to so far.
     planned: Mutex<HashMap<ObjectRef, Object>>,
 }
 
 impl<'a> InventoryWriter<'a> {
     pub(crate) fn new(
         cx: &'a NodeContext<'a>,
-        stored: StoredInventory,
+        store: InventoryStore<'a>,
         policy: Policy<'a>,
         strategy: Strategy,
     ) -> Self {
@@ -57,9 +58,9 @@ impl<'a> InventoryWriter<'a> {
             owner,
             policy,
             strategy,
-            stored: stored.into(),
-            wanted: Mutex::default(),
-            claimed: Mutex::default(),
+            store,
+            applied: Mutex::default(),
+            is_complete: AtomicBool::new(false),
             writes: AtomicUsize::new(0),
             is_halted: false.into(),
             secrets: Mutex::default(),
@@ -68,25 +69,25 @@ impl<'a> InventoryWriter<'a> {
         }
     }
 
-    pub(crate) fn into_stored(self) -> StoredInventory {
-        self.stored.into_inner()
+    pub(crate) fn is_complete(&self) -> bool {
+        self.is_complete.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn mark_complete(&self) {
+        self.is_complete.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn selector(&self) -> &'static str {
         self.owner.selector()
     }
 
-    /// How many objects have been written or deleted.
+    /// How many objects have been written.
     pub(crate) fn writes(&self) -> usize {
         self.writes.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn count_writes(&self, count: usize) {
-        self.writes.fetch_add(count, Ordering::Relaxed);
-    }
-
     pub(crate) fn has_put(&self, object: &ObjectRef) -> bool {
-        locked(&self.wanted).contains_key(object)
+        locked(&self.applied).contains_key(object)
     }
 
     /// Lets the writes in flight finish and no other begin, so that none lands after a rollback has looked.
@@ -107,94 +108,77 @@ impl<'a> InventoryWriter<'a> {
         locked(&self.planned)
     }
 
-    /// What [`InventoryWriter::put`] would carry out.
+    /// What [`InventoryWriter::put`] would carry out, and for which of the objects.
     pub(crate) async fn plan_put(
         &self,
         objects: Vec<Ranked>,
         peers: &[Object],
-    ) -> Result<ChangeSet, Diagnostic> {
+    ) -> Result<(Vec<Ranked>, ChangeSet), Diagnostic> {
+        let objects = self.without_passed_over(objects).await?;
         self.claim(&objects)?;
-        let objects = self.without_passed_over(objects).await?;
         let changes = self.plan(&objects, peers).await?;
-        self.planned()
-            .extend(objects.into_iter().map(|Ranked { object, .. }| (object.reference.clone(), object)));
-        Ok(changes)
-    }
-
-    /// Makes the checks that applying `objects` would make, and those of pruning if they are all that is wanted.
-    pub(crate) async fn check(&self, objects: Vec<Ranked>, are_all: bool) -> Result<(), Diagnostic> {
-        let objects = self.without_passed_over(objects).await?;
-        if are_all {
-            let wanted: HashSet<&ObjectRef> = objects.iter().map(|ranked| &ranked.object.reference).collect();
-            self.plan_removal(|object| !wanted.contains(object)).await?;
-        }
-        self.cx.check_dangers(&self.plan(&objects, &[]).await?, self.policy).await
+        Ok((objects, changes))
     }
 
     /// Applies what differs, and gives the objects as the server has them. A Job that has expired is left out.
     /// `peers` are the node's objects that other calls apply.
     pub(crate) async fn put(&self, objects: Vec<Ranked>, peers: &[Object]) -> Result<Vec<Live>, Diagnostic> {
-        let Some(_writing) = Some(self.is_halted.read().await).filter(|is_halted| !**is_halted) else {
+        let is_halted = self.is_halted.read().await;
+        if *is_halted {
+            drop(is_halted);
             return std::future::pending().await;
-        };
-        self.claim(&objects)?;
-        let objects = self.without_passed_over(objects).await?;
-        let changes = self.plan(&objects, peers).await?;
-        let to_write: HashSet<&ObjectRef> = changes.unsettled().collect();
-        self.count_writes(to_write.len());
-        self.list(objects.iter().filter(|ranked| to_write.contains(&ranked.object.reference))).await?;
+        }
+        let (objects, changes) = self.plan_put(objects, peers).await?;
         self.cx.report_spared(&changes);
-        let live = self.cx.execute(changes, self.policy, Some(self.selector())).await?.objects;
-        let entries =
-            objects.iter().map(|ranked| (ranked.object.reference.clone(), self.entry(ranked, true)));
-        locked(&self.wanted).extend(entries);
-        Ok(live)
+        Ok(self.execute(&objects, changes).await?.objects)
+    }
+
+    /// Lists the objects that `changes` writes, and then writes them.
+    pub(crate) async fn execute(
+        &self,
+        objects: &[Ranked],
+        changes: ChangeSet,
+    ) -> Result<Executed, Diagnostic> {
+        changes.check(self.policy)?;
+        let to_write: HashSet<&ObjectRef> = changes.unsettled().collect();
+        self.writes.fetch_add(to_write.len(), Ordering::Relaxed);
+        let entries = self.entries(objects);
+        let unsettled = entries.iter().filter(|(object, _)| to_write.contains(object));
+        let listed =
+            unsettled.map(|(object, entry)| (object.clone(), Entry { applied: None, ..entry.clone() }));
+        self.store.list(listed.collect(), &changes).await?;
+        let executed = self.cx.execute(changes, self.policy, Some(self.selector())).await?;
+        locked(&self.applied).extend(entries);
+        Ok(executed)
     }
 
     /// Creates the node's own Namespace, which has to come before the inventory that is kept in it.
     pub(crate) async fn put_unlisted(&self, namespace: &Ranked) -> Result<(), Diagnostic> {
-        let mut changes = self.plan(&self.without_passed_over(vec![namespace.clone()]).await?, &[]).await?;
+        let mut changes = self.plan(std::slice::from_ref(namespace), &[]).await?;
         changes.create_only();
         self.cx.execute(changes, self.policy, Some(self.selector())).await.map(drop)
     }
 
-    /// Changes the inventory, and saves it with `objects` listed as about to be written.
-    pub(crate) async fn open(
-        &self,
-        objects: &[Ranked],
-        change: impl FnOnce(&mut Inventory),
-    ) -> Result<(), Diagnostic> {
-        let objects = self.without_passed_over(objects.to_vec()).await?;
-        let mut stored = self.stored.lock().await;
-        change(&mut stored.inventory);
-        for ranked in objects {
-            let entry = stored
-                .inventory
-                .objects
-                .entry(ranked.object.reference.clone())
-                .or_insert_with(|| self.entry(&ranked, false));
-            entry.applied.take_if(|applied| *applied != self.digest(&ranked.object));
+    /// Notes that the pass has come to the objects. Two nested instances can render the same one, and would then
+    /// undo each other's writes in every run.
+    pub(crate) fn claim(&self, objects: &[Ranked]) -> Result<(), Diagnostic> {
+        let mut planned = self.planned();
+        for Ranked { object, .. } in objects {
+            if planned.insert(object.reference.clone(), object.clone()).is_some() {
+                return Err(Diagnostic::new(format!("{} is rendered twice", object.reference))
+                    .with_hint("give one of them another name"));
+            }
         }
-        self.store().save(self.cx.cluster.client(), &mut stored).await
+        Ok(())
     }
 
-    /// Two nested instances can render the same object, and would then undo each other's writes in every run.
-    fn claim(&self, objects: &[Ranked]) -> Result<(), Diagnostic> {
-        let mut claimed = locked(&self.claimed);
-        let mut references = objects.iter().map(|ranked| &ranked.object.reference);
-        references.find(|&object| !claimed.insert(object.clone())).map_or(Ok(()), |object| {
-            Err(Diagnostic::new(format!("{object} is rendered twice"))
-                .with_hint("give one of them another name"))
-        })
-    }
-
-    async fn plan(&self, objects: &[Ranked], peers: &[Object]) -> Result<ChangeSet, Diagnostic> {
+    pub(crate) async fn plan(&self, objects: &[Ranked], peers: &[Object]) -> Result<ChangeSet, Diagnostic> {
         for secret in objects.iter().filter(|ranked| ranked.object.reference.is("", "Secret")) {
             locked(&self.secrets).add_contents(&secret.object.body);
         }
         let (mut previous, mut all_unchanged) = (Vec::new(), true);
         {
-            let listed = &self.stored.lock().await.inventory.objects;
+            let listed = &self.store.stored().await.inventory.objects;
             for Ranked { object, .. } in objects {
                 let entry = listed.get(&object.reference);
                 let is_unchanged = entry.is_some_and(|entry| entry.applied == Some(self.digest(object)));
@@ -238,7 +222,7 @@ impl<'a> InventoryWriter<'a> {
     }
 
     /// Under `skipIfExists`, someone else's object is neither written nor listed.
-    async fn without_passed_over(&self, objects: Vec<Ranked>) -> Result<Vec<Ranked>, Diagnostic> {
+    pub(crate) async fn without_passed_over(&self, objects: Vec<Ranked>) -> Result<Vec<Ranked>, Diagnostic> {
         if self.strategy != Strategy::SkipIfExists {
             return Ok(objects);
         }
@@ -249,28 +233,18 @@ impl<'a> InventoryWriter<'a> {
         Ok(try_join_all(objects.into_iter().map(keep)).await?.into_iter().flatten().collect())
     }
 
-    async fn list(&self, objects: impl Iterator<Item = &Ranked>) -> Result<(), Diagnostic> {
-        let entries: Vec<_> =
-            objects.map(|ranked| (ranked.object.reference.clone(), self.entry(ranked, false))).collect();
-        let mut stored = self.stored.lock().await;
-        stored.inventory.objects.extend(entries);
-        self.store().save(self.cx.cluster.client(), &mut stored).await
-    }
-
-    fn entry(&self, Ranked { object, rank }: &Ranked, is_applied: bool) -> Entry {
-        Entry {
-            api_version: object.resource.api_version.clone(),
-            rank: rank.clone(),
-            applied: is_applied.then(|| self.digest(object)),
-            spared: false,
-        }
+    /// The entries that the objects have once they are applied.
+    pub(crate) fn entries(&self, objects: &[Ranked]) -> Vec<(ObjectRef, Entry)> {
+        let entry = |Ranked { object, rank }: &Ranked| {
+            let api_version = object.resource.api_version.clone();
+            let entry =
+                Entry { api_version, rank: rank.clone(), applied: Some(self.digest(object)), spared: false };
+            (object.reference.clone(), entry)
+        };
+        objects.iter().map(entry).collect()
     }
 
     fn digest(&self, object: &Object) -> Digest {
         Hasher::default().field(self.policy.manager).field(object.body.to_string()).finish()
-    }
-
-    fn store(&self) -> InventoryStore<'a> {
-        InventoryStore { cx: self.cx }
     }
 }

@@ -13,7 +13,6 @@ use bowline_kube::Target;
 use bowline_net::RetryPolicy;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
 
-pub(crate) use self::process::Groups;
 use crate::context::Context;
 use crate::context::mask::Masker;
 

@@ -1,6 +1,6 @@
 //! Running a hook's program in a process group of its own, with bounded output.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Mutex;
@@ -9,9 +9,11 @@ use std::time::Duration;
 use bowline_core::Diagnostic;
 use bowline_core::sync::locked;
 use bowline_source::{Environment, program};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
+
+use crate::context::process_groups::{Group, Groups};
 
 const MAX_LINES: usize = 1000;
 const MAX_LINE_CHARS: usize = 2000;
@@ -26,44 +28,6 @@ pub(crate) fn command(words: &[String], dir: &Path, environment: &Environment) -
     let mut command = program::command(words.first().map_or("", String::as_str), environment);
     command.args(words.iter().skip(1)).current_dir(dir).stdin(Stdio::null()).process_group(0);
     command
-}
-
-/// The process groups of the hooks that are running. A terminal's Ctrl-C does not reach them.
-#[derive(Default)]
-pub(crate) struct Groups(Mutex<HashSet<Pid>>);
-
-impl Groups {
-    pub(crate) fn kill_all(&self) {
-        locked(&self.0).drain().for_each(kill);
-    }
-
-    fn enter(&self, leader: Pid) -> Group<'_> {
-        locked(&self.0).insert(leader);
-        Group(self, leader)
-    }
-}
-
-/// Kills the whole group when a timeout or an interrupt drops it.
-struct Group<'a>(&'a Groups, Pid);
-
-impl Group<'_> {
-    /// Says whether it was still among those running.
-    fn leave(&self) -> bool {
-        locked(&self.0.0).remove(&self.1)
-    }
-}
-
-impl Drop for Group<'_> {
-    fn drop(&mut self) {
-        if self.leave() {
-            kill(self.1);
-        }
-    }
-}
-
-fn kill(leader: Pid) {
-    // It fails only if all of the group have ended already.
-    kill_process_group(leader, Signal::KILL).ok();
 }
 
 type Mask<'a> = &'a (dyn Fn(&str) -> String + Sync);

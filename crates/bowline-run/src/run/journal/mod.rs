@@ -20,15 +20,14 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use self::effective::effective_input;
-pub(crate) use self::provenance::{host, user};
-pub(crate) use self::writer::JournalWriter;
 use super::select::for_each;
 use crate::cluster::connect::Clusters;
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Faults;
-use crate::kinds::chart::ChartNode;
-use crate::kinds::inventory::InventoryNode;
+use crate::kinds::{ReadRecords, history_of};
+
+pub(crate) use self::writer::JournalWriter;
 
 #[derive(Clone, Debug)]
 pub struct JournalOptions {
@@ -62,8 +61,8 @@ pub(crate) enum NodeDisposition {
     Leave(Outcome),
     /// It was applied, so the hooks that go before that have had their turn.
     Verify,
-    Restore(u32),
-    Remove,
+    /// As [`Intent::Undo`](crate::node::plan::Intent::Undo).
+    Undo { since: u32, to: Option<u32> },
 }
 
 /// What a run will record, and what it has taken from an earlier one.
@@ -81,7 +80,7 @@ impl RunRecording {
 
 /// Draws up a [`RunRecording`]. It reads files and clusters, and writes nothing.
 pub(crate) struct RecordingBuilder<'a> {
-    pub context: &'a Context,
+    pub context: &'a Arc<Context>,
     pub clusters: &'a Clusters,
     pub stack: &'a Stack,
     pub command: Command,
@@ -182,26 +181,13 @@ impl RecordingBuilder<'_> {
     }
 
     async fn presence(&self, node: &Node) -> Result<Presence, Diagnostic> {
-        let cx = self.cx(node).await?;
-        let (is_recorded, current) = if node.release().is_some() {
-            let history = ChartNode::new(&cx).history(false).await?;
-            let current = history.current().map(|stored| {
-                (stored.record.version, stored.record.info.last_deployed.parse().unwrap_or_default())
-            });
-            (!history.revisions().is_empty(), current)
-        } else {
-            let Some(inventory) = InventoryNode::new(&cx).inventory().await? else {
-                return Ok(Presence::Absent);
-            };
-            (
-                !inventory.revisions.is_empty(),
-                inventory.current().map(|current| (current.number, current.updated)),
-            )
-        };
-        Ok(match current {
-            Some((revision, since)) => Presence::Deployed { revision, since },
-            None if is_recorded => Presence::Unsettled,
-            None => Presence::Absent,
+        let history = history_of(&self.cx(node).await?, ReadRecords::Listed).await?;
+        Ok(match history.current() {
+            Some(current) => {
+                Presence::Deployed { revision: current.number, since: current.updated.unwrap_or_default() }
+            }
+            None if history.revisions.is_empty() => Presence::Absent,
+            None => Presence::Unsettled,
         })
     }
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 use bowline_journal::Provenance;
 use bowline_source::{Environment, head, redact};
 
+use crate::context::machine::{host, user};
+
 const CI_URLS: [&str; 4] = ["GITHUB_RUN_URL", "CI_PIPELINE_URL", "BUILDKITE_BUILD_URL", "CIRCLE_BUILD_URL"];
 
 pub(crate) async fn gather(root: &Path, environment: &Environment) -> Provenance {
@@ -25,14 +27,4 @@ pub(crate) async fn gather(root: &Path, environment: &Environment) -> Provenance
         git_author: head.map(|head| head.author),
         bowline_version: env!("CARGO_PKG_VERSION").to_owned(),
     }
-}
-
-pub(crate) fn user(environment: &Environment) -> String {
-    let named = environment.text("USER").or_else(|| environment.text("LOGNAME"));
-    named.map_or_else(|| rustix::process::getuid().as_raw().to_string(), str::to_owned)
-}
-
-pub(crate) fn host(environment: &Environment) -> String {
-    let own = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
-    own.as_deref().or_else(|| environment.text("HOSTNAME")).map_or("localhost", str::trim).to_owned()
 }

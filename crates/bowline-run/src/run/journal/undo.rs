@@ -9,8 +9,9 @@ use bowline_stack::{Node, Plan, Problems};
 
 use super::{NodeDisposition, Presence, RecordingBuilder};
 use crate::context::faults::Faults;
-use crate::inspect::history::{Revision, revisions, rollback_target};
+use crate::kinds::revisions_of;
 use crate::run::select::for_each;
+use crate::store::history::{RevisionSummary, Status};
 
 impl RecordingBuilder<'_> {
     /// Every node is judged before any is touched.
@@ -54,13 +55,30 @@ impl RecordingBuilder<'_> {
                     _ => leave(None),
                 });
             };
-            let history = revisions(&self.cx(node).await?).await?;
+            let history = revisions_of(&self.cx(node).await?).await?;
             Trail { history: &history, written }.disposition(allow_drift)
         };
         let dispositions = for_each(plan.nodes(), disposition).await.into_iter();
         let dispositions = dispositions
             .filter_map(|(node, disposition)| Some((node.id.clone(), faults.keep(&node.id, disposition)?)));
         let dispositions: HashMap<NodeId, NodeDisposition> = dispositions.collect();
+        let goes = |id: &NodeId| matches!(dispositions.get(id), Some(NodeDisposition::Undo { to: None, .. }));
+
+        for node in plan.nodes().iter().filter(|node| !allow_drift && !written.contains_key(&node.id)) {
+            if let Some(need) = node.needs.iter().find(|need| need.is_required() && goes(&need.id))
+                && let Presence::Deployed { since, .. } = self.presence(node).await?
+                && since > run.record.created_at
+            {
+                let error =
+                    Diagnostic::new(format!("`{}` has been deployed since the run, and needs it", node.id));
+                faults.add(
+                    &need.id,
+                    error.with_hint(
+                        "roll back the later run first, or pass --allow-drift to uninstall it all the same",
+                    ),
+                );
+            }
+        }
         if let Some((gone, _)) =
             run.pruned().find(|(_, node)| node.started_at.is_some()).filter(|_| !allow_drift)
         {
@@ -71,11 +89,7 @@ impl RecordingBuilder<'_> {
             .with_hint(
                 "apply the earlier files with --prune, or pass --allow-drift to uninstall all the same",
             );
-            for node in plan
-                .nodes()
-                .iter()
-                .filter(|node| dispositions.get(&node.id) == Some(&NodeDisposition::Remove))
-            {
+            for node in plan.nodes().iter().filter(|node| goes(&node.id)) {
                 faults.add(&node.id, error.clone());
             }
         }
@@ -89,7 +103,7 @@ fn leave(revision: Option<u32>) -> NodeDisposition {
 
 /// One node's revisions in the cluster, and those that the run and its rollbacks set out to write. Oldest first.
 struct Trail<'a> {
-    history: &'a [Revision],
+    history: &'a [RevisionSummary],
     written: &'a [Written],
 }
 
@@ -103,9 +117,17 @@ impl Trail<'_> {
                 _ => Ok(leave(None)),
             };
         };
-        let number = latest.revision;
+        let number = latest.number;
+        let since = self.written.first().map_or(number, |first| first.revision);
         let is_back =
-            latest.status == "deployed" && before.is_some_and(|before| self.are_alike(number, before));
+            latest.status == Status::Deployed && before.is_some_and(|before| self.are_alike(number, before));
+        // A rollback that was killed at its very end has left the revision before it deployed too.
+        if is_back
+            && latest.restores.is_some()
+            && self.history.iter().rev().skip(1).any(|earlier| earlier.status == Status::Deployed)
+        {
+            return Ok(NodeDisposition::Undo { since, to: latest.restores });
+        }
         if is_back || self.written.iter().all(|written| written.revision > number && before <= Some(number)) {
             return Ok(leave(Some(number)));
         }
@@ -119,25 +141,26 @@ impl Trail<'_> {
             ))
             .with_hint("roll back the later run first, or pass --allow-drift to undo that change too"));
         }
-        let Some(before) = before else { return Ok(NodeDisposition::Remove) };
-        self.find(before).map(|found| NodeDisposition::Restore(found.revision)).ok_or_else(|| {
-            Diagnostic::new(format!("revision {before}, which the run replaced, is no longer in its history"))
+        let Some(before) = before else { return Ok(NodeDisposition::Undo { since, to: None }) };
+        self.find(before).map(|found| NodeDisposition::Undo { since, to: Some(found.number) }).ok_or_else(
+            || {
+                Diagnostic::new(format!(
+                    "revision {before}, which the run replaced, is no longer in its history"
+                ))
                 .with_hint(
                     "apply the earlier files instead; `apply.historyMax` sets how many revisions are kept",
                 )
-        })
+            },
+        )
     }
 
-    fn find(&self, number: u32) -> Option<&Revision> {
-        self.history.iter().find(|revision| revision.revision == number)
+    fn find(&self, number: u32) -> Option<&RevisionSummary> {
+        self.history.iter().find(|revision| revision.number == number)
     }
 
     /// Whether both are copies of one revision.
     fn are_alike(&self, one: u32, other: u32) -> bool {
-        let copied = |&number: &u32| {
-            let source = rollback_target(&self.find(number)?.description);
-            source.filter(|&source| source < number)
-        };
+        let copied = |&number: &u32| self.find(number)?.restores.filter(|&source| source < number);
         let original = |number| std::iter::successors(Some(number), copied).last();
         original(one) == original(other)
     }
@@ -148,6 +171,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
+    use crate::store::history::History;
 
     /// Each revision is its status, with `<N` for a rollback to N and `!` if someone else wrote it.
     fn disposition(
@@ -155,17 +179,10 @@ mod tests {
         revision: u32,
         previous: Option<u32>,
     ) -> Result<NodeDisposition, String> {
-        let listed = |(revision, text): (u32, &&str)| {
-            let (status, source) = text.trim_end_matches('!').split_once('<').unwrap_or((text, ""));
-            Revision {
-                revision,
-                updated: (!text.ends_with('!')).then_some(Timestamp::UNIX_EPOCH),
-                status: status.trim_end_matches('!').to_owned(),
-                description: format!("Rollback to {source}"),
-                ..Revision::default()
-            }
-        };
-        let history: Vec<Revision> = (1..).zip(history).map(listed).collect();
+        let mut history = History::of(&history.join(" ")).revisions;
+        for revision in history.iter_mut().filter(|revision| !revision.is_helms) {
+            revision.updated = Some(Timestamp::UNIX_EPOCH);
+        }
         let written = [Written { revision, stamp: Timestamp::UNIX_EPOCH, previous }];
         Trail { history: &history, written: &written }
             .disposition(false)
@@ -175,11 +192,17 @@ mod tests {
     #[test]
     fn what_the_run_wrote_is_taken_back_in_whatever_state_it_is() {
         for status in ["deployed", "failed", "pending-upgrade"] {
-            assert_eq!(disposition(&["superseded", status], 2, Some(1)), Ok(NodeDisposition::Restore(1)));
-            assert_eq!(disposition(&[status], 1, None), Ok(NodeDisposition::Remove));
+            assert_eq!(
+                disposition(&["superseded", status], 2, Some(1)),
+                Ok(NodeDisposition::Undo { since: 2, to: Some(1) })
+            );
+            assert_eq!(disposition(&[status], 1, None), Ok(NodeDisposition::Undo { since: 1, to: None }));
         }
         let after_a_later_run_was_undone = ["superseded", "superseded", "superseded!", "deployed<2!"];
-        assert_eq!(disposition(&after_a_later_run_was_undone, 2, Some(1)), Ok(NodeDisposition::Restore(1)));
+        assert_eq!(
+            disposition(&after_a_later_run_was_undone, 2, Some(1)),
+            Ok(NodeDisposition::Undo { since: 2, to: Some(1) })
+        );
     }
 
     #[test]
@@ -187,6 +210,12 @@ mod tests {
         assert_eq!(disposition(&["deployed"], 2, Some(1)), Ok(leave(Some(1))));
         assert_eq!(disposition(&["superseded", "failed", "deployed<1"], 2, Some(1)), Ok(leave(Some(3))));
         assert_eq!(disposition(&[], 1, None), Ok(leave(None)));
+    }
+
+    #[test]
+    fn a_rollback_that_left_two_revisions_deployed_is_finished() {
+        let finish = NodeDisposition::Undo { since: 2, to: Some(1) };
+        assert_eq!(disposition(&["superseded", "deployed", "deployed<1"], 2, Some(1)), Ok(finish));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use bowline_stack::Node;
 use serde_json::Value;
 
 use crate::cluster::node_context::NodeContext;
+use crate::kinds;
 
 const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
 /// Flux's controllers put one of these on each object that they apply.
@@ -16,7 +17,8 @@ const LABELS: [&str; 2] = ["helm.toolkit.fluxcd.io/name", "kustomize.toolkit.flu
 pub(crate) fn manages(node: &Node, objects: &[Value], releases: &[Value]) -> bool {
     let is_labelled = |object: &Value| LABELS.iter().any(|name| label(object, name).is_some());
     let stores_it = |release: &Value| stored_as(release) == (node.namespace.as_str(), node.name.clone());
-    objects.iter().any(is_labelled) || (node.release().is_some() && releases.iter().any(stores_it))
+    objects.iter().any(is_labelled)
+        || (kinds::of(node).owner().is_release() && releases.iter().any(stores_it))
 }
 
 /// Empty if the cluster has no Flux, or the user may not look; the labels still tell once Flux has applied.

@@ -68,6 +68,11 @@ impl Removed {
                 .into_iter()
                 .for_each(|refusal| faults.add(&loss.node, refusal));
         }
+        for node in self.plan.nodes() {
+            for blocker in &self.found[&node.id].in_effect.blockers {
+                faults.add(&node.id, blocker.problem.clone());
+            }
+        }
         faults.check()
     }
 

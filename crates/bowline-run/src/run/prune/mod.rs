@@ -2,26 +2,26 @@
 
 pub(crate) mod flux;
 pub(crate) mod guard;
+pub(crate) mod named;
 pub(crate) mod search;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use bowline_core::event::Outcome;
 use bowline_core::{Diagnostic, NodeId, ObjectRef, text};
-use bowline_kube::change::OnLoss;
-use bowline_stack::{Footprint, Node, Plan, Problems, Stack};
+use bowline_stack::{Node, Plan, Problems, Stack};
 
-use self::search::Recorded;
+use self::search::{Departed, Search, departed, one_in_each_cluster};
 use super::Loss;
+use super::declarations::{Declarations, render_unselected};
+use super::preflight::Checks;
 use super::select::for_each;
-use crate::cluster::connect::Clusters;
-use crate::cluster::labels::{StackLabels, stack_digest};
-use crate::cluster::node_context::{DeletionPlan, NodeContext, owner_of};
-use crate::context::Context;
+use crate::cluster::labels::StackLabels;
 use crate::context::faults::Faults;
-use crate::kinds::chart::ChartNode;
-use crate::kinds::inventory::InventoryNode;
+use crate::kinds::{self, ReadRecords};
+use crate::node::deletion::DeletionPlan;
+use crate::node::outputs::OutputResolver;
+use crate::node::plan::Intent;
 
 /// The removed nodes that the selection covers.
 pub(crate) struct Removed {
@@ -31,33 +31,24 @@ pub(crate) struct Removed {
 }
 
 struct Found {
-    stack_labels: StackLabels,
+    labels: StackLabels,
     in_effect: DeletionPlan,
     /// For a Namespace or a CRD among its losses, a node that stays and needs it.
     users: HashMap<ObjectRef, NodeId>,
 }
 
-struct Finder<'a> {
-    context: &'a Arc<Context>,
-    clusters: &'a Clusters,
-    stack: &'a Stack,
-}
-
 impl Removed {
     /// Call it once the selected nodes have announced their objects, so that none which moves counts as lost.
     pub(crate) async fn find(
-        context: &Arc<Context>,
-        clusters: &Clusters,
+        checks: &Checks<'_>,
         stack: &Stack,
         selected: &Plan,
+        unselected: &Declarations,
     ) -> Result<Option<Self>, Problems> {
-        let finder = Finder { context, clusters, stack };
-        let mut neighbours = BTreeMap::new();
-        for node in selected.nodes() {
-            neighbours.entry(&node.cluster).or_insert(node);
-        }
-        let (mut nodes, mut found) = (Vec::new(), HashMap::new());
-        for (_, in_cluster) in for_each(neighbours.into_values(), |node| finder.beside(node)).await {
+        let finder = Finder { checks, stack, selected, unselected };
+        let mut nodes = Vec::new();
+        let mut found = HashMap::new();
+        for (_, in_cluster) in for_each(one_in_each_cluster(selected), |node| finder.beside(node)).await {
             for (node, what) in in_cluster? {
                 // Two entries of the files may lead to one cluster.
                 if found.insert(node.id.clone(), what).is_none() {
@@ -68,24 +59,16 @@ impl Removed {
         if nodes.is_empty() {
             return Ok(None);
         }
-        let needed = |node: &Node, other: &Node| {
-            found[&node.id].stack_labels.needs(&NodeId::new(
-                &other.cluster.name,
-                &other.namespace,
-                &other.name,
-            ))
-        };
-        let footprint = |node: &Node| {
-            let DeletionPlan { objects, probes, .. } = &found[&node.id].in_effect;
-            (node.id.clone(), Footprint::new(&node.namespace, objects, probes))
-        };
-        let footprints = nodes.iter().map(footprint).collect();
+
+        let needed = |node: &Node, other: &Node| found[&node.id].labels.needs(&former_id(other));
+        let footprints =
+            nodes.iter().map(|node| (node.id.clone(), found[&node.id].in_effect.footprint(node))).collect();
         let plan = stack.plan.of_removed(nodes, needed)?.infer_for_delete(&footprints, true);
         Ok(Some(Self { plan, found }))
     }
 
-    pub(crate) fn labels_of(&self, node: &Node) -> StackLabels {
-        self.found.get(&node.id).map(|found| found.stack_labels.clone()).unwrap_or_default()
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (NodeId, StackLabels)> {
+        self.found.iter().map(|(id, found)| (id.clone(), found.labels.clone()))
     }
 
     pub(crate) fn losses(&self) -> Vec<Loss> {
@@ -97,103 +80,122 @@ impl Removed {
     }
 }
 
-/// Deletes a removed node, unless its record has passed to another stack since it was found.
-pub(crate) async fn prune(cx: &NodeContext<'_>) -> Result<Outcome, Diagnostic> {
-    let stack_labels = labels_now(cx).await?;
-    if stack_labels.is_none_or(|stack_labels| stack_labels.stack() != cx.options.stack_labels.stack()) {
-        return Ok(Outcome::Absent);
-    }
-    let on_loss = cx.policy("", OnLoss::Refuse).on_loss;
-    match cx.node.release() {
-        Some(_) => ChartNode::new(cx).delete(true, on_loss).await,
-        None => InventoryNode::new(cx).delete(on_loss).await,
-    }
+/// The id that a removed node had in the files.
+fn former_id(node: &Node) -> NodeId {
+    NodeId::new(&node.cluster.name, &node.namespace, &node.name)
 }
 
-/// Those of the node's latest record, or `None` if it is not installed.
-async fn labels_now(cx: &NodeContext<'_>) -> Result<Option<StackLabels>, Diagnostic> {
-    if cx.node.release().is_none() {
-        return InventoryNode::new(cx).stack_labels().await;
-    }
-    let history = ChartNode::new(cx).history(true).await?;
-    Ok(history.in_effect().first().map(|latest| StackLabels::among(&latest.labels)))
+struct Finder<'a> {
+    checks: &'a Checks<'a>,
+    stack: &'a Stack,
+    selected: &'a Plan,
+    unselected: &'a Declarations,
 }
 
 impl Finder<'_> {
-    /// The removed nodes in the cluster of `neighbour`.
+    /// The removed nodes in the cluster of `neighbour` that the run may prune. Warns of the others.
     async fn beside(&self, neighbour: &Node) -> Result<Vec<(Node, Found)>, Problems> {
-        let (whole, events) = (&self.stack.plan, &self.context.events);
-        let Some(mark) = stack_digest(whole.stack(), &neighbour.cluster.name) else { return Ok(Vec::new()) };
-        let connection = self.clusters.of(neighbour).await?;
-        let own = whole.nodes().iter().filter(|node| node.cluster == neighbour.cluster);
-        let namespaces = own.map(|node| node.namespace.as_str()).collect();
-        let (recorded, warning) = search::marked(&connection, &mark, &namespaces).await?;
-        warning.into_iter().for_each(|warning| events.warn(None, warning));
-
-        let in_files = self.in_files(neighbour);
-        let nodes: Vec<Node> =
-            recorded.difference(&in_files).map(|gone| self.stand_in(neighbour, gone)).collect();
-        if nodes.is_empty() {
+        let OutputResolver { context, clusters, whole, .. } = self.checks.resolver;
+        let connection = clusters.of(neighbour).await?;
+        let Search { nodes, warning } = departed(&connection, whole, neighbour).await?;
+        warning.into_iter().for_each(|warning| context.events.warn(None, warning));
+        let (covered, mut left) = self.covered(nodes);
+        if covered.is_empty() {
             return Ok(Vec::new());
         }
-        let cx = |node| NodeContext::new(self.context, node, connection.clone(), neighbour.delete.timeout);
-        let helm_releases = flux::helm_releases(&cx(neighbour)).await?;
-        let (mut faults, mut removed, mut unselected) = (Faults::default(), Vec::new(), 0);
-        for (node, found) in for_each(&nodes, |node| examine(cx(node), &mark)).await {
+
+        let declared = self.declared(neighbour).await?;
+        let helm_releases = flux::helm_releases(&self.checks.cx(neighbour, Intent::Delete).await?).await?;
+        let mut faults = Faults::default();
+        let mut removed = Vec::new();
+        for (node, found) in for_each(&covered, |node| self.examine(node)).await {
             let Some(found) = faults.keep(&node.id, found).flatten() else { continue };
+            let shared = found.in_effect.deleted.iter().find_map(|object| declared.get_key_value(object));
             if flux::manages(node, &found.in_effect.objects, &helm_releases) {
-                let left =
-                    format!("`{}` is no longer in the stack, and is left to Flux, which manages it", node.id);
-                events.warn(None, Diagnostic::new(left));
-            } else if self.stack.settings.selector.covers_removed(|tag| found.stack_labels.has_tag(tag)) {
-                connection.cluster.transfers().announce(&owner_of(node), &[], true);
-                let wave = found.stack_labels.wave();
-                removed.push((Node { wave, effective_wave: wave, ..node.clone() }, found));
+                self.leave(node, "is left to Flux, which manages it", None);
+            } else if let Some((object, other)) = shared {
+                let hint = "select that node too, so that the object moves to it";
+                self.leave(
+                    node,
+                    &format!("is not pruned, since `{other}` declares its {object}"),
+                    Some(hint),
+                );
             } else {
-                unselected += 1;
+                let wave = found.labels.wave();
+                removed.push((Node { wave, effective_wave: wave, ..node.clone() }, found));
+                continue;
+            }
+            left.push((node.id.clone(), found.labels));
+        }
+        // A node that stays keeps those that it needs, and they keep theirs.
+        while let Some((dependent, labels)) = left.pop() {
+            for (node, found) in removed.extract_if(.., |(node, _)| labels.needs(&former_id(node))) {
+                self.leave(&node, &format!("is not pruned, since `{dependent}` stays and needs it"), None);
+                left.push((node.id, found.labels));
             }
         }
-        if unselected > 0 {
-            let left = format!("the selection leaves out {}", text::count(unselected, "removed node"));
-            events.warn(
-                None,
-                Diagnostic::new(left).with_hint("select by --cluster and --tag alone to include them"),
-            );
+        for (node, _) in &removed {
+            connection.cluster.transfers().announce(&kinds::of(node).owner(), &[], true);
         }
         faults.check().map(|()| removed)
     }
 
-    /// With those of any cluster that is the same one under another name.
-    fn in_files(&self, neighbour: &Node) -> BTreeSet<Recorded> {
-        let here = &neighbour.cluster;
-        let is_here = |node: &&Node| {
-            let is_alias =
-                (&node.cluster.kubeconfig, &node.cluster.context) == (&here.kubeconfig, &here.context);
-            node.cluster.name == here.name || (is_alias && !self.clusters.is_sandbox())
-        };
-        let recorded = |node: &Node| Recorded {
-            namespace: node.namespace.clone(),
-            name: node.name.clone(),
-            is_release: node.release().is_some(),
-        };
-        self.stack.plan.nodes().iter().filter(is_here).map(recorded).collect()
-    }
-
-    fn stand_in(&self, neighbour: &Node, Recorded { namespace, name, is_release }: &Recorded) -> Node {
-        let mut node = neighbour.removed_neighbour(namespace, name, *is_release);
-        // A node that changed its kind is in the run twice.
-        if self.stack.plan.position(&node.id).is_some() {
-            node.id = NodeId::new(&neighbour.cluster.name, namespace, &format!("{name} (old)"));
+    /// Parts the nodes that are this stack's into those that the selection covers, and the rest.
+    fn covered(&self, nodes: Vec<Departed>) -> (Vec<Node>, Vec<(NodeId, StackLabels)>) {
+        let events = &self.checks.resolver.context.events;
+        let (related, of_copies): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|gone| gone.is_related);
+        if let Some(Departed { node, .. }) = of_copies.first() {
+            let warning = Diagnostic::new(format!(
+                "{} of a stack with this name and no namespace in common with this one, such as `{}`, will not be pruned",
+                text::count(of_copies.len(), "node"),
+                node.id
+            ));
+            let hint = "give each copy of a stack its own `name`; `bowline delete --release NAMESPACE/NAME` removes a node that was this one's";
+            events.warn(None, warning.with_hint(hint));
         }
-        node
+        let selector = &self.stack.settings.selector;
+        let (covered, left): (Vec<_>, Vec<_>) =
+            related.into_iter().partition(|gone| selector.covers_removed(|tag| gone.labels.has_tag(tag)));
+        if !left.is_empty() {
+            let warning = Diagnostic::new(format!(
+                "the selection leaves out {}",
+                text::count(left.len(), "removed node")
+            ));
+            events.warn(None, warning.with_hint("select by --cluster and --tag alone to include them"));
+        }
+        (
+            covered.into_iter().map(|gone| gone.node).collect(),
+            left.into_iter().map(|gone| (gone.node.id, gone.labels)).collect(),
+        )
     }
-}
 
-/// `None` if the node is no longer installed, or its latest record is another stack's.
-async fn examine(cx: NodeContext<'_>, mark: &str) -> Result<Option<Found>, Diagnostic> {
-    let Some(stack_labels) = labels_now(&cx).await?.filter(|stack_labels| stack_labels.stack() == Some(mark))
-    else {
-        return Ok(None);
-    };
-    Ok(Some(Found { stack_labels, in_effect: DeletionPlan::of(&cx).await?, users: HashMap::new() }))
+    /// What the unselected nodes beside `neighbour` declare.
+    async fn declared(&self, neighbour: &Node) -> Result<Arc<HashMap<ObjectRef, NodeId>>, Diagnostic> {
+        // A bundle lacks their files. It prunes only what it did while it was sealed, when they were at hand.
+        if self.stack.sealed.is_some() {
+            let renders = render_unselected(self.checks.resolver.context, self.stack, self.selected).await;
+            return Ok(Declarations::of(renders).beside(neighbour));
+        }
+        let mut unknown = self.unselected.unknown.iter().filter(|id| id.cluster() == neighbour.cluster.name);
+        match unknown.next().filter(|_| self.checks.options.prune) {
+            Some(id) => Err(Diagnostic::new(format!("--prune cannot tell which objects `{id}` declares"))
+                .with_cause("it is not selected, and does not render offline")
+                .with_hint("select it too, or leave out --prune")),
+            None => Ok(self.unselected.beside(neighbour)),
+        }
+    }
+
+    /// `None` if the node is no longer installed, or its latest record is another stack's.
+    async fn examine(&self, node: &Node) -> Result<Option<Found>, Diagnostic> {
+        let cx = self.checks.cx(node, Intent::Delete).await?;
+        let in_effect = DeletionPlan::of(&cx, ReadRecords::Fresh).await?;
+        let labels =
+            in_effect.labels.clone().filter(|labels| labels.stack() == cx.options.stack_labels.stack());
+        Ok(labels.map(|labels| Found { labels, in_effect, users: HashMap::new() }))
+    }
+
+    fn leave(&self, node: &Node, why: &str, hint: Option<&str>) {
+        let warning = Diagnostic::new(format!("`{}` is no longer in the stack, and {why}", node.id));
+        self.checks.resolver.context.events.warn(None, hint.into_iter().fold(warning, Diagnostic::with_hint));
+    }
 }

@@ -1,68 +1,138 @@
-//! Finding the records that carry a stack's mark.
+//! Finding the nodes that carry a stack's mark and are no longer in its files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, NodeId};
 use bowline_kube::json::label;
-use bowline_kube::{ApiError, Client, Collection, Resource, kinds};
+use bowline_kube::{ApiError, Collection};
+use bowline_stack::{Node, Plan};
 use futures::future::try_join_all;
+use serde_json::Value;
 
 use crate::cluster::connect::Connection;
-use crate::cluster::labels::STACK_LABEL;
-use crate::kinds::inventory::node_of_inventory;
+use crate::cluster::labels::{STACK_LABEL, StackLabels};
+use crate::cluster::ownership::{place_of, stack_digest};
+use crate::kinds;
+use crate::store::inventory::secrets::node_of_inventory;
 
 /// A node as its record names it. A release and an inventory may share a name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Recorded {
-    pub namespace: String,
-    pub name: String,
-    pub is_release: bool,
+struct RecordName {
+    namespace: String,
+    name: String,
+    is_release: bool,
 }
 
-/// Looks in all namespaces, or failing the right to, in `namespaces` alone, and then gives a warning too.
-pub(crate) async fn marked(
+/// A node that has left the files.
+pub(crate) struct Departed {
+    /// Stands for it, and can only be deleted.
+    pub node: Node,
+    pub labels: StackLabels,
+    /// Whether the stack that wrote it had a namespace in common with this one. If not, that is a copy.
+    pub is_related: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Search {
+    pub nodes: Vec<Departed>,
+    /// Says so if not all namespaces could be searched.
+    pub warning: Option<Diagnostic>,
+}
+
+pub(crate) fn one_in_each_cluster(plan: &Plan) -> Vec<&Node> {
+    let mut clusters = BTreeSet::new();
+    plan.nodes().iter().filter(|node| clusters.insert(&node.cluster)).collect()
+}
+
+/// Those in the cluster of `neighbour`, by their labels alone.
+pub(crate) async fn departed(
     connection: &Connection,
-    mark: &str,
-    namespaces: &BTreeSet<&str>,
-) -> Result<(BTreeSet<Recorded>, Option<Diagnostic>), Diagnostic> {
-    let mut resources = vec![kinds::secrets(), connection.releases.resource()];
-    resources.dedup();
-    let client = connection.cluster.client();
-    match list(client, &resources, &[None], mark).await {
-        Err(error) if error.is_forbidden() => {
-            let scopes: Vec<_> = namespaces.iter().copied().map(Some).collect();
-            let warning =
-                Diagnostic::new("removed nodes are looked for only in the namespaces that the stack has now")
-                    .with_cause("these credentials may not list the records of all namespaces");
-            Ok((list(client, &resources, &scopes, mark).await?, Some(warning)))
-        }
-        found => Ok((found?, None)),
+    whole: &Plan,
+    neighbour: &Node,
+) -> Result<Search, Diagnostic> {
+    let stack = whole.stack();
+    if !stack.name_is_explicit {
+        return Ok(Search::default());
     }
+    let mark = stack_digest(&stack.name, stack.profile.as_deref(), &neighbour.cluster.name);
+    let mut warning = None;
+    let mut records = match list(connection, &[None], &mark).await {
+        Err(error) if error.is_forbidden() => {
+            warning = Some(
+                Diagnostic::new("removed nodes are looked for only in the namespaces that the stack has now")
+                    .with_cause("these credentials may not list the records of all namespaces"),
+            );
+            let own = whole.nodes().iter().filter(|node| node.cluster == neighbour.cluster);
+            let scopes: BTreeSet<_> = own.map(|node| Some(node.namespace.as_str())).collect();
+            list(connection, &Vec::from_iter(scopes), &mark).await?
+        }
+        records => records?,
+    };
+    for node in whole.nodes().iter().filter(|node| is_same_cluster(connection, node, neighbour)) {
+        let is_release = kinds::of(node).owner().is_release();
+        records.remove(&RecordName {
+            namespace: node.namespace.clone(),
+            name: node.name.clone(),
+            is_release,
+        });
+    }
+
+    let places: HashSet<String> = whole.nodes().iter().map(place_of).collect();
+    let mut nodes = Vec::new();
+    for (RecordName { namespace, name, is_release }, record) in records {
+        let mut node = neighbour.removed_neighbour(&namespace, &name, is_release);
+        // A node that changed its kind is in the run twice.
+        if whole.position(&node.id).is_some() {
+            node.id = NodeId::new(&neighbour.cluster.name, &namespace, &format!("{name} (old)"));
+        }
+        let labels = StackLabels::on(&record)?;
+        let is_related = places.contains(&place_of(&node))
+            || match &labels.owner {
+                Some(owner) => owner.namespaces.iter().any(|place| places.contains(place)),
+                // A record without the owner's names tells only of its needs.
+                None => whole.nodes().iter().any(|other| labels.needs(&other.id)),
+            };
+        nodes.push(Departed { node, labels, is_related });
+    }
+    Ok(Search { nodes, warning })
 }
 
+/// Also where the files have one cluster under two names.
+fn is_same_cluster(connection: &Connection, node: &Node, other: &Node) -> bool {
+    let [own, other] = [&node.cluster, &other.cluster];
+    own.name == other.name
+        || (own.kubeconfig == other.kubeconfig && own.context == other.context && !connection.is_sandbox)
+}
+
+/// The metadata of each node's latest record that has the mark.
 async fn list(
-    client: &Client,
-    resources: &[Resource],
+    connection: &Connection,
     scopes: &[Option<&str>],
     mark: &str,
-) -> Result<BTreeSet<Recorded>, ApiError> {
-    let selector = format!("{STACK_LABEL}={mark},status!=superseded");
+) -> Result<BTreeMap<RecordName, Value>, ApiError> {
+    let mut resources = vec![bowline_kube::kinds::secrets(), connection.releases.resource()];
+    resources.dedup();
+    let selector = format!("{STACK_LABEL}={mark},status notin (superseded,uninstalled)");
     let collections: Vec<Collection> = resources
         .iter()
         .flat_map(|resource| {
             scopes.iter().map(|&scope| Collection::new(resource, scope).with_labels(&selector))
         })
         .collect();
+    let client = connection.cluster.client();
     let listings =
         try_join_all(collections.iter().map(|collection| client.list_metadata(collection))).await?;
-    let recorded = listings.iter().flat_map(|listing| &listing.items).filter_map(|item| {
-        let record = item.json();
+    let mut records: Vec<Value> =
+        listings.iter().flat_map(|listing| &listing.items).map(|item| item.json()).collect();
+    records.sort_by_key(|record| label(record, "version").and_then(|number| number.parse::<u32>().ok()));
+    let named = records.into_iter().filter_map(|record| {
         let release = label(&record, "name").filter(|_| label(&record, "owner") == Some("helm"));
-        Some(Recorded {
-            namespace: item.namespace()?.to_owned(),
+        let name = RecordName {
+            namespace: record["metadata"]["namespace"].as_str()?.to_owned(),
             name: release.or_else(|| node_of_inventory(&record))?.to_owned(),
             is_release: release.is_some(),
-        })
+        };
+        Some((name, record))
     });
-    Ok(recorded.collect())
+    Ok(named.collect())
 }

@@ -4,23 +4,18 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_core::{Diagnostic, Limits};
 use bowline_kube::json::{annotation, text};
-use bowline_kube::{Resource, kinds};
 use serde_json::{Value, json};
 
-use super::StoredRelease;
+use super::history::StoredRelease;
 use super::progress::Progress;
 use super::record::Record;
+use crate::cluster::ownership::OwnerNames;
+use crate::cluster::releases::StorageDriver;
 use crate::store::packing::PackError;
 
 /// An annotation, since Helm copies labels to the next revision, where the digests would no longer be true.
 const FINGERPRINT: &str = "bowline.dev/fingerprint";
 const PROGRESS: &str = "bowline.dev/progress";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StorageDriver {
-    Secret,
-    ConfigMap,
-}
 
 pub(crate) fn object_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
@@ -37,23 +32,6 @@ pub(crate) fn note_progress(object: &mut Value, stored: &StoredRelease) {
 }
 
 impl StorageDriver {
-    /// From the value of `HELM_DRIVER`.
-    pub(crate) fn named(name: &str) -> Result<Self, Diagnostic> {
-        match name {
-            "" | "secret" | "secrets" => Ok(Self::Secret),
-            "configmap" | "configmaps" => Ok(Self::ConfigMap),
-            _ => Err(Diagnostic::new(format!("HELM_DRIVER is `{name}`, which bowline does not support"))
-                .with_hint("use `secret` or `configmap`")),
-        }
-    }
-
-    pub(crate) fn resource(self) -> Resource {
-        match self {
-            Self::Secret => kinds::secrets(),
-            Self::ConfigMap => kinds::config_maps(),
-        }
-    }
-
     pub(crate) fn pack(self, stored: &StoredRelease) -> Result<Value, PackError> {
         let record = &stored.record;
         let mut labels = stored.labels.clone();
@@ -72,6 +50,7 @@ impl StorageDriver {
         if let Some(fingerprint) = &stored.fingerprint {
             object["metadata"]["annotations"] = json!({FINGERPRINT: fingerprint});
         }
+        OwnerNames::annotate(stored.owner.as_ref(), &mut object);
         note_progress(&mut object, stored);
         object["data"]["release"] = match self {
             Self::ConfigMap => record.encode()?.into(),
@@ -98,10 +77,14 @@ impl StorageDriver {
         })?;
         // A record that was restored into another namespace is written back where it lies.
         text(&metadata["namespace"]).clone_into(&mut record.namespace);
+        if let Some(details) = &record.details {
+            details.check_format(record.version)?;
+        }
         let labels = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
         Ok(StoredRelease {
             record,
             labels,
+            owner: OwnerNames::on(object)?,
             fingerprint: annotation(object, FINGERPRINT).map(str::to_owned),
             progress: annotation(object, PROGRESS).map_or(Ok(None), Progress::parse)?,
             version: version_of(object),

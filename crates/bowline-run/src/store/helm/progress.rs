@@ -4,10 +4,10 @@ use bowline_chart::{Hook, HookEvent};
 use bowline_core::Diagnostic;
 use serde::{Deserialize, Serialize};
 
-use super::StoredRelease;
+use super::history::StoredRelease;
 use super::record::Record;
 use crate::cluster::lock::Address;
-use crate::kinds::chart::revision::Operation;
+use crate::store::history::Operation;
 
 const FORMAT: u32 = 1;
 

@@ -1,6 +1,5 @@
 //! Helm's release record, and its encoding.
 
-use std::fmt;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,6 +9,9 @@ use bowline_core::Limits;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
+use crate::context::diff::ChartVersion;
+use crate::store::details::RevisionDetails;
+use crate::store::history::Status;
 use crate::store::packing::{self, PackError};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub(crate) struct Record {
     /// `ssa` or `csa`. Helm 3 writes none, and applies client-side.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub apply_method: String,
+    /// Helm drops them when it rewrites the record.
+    #[serde(default, rename = "bowline", skip_serializing_if = "Option::is_none")]
+    pub details: Option<RevisionDetails>,
 }
 
 /// Times are RFC 3339 text, or empty.
@@ -43,37 +48,9 @@ pub(crate) struct Info {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub deleted: String,
     pub description: String,
-    pub status: ReleaseStatus,
+    pub status: Status,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub notes: String,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum ReleaseStatus {
-    PendingInstall,
-    PendingUpgrade,
-    PendingRollback,
-    Deployed,
-    Superseded,
-    Failed,
-    Uninstalling,
-    Uninstalled,
-    #[default]
-    #[serde(other)]
-    Unknown,
-}
-
-impl ReleaseStatus {
-    pub(crate) fn is_pending(self) -> bool {
-        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
-    }
-}
-
-impl fmt::Display for ReleaseStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,14 +78,6 @@ impl From<Hook> for RecordedHook {
 }
 
 /// The parts of a record's chart that say which chart it is.
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ChartIdentity {
-    pub name: String,
-    pub version: String,
-    pub app_version: String,
-}
-
 fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -129,10 +98,10 @@ impl Record {
         self.apply_method == "ssa"
     }
 
-    pub(crate) fn chart_identity(&self) -> ChartIdentity {
+    pub(crate) fn chart_identity(&self) -> ChartVersion {
         #[derive(Deserialize)]
         struct Chart {
-            metadata: ChartIdentity,
+            metadata: ChartVersion,
         }
         self.chart_part::<Chart>().map(|chart| chart.metadata).unwrap_or_default()
     }

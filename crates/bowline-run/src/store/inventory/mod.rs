@@ -1,216 +1,234 @@
-//! The Secrets that hold a node's inventory and the payload of each of its revisions.
+//! The revisions of a node that is not a release, and the list of its objects.
 
 pub(crate) mod model;
 pub(crate) mod payload;
+pub(crate) mod secrets;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnostic, ErrorClass, Limits};
-use bowline_kube::json::{label, text};
-use bowline_kube::{ApiError, Client, Collection, kinds};
-use bowline_stack::Node;
-use futures::future::try_join_all;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use async_trait::async_trait;
+use bowline_core::{Diagnostic, Digest, ObjectRef};
+use bowline_kube::Cluster;
+use bowline_kube::change::ChangeSet;
+use serde_json::Value;
+use tokio::sync::{Mutex, MutexGuard};
 
-use self::model::Inventory;
+use self::model::{Entry, InventoryRevision};
 use self::payload::Payload;
-use super::packing;
-use crate::cluster::labels::{FORMAT_LABEL, Labels, MANAGER, StackLabels};
+use self::secrets::{InventorySecrets, StoredInventory};
+use super::history::{History, ROLLBACK_TO, RevisionSummary};
+use super::{NewRevision, RevisionStore, describe_failure};
 use crate::cluster::node_context::NodeContext;
-
-const FORMAT: u32 = 1;
-pub(crate) const RECORD_LABEL: &str = "bowline.dev/record";
-const NODE_LABEL: &str = "bowline.dev/node";
-
-/// An inventory, and which state of its Secret it was read from.
-#[derive(Clone, Debug)]
-pub(crate) struct StoredInventory {
-    pub inventory: Inventory,
-    /// The inventory as the cluster has it, with the Secret's version. `None` before the first write.
-    pub saved: Option<(Inventory, String)>,
-    /// As the cluster has them.
-    pub stack_labels: StackLabels,
-    /// The data of a write whose outcome is not known.
-    in_flight: Option<Value>,
-}
-
-impl StoredInventory {
-    pub(crate) fn unsaved(inventory: Inventory) -> Self {
-        Self { inventory, saved: None, stack_labels: StackLabels::default(), in_flight: None }
-    }
-}
+use crate::store::history::{Operation, Status};
 
 pub(crate) struct InventoryStore<'a> {
-    pub cx: &'a NodeContext<'a>,
+    cx: &'a NodeContext<'a>,
+    pub secrets: InventorySecrets<'a>,
+    /// Shared by the resources of a composition, which are written at once.
+    stored: Mutex<StoredInventory>,
+    staged: Option<Staged>,
+    /// Whether the latest revision is this store's own, and pending.
+    is_open: bool,
 }
 
-impl InventoryStore<'_> {
-    pub(crate) async fn read(&self) -> Result<Option<StoredInventory>, Diagnostic> {
-        let Some(secret) = self.get(&self.inventory_name()).await? else { return Ok(None) };
-        let inventory: Inventory = unpack(&secret, &self.cx.context.limits)?;
-        Ok(Some(StoredInventory {
-            saved: Some((inventory.clone(), version_of(&secret))),
-            inventory,
-            stack_labels: StackLabels::on(&secret),
-            in_flight: None,
-        }))
+/// A new revision, until it is written.
+struct Staged {
+    revision: InventoryRevision,
+    payload: Value,
+    /// The objects that are known ahead, each with the digest that it will have once it is applied.
+    objects: Vec<(ObjectRef, Entry)>,
+}
+
+impl<'a> InventoryStore<'a> {
+    pub(crate) async fn read(cx: &'a NodeContext<'a>) -> Result<Self, Diagnostic> {
+        let stored = InventorySecrets { cx }.read().await?;
+        Ok(Self::new(cx, stored.map_or_else(StoredInventory::unsaved, Ok)?))
     }
 
-    /// Writes nothing if nothing has changed, and fails if someone else has written since.
-    pub(crate) async fn save(&self, client: &Client, stored: &mut StoredInventory) -> Result<(), Diagnostic> {
-        let stack_labels = &self.cx.options.stack_labels;
-        if stored.stack_labels == *stack_labels
-            && stored.saved.as_ref().is_some_and(|(saved, _)| *saved == stored.inventory)
+    pub(crate) fn new(cx: &'a NodeContext<'a>, stored: StoredInventory) -> Self {
+        Self { cx, secrets: InventorySecrets { cx }, stored: stored.into(), staged: None, is_open: false }
+    }
+
+    /// The inventory, with the changes that are not saved yet.
+    pub(crate) async fn stored(&self) -> MutexGuard<'_, StoredInventory> {
+        self.stored.lock().await
+    }
+
+    /// What the last revision that succeeded was made from.
+    pub(crate) async fn deployed_payload(&self) -> Result<Option<Payload>, Diagnostic> {
+        let deployed = self.stored().await.inventory.deployed().map(|revision| revision.number);
+        match deployed {
+            Some(number) => self.secrets.find_payload(number).await,
+            None => Ok(None),
+        }
+    }
+
+    /// A run that was killed before it had stored its revision wrote no object, and left nothing to go back to.
+    pub(crate) async fn forget_unwritten(&mut self) -> Result<(), Diagnostic> {
+        let revisions = &mut self.stored.get_mut().inventory.revisions;
+        if let Some(pending) = revisions.last().filter(|latest| latest.status == Status::Pending)
+            && self.secrets.find_payload(pending.number).await?.is_none()
         {
-            return Ok(());
+            revisions.pop();
         }
-        self.cx.report_former_stack(&stored.stack_labels);
-        if stored.saved.is_none() {
-            // The namespace exists by now, and is a better place for the lock than a borrowed one.
-            self.cx.lease().await;
-        }
-        let mut secret = self.pack(&self.inventory_name(), "inventory", &stored.inventory)?;
-        let mut version = stored.saved.as_ref().map(|(_, version)| version.clone());
-        let mut broken_off = stored.in_flight.replace(secret["data"].clone());
-        let written = loop {
-            let written = match version {
-                None => client.create(&kinds::secrets(), &secret, MANAGER).await,
-                Some(version) => {
-                    secret["metadata"]["resourceVersion"] = version.into();
-                    client.replace(&kinds::secrets(), &secret, MANAGER).await
-                }
-            };
-            if !written.as_ref().is_err_and(|error| error.is_stale() || error.is_already_exists()) {
-                break written.map_err(|error| self.cx.explain_record_error(error))?;
-            }
-            // A write of our own looks like someone else's, if its reply was lost or never awaited.
-            let live = self.get(&self.inventory_name()).await?.ok_or_else(overtaken)?;
-            if live["data"] == secret["data"] {
-                break live;
-            }
-            broken_off.take().filter(|data| live["data"] == *data).ok_or_else(overtaken)?;
-            version = Some(version_of(&live));
-        };
-        (stored.saved, stored.in_flight) = (Some((stored.inventory.clone(), version_of(&written))), None);
-        stored.stack_labels = stack_labels.clone();
         Ok(())
     }
 
-    pub(crate) async fn payload(&self, revision: u32) -> Result<Payload, Diagnostic> {
-        self.find_payload(revision).await?.ok_or_else(|| {
-            let name = self.payload_name(revision);
-            Diagnostic::new(format!("the Secret {name}, which holds revision {revision}, is missing"))
-                .with_hint("`bowline apply --reapply` writes a new revision")
-        })
+    /// Encodes a new revision. Fails if it is too large.
+    pub(crate) fn stage(
+        &mut self,
+        new: NewRevision,
+        payload: &Payload,
+        digest: Digest,
+        objects: Vec<(ObjectRef, Entry)>,
+    ) -> Result<(), Diagnostic> {
+        let description = match new.operation {
+            Operation::Rollback { to } => format!("{ROLLBACK_TO}{to}"),
+            Operation::Install => "Install".to_owned(),
+            _ => "Upgrade".to_owned(),
+        };
+        let revision = InventoryRevision {
+            number: new.number,
+            digest,
+            status: Status::Pending,
+            updated: new.started,
+            description,
+            details: Some(new.details),
+        };
+        self.staged =
+            Some(Staged { revision, payload: self.secrets.pack_payload(new.number, payload)?, objects });
+        Ok(())
     }
 
-    pub(crate) async fn find_payload(&self, revision: u32) -> Result<Option<Payload>, Diagnostic> {
-        let secret = self.get(&self.payload_name(revision)).await?;
-        secret.map(|secret| unpack(&secret, &self.cx.context.limits)).transpose()
+    /// Saves the objects of `changes` as about to be written.
+    pub(crate) async fn list(
+        &self,
+        entries: Vec<(ObjectRef, Entry)>,
+        changes: &ChangeSet,
+    ) -> Result<(), Diagnostic> {
+        let mut stored = self.stored().await;
+        stored.inventory.objects.extend(entries);
+        if self.is_open
+            && let Some(details) =
+                stored.inventory.revisions.last_mut().and_then(|open| open.details.as_mut())
+        {
+            details.note(changes);
+        }
+        self.secrets.save(self.cx.cluster.client(), &mut stored).await
     }
 
-    /// Encodes first, so that a payload which is too large is refused before anything is written.
-    pub(crate) fn pack_payload(&self, revision: u32, payload: &Payload) -> Result<Value, Diagnostic> {
-        self.pack(&self.payload_name(revision), "revision", payload)
+    async fn save(&mut self) -> Result<(), Diagnostic> {
+        self.secrets.save(self.cx.cluster.client(), self.stored.get_mut()).await
     }
 
-    pub(crate) async fn write_payload(&self, packed: &Value) -> Result<(), ApiError> {
-        match self.client().create(&kinds::secrets(), packed, MANAGER).await {
-            Err(error) if error.is_already_exists() => {
-                self.client().replace(&kinds::secrets(), packed, MANAGER).await.map(drop)
+    /// Saves the end of the open revision through `cluster`, and removes the oldest.
+    async fn close(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        self.is_open = false;
+        let stored = self.stored.get_mut();
+        let surplus = stored.inventory.trim(self.cx.node.apply.history_max);
+        self.secrets.save(cluster.client(), stored).await?;
+        let inventory = &stored.inventory;
+        let is_dropped = |number| {
+            number < inventory.next_number() && inventory.revisions.iter().all(|kept| kept.number != number)
+        };
+        if !surplus.is_empty()
+            && let Err(error) = self.secrets.delete_payloads(is_dropped).await
+        {
+            self.cx.warn(Diagnostic::from(error).context("old revisions were not removed"));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl RevisionStore for InventoryStore<'_> {
+    async fn history(&self) -> History {
+        let stored = self.stored().await;
+        let is_installed = stored.saved.is_some() || !stored.inventory.objects.is_empty();
+        History {
+            revisions: stored.inventory.revisions.iter().map(InventoryRevision::summary).collect(),
+            labels: is_installed.then(|| stored.stack_labels.clone()),
+        }
+    }
+
+    async fn revisions(&self) -> Result<Vec<RevisionSummary>, Diagnostic> {
+        Ok(self.history().await.revisions)
+    }
+
+    /// A writer that is alive finds out at its next write, which comes before each of its changes.
+    async fn check_abandoned(&self, _next: Operation) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
+    async fn check_unchanged(&self) -> Result<(), Diagnostic> {
+        self.secrets.check(&*self.stored().await).await
+    }
+
+    async fn begin(&mut self) -> Result<(), Diagnostic> {
+        let Some(Staged { revision, payload, objects }) = self.staged.take() else { return Ok(()) };
+        let inventory = &mut self.stored.get_mut().inventory;
+        inventory.begin(revision);
+        for (object, wanted) in objects {
+            let applied = wanted.applied;
+            let entry = inventory.objects.entry(object).or_insert(Entry { applied: None, ..wanted });
+            if entry.applied != applied {
+                entry.applied = None;
             }
-            created => created.map(drop),
         }
+        self.save().await?;
+        self.is_open = true;
+        Ok(self.secrets.write_payload(&payload).await?)
     }
 
-    /// Goes by what the cluster has, since a killed run may have dropped a revision and not got to delete it.
-    pub(crate) async fn delete_payloads(&self, is_dropped: impl Fn(u32) -> bool) -> Result<(), ApiError> {
-        let node = self.cx.node;
-        let payloads = Collection::new(&kinds::secrets(), Some(&node.namespace))
-            .with_labels(format!("{RECORD_LABEL}=revision,{NODE_LABEL}={}", node.name));
-        let listing = self.client().list_metadata(&payloads).await?;
-        let numbers = listing.items.iter().filter_map(|item| item.name().rsplit_once(".v")?.1.parse().ok());
-        let dropped = numbers.filter(|&number| is_dropped(number));
-        let deletions: Vec<_> = dropped.map(|number| self.delete(self.payload_name(number))).collect();
-        try_join_all(deletions).await.map(drop)
+    async fn commit(&mut self) -> Result<(), Diagnostic> {
+        self.stored.get_mut().inventory.succeed();
+        self.close(&self.cx.cluster).await
     }
 
-    pub(crate) async fn delete_inventory(&self) -> Result<(), ApiError> {
-        self.delete(self.inventory_name()).await
-    }
-
-    fn pack(&self, name: &str, role: &str, content: &impl Serialize) -> Result<Value, Diagnostic> {
-        let node = self.cx.node;
-        let own = [(RECORD_LABEL, role), (NODE_LABEL, &node.name), (FORMAT_LABEL, &FORMAT.to_string())];
-        let mut labels: Labels = own.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        if role == "inventory" {
-            self.cx.options.stack_labels.replace_in(&mut labels);
+    async fn fail(&mut self, error: &Diagnostic) -> Result<bool, Diagnostic> {
+        if !self.is_open {
+            return Ok(false);
         }
-        Ok(json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "type": format!("bowline.dev/{role}"),
-            "metadata": {"name": name, "namespace": node.namespace, "labels": labels},
-            "data": {"content": BASE64_STANDARD.encode(packing::pack(content, packing::MAX_STORED_BYTES)?)},
-        }))
+        self.stored.get_mut().inventory.fail(describe_failure(self.cx, error));
+        self.close(&self.cx.for_cleanup()).await.map(|()| true)
     }
 
-    async fn get(&self, name: &str) -> Result<Option<Value>, ApiError> {
-        self.client().get(&kinds::secrets(), Some(&self.cx.node.namespace), name).await
+    /// One write both deploys a revision and retires the others, so a kill leaves nothing to do.
+    async fn tidy(&mut self) -> Result<(), Diagnostic> {
+        Ok(())
     }
 
-    async fn delete(&self, name: String) -> Result<(), ApiError> {
-        self.client().delete(&kinds::secrets(), Some(&self.cx.node.namespace), &name, None).await.map(drop)
+    async fn relabel(&mut self) -> Result<(), Diagnostic> {
+        self.save().await
     }
 
-    fn inventory_name(&self) -> String {
-        format!("bowline.inventory.{}", self.cx.node.name)
+    async fn begin_uninstall(&mut self) -> Result<(), Diagnostic> {
+        let inventory = &mut self.stored.get_mut().inventory;
+        if inventory.deployed().is_none() {
+            return Ok(());
+        }
+        inventory.retire();
+        self.save().await
     }
 
-    fn payload_name(&self, revision: u32) -> String {
-        format!("bowline.revision.{}.v{revision}", self.cx.node.name)
+    async fn withdraw(&mut self) -> Result<(), Diagnostic> {
+        let revisions = &mut self.stored.get_mut().inventory.revisions;
+        for revision in revisions.iter_mut().filter(|revision| revision.status != Status::Failed) {
+            revision.status = Status::Failed;
+            "Undone".clone_into(&mut revision.description);
+        }
+        if let Some(latest) = revisions.last_mut() {
+            latest.details.get_or_insert_default().withdrawn = true;
+        }
+        self.save().await
     }
 
-    fn client(&self) -> &Client {
-        self.cx.cluster.client()
+    /// The inventory goes last, and only once it lists nothing: while it stands, `delete` can be run again.
+    async fn purge(&mut self) -> Result<(), Diagnostic> {
+        self.secrets.delete_payloads(|_| true).await?;
+        let inventory = &mut self.stored.get_mut().inventory;
+        if inventory.objects.is_empty() {
+            return Ok(self.secrets.delete_inventory().await?);
+        }
+        inventory.revisions.clear();
+        self.save().await
     }
-}
-
-pub(crate) fn is_record_of(node: &Node, object: &Value) -> bool {
-    object["metadata"]["namespace"] == node.namespace
-        && label(object, RECORD_LABEL).is_some()
-        && label(object, NODE_LABEL) == Some(&node.name)
-}
-
-/// The name of the node, if the Secret is an inventory.
-pub(crate) fn node_of_inventory(secret: &Value) -> Option<&str> {
-    label(secret, NODE_LABEL).filter(|_| label(secret, RECORD_LABEL) == Some("inventory"))
-}
-
-fn version_of(secret: &Value) -> String {
-    text(&secret["metadata"]["resourceVersion"]).to_owned()
-}
-
-fn overtaken() -> Diagnostic {
-    Diagnostic::new("another run has written this node's inventory since this one read it")
-        .with_class(ErrorClass::HelmBusy)
-        .with_hint("run again once the other has finished")
-}
-
-fn unpack<T: DeserializeOwned>(secret: &Value, limits: &Limits) -> Result<T, Diagnostic> {
-    let name = text(&secret["metadata"]["name"]);
-    if let Some(format) = text(&secret["metadata"]["labels"][FORMAT_LABEL])
-        .parse::<u32>()
-        .ok()
-        .filter(|&format| format > FORMAT)
-    {
-        let message = format!(
-            "a newer bowline wrote the Secret {name}: it has format {format}, and this version reads {FORMAT}"
-        );
-        return Err(Diagnostic::new(message).with_hint("upgrade bowline"));
-    }
-    packing::unpack_base64(text(&secret["data"]["content"]).as_bytes(), limits)
-        .map_err(|error| Diagnostic::from(error).context(format!("cannot read the Secret {name}")))
 }

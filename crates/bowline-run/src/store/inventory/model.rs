@@ -7,6 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::store::details::RevisionDetails;
+use crate::store::history::{RevisionSummary, Status, restored_revision};
+
 /// Objects of a higher rank are deleted first. A nested composition's ranks extend that of its resource.
 pub(crate) type Rank = Vec<usize>;
 
@@ -41,25 +44,11 @@ pub(crate) struct InventoryRevision {
     pub number: u32,
     /// Of its payload's meaning, whatever the comments and file names.
     pub digest: Digest,
-    pub status: InventoryStatus,
+    pub status: Status,
     pub updated: Timestamp,
     pub description: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum InventoryStatus {
-    Pending,
-    Deployed,
-    Superseded,
-    Failed,
-    Uninstalling,
-}
-
-impl std::fmt::Display for InventoryStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<RevisionDetails>,
 }
 
 impl Entry {
@@ -81,11 +70,11 @@ impl Inventory {
 
     /// The latest revision, if it is deployed. Any other state is work to do.
     pub(crate) fn current(&self) -> Option<&InventoryRevision> {
-        self.revisions.last().filter(|latest| latest.status == InventoryStatus::Deployed)
+        self.revisions.last().filter(|latest| latest.status == Status::Deployed)
     }
 
     pub(crate) fn deployed(&self) -> Option<&InventoryRevision> {
-        self.revisions.iter().rfind(|revision| revision.status == InventoryStatus::Deployed)
+        self.revisions.iter().rfind(|revision| revision.status == Status::Deployed)
     }
 
     pub(crate) fn next_number(&self) -> u32 {
@@ -93,27 +82,20 @@ impl Inventory {
     }
 
     /// A revision that is still pending was abandoned, or is overtaken now and will fail at its next write.
-    pub(crate) fn begin(&mut self, digest: Digest, description: String, now: Timestamp) {
-        self.revisions.iter_mut().filter(|revision| revision.status == InventoryStatus::Pending).for_each(
-            |revision| {
-                (revision.status, revision.description) = (InventoryStatus::Failed, "Abandoned".to_owned());
-            },
-        );
-        self.revisions.push(InventoryRevision {
-            number: self.next_number(),
-            digest,
-            status: InventoryStatus::Pending,
-            updated: now,
-            description,
-        });
+    pub(crate) fn begin(&mut self, revision: InventoryRevision) {
+        for abandoned in self.revisions.iter_mut().filter(|it| it.status == Status::Pending) {
+            abandoned.status = Status::Failed;
+            "Abandoned".clone_into(&mut abandoned.description);
+        }
+        self.revisions.push(revision);
     }
 
     /// Marks the latest revision as deployed.
     pub(crate) fn succeed(&mut self) {
         for revision in &mut self.revisions {
             revision.status = match revision.status {
-                InventoryStatus::Pending => InventoryStatus::Deployed,
-                InventoryStatus::Deployed | InventoryStatus::Uninstalling => InventoryStatus::Superseded,
+                Status::Pending => Status::Deployed,
+                Status::Deployed | Status::Uninstalling => Status::Superseded,
                 other => other,
             };
         }
@@ -123,7 +105,7 @@ impl Inventory {
     pub(crate) fn trim(&mut self, most: usize) -> Vec<u32> {
         let count = if most == 0 { 0 } else { self.revisions.len().saturating_sub(most) };
         let earlier = self.revisions.iter().rev().skip(1).rev();
-        let spare = earlier.filter(|revision| revision.status != InventoryStatus::Deployed);
+        let spare = earlier.filter(|revision| revision.status != Status::Deployed);
         let surplus: Vec<u32> = spare.map(|revision| revision.number).take(count).collect();
         self.revisions.retain(|revision| !surplus.contains(&revision.number));
         surplus
@@ -131,14 +113,13 @@ impl Inventory {
 
     /// From here on no revision is deployed, so a run that follows a broken-off `delete` installs afresh.
     pub(crate) fn retire(&mut self) {
-        let deployed =
-            self.revisions.iter_mut().filter(|revision| revision.status == InventoryStatus::Deployed);
-        deployed.for_each(|revision| revision.status = InventoryStatus::Uninstalling);
+        let deployed = self.revisions.iter_mut().filter(|revision| revision.status == Status::Deployed);
+        deployed.for_each(|revision| revision.status = Status::Uninstalling);
     }
 
     pub(crate) fn fail(&mut self, description: String) {
         if let Some(latest) = self.revisions.last_mut() {
-            (latest.status, latest.description) = (InventoryStatus::Failed, description);
+            (latest.status, latest.description) = (Status::Failed, description);
         }
     }
 }
@@ -180,6 +161,20 @@ mod as_list {
     }
 }
 
+impl InventoryRevision {
+    pub(crate) fn summary(&self) -> RevisionSummary {
+        RevisionSummary {
+            number: self.number,
+            status: self.status,
+            updated: Some(self.updated),
+            description: self.description.clone(),
+            restores: restored_revision(self.details.as_ref(), &self.description),
+            details: self.details.clone(),
+            ..RevisionSummary::default()
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -200,7 +195,12 @@ mod tests {
     fn an_abandoned_revision_fails_and_the_deployed_one_stands_until_the_next_succeeds() {
         let mut inventory: Inventory = serde_json::from_str(FORMAT_1).unwrap();
         for _ in 0..2 {
-            inventory.begin(Digest::of(""), String::new(), Timestamp::UNIX_EPOCH);
+            let template = inventory.revisions[0].clone();
+            inventory.begin(InventoryRevision {
+                number: inventory.next_number(),
+                status: Status::Pending,
+                ..template
+            });
         }
         assert_eq!((inventory.current(), inventory.deployed().unwrap().number), (None, 4));
         assert_eq!(inventory.clone().trim(1), [5]);
@@ -208,6 +208,6 @@ mod tests {
         assert_eq!(inventory.trim(2), [4]);
         let states: Vec<_> =
             inventory.revisions.iter().map(|revision| (revision.number, revision.status)).collect();
-        assert_eq!(states, [(5, InventoryStatus::Failed), (6, InventoryStatus::Deployed)]);
+        assert_eq!(states, [(5, Status::Failed), (6, Status::Deployed)]);
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::context::items::Item;
+use crate::context::library::DefinitionFile;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -23,12 +24,6 @@ pub(crate) struct CompositionRevision {
     pub secret: Vec<Vec<Value>>,
     #[serde(default, skip_serializing_if = "Mode::is_direct")]
     pub mode: Mode,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct DefinitionFile {
-    pub name: String,
-    pub text: String,
 }
 
 impl Payload {

@@ -14,22 +14,23 @@ use std::sync::Arc;
 
 use bowline_compose::{Definition, FieldPath, Graph, secret_status};
 use bowline_core::{Diagnostic, ErrorClass, ObjectRef};
+use bowline_kube::change::OnLoss;
 use bowline_kube::json::text;
 use bowline_kube::object::{Live, Object};
 use bowline_kube::{ApiError, Resource, kro};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
-pub(super) use self::documents::{documents, shared};
-pub(crate) use self::retire::retire;
-use super::static_render::{StaticRender, render_static};
-use super::{Composition, Graphs};
+use super::composition::Graphs;
+use super::composition::static_render::{StaticRender, render_static};
+use super::outputs::{Applied, Outputs};
 use crate::cluster::node_context::{NodeContext, next_look};
 use crate::context::faults::merged;
-use crate::kinds::inventory::Applied;
+use crate::kinds::composition::Composition;
 use crate::kinds::inventory::writer::{InventoryWriter, Ranked};
-use crate::node::outputs::Outputs;
 use crate::store::inventory::model::Inventory;
+
+pub(super) use self::documents::{documents, shared};
 
 /// A composition that kro runs.
 pub(crate) struct KroInstance {
@@ -53,19 +54,28 @@ impl KroInstance {
     }
 
     /// Makes the checks, and gives the definitions and the instance, and whether no other object of the node stays.
-    pub(crate) async fn plan_ahead(&self, cx: &NodeContext<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+    pub(crate) async fn known_objects(
+        &self,
+        cx: &NodeContext<'_>,
+    ) -> Result<(Vec<Ranked>, bool), Diagnostic> {
         let graphs = &self.composition.graphs;
         if self.is_new {
             checks::support(cx, graphs).await?;
-            checks::succession(cx, graphs, cx.options.allow_destroy).await.map_err(merged)?;
-            let static_render = self.static_render(cx)?;
-            checks::home(graphs, &static_render, &cx.node.namespace)?;
-            if let Some(instance) = self.read(cx).await?.filter(|_| !cx.options.allow_destroy) {
-                let members = kro::members(&cx.cluster, &instance.state).await?;
-                checks::data_loss(cx, &members, &static_render).await?;
-            }
+            checks::succession(cx, graphs, OnLoss::Destroy).await.map_err(merged)?;
+            checks::home(graphs, &self.static_render(cx)?, &cx.node.namespace)?;
         }
         Ok((self.objects(cx), !self.takes_over))
+    }
+
+    /// Fails if kro would drop fields or delete data for the new revision, unless that is allowed.
+    pub(crate) async fn check_losses(&self, cx: &NodeContext<'_>) -> Result<(), Diagnostic> {
+        if !self.is_new || cx.options.allow_destroy {
+            return Ok(());
+        }
+        checks::succession(cx, &self.composition.graphs, OnLoss::Refuse).await.map_err(merged)?;
+        let Some(instance) = self.read(cx).await? else { return Ok(()) };
+        let members = kro::members(&cx.cluster, &instance.state).await?;
+        checks::data_loss(cx, &members, &self.static_render(cx)?).await
     }
 
     pub(crate) async fn apply_objects(

@@ -5,7 +5,7 @@ use bowline_compose::Definition;
 use bowline_compose::kro::{BreakingChange, breaking_changes, deletion_hazards, unsupported};
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{first_loss, loss_on_scale_down};
+use bowline_kube::change::{OnLoss, first_loss, loss_on_scale_down};
 use bowline_kube::json::{annotation, label, text};
 use bowline_kube::object::Live;
 use bowline_kube::{kinds, kro};
@@ -22,10 +22,7 @@ use crate::kinds::composition::static_render::{Planned, StaticRender};
 const ALLOWS_BREAKING: &str = "kro.run/allow-breaking-changes";
 
 /// Whether the cluster has all that the definitions need. An earlier node may yet bring what it lacks.
-pub(in crate::kinds::composition) async fn support(
-    cx: &NodeContext<'_>,
-    graphs: &Graphs,
-) -> Result<(), Diagnostic> {
+pub(crate) async fn support(cx: &NodeContext<'_>, graphs: &Graphs) -> Result<(), Diagnostic> {
     let (kro, definitions) = (installation::find(cx).await?, in_order(graphs));
     let mut errors: Vec<Diagnostic> = definitions.iter().flat_map(|it| unsupported(it, &kro)).collect();
     for resource in definitions.iter().flat_map(|definition| definition.resources()) {
@@ -44,12 +41,8 @@ pub(in crate::kinds::composition) async fn support(
     if errors.is_empty() { Ok(()) } else { Err(merged(errors)) }
 }
 
-/// Whether kro would take each definition in the place of what it has. With `may_destroy` a field may be removed.
-pub(in crate::kinds::composition) async fn succession(
-    cx: &NodeContext<'_>,
-    graphs: &Graphs,
-    may_destroy: bool,
-) -> Result<(), Errors> {
+/// Whether kro would take each definition in the place of what it has. `on_loss` is for removed fields.
+pub(crate) async fn succession(cx: &NodeContext<'_>, graphs: &Graphs, on_loss: OnLoss) -> Result<(), Errors> {
     let (client, mut errors) = (cx.cluster.client(), Vec::new());
     for definition in in_order(graphs) {
         let stored =
@@ -63,7 +56,7 @@ pub(in crate::kinds::composition) async fn succession(
             None => None,
         };
         let fault = stored.and_then(|stored| changed_kind(definition, &stored));
-        let fault = fault.or_else(|| misfit(definition, &crd?, may_destroy));
+        let fault = fault.or_else(|| misfit(definition, &crd?, on_loss));
         errors.extend(fault.map(|error| error.with_location(definition.location())));
     }
     if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
@@ -79,7 +72,7 @@ fn changed_kind(definition: &Definition, stored: &Value) -> Option<Diagnostic> {
     })
 }
 
-fn misfit(definition: &Definition, crd: &Value, may_destroy: bool) -> Option<Diagnostic> {
+fn misfit(definition: &Definition, crd: &Value, on_loss: OnLoss) -> Option<Diagnostic> {
     let (kind, crd_name) = (definition.kind(), text(&crd["metadata"]["name"]));
     let origin = label(crd, "kro.run/resource-graph-definition-name");
     if origin != Some(definition.name()) {
@@ -92,7 +85,7 @@ fn misfit(definition: &Definition, crd: &Value, may_destroy: bool) -> Option<Dia
     }
     let mut changes = breaking_changes(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], definition);
     let error = if annotation(definition.document(), ALLOWS_BREAKING) == Some("true") {
-        changes.retain(|change| change.loses_data() && !may_destroy);
+        changes.retain(|change| change.loses_data() && on_loss != OnLoss::Destroy);
         Diagnostic::new(format!("updating the definition would lose fields of every {kind}"))
             .with_hint("pass --allow-destroy if that is intended")
     } else {
@@ -108,11 +101,7 @@ fn misfit(definition: &Definition, crd: &Value, may_destroy: bool) -> Option<Dia
 }
 
 /// Deleting the Namespace would wait for the instance, and the instance for the Namespace.
-pub(in crate::kinds::composition) fn home(
-    graphs: &Graphs,
-    static_render: &StaticRender,
-    namespace: &str,
-) -> Result<(), Diagnostic> {
+pub(crate) fn home(graphs: &Graphs, static_render: &StaticRender, namespace: &str) -> Result<(), Diagnostic> {
     let (root, home) = (graphs.root().definition(), kinds::namespaces().reference(None, namespace));
     if !root.is_namespaced()
         || !static_render.objects.iter().any(|planned| planned.rendered.reference == home)
@@ -160,6 +149,6 @@ pub(crate) async fn data_loss(
     }
 }
 
-pub(in crate::kinds::composition) fn warnings(graphs: &Graphs) -> Vec<Diagnostic> {
+pub(crate) fn warnings(graphs: &Graphs) -> Vec<Diagnostic> {
     in_order(graphs).into_iter().flat_map(deletion_hazards).collect()
 }

@@ -3,14 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use bowline_core::ObjectRef;
-use bowline_kube::json::{is_terminating, items, text, uid};
+use bowline_kube::change::is_kept;
+use bowline_kube::json::{annotation, is_terminating, items, text, uid};
 use bowline_kube::object::Live;
 use bowline_kube::{ApiError, Collection, Resource, served_by};
 use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::cluster::node_context::NodeContext;
-use crate::store::inventory::is_record_of;
+use crate::store::inventory::secrets::is_record_of;
 
 /// They describe other objects, or come and go with them.
 const TRANSIENT_KINDS: [&str; 5] = ["Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"];
@@ -33,7 +34,7 @@ pub(crate) async fn first_occupant(
         (known.filter(|known| versions.contains(known)).chain(&versions).take(1).cloned().collect(), None)
     };
     let lists: Vec<_> = resources.iter().map(|resource| list(cx, resource, namespace)).collect();
-    let mut owners = Owners { cx, read: HashMap::new() };
+    let mut owners = Owners::new(cx);
     for Live { reference, state, .. } in try_join_all(lists).await?.into_iter().flatten() {
         let is_expected =
             FURNITURE.contains(&(&reference.kind, &reference.name)) || is_record_of(cx.node, &state);
@@ -67,19 +68,36 @@ async fn list(
     }
 }
 
-struct Owners<'a> {
+/// Follows owner references, and reads each owner once.
+pub(crate) struct Owners<'a> {
     cx: &'a NodeContext<'a>,
     /// By uid. `None` for one that is gone.
     read: HashMap<String, Option<Value>>,
 }
 
-impl Owners<'_> {
-    /// Whether the object is being deleted, or the garbage collector is about to come for it.
-    async fn is_leaving(&mut self, object: Value, namespace: Option<&str>) -> Result<bool, ApiError> {
+/// What a chart's hook has left is nobody's, and holds nothing, unless it is a claim or asks to be kept.
+fn is_spent_hook(object: &Value) -> bool {
+    annotation(object, "helm.sh/hook").is_some()
+        && object["kind"] != "PersistentVolumeClaim"
+        && !is_kept(object)
+}
+
+impl<'a> Owners<'a> {
+    pub(crate) fn new(cx: &'a NodeContext<'a>) -> Self {
+        Self { cx, read: HashMap::new() }
+    }
+
+    /// Whether the object is being deleted, the garbage collector is about to come for it, or a hook has left it.
+    pub(crate) async fn is_leaving(
+        &mut self,
+        object: Value,
+        namespace: Option<&str>,
+    ) -> Result<bool, ApiError> {
         let mut generation = vec![object];
         for _ in 0..MAX_OWNER_DEPTH {
             let mut owners = Vec::new();
-            for object in generation.iter().filter(|object| !is_terminating(object)) {
+            for object in generation.iter().filter(|object| !is_terminating(object) && !is_spent_hook(object))
+            {
                 let references = items(&object["metadata"]["ownerReferences"]);
                 if references.is_empty() {
                     return Ok(false);

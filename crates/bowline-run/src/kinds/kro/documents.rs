@@ -31,7 +31,7 @@ pub(crate) fn defines(definition: &Definition, api_version: &str, kind: &str) ->
 }
 
 /// The definitions in the order of application, and then the instance.
-pub(in crate::kinds::composition) fn documents(graphs: &Graphs, instance: &Instance) -> Vec<Item> {
+pub(crate) fn documents(graphs: &Graphs, instance: &Instance) -> Vec<Item> {
     let root = graphs.root().definition();
     let mut body = json!({
         "apiVersion": root.api_version(),
@@ -48,7 +48,7 @@ pub(in crate::kinds::composition) fn documents(graphs: &Graphs, instance: &Insta
 }
 
 /// The [`documents`] with the definitions marked as belonging to every node that has them.
-pub(in crate::kinds::composition) fn shared(mut items: Vec<Item>) -> Vec<Item> {
+pub(crate) fn shared(mut items: Vec<Item>) -> Vec<Item> {
     items.iter_mut().rev().skip(1).for_each(|definition| share(&mut definition.body));
     items
 }

@@ -1,15 +1,16 @@
 //! A payload made ready to apply.
 
 use bowline_core::{Diagnostic, Digest, Hasher};
-use bowline_kube::object::Live;
+use bowline_kube::change::{Danger, DangerKind};
 use bowline_stack::Mode;
 use jiff::Timestamp;
 
 use super::writer::{InventoryWriter, Ranked};
 use crate::cluster::node_context::NodeContext;
-use crate::kinds::composition::{Composition, KroInstance};
-use crate::kinds::manifests;
-use crate::node::outputs::Outputs;
+use crate::kinds::composition::Composition;
+use crate::kinds::kro::KroInstance;
+use crate::kinds::outputs::Applied;
+use crate::kinds::{Rollout, manifests};
 use crate::store::inventory::model::Inventory;
 use crate::store::inventory::payload::Payload;
 
@@ -17,14 +18,6 @@ pub(crate) enum Workload {
     Manifests(Vec<Ranked>),
     Composition(Box<Composition>),
     Kro(Box<KroInstance>),
-}
-
-/// What a node has in the cluster.
-#[derive(Default)]
-pub(crate) struct Applied {
-    pub objects: Vec<Live>,
-    /// A composition's status.
-    pub status: Option<Outputs>,
 }
 
 impl Workload {
@@ -50,27 +43,40 @@ impl Workload {
     }
 
     /// The objects that are known before any is applied, and whether there can be no others.
-    pub(crate) async fn plan_ahead(&self, cx: &NodeContext<'_>) -> Result<(Vec<Ranked>, bool), Diagnostic> {
+    pub(crate) async fn known_objects(
+        &self,
+        cx: &NodeContext<'_>,
+    ) -> Result<(Vec<Ranked>, bool), Diagnostic> {
         match self {
             Self::Manifests(objects) => Ok((objects.clone(), true)),
-            Self::Composition(composition) => composition.plan_ahead(cx).await,
-            Self::Kro(kro_instance) => kro_instance.plan_ahead(cx).await,
+            Self::Composition(composition) => composition.known_objects(cx).await,
+            Self::Kro(kro_instance) => kro_instance.known_objects(cx).await,
         }
     }
 
-    /// `since` is when the revision began.
-    pub(crate) async fn apply_objects(
+    pub(crate) fn rollout(&self) -> Rollout {
+        match self {
+            Self::Manifests(_) => Rollout::List,
+            Self::Composition(_) | Self::Kro(_) => Rollout::Graph,
+        }
+    }
+
+    /// What kro would delete is in no change set.
+    pub(crate) async fn dangers(&self, cx: &NodeContext<'_>) -> Vec<Danger> {
+        let Self::Kro(instance) = self else { return Vec::new() };
+        let problem = instance.check_losses(cx).await.err();
+        Vec::from_iter(problem.map(|problem| Danger::new(DangerKind::DataLoss, None, problem)))
+    }
+
+    /// Applies the objects of a composition. `since` is when the revision began.
+    pub(crate) async fn apply_graph(
         &self,
         cx: &NodeContext<'_>,
         writer: &InventoryWriter<'_>,
         since: Timestamp,
     ) -> Result<Applied, Diagnostic> {
         match self {
-            Self::Manifests(objects) => {
-                let objects = writer.put(objects.clone(), &[]).await?;
-                cx.await_ready(&objects, writer.selector()).await?;
-                Ok(Applied { objects, status: None })
-            }
+            Self::Manifests(_) => Ok(Applied::default()),
             Self::Composition(composition) => composition.apply_objects(cx, Some(writer), since).await,
             Self::Kro(kro_instance) => kro_instance.apply_objects(cx, writer).await,
         }

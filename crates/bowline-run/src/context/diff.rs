@@ -41,12 +41,18 @@ pub struct NodeDiff {
     pub action: NodeAction,
     /// The latest one that the cluster had.
     pub revision: Option<u32>,
+    /// For a release whose chart, or the chart's version, changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartChange>,
     pub totals: Totals,
     /// How many objects and hooks change, of each kind that can lock out or let in.
     pub risky: BTreeMap<String, usize>,
     /// Without those that stay as they are.
     pub objects: Vec<ObjectDiff>,
     pub hooks: Vec<HookRun>,
+    /// How the chart's hooks differ from those of the deployed revision. They are not in the totals.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hook_changes: Vec<ObjectDiff>,
     pub dangers: Vec<Danger>,
     /// What cannot be told before the run.
     pub notes: Vec<String>,
@@ -55,12 +61,32 @@ pub struct NodeDiff {
     pub error: Option<Diagnostic>,
 }
 
+/// The chart of a release's deployed revision, and that of its new one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ChartChange {
+    pub before: ChartVersion,
+    pub after: ChartVersion,
+}
+
+/// A chart, as its `Chart.yaml` names it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChartVersion {
+    pub name: String,
+    pub version: String,
+    pub app_version: String,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum NodeAction {
     Install,
     Upgrade,
+    /// A copy of an earlier revision becomes the new one.
+    Rollback,
     /// Objects are put back as the current revision has them.
     Repair,
     Remove,
@@ -90,6 +116,12 @@ pub struct ObjectDiff {
     pub drift: bool,
     /// It exists, and becomes the node's.
     pub adopted: bool,
+    /// The node of the run that it comes from, as `namespace/name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<String>,
+    /// Why it is kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// For a replacement: its pods go on running.
     pub keeps_pods: bool,
     /// For a new object, only those with a flag.
@@ -114,6 +146,8 @@ pub enum ObjectAction {
     Destroy,
     /// No longer wanted as it is, but left alone.
     Keep,
+    /// It leaves the release's manifest and becomes one of its hooks.
+    Hook,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -208,6 +242,8 @@ impl ObjectDiff {
             action,
             drift: false,
             adopted: false,
+            moved_from: None,
+            reason: None,
             keeps_pods: false,
             fields: Vec::new(),
             version_labels: Vec::new(),

@@ -10,7 +10,7 @@ use super::{KroInstance, progress, served};
 use crate::cluster::node_context::NodeContext;
 use crate::context::faults::merged;
 use crate::kinds::composition::Composition;
-use crate::node::outputs::Outputs;
+use crate::kinds::outputs::Outputs;
 use crate::store::inventory::model::Inventory;
 use crate::store::inventory::payload::CompositionRevision;
 

@@ -1,0 +1,339 @@
+//! A release with its records: the steps of its plan.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bowline_chart::{Hook, HookEvent};
+use bowline_core::Diagnostic;
+use bowline_core::event::Phase;
+use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
+use bowline_kube::json::text;
+use bowline_kube::object::Object;
+use bowline_kube::served_by;
+use bowline_stack::{CrdPolicy, Release};
+use futures::future::try_join_all;
+
+use super::fingerprint::Fingerprint;
+use super::hooks::HookRunner;
+use super::inputs::{Inputs, chart_request, conceal_secrets};
+use super::reconcile::ReleaseRender;
+use crate::cluster::labels::HELM_MANAGER;
+use crate::cluster::node_context::NodeContext;
+use crate::context::items::{self, Item};
+use crate::kinds::dry_run::DryRunner;
+use crate::kinds::inputs::ResolvedOutputs;
+use crate::kinds::outputs::Applied;
+use crate::kinds::{Freshness, OpenNode, Recorded, Rollout};
+use crate::store::details::RevisionDetails;
+use crate::store::helm::HelmStore;
+use crate::store::helm::content::ReleaseContent;
+use crate::store::helm::history::StoredRelease;
+use crate::store::helm::record::Record;
+use crate::store::history::Operation;
+use crate::store::{NewRevision, RevisionStore, overtaken};
+
+pub(crate) struct ChartNode<'a> {
+    pub(super) cx: &'a NodeContext<'a>,
+    pub(super) release: &'a Release,
+    pub(super) owner: Owner,
+    pub(super) store: HelmStore<'a>,
+    /// The latest render of the files.
+    pub(super) rendering: Option<Arc<ReleaseRender>>,
+    /// `None` for a release that is to go.
+    pub(super) wanted: Option<WantedRelease>,
+}
+
+pub(super) struct WantedRelease {
+    pub content: Arc<ReleaseContent>,
+    /// The record of a new revision, or `None` if the current one stands.
+    pub new: Option<StoredRelease>,
+}
+
+impl ChartNode<'_> {
+    /// Earlier nodes may have brought what the chart asked for, so its questions are put again.
+    async fn up_to_date(&self, upstream: Option<&ResolvedOutputs>) -> Result<Arc<ReleaseRender>, Diagnostic> {
+        let cx = self.cx;
+        let last_change = cx.connection.last_change();
+        let depends_on_apis =
+            self.rendering.as_ref().is_none_or(|it| it.answers.concern_apis() || it.desired.is_err());
+        if depends_on_apis && let Some(changed_at) = last_change {
+            cx.cluster.catalog_since(changed_at).await?;
+        }
+        let inputs = match &self.rendering {
+            None => Inputs::load(cx.context, cx.node, upstream).await?,
+            Some(earlier) => {
+                let may_be_outdated = last_change.is_some_and(|changed_at| changed_at >= earlier.made_at)
+                    || (depends_on_apis && !cx.cluster.expected().is_empty());
+                if !may_be_outdated
+                    || (earlier.desired.is_ok() && earlier.still_holds(cx.context, &cx.cluster).await?)
+                {
+                    return Ok(earlier.clone());
+                }
+                earlier.inputs.clone()
+            }
+        };
+        let history = self.store.history.clone();
+        ReleaseRender::new(cx.context, inputs, Some(cx.cluster.clone()), history, cx.options.reapply)
+            .await
+            .map(Arc::new)
+    }
+
+    /// The record whose hooks count.
+    fn record(&self) -> Option<&Record> {
+        let stored = match &self.wanted {
+            Some(wanted) => wanted.new.as_ref(),
+            None => self.store.history.in_effect().first().copied(),
+        };
+        stored.map(|stored| &stored.record)
+    }
+
+    fn is_repair(&self) -> bool {
+        self.wanted.as_ref().is_some_and(|wanted| wanted.new.is_none())
+    }
+
+    /// The files of `crds/` that are to be applied. A repair brings back only those that have gone.
+    fn crds(&self) -> Vec<Item> {
+        let Some(rendering) = self.rendering.as_ref().filter(|_| self.cx.node.apply.crds != CrdPolicy::Skip)
+        else {
+            return Vec::new();
+        };
+        let catalog = self.cx.cluster.catalog();
+        let is_missing = |crd: &Item| {
+            served_by(&crd.body).iter().any(|kind| catalog.find(&kind.api_version, &kind.kind).is_none())
+        };
+        rendering.crds.iter().filter(|crd| !self.is_repair() || is_missing(crd)).cloned().collect()
+    }
+
+    pub(super) async fn resolve(&self, content: &ReleaseContent) -> Result<Vec<Object>, Diagnostic> {
+        self.cx.resolve(&content.objects, &self.crds()).await
+    }
+
+    fn hook_runner(&self) -> HookRunner<'_> {
+        HookRunner { cx: self.cx, records: self.store.records }
+    }
+}
+
+#[async_trait]
+impl OpenNode for ChartNode<'_> {
+    fn store(&self) -> &dyn RevisionStore {
+        &self.store
+    }
+
+    fn store_mut(&mut self) -> &mut dyn RevisionStore {
+        &mut self.store
+    }
+
+    fn rollout(&self) -> Rollout {
+        Rollout::Helm
+    }
+
+    fn policy(&self) -> Policy<'_> {
+        let mut policy = self.cx.policy(HELM_MANAGER);
+        match self.wanted.as_ref().map(|wanted| &wanted.new) {
+            Some(Some(new)) => policy.server_side = new.record.is_server_side(),
+            // A CRD that someone else has extended since is no reason to stop a repair.
+            Some(None) if policy.on_loss == OnLoss::Refuse => policy.on_loss = OnLoss::Spare,
+            _ => {}
+        }
+        policy
+    }
+
+    async fn render(&mut self, upstream: Option<&ResolvedOutputs>) -> Result<Freshness, Diagnostic> {
+        let rendering = self.up_to_date(upstream).await?;
+        let content = rendering.desired.as_ref().map_err(Clone::clone)?.content.clone();
+        let mut new = rendering.clone().new_record(self.cx.context).await?;
+        if let Some(new) = &mut new {
+            new.record.apply_method = if self.cx.node.apply.server_side { "ssa" } else { "csa" }.to_owned();
+        }
+        if self.cx.options.dry_run.is_none() {
+            rendering.warnings().iter().for_each(|warning| self.cx.warn(Diagnostic::new(warning)));
+        }
+        let freshness = if new.is_some() { Freshness::New } else { Freshness::Current };
+        self.rendering = Some(rendering);
+        self.wanted = Some(WantedRelease { content, new });
+        Ok(freshness)
+    }
+
+    /// A copy goes in the way that its revision did, which is the one that is known to take it.
+    async fn restore(&mut self, revision: u32, freshness: Freshness) -> Result<(), Diagnostic> {
+        let stored = match self.store.history.find(revision) {
+            Some(stored) => stored.clone(),
+            None => {
+                self.store.records.get(revision).await?.ok_or_else(|| overtaken("the release's record"))?
+            }
+        };
+        let content = ReleaseContent::of_record(&stored.record, &self.cx.context.limits)?.into();
+        let copy = StoredRelease { fingerprint: stored.fingerprint, ..StoredRelease::new(stored.record) };
+        self.rendering = None;
+        self.wanted = Some(WantedRelease { content, new: (freshness == Freshness::New).then_some(copy) });
+        Ok(())
+    }
+
+    fn details(&self) -> RevisionDetails {
+        self.record()
+            .and_then(|record| record.details.as_ref())
+            .map(RevisionDetails::of_copy)
+            .unwrap_or_default()
+    }
+
+    /// A chart that cannot be had is no reason to refuse a `delete`, and tells nothing.
+    async fn other_chart(&self) -> Option<String> {
+        let installed = self.store.history.in_effect().first()?.record.chart_identity().name;
+        let loaded = self.cx.context.sources.chart(&chart_request(self.release)).await.ok()?;
+        (!installed.is_empty() && installed != loaded.chart.metadata().name).then_some(installed)
+    }
+
+    fn hooks(&self, event: HookEvent) -> Vec<&Hook> {
+        self.record().map(|record| record.hooks_of(event)).unwrap_or_default()
+    }
+
+    fn hook_objects(&self, events: &[HookEvent]) -> Vec<Object> {
+        let cx = self.cx;
+        let hooks = self.record().into_iter().flat_map(|record| &record.hooks).map(|recorded| &recorded.hook);
+        let due = hooks.filter(|hook| hook.events.iter().any(|event| events.contains(event)));
+        let parsed =
+            due.flat_map(|hook| items::parse_all(&hook.path, hook.manifest.as_bytes(), &cx.context.limits));
+        let all: Vec<Item> = parsed.flatten().collect();
+        items::resolve_stored(&cx.cluster.catalog(), &all, &cx.node.namespace)
+    }
+
+    fn recorded(&self) -> Result<Recorded, Diagnostic> {
+        let limits = &self.cx.context.limits;
+        let in_effect = self.store.history.in_effect();
+        let Some(latest) = in_effect.first() else { return Ok(Recorded::default()) };
+        let objects = ReleaseContent::of_record(&latest.record, limits)?.objects;
+        let files = latest.record.crd_files();
+        let crds = files.iter().flat_map(|file| items::parse_all("", file, limits)).flatten();
+        let fingerprints = in_effect.into_iter().filter_map(|stored| Fingerprint::of(stored).ok()?);
+        Ok(Recorded {
+            objects: objects.into_iter().map(|item| item.body).collect(),
+            crds: crds.map(|item| item.body).collect(),
+            probes: fingerprints.flat_map(|fingerprint| fingerprint.answers.apis.into_keys()).collect(),
+        })
+    }
+
+    /// The files of `crds/` belong to no release: several may share one, and none deletes it.
+    async fn plan_crds(&self) -> Result<ChangeSet, Diagnostic> {
+        let cx = self.cx;
+        let creates_only = self.is_repair() || cx.node.apply.crds == CrdPolicy::Create;
+        let policy =
+            if creates_only { Policy { on_loss: OnLoss::Spare, ..self.policy() } } else { self.policy() };
+        let desired = cx.resolve(&self.crds(), &[]).await?;
+        let mut changes = ChangeSet::plan(&cx.cluster, desired, Vec::new(), None, policy).await?;
+        if creates_only {
+            changes.create_only();
+        }
+        cx.follow_rules(&mut changes, policy).await?;
+        Ok(changes)
+    }
+
+    async fn plan_objects(&self) -> Result<ChangeSet, Diagnostic> {
+        let Some(wanted) = &self.wanted else { return Ok(ChangeSet::default()) };
+        let cx = self.cx;
+        let policy = self.policy();
+        let desired = self.resolve(&wanted.content).await?;
+        let previous = if self.is_repair() { desired.clone() } else { self.store.objects_in_effect()? };
+        let mut changes = ChangeSet::plan(&cx.cluster, desired, previous, Some(&self.owner), policy).await?;
+        cx.follow_rules(&mut changes, policy).await?;
+        if self.is_repair() {
+            cx.settle(&mut changes, policy).await?;
+        }
+        Ok(changes)
+    }
+
+    /// Namespaces go last and apart, once it can be told what else they hold.
+    async fn plan_removals(&self) -> Result<Vec<ChangeSet>, Diagnostic> {
+        let objects = self.store.objects_in_effect()?;
+        let mut first =
+            ChangeSet::plan(&self.cx.cluster, Vec::new(), objects, Some(&self.owner), self.policy()).await?;
+        let namespaces = first.split_off(|live| live.reference.is("", "Namespace"));
+        Ok(vec![first, namespaces])
+    }
+
+    async fn stage(&mut self, new: NewRevision) -> Result<(), Diagnostic> {
+        match self.wanted.as_ref().and_then(|wanted| wanted.new.clone()) {
+            Some(stored) => self.store.stage(stored, new).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn report_revision(
+        &self,
+        dry_runner: &DryRunner<'_>,
+        operation: Operation,
+    ) -> Result<(), Diagnostic> {
+        match &self.wanted {
+            Some(wanted) => self.compare_revisions(dry_runner, wanted, operation).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn close_abandoned(&mut self, next: Operation) -> Result<(), Diagnostic> {
+        let Some(open) = self.store.history.latest() else { return Ok(()) };
+        // The hooks of the event that was under way are left for the next operation to rejoin, if it has the same.
+        let reached = open.progress.as_ref().and_then(|progress| Some(progress.hooks.as_ref()?.event));
+        let inherited = self.record().and_then(|successor| open.completed_hooks(next, successor));
+        let continued = reached.filter(|&event| inherited.is_some_and(|hooks| hooks.event == event));
+        self.cx.context.interruptible(self.hook_runner().wind_up_hooks(&open.record, continued)).await?;
+        self.store.abandon().await
+    }
+
+    async fn create_namespace(&mut self) -> Result<(), Diagnostic> {
+        self.cx.create_namespace().await
+    }
+
+    /// Two charts may carry different versions of one CRD. Taking turns lets each see what the other wrote, so
+    /// that the older cannot drop fields unnoticed.
+    async fn apply_crds(&self) -> Result<usize, Diagnostic> {
+        let cx = self.cx;
+        let crds = self.crds();
+        let names = items::bodies(&crds).map(|crd| text(&crd["metadata"]["name"])).collect();
+        let _turn = cx.connection.take_turn(names).await;
+        let changes = self.plan_crds().await?;
+        changes.check(self.policy()).map_err(|error| {
+            Diagnostic::from(error)
+                .with_note("it is in the chart's crds/; `apply.crds: create` leaves those that exist alone")
+        })?;
+        let written = changes.unsettled().count();
+        if written > 0 {
+            if self.is_repair() {
+                self.store.check_unchanged().await?;
+            }
+            cx.enter(Phase::Crds);
+            cx.execute(changes, self.policy(), None).await?;
+        }
+        Ok(written)
+    }
+
+    async fn run_hooks(&mut self, event: HookEvent) -> Result<(), Diagnostic> {
+        if self.wanted.is_none() {
+            self.store.open_for_uninstall().await;
+        }
+        let runner = HookRunner { cx: self.cx, records: self.store.records };
+        match &mut self.store.open {
+            Some(open) => runner.run_hooks(open, event).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn apply(&self, changes: ChangeSet) -> Result<Executed, Diagnostic> {
+        self.cx.execute(changes, self.policy(), Some(self.owner.selector())).await
+    }
+
+    async fn conceal_secrets(&self, upstream: Option<&ResolvedOutputs>) {
+        conceal_secrets(self.cx.context, self.cx.node, upstream).await;
+    }
+
+    async fn observe(
+        &self,
+        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
+    ) -> Result<Option<Applied>, Diagnostic> {
+        let cx = self.cx;
+        let Some(deployed) = self.store.history.deployed() else { return Ok(None) };
+        let content = ReleaseContent::of_record(&deployed.record, &cx.context.limits)?;
+        let mut objects = items::resolve_stored(&cx.cluster.catalog(), &content.objects, &cx.node.namespace);
+        objects.retain(|object| wanted(&object.reference.kind));
+        let live = try_join_all(objects.iter().map(|object| cx.read(object)).collect::<Vec<_>>()).await?;
+        Ok(Some(Applied { objects: live.into_iter().flatten().collect(), status: None }))
+    }
+}

@@ -1,0 +1,71 @@
+//! What deleting a node would come to, for the checks before a run.
+
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Danger, Depth, Loss, OnLoss};
+use bowline_kube::object::Live;
+use bowline_stack::{Footprint, Node};
+use serde_json::Value;
+
+use super::plan::{Intent, NodePlan};
+use super::retained::is_claim;
+use crate::cluster::labels::StackLabels;
+use crate::cluster::node_context::{NodeContext, NodeOptions};
+use crate::kinds::{self, ReadRecords, Recorded};
+
+#[derive(Default)]
+pub(crate) struct DeletionPlan {
+    /// Those of its latest record. `None` if it is not installed.
+    pub labels: Option<StackLabels>,
+    /// All that it brought, `crds/` included, for inferring the order of deletion.
+    pub objects: Vec<Value>,
+    /// The APIs that its chart tested for, where the record tells.
+    pub probes: Vec<String>,
+    /// The objects that go.
+    pub deleted: Vec<ObjectRef>,
+    /// Each object whose deletion loses data, and what is lost.
+    pub losses: Vec<(ObjectRef, String)>,
+    pub blockers: Vec<Danger>,
+}
+
+impl DeletionPlan {
+    /// Reads only the cluster, so a node can be deleted when its sources are gone.
+    pub(crate) async fn of(cx: &NodeContext<'_>, records: ReadRecords) -> Result<Self, Diagnostic> {
+        let cx = &cx.with_options(NodeOptions {
+            on_loss: OnLoss::Destroy,
+            removes: true,
+            dry_run: Some(Depth::Dangers),
+            ..cx.options.clone()
+        });
+        let mut node = kinds::of(cx.node).open(cx, records).await?;
+        let NodePlan { blockers, removals, .. } =
+            NodePlan::make(cx, node.as_mut(), Intent::Delete, None).await?;
+        let leaving = || removals.sets.iter().flat_map(ChangeSet::removals);
+        let own = removals
+            .sets
+            .iter()
+            .flat_map(ChangeSet::losses)
+            .map(|(object, loss)| (object.clone(), loss.to_string()));
+        let retained = removals.retained.destroyed.iter().map(|Live { reference, .. }| {
+            let loss = if is_claim(reference) {
+                Loss::Volume.to_string()
+            } else {
+                "its generated values".to_owned()
+            };
+            (reference.clone(), loss)
+        });
+        let Recorded { mut objects, crds, probes } = node.recorded()?;
+        objects.extend(leaving().map(|live| live.state.clone()).chain(crds));
+        Ok(Self {
+            labels: node.store().history().await.labels,
+            objects,
+            probes,
+            deleted: leaving().map(|live| live.reference.clone()).collect(),
+            losses: own.chain(retained).collect(),
+            blockers,
+        })
+    }
+
+    pub(crate) fn footprint(&self, node: &Node) -> Footprint {
+        Footprint::new(&node.namespace, &self.objects, &self.probes)
+    }
+}

@@ -1,0 +1,142 @@
+//! Going through the steps of a node's plan without writing.
+
+use bowline_chart::Hook;
+use bowline_core::Diagnostic;
+use bowline_kube::change::{DangerKind, Depth};
+
+use super::dangers::HooksBefore;
+use super::plan::{Intent, NodePlan};
+use super::sparing::{Sparing, unowned};
+use crate::cluster::node_context::NodeContext;
+use crate::context::diff::{HookRun, NodeAction};
+use crate::kinds::chart::hooks::names;
+use crate::kinds::dry_run::DryRunner;
+use crate::kinds::inputs::ResolvedOutputs;
+use crate::kinds::{self, OpenNode, ReadRecords};
+use crate::node::plan::{Action, Step};
+use crate::store::history::{History, Operation, Status};
+
+/// Tells `dry_runner` what the node would do. With no `upstream`, expressions stand in for outputs.
+pub(crate) async fn dry_run(
+    dry_runner: &DryRunner<'_>,
+    intent: Intent,
+    records: ReadRecords,
+    upstream: Option<&ResolvedOutputs>,
+) -> Result<(), Diagnostic> {
+    let cx = dry_runner.cx;
+    let mut node = kinds::of(cx.node).open(cx, records).await?;
+    let history = node.store().history().await;
+    if intent == Intent::Apply {
+        // For a node that turns out not to render.
+        dry_runner
+            .begin(shown(Action::Revise(history.next_operation())), history.latest().map(|it| it.number));
+    } else if dry_runner.depth > Depth::Dangers {
+        node.conceal_secrets(None).await;
+    }
+    let result = async {
+        let plan = NodePlan::make(cx, node.as_mut(), intent, upstream).await?;
+        follow(dry_runner, node.as_ref(), plan, &history).await
+    };
+    result.await.map_err(|error| node.masked(error))
+}
+
+async fn follow(
+    dry_runner: &DryRunner<'_>,
+    node: &dyn OpenNode,
+    plan: NodePlan,
+    history: &History,
+) -> Result<(), Diagnostic> {
+    let cx = dry_runner.cx;
+    let NodePlan { action, steps, blockers, mut changes, mut removals, created, .. } = plan;
+    let takes_retained = action == Action::Absent && !removals.retained.destroyed.is_empty();
+    let shown_action = if takes_retained { NodeAction::Remove } else { shown(action) };
+    dry_runner.begin(shown_action, history.latest().map(|latest| latest.number));
+    dry_runner.seen().notes.extend(notes(cx, history, action));
+    let is_foreign = blockers.iter().any(|blocker| blocker.kind == DangerKind::Ownership);
+    dry_runner.seen().dry_run.dangers.extend(blockers);
+    if is_foreign && dry_runner.depth == Depth::Dangers {
+        return Ok(());
+    }
+
+    let policy = node.policy();
+    let hooks = HooksBefore::of(cx, node, action);
+    for step in steps {
+        match step {
+            Step::Crds => dry_runner.examine(node.plan_crds().await?, policy).await,
+            Step::Begin(operation) => node.report_revision(dry_runner, operation).await?,
+            Step::Hooks(event) => {
+                let run = |hook: &Hook| HookRun {
+                    stage: names(hook, event).1,
+                    name: hook.name.clone(),
+                    kind: Some(hook.kind.clone()),
+                };
+                dry_runner.seen().hooks.extend(node.hooks(event).into_iter().map(run));
+            }
+            Step::Apply | Step::Graph => {
+                // The stack's own hooks run before the node looks for itself.
+                let asks_all = dry_runner.depth == Depth::Dangers && hooks.has_own;
+                let objects = dry_runner.aside(if asks_all { Depth::Everything } else { dry_runner.depth });
+                let result = if step == Step::Graph {
+                    node.dry_run_graph(&objects).await
+                } else {
+                    objects.examine(std::mem::take(&mut changes), policy).await;
+                    Ok(())
+                };
+                let mut found = objects.finish();
+                found.leaves_dangers_to_hooks = hooks.weigh(&mut found.dry_run.dangers);
+                dry_runner.merge(found);
+                result?;
+                if step == Step::Graph {
+                    removals = Sparing { cx, node, history, created: created.as_ref() }.of_dropped().await?;
+                }
+            }
+            Step::Prune | Step::Remove => {
+                for set in removals.sets.drain(..) {
+                    dry_runner.examine(set, policy).await;
+                }
+            }
+            // These write only records.
+            Step::CloseAbandoned(_)
+            | Step::Tidy
+            | Step::Wait
+            | Step::RetireAdopted
+            | Step::Commit
+            | Step::Relabel
+            | Step::BeginUninstall
+            | Step::Withdraw
+            | Step::Purge => {}
+        }
+    }
+    if action == Action::Remove && dry_runner.depth > Depth::Dangers {
+        removals.staying.extend(unowned(cx, node).await?);
+    }
+    let mut seen = dry_runner.seen();
+    seen.dry_run.removals.extend(removals.retained.destroyed);
+    seen.staying.extend(removals.staying);
+    Ok(())
+}
+
+fn shown(action: Action) -> NodeAction {
+    match action {
+        Action::Keep(_) | Action::Absent => NodeAction::Unchanged,
+        Action::Revise(Operation::Install) => NodeAction::Install,
+        Action::Revise(Operation::Upgrade) => NodeAction::Upgrade,
+        Action::Revise(Operation::Rollback { .. }) => NodeAction::Rollback,
+        Action::Revise(Operation::Uninstall) | Action::Remove | Action::Withdraw => NodeAction::Remove,
+    }
+}
+
+fn notes(cx: &NodeContext<'_>, history: &History, action: Action) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Action::Revise(operation) = action {
+        if let Some(latest) = history.latest().filter(|latest| latest.status != Status::Deployed) {
+            notes.push(format!("revision {} is {}", latest.number, latest.status));
+        }
+        if let Operation::Rollback { to } = operation {
+            notes.push(format!("it goes back to revision {to}"));
+        }
+    }
+    let former = history.labels.as_ref().and_then(|labels| labels.other_owner(&cx.options.stack_labels));
+    notes.extend(former.filter(|_| cx.options.adopt).map(|former| format!("it is adopted from {former}")));
+    notes
+}

@@ -1,0 +1,127 @@
+//! Finding out the facts that a node's plan rests on, and the changes for its steps. It writes nothing.
+
+use bowline_core::Diagnostic;
+use bowline_kube::change::{ChangeSet, Danger, DangerKind};
+use jiff::Timestamp;
+
+use super::plan::{Facts, Intent, NodePlan, check_owner};
+use super::sparing::{Created, Sparing};
+use crate::cluster::node_context::NodeContext;
+use crate::kinds::inputs::ResolvedOutputs;
+use crate::kinds::{Freshness, OpenNode, Rollout};
+use crate::node::plan::{Action, Step, Target};
+use crate::store::NewRevision;
+use crate::store::history::{History, Operation, Status};
+
+impl NodePlan {
+    /// With no `upstream`, expressions stand in for the outputs of other nodes.
+    pub(crate) async fn make(
+        cx: &NodeContext<'_>,
+        node: &mut dyn OpenNode,
+        intent: Intent,
+        upstream: Option<&ResolvedOutputs>,
+    ) -> Result<Self, Diagnostic> {
+        let target = intent.target(&node.store().history().await)?;
+        let freshness = want(node, target, upstream).await?;
+        let history = node.store().history().await;
+        let created = match intent {
+            Intent::Undo { since, .. } => Some(Created::since(since, &node.store().revisions().await?)),
+            _ => None,
+        };
+        let mut facts = Facts {
+            intent,
+            target,
+            history: &history,
+            freshness,
+            rollout: node.rollout(),
+            has_survivors: false,
+        };
+
+        // A composition's own pass plans its objects. Those known ahead serve only to check a new revision.
+        let is_ahead_of_pass = freshness == Freshness::New && cx.options.dry_run.is_none();
+        let mut changes = ChangeSet::default();
+        if target != Target::Nothing && (facts.rollout != Rollout::Graph || is_ahead_of_pass) {
+            changes = node.plan_objects().await?;
+        }
+        let sparing = Sparing { cx, node, history: &history, created: created.as_ref() };
+        let removals = if target == Target::Nothing {
+            sparing.of_whole_node().await?
+        } else if facts.rollout == Rollout::Helm {
+            sparing.within(&mut changes).await?
+        } else {
+            sparing.of_dropped().await?
+        };
+        facts.has_survivors = removals.has_survivors;
+
+        let mut plan = Self {
+            action: facts.action(),
+            steps: facts.steps(),
+            blockers: node.dangers().await,
+            changes,
+            removals,
+            revision: None,
+            created,
+        };
+        plan.check_records(cx, node, &history).await;
+        if let Action::Revise(operation) = plan.action {
+            let revision = plan.new_revision(node, &history, operation);
+            let staged = node.stage(revision.clone()).await;
+            plan.block(DangerKind::RecordSize, staged);
+            plan.revision = Some(revision);
+        }
+        Ok(plan)
+    }
+
+    async fn check_records(&mut self, cx: &NodeContext<'_>, node: &dyn OpenNode, history: &History) {
+        if !cx.options.adopt {
+            let is_plain_helms = history.labels.as_ref().is_some_and(|labels| labels.stack().is_none())
+                && history.latest().is_some_and(|latest| latest.is_helms);
+            let other_chart = if is_plain_helms { node.other_chart().await } else { None };
+            let ownership = check_owner(history, &cx.options.stack_labels, other_chart.as_deref());
+            if ownership.is_err() {
+                // What else is wrong with someone else's node would only distract.
+                self.blockers.clear();
+                return self.block(DangerKind::Ownership, ownership);
+            }
+        }
+        if let Some(&Step::CloseAbandoned(next)) = self.steps.first() {
+            self.block(DangerKind::PendingRevision, node.store().check_abandoned(next).await);
+        }
+    }
+
+    fn block(&mut self, kind: DangerKind, check: Result<(), Diagnostic>) {
+        self.blockers.extend(check.err().map(|problem| Danger::new(kind, None, problem)));
+    }
+
+    fn new_revision(&self, node: &dyn OpenNode, history: &History, operation: Operation) -> NewRevision {
+        let mut details = node.details();
+        if let Operation::Rollback { to } = operation {
+            details.restores = Some(to);
+        }
+        // An adoption that was cut short or undone leaves the objects adopted, and their former release on record.
+        let unretired = history
+            .in_effect()
+            .into_iter()
+            .filter(|it| it.status != Status::Deployed || it.restores.is_some());
+        details.adopts_from =
+            unretired.flat_map(|it| &it.details).flat_map(|it| it.adopts_from.clone()).collect();
+        details.leftovers = self.removals.leftovers().cloned().collect();
+        details.note(&self.changes);
+        NewRevision { number: history.next_number(), operation, started: Timestamp::now(), details }
+    }
+}
+
+/// Gives the node its wanted revision.
+async fn want(
+    node: &mut dyn OpenNode,
+    target: Target,
+    upstream: Option<&ResolvedOutputs>,
+) -> Result<Freshness, Diagnostic> {
+    let (number, freshness) = match target {
+        Target::Files => return node.render(upstream).await,
+        Target::Nothing => return Ok(Freshness::Current),
+        Target::Copy(number) => (number, Freshness::New),
+        Target::Current(number) => (number, Freshness::Current),
+    };
+    node.restore(number, freshness).await.map(|()| freshness)
+}

@@ -1,0 +1,130 @@
+//! Carrying out the deletions of a node.
+
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::ApiError;
+use bowline_kube::change::ChangeSet;
+use bowline_kube::object::Live;
+
+use super::occupants::first_occupant;
+use super::retained::{Retained, is_claim};
+use crate::cluster::node_context::NodeContext;
+use crate::context::faults::merged;
+use crate::kinds::inventory::removal::is_container;
+use crate::kinds::staying::{StayReason, Staying};
+use crate::kinds::{self, Left, OpenNode};
+
+/// The deletions of a node, and what is left out of them.
+#[derive(Debug, Default)]
+pub(crate) struct Removals {
+    /// In their order.
+    pub sets: Vec<ChangeSet>,
+    pub staying: Vec<Staying>,
+    pub retained: Retained,
+    /// For an undo: whether any object was live before the revisions that are undone.
+    pub has_survivors: bool,
+}
+
+/// What becomes of a Namespace or a CRD that holds objects which are not the node's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occupied {
+    /// The files have dropped it, and the user has allowed that.
+    Delete,
+    Leave,
+    /// It is left, and the node fails once the rest is gone.
+    Fail,
+}
+
+impl Removals {
+    /// How many objects go.
+    pub(crate) fn count(&self) -> usize {
+        self.sets.iter().flat_map(ChangeSet::removals).count() + self.retained.destroyed.len()
+    }
+
+    /// The objects that stay and remain the node's, so that a later run can still move or delete them.
+    pub(crate) fn leftovers(&self) -> impl Iterator<Item = &ObjectRef> {
+        let is_leftover =
+            |it: &&Staying| matches!(it.reason, StayReason::NotCreated | StayReason::Declared(_));
+        self.staying.iter().filter(is_leftover).map(|it| &it.object)
+    }
+
+    /// Tells the user what stays, and labels what a later `delete` has to find.
+    pub(crate) async fn announce(&self, cx: &NodeContext<'_>) {
+        let told = self.staying.iter().filter(|staying| staying.reason != StayReason::BecomesHook);
+        told.for_each(|staying| cx.warn(staying.notice()));
+        self.retained.label(cx).await;
+    }
+
+    /// Gives the node's objects that are left.
+    pub(crate) async fn carry_out(
+        mut self,
+        cx: &NodeContext<'_>,
+        node: &dyn OpenNode,
+        occupied: Occupied,
+    ) -> Result<Vec<Left>, Diagnostic> {
+        self.announce(cx).await;
+        let mut left: Vec<Left> =
+            self.leftovers().map(|object| Left { object: object.clone(), holds_data: false }).collect();
+        let mut held: Vec<(ObjectRef, Diagnostic)> = Vec::new();
+        for mut set in std::mem::take(&mut self.sets) {
+            if set.removals().any(|live| live.reference.is("", "Namespace")) {
+                self.retained.destroy(cx).await?;
+            }
+            if occupied != Occupied::Delete {
+                hold_back(cx, &mut set, &mut held).await?;
+            }
+            cx.report_spared(&set);
+            let mut spared = set.spared().to_vec();
+            if set.removals().next().is_some() {
+                let executed = cx.execute(set, node.policy(), None).await?;
+                spared.extend(executed.spared);
+                cx.until_gone(executed.lingering).await?;
+            }
+            let with_data = spared.into_iter().filter(|spared| spared.loss.is_some());
+            left.extend(with_data.map(|spared| Left { object: spared.object, holds_data: true }));
+        }
+        self.retained.destroy(cx).await?;
+
+        if occupied == Occupied::Fail && !held.is_empty() {
+            return Err(merged(held.into_iter().map(|(_, reason)| reason).collect::<Vec<_>>()));
+        }
+        for (object, reason) in held {
+            cx.warn(reason);
+            left.push(Left { object, holds_data: true });
+        }
+        Ok(left)
+    }
+}
+
+/// Takes out of the set each Namespace and CRD that would take someone else's objects along, and adds it to `held`.
+///
+/// A release's CRDs go as under Helm. The user has been told how many instances they have.
+async fn hold_back(
+    cx: &NodeContext<'_>,
+    set: &mut ChangeSet,
+    held: &mut Vec<(ObjectRef, Diagnostic)>,
+) -> Result<(), ApiError> {
+    let is_release = kinds::of(cx.node).owner().is_release();
+    let is_guarded =
+        |it: &&Live| if is_release { it.reference.is("", "Namespace") } else { is_container(&it.reference) };
+    for container in set.removals().filter(is_guarded) {
+        let object = &container.reference;
+        let again = "if nothing else needs it, remove what it holds and run `bowline delete` again";
+        let reason = match (first_occupant(cx, container).await?, held.first()) {
+            (Some(occupant), _) if is_claim(&occupant) && !cx.options.removes_retained => {
+                Diagnostic::new(format!("{object} was kept, so as not to lose {occupant}"))
+                    .with_hint(format!("`bowline delete --allow-destroy` removes the claims of the stack's own StatefulSets; otherwise, {again}"))
+            }
+            (Some(occupant), _) => {
+                Diagnostic::new(format!("{object} was kept, so as not to lose {occupant}, which is not this node's")).with_hint(again)
+            }
+            // Without the record in it, no later `delete` would know of the others.
+            (None, Some((other, _))) if object.is("", "Namespace") && object.name == cx.node.namespace => {
+                Diagnostic::new(format!("{object} was kept, since it holds the record of {other}"))
+            }
+            (None, _) => continue,
+        };
+        held.push((object.clone(), reason));
+    }
+    set.split_off(|live| held.iter().any(|(object, _)| *object == live.reference));
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! Taking out of a node's deletions what has to stay. The rules are the same for every kind of node and command.
+
+use std::collections::BTreeSet;
+
+use bowline_chart::HookEvent;
+use bowline_core::{Diagnostic, ObjectRef};
+use bowline_kube::change::{ChangeSet, Loss, Spared};
+use bowline_kube::json::{is_terminating, text};
+use bowline_kube::object::Live;
+use bowline_kube::served_by;
+use futures::future::join_all;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::removal::Removals;
+use super::retained::{Retained, is_claim};
+use crate::cluster::node_context::NodeContext;
+use crate::kinds::staying::{StayReason, Staying};
+use crate::kinds::{self, OpenNode};
+use crate::store::history::{History, RevisionSummary};
+
+const ROLLOUT_EVENTS: [HookEvent; 4] =
+    [HookEvent::PreInstall, HookEvent::PostInstall, HookEvent::PreUpgrade, HookEvent::PostUpgrade];
+
+/// What the revisions that are being undone have created.
+#[derive(Debug, Default)]
+pub(crate) struct Created {
+    listed: BTreeSet<ObjectRef>,
+    /// The start of the first of them that keeps no such list, in Unix seconds.
+    unlisted_since: Option<i64>,
+}
+
+impl Created {
+    pub(crate) fn since(first: u32, revisions: &[RevisionSummary]) -> Self {
+        let mut created = Self::default();
+        for revision in revisions.iter().filter(|revision| revision.number >= first) {
+            match (&revision.details, revision.updated) {
+                (Some(details), _) => created.listed.extend(details.created.iter().cloned()),
+                (None, Some(started)) => drop(created.unlisted_since.get_or_insert(started.as_second())),
+                (None, None) => {}
+            }
+        }
+        created
+    }
+
+    fn contains(&self, object: &Live) -> bool {
+        let born = text(&object.state["metadata"]["creationTimestamp"]).parse::<Timestamp>().ok();
+        self.listed.contains(&object.reference)
+            || self.unlisted_since.zip(born).is_some_and(|(since, born)| born.as_second() >= since)
+    }
+}
+
+/// Plans the deletions of one node.
+pub(crate) struct Sparing<'s> {
+    pub cx: &'s NodeContext<'s>,
+    pub node: &'s dyn OpenNode,
+    pub history: &'s History,
+    /// Present for an undo.
+    pub created: Option<&'s Created>,
+}
+
+impl Sparing<'_> {
+    /// For a node that goes.
+    pub(crate) async fn of_whole_node(&self) -> Result<Removals, Diagnostic> {
+        let mut sets = self.node.plan_removals().await?;
+        let hooks = self.node.hook_objects(&HookEvent::ALL);
+        let hook_claims = hooks.iter().filter(|hook| is_claim(&hook.reference));
+        let mut has_hook_claim = false;
+        for claim in hook_claims {
+            has_hook_claim |= self.cx.read(claim).await?.is_some();
+        }
+        let removals = self.spare(&mut sets, has_hook_claim).await?;
+        Ok(Removals { sets, ..removals })
+    }
+
+    /// For the objects that a node which stays has dropped.
+    pub(crate) async fn of_dropped(&self) -> Result<Removals, Diagnostic> {
+        let mut sets = self.node.plan_removals().await?;
+        let removals = self.spare(&mut sets, false).await?;
+        Ok(Removals { sets, ..removals })
+    }
+
+    /// The same, where they are deleted with the other `changes`.
+    pub(crate) async fn within(&self, changes: &mut ChangeSet) -> Result<Removals, Diagnostic> {
+        let sets = std::slice::from_mut(changes);
+        let mut hooks = Vec::new();
+        if sets[0].removals().next().is_some() {
+            let objects = self.node.hook_objects(&ROLLOUT_EVENTS);
+            let is_hook = |live: &Live| objects.iter().any(|hook| hook.reference == live.reference);
+            hooks = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
+        }
+        let mut removals = self.spare(sets, false).await?;
+        removals.staying.extend(hooks);
+        Ok(removals)
+    }
+
+    async fn spare(&self, sets: &mut [ChangeSet], has_other_claims: bool) -> Result<Removals, Diagnostic> {
+        let cx = self.cx;
+        let mut staying = take(sets, |live| {
+            if self.created.is_some_and(|created| !created.contains(live)) {
+                return Some(StayReason::NotCreated);
+            }
+            cx.options.declared_elsewhere.get(&live.reference).cloned().map(StayReason::Declared)
+        });
+        let spared: Vec<Spared> = sets.iter().flat_map(ChangeSet::spared).cloned().collect();
+        let has_survivors = self.created.is_some_and(|created| {
+            staying.iter().any(|it| it.reason == StayReason::NotCreated)
+                || spared.iter().any(|it| !created.listed.contains(&it.object))
+        });
+
+        let leaving: Vec<&Live> = sets.iter().flat_map(ChangeSet::removals).collect();
+        let mut retained = Retained::find(cx, &leaving).await?;
+        let lost_claims = spared.iter().filter(|it| it.loss.is_some() && is_claim(&it.object));
+        retained.marked.extend(lost_claims.map(|it| it.object.clone()));
+        staying.extend(
+            retained.claims.iter().map(|claim| Staying { object: claim.clone(), reason: StayReason::Claim }),
+        );
+
+        let keeps_data = has_other_claims
+            || retained.has_unseen_claims
+            || staying.iter().any(|it| holds_data(&it.object))
+            || spared.iter().any(|it| holds_data(&it.object) || matches!(it.loss, Some(Loss::Dependent(_))));
+        if keeps_data {
+            retained.keep_secrets();
+            // Where it is not known which Secrets hold generated values, any may.
+            let generated = self.history.generated_secrets().or_else(|| self.generated_by_kind());
+            let secrets = take(sets, |Live { reference, .. }| {
+                let is_generated = generated.as_ref().is_none_or(|generated| generated.contains(reference));
+                (reference.is("", "Secret") && is_generated).then_some(StayReason::GeneratedValues)
+            });
+            retained.marked.extend(secrets.iter().map(|secret| secret.object.clone()));
+            staying.extend(secrets);
+        }
+        Ok(Removals { sets: Vec::new(), staying, retained, has_survivors })
+    }
+
+    /// For records without details. Only a chart generates values.
+    fn generated_by_kind(&self) -> Option<BTreeSet<ObjectRef>> {
+        (!kinds::of(self.cx.node).owner().is_release()).then(BTreeSet::new)
+    }
+}
+
+/// Takes out of the sets each deletion for which there is a reason to stay.
+fn take(sets: &mut [ChangeSet], reason: impl Fn(&Live) -> Option<StayReason>) -> Vec<Staying> {
+    let mut staying = Vec::new();
+    for set in sets {
+        let taken = set.split_off(|live| reason(live).is_some());
+        let explained = |live: &Live| Some(Staying { object: live.reference.clone(), reason: reason(live)? });
+        staying.extend(taken.removals().filter_map(explained));
+    }
+    staying
+}
+
+fn holds_data(object: &ObjectRef) -> bool {
+    is_claim(object) || object.is("", "PersistentVolume") || object.is("apps", "StatefulSet")
+}
+
+/// What a node has brought that is not deleted with it, and exists: a chart's `crds/`, and the objects of its hooks.
+pub(crate) async fn unowned(cx: &NodeContext<'_>, node: &dyn OpenNode) -> Result<Vec<Staying>, Diagnostic> {
+    let catalog = cx.cluster.catalog();
+    let is_served =
+        |crd: &&Value| served_by(crd).iter().any(|it| catalog.find(&it.api_version, &it.kind).is_some());
+    let crd = |crd: &Value| Staying {
+        object: bowline_kube::kinds::crds().reference(None, text(&crd["metadata"]["name"])),
+        reason: StayReason::ChartCrd,
+    };
+    let mut staying: Vec<Staying> = node.recorded()?.crds.iter().filter(is_served).map(crd).collect();
+    let mut hooks = node.hook_objects(&HookEvent::ALL);
+    hooks.retain(|hook| !hook.reference.name.is_empty());
+    // One that cannot be read cannot be listed, which is no reason to fail.
+    let live = join_all(hooks.iter().map(|hook| cx.read(hook)).collect::<Vec<_>>()).await;
+    let left = live.into_iter().flatten().flatten().filter(|live| !is_terminating(&live.state));
+    staying.extend(left.map(|live| Staying { object: live.reference, reason: StayReason::Hook }));
+    Ok(staying)
+}

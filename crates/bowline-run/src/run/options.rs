@@ -1,0 +1,90 @@
+//! What a command allows, for a run and for each of its nodes.
+
+use std::collections::HashMap;
+
+use bowline_core::NodeId;
+use bowline_kube::change::OnLoss;
+use bowline_seal::Binding;
+use bowline_stack::{Node, Plan, Stack};
+
+use super::executor::Executor;
+use super::journal::JournalOptions;
+use crate::cluster::labels::StackLabels;
+use crate::cluster::node_context::NodeOptions;
+use crate::cluster::ownership::OwnerNames;
+use crate::node::plan::Intent;
+
+/// The choices of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub allow_destroy: bool,
+    /// A `delete` also removes the claims, Secrets and namespaces that would outlive its nodes.
+    pub removes_retained: bool,
+    /// Take over the nodes that are another stack's.
+    pub adopt: bool,
+    /// After an `apply`, delete the nodes that have left the files.
+    pub prune: bool,
+    /// Look for those nodes all the same, so that a diff shows them.
+    pub lists_removed: bool,
+    /// Write a new revision even where nothing has changed.
+    pub reapply: bool,
+    /// Run the stack's hooks in a sandbox too.
+    pub sandbox_hooks: bool,
+    /// By default, the time at which the run starts.
+    pub run_id: Option<String>,
+    /// For a rollback; by default, the one deployed before the latest.
+    pub revision: Option<u32>,
+    pub executor: Executor,
+    /// With `None`, the run is not recorded.
+    pub journal: Option<JournalOptions>,
+    /// The run is only looked at and never executed, so it takes no lock.
+    pub is_dry_run: bool,
+    /// Dangers are left for [`Run::diff`] to list, rather than stop [`Run::prepare`].
+    pub lists_dangers: bool,
+    /// Take the fields that other managers have set, in every node.
+    pub force_conflicts: bool,
+    /// What a bound plan saw. The run is refused unless it finds the same.
+    pub binding: Option<Binding>,
+}
+
+/// Works out the [`NodeOptions`] that do not depend on the selection.
+pub(crate) struct NodeDefaults {
+    common: NodeOptions,
+    owner: OwnerNames,
+    /// The labels of the nodes that have left the files, as their records have them.
+    pub departed: HashMap<NodeId, StackLabels>,
+}
+
+impl NodeDefaults {
+    pub(crate) fn new(options: &Options, stack: &Stack) -> Self {
+        let common = NodeOptions {
+            allow_destroy: options.allow_destroy,
+            removes_retained: options.removes_retained,
+            adopt: options.adopt,
+            force_conflicts: options.force_conflicts,
+            reapply: options.reapply,
+            takeover: stack.settings.lock.takeover.value,
+            ..NodeOptions::default()
+        };
+        Self { common, owner: OwnerNames::of(&stack.plan), departed: HashMap::new() }
+    }
+
+    /// `whole` has the node with its declared edges, which no selection changes.
+    pub(crate) fn of(&self, whole: &Plan, node: &Node, intent: Intent) -> NodeOptions {
+        let declared = whole.position(&node.id).map_or(node, |at| &whole.nodes()[at]);
+        let on_loss = match intent {
+            // The user has been asked beforehand.
+            Intent::Delete => OnLoss::Destroy,
+            _ if self.common.allow_destroy => OnLoss::Destroy,
+            Intent::Undo { .. } => OnLoss::Spare,
+            Intent::Apply | Intent::Rollback { .. } => OnLoss::Refuse,
+        };
+        let labels = || StackLabels::of(&self.owner, declared);
+        NodeOptions {
+            on_loss,
+            removes: matches!(intent, Intent::Delete | Intent::Undo { to: None, .. }),
+            stack_labels: self.departed.get(&node.id).cloned().unwrap_or_else(labels),
+            ..self.common.clone()
+        }
+    }
+}
