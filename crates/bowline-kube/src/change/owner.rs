@@ -83,6 +83,11 @@ impl Owner {
         named.map(|other| other.to_string())
     }
 
+    /// Its namespace and name.
+    pub fn identity(&self) -> &[String; 2] {
+        &self.identity
+    }
+
     pub fn is_release(&self) -> bool {
         *self.scheme == HELM
     }
@@ -104,7 +109,7 @@ impl Owner {
     }
 
     /// Each node that the object's marks name.
-    pub(super) fn named_by(live: &Value) -> impl Iterator<Item = Self> {
+    pub fn named_by(live: &Value) -> impl Iterator<Item = Self> {
         [&HELM, &INVENTORY].into_iter().filter_map(|scheme| {
             let [namespace, name] = scheme.annotations.map(|mark| annotation(live, mark));
             Some(Self { scheme, identity: [namespace.unwrap_or_default(), name?].map(str::to_owned) })

@@ -9,7 +9,7 @@ use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_kube::json::decoded;
 use jiff::Timestamp;
 
-use super::mask::{Masker, strings_in};
+use super::mask::{Masker, Reach, strings_in};
 use super::queue::{Message, Queue};
 
 /// Hears each event, in order, on a thread of its own. The run does not wait for it.
@@ -111,6 +111,11 @@ impl Events {
 
     pub fn mask(&self, text: &str) -> String {
         locked(&self.0.masker).mask(text)
+    }
+
+    /// Masks a field of an object, which unlike a message quotes nothing.
+    pub(crate) fn mask_within(&self, text: &str, reach: Reach) -> String {
+        locked(&self.0.masker).mask_within(text, reach)
     }
 
     /// Each warning is given once, however often it arises.

@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 use super::generated::regenerated;
 use super::withheld::FROM_OUTPUTS;
 use crate::context::faults::Errors;
-use crate::kinds::chart::inputs::{chart_request, load_values, values_as_written};
+use crate::kinds::chart::inputs::{chart_request, values_as_written};
 use crate::kinds::composition::static_render::static_render;
-use crate::kinds::inputs::{ResolvedOutputs, fill, pointer};
+use crate::kinds::inputs::{fill, pointer};
 use crate::kinds::manifests;
 use crate::node::outputs::OutputResolver;
 
@@ -31,7 +31,7 @@ pub(crate) enum Body {
 impl Content {
     pub(crate) async fn load(resolver: &OutputResolver<'_>, node: &Node) -> Result<Self, Errors> {
         let context = resolver.context;
-        let (upstream, unread) = match upstream(resolver, node).await {
+        let (upstream, unread) = match resolver.upstream(node).await {
             Ok(upstream) => (Some(upstream), None),
             Err(error) => (None, Some(context.events.masked(error))),
         };
@@ -79,12 +79,4 @@ impl Content {
     pub(crate) fn objects(&self) -> &[Value] {
         if let Body::Manifests(objects) = &self.body { objects } else { &[] }
     }
-}
-
-/// An output is known to be secret only once the secrets that went into its node are, so those must resolve.
-async fn upstream(resolver: &OutputResolver<'_>, node: &Node) -> Result<ResolvedOutputs, Diagnostic> {
-    for producer in resolver.whole.producers([node]) {
-        load_values(resolver.context, producer, None).await?;
-    }
-    resolver.upstream(node).await
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
@@ -15,6 +15,7 @@ use super::outputs::Outputs;
 use super::staying::Staying;
 use crate::cluster::node_context::NodeContext;
 use crate::context::diff::{ChartVersion, HookRun, NodeAction};
+use crate::context::secrecy::Secrecy;
 
 #[derive(Default)]
 pub(crate) struct NodeReport {
@@ -33,6 +34,12 @@ pub(crate) struct NodeReport {
     pub error: Option<Diagnostic>,
     /// A second render of each object. Whatever differs was generated.
     pub second_render: HashMap<ObjectRef, Value>,
+    /// The secret fields of the revisions in effect.
+    pub stored: Secrecy,
+    /// Those of the revision that the node is to have.
+    pub wanted: Secrecy,
+    /// Those of each live object that differs and is not from the revisions in effect. `None` if they cannot be told.
+    pub foreign: HashMap<ObjectRef, Option<Arc<Secrecy>>>,
     /// The expressions that stand in for values which are known only at apply.
     pub stand_ins: Vec<String>,
     /// A composition's, if all of it could be worked out.

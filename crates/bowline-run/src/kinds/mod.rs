@@ -32,6 +32,7 @@ use self::render::{NodeRender, RenderSetting};
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Errors;
+use crate::context::secrecy::Secrecy;
 use crate::store::details::RevisionDetails;
 use crate::store::history::{History, Operation, RevisionSummary};
 use crate::store::{NewRevision, RevisionStore};
@@ -131,6 +132,9 @@ pub(crate) trait OpenNode: Send + Sync {
     /// What the wanted revision says about its own content.
     fn details(&self) -> RevisionDetails;
 
+    /// The secret fields of the wanted revision. Under [`Rollout::Graph`], they are all known only after the pass.
+    fn secrecy(&self) -> Secrecy;
+
     /// What stands in the way and shows in no change set.
     async fn dangers(&self) -> Vec<Danger> {
         Vec::new()
@@ -219,8 +223,10 @@ pub(crate) trait OpenNode: Send + Sync {
         error
     }
 
-    /// Has the node's secrets masked by a command that does not read its values.
-    async fn conceal_secrets(&self, _upstream: Option<&ResolvedOutputs>) {}
+    /// Has the node's secrets masked by a command that does not read its values. Says whether all could be had.
+    async fn conceal_secrets(&self, _upstream: Option<&ResolvedOutputs>) -> bool {
+        true
+    }
 
     /// The deployed revision's live objects, at least of the `wanted` kinds. `None` if none is deployed.
     async fn observe(

@@ -7,6 +7,8 @@ use bowline_core::secret::MASK;
 use bowline_kube::object::Live;
 use serde_json::{Map, Value};
 
+use crate::context::secrecy::Secrecy;
+
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
     pub values: Map<String, Value>,
@@ -31,4 +33,12 @@ pub(crate) struct Applied {
     pub objects: Vec<Live>,
     /// A composition's status.
     pub status: Option<Outputs>,
+    pub secrecy: Secrecy,
+}
+
+impl Applied {
+    /// With nothing known of their secret fields yet.
+    pub(crate) fn new(objects: Vec<Live>, status: Option<Outputs>) -> Self {
+        Self { objects, status, secrecy: Secrecy::default() }
+    }
 }

@@ -5,6 +5,7 @@ use bowline_core::Diagnostic;
 use bowline_kube::change::{DangerKind, Depth};
 
 use super::dangers::HooksBefore;
+use super::foreign;
 use super::plan::{Intent, NodePlan};
 use super::sparing::{Sparing, unowned};
 use crate::cluster::node_context::NodeContext;
@@ -37,7 +38,13 @@ pub(crate) async fn dry_run(
         let plan = NodePlan::make(cx, node.as_mut(), intent, upstream).await?;
         follow(dry_runner, node.as_ref(), plan, &history).await
     };
-    result.await.map_err(|error| node.masked(error))
+    let result = result.await.map_err(|error| node.masked(error));
+    dry_runner.seen().stored = history.secrecy();
+    dry_runner.seen().wanted = node.secrecy();
+    if dry_runner.depth != Depth::Dangers {
+        foreign::look_up(dry_runner, &history).await;
+    }
+    result
 }
 
 async fn follow(

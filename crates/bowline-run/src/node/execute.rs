@@ -105,7 +105,9 @@ async fn carry_out(
         writes: 0,
     };
     match execution.run().await {
-        Ok(()) => Ok((execution.outcome(), execution.applied)),
+        Ok(()) => {
+            Ok((execution.outcome(), Applied { secrecy: execution.node.secrecy(), ..execution.applied }))
+        }
         Err(error) => Err(execution.record_failure(error).await),
     }
 }

@@ -13,6 +13,7 @@ use futures::future::{BoxFuture, try_join_all};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+use super::secret_outputs::Substituted;
 use crate::cluster::connect::{Access, Clusters};
 use crate::cluster::node_context::{NodeContext, next_look};
 use crate::context::Context;
@@ -87,9 +88,16 @@ impl OutputResolver<'_> {
             let cx = NodeContext::new(self.context, node, self.clusters.of(node).await?, node.apply.timeout);
             let open = kinds::of(node).open(&cx, ReadRecords::Listed).await?;
             // A secret that went into a node stays one when it comes out of an object of any kind.
-            open.conceal_secrets(self.upstream(node).await.ok().as_ref()).await;
-            let applied = open.observe(&|kind| is_read(node, kind)).await?;
-            applied.map(|applied| Ok(self.remember(node, self.evaluate(node, &applied)?))).transpose()
+            let upstream = self.upstream(node).await.ok();
+            let knows_secrets = open.conceal_secrets(upstream.as_ref()).await && upstream.is_some();
+            let Some(mut applied) = open.observe(&|kind| is_read(node, kind)).await? else { return Ok(None) };
+            applied.secrecy = open.store().history().await.secrecy();
+            let mut outputs = self.evaluate(node, &applied)?;
+            if !applied.secrecy.is_complete && !knows_secrets {
+                // With neither paths nor texts, it cannot be told which hold a secret.
+                outputs.secret.extend(node.outputs.keys().cloned());
+            }
+            Ok(Some(self.remember(node, outputs)))
         }
         .boxed()
     }
@@ -140,7 +148,9 @@ impl OutputResolver<'_> {
             sleep_until(next_look(started)).await;
             if applied.status.is_some() {
                 let open = kinds::of(node).open(cx, ReadRecords::Fresh).await?;
-                applied = open.observe(&|_| true).await?.unwrap_or(applied);
+                if let Some(fresh) = open.observe(&|_| true).await? {
+                    applied = Applied { secrecy: applied.secrecy, ..fresh };
+                }
             }
         }
     }
@@ -149,11 +159,15 @@ impl OutputResolver<'_> {
         let mut outputs = applied.status.clone().unwrap_or_default();
         let objects: Vec<_> =
             applied.objects.iter().map(|Live { reference, state, .. }| (reference, state)).collect();
+        let read = applied.objects.iter().filter(|live| is_read(node, &live.reference.kind));
+        let substituted = Substituted::new(&read.collect::<Vec<_>>(), &applied.secrecy.fields);
         for (name, declared) in &node.outputs {
             match declared.evaluate(&objects) {
                 Ok(value) => {
                     if declared.is_secret() {
                         self.context.events.conceal_all(&value);
+                        outputs.secret.insert(name.clone());
+                    } else if substituted.changes(declared, &value) {
                         outputs.secret.insert(name.clone());
                     }
                     outputs.values.insert(name.clone(), value);
@@ -164,8 +178,10 @@ impl OutputResolver<'_> {
                 Err(OutputError::Failed(error)) => return Err(error),
             }
         }
-        let holds_secret =
-            |value: &Value| strings_in(value).any(|text| self.context.events.mask(text) != text);
+        let reach = applied.secrecy.reach();
+        let holds_secret = |value: &Value| {
+            strings_in(value).any(|text| self.context.events.mask_within(text, reach) != text)
+        };
         outputs.secret.extend(
             outputs.values.iter().filter(|(_, value)| holds_secret(value)).map(|(name, _)| name.clone()),
         );

@@ -6,6 +6,8 @@ use bowline_core::{Diagnostic, Digest, ObjectRef};
 use bowline_kube::change::ChangeSet;
 use serde::{Deserialize, Serialize};
 
+use crate::context::secrecy::SecretFields;
+
 const FORMAT: u32 = 1;
 
 /// The details of one revision. One that Helm or the first bowline wrote has none.
@@ -34,6 +36,9 @@ pub(crate) struct RevisionDetails {
     /// Of the files in the `crds/` of a chart and its subcharts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crds: Option<Digest>,
+    /// What depends on a secret in its objects and hooks. `None` in the copy of a revision that has no details.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_fields: Option<SecretFields>,
 }
 
 impl Default for RevisionDetails {
@@ -47,6 +52,7 @@ impl Default for RevisionDetails {
             withdrawn: false,
             generated_secrets: None,
             crds: None,
+            secret_fields: None,
         }
     }
 }
@@ -90,7 +96,11 @@ mod tests {
         "created":[{"group":"apps","kind":"Deployment","namespace":"shop","name":"web"}],
         "leftovers":[{"group":"","kind":"ConfigMap","namespace":"shop","name":"old"}],
         "adoptsFrom":[["shop","legacy"]],"withdrawn":true,"generatedSecrets":[],
-        "crds":"sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}"#;
+        "crds":"sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+        "secretFields":{"objects":[{"kind":"Pod","name":"web","namespace":"shop","mask":{"fields":{
+            "a":"value","b":"key","c":{"text":"pw=***"},
+            "d":{"items":{"length":2,"items":[{"index":1,"name":"PW","mask":"value"}]}}}}}],
+            "generated":true,"readsCluster":true,"values":["/db/password"]}}"#;
 
     #[test]
     fn format_1_reads_whole_and_a_newer_one_is_refused() {

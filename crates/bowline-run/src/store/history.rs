@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::details::RevisionDetails;
 use crate::cluster::labels::StackLabels;
 use crate::context::diff::ChartVersion;
+use crate::context::secrecy::Secrecy;
 
 /// The status of a revision, in Helm's words. An inventory has one word for all that are pending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,6 +171,11 @@ impl History {
             all.extend(revision.details.as_ref()?.generated_secrets.clone()?);
         }
         Some(all)
+    }
+
+    /// The secret fields of the revisions in effect.
+    pub(crate) fn secrecy(&self) -> Secrecy {
+        Secrecy::of(self.in_effect().into_iter().map(|it| it.details.as_ref()?.secret_fields.as_ref()))
     }
 
     /// Whether a run was killed between marking the current revision as deployed and retiring the one before.

@@ -175,9 +175,7 @@ mod tests {
             renders.iter().map(|render| render.as_array().unwrap().iter().map(item).collect()).collect();
         let renders: Vec<Vec<&Item>> = renders.iter().map(|items| items.iter().collect()).collect();
         let fields = SecretFields::by_comparison(&renders[0], &renders[1..], &["app"]);
-        let hide = |Item { body, .. }: &&Item| {
-            fields.matching(text(&body["kind"]), None, text(&body["metadata"]["name"])).hide(body)
-        };
+        let hide = |Item { body, .. }: &&Item| fields.of_body(body).hide(body);
         renders[0].iter().map(hide).collect()
     }
 

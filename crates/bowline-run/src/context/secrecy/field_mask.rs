@@ -12,8 +12,16 @@ use super::lines::ShownLines;
 /// A mask is stored as JSON, of which readers take only so many levels. Whatever lies deeper is masked as a whole.
 pub(super) const DEEPEST: usize = 24;
 
+/// Fields that the API server copies to another beside them, unless that is set.
+const DEFAULTED_FROM: [(&str, &str); 4] = [
+    ("port", "targetPort"),
+    ("serviceAccountName", "serviceAccount"),
+    ("clusterIP", "clusterIPs"),
+    ("limits", "requests"),
+];
+
 /// A tree that leads to the secret parts of a value. What it leaves out is public.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum FieldMask {
     /// The whole value.
@@ -29,7 +37,7 @@ pub(crate) enum FieldMask {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ItemMask {
     pub(super) index: usize,
     /// The item's `name`, by which it is found wherever it has moved.
@@ -75,6 +83,24 @@ impl FieldMask {
                 Self::Items { length: list.len(), items: list.iter().enumerate().filter_map(item).collect() }
             }
             _ => Self::Value,
+        }
+    }
+
+    /// Also masks the fields that `value` lacks, and that the API server fills in from secret ones.
+    pub(super) fn cover_defaults(&mut self, value: &Value) {
+        match self {
+            Self::Fields(fields) => {
+                fields.iter_mut().for_each(|(key, mask)| mask.cover_defaults(&value[key]));
+                for (from, to) in DEFAULTED_FROM {
+                    if fields.contains_key(from) && value[to].is_null() {
+                        fields.insert(to.to_owned(), Self::Value);
+                    }
+                }
+            }
+            Self::Items { items, .. } => {
+                items.iter_mut().for_each(|item| item.mask.cover_defaults(&value[item.index]))
+            }
+            Self::Value | Self::Key | Self::Text(_) => {}
         }
     }
 
@@ -131,6 +157,15 @@ impl<'m> Masks<'m> {
         self.masks.is_empty()
     }
 
+    pub(crate) fn and(mut self, more: &Self) -> Self {
+        self.masks.extend(&more.masks);
+        self
+    }
+
+    pub(crate) fn with_order(self, order: ListOrder) -> Self {
+        Self { order, ..self }
+    }
+
     fn is_whole(&self) -> bool {
         self.masks.iter().any(|mask| matches!(mask, FieldMask::Value | FieldMask::Key))
     }
@@ -163,6 +198,60 @@ impl<'m> Masks<'m> {
             masks.extend(items.iter().filter(applies).map(|item| &item.mask));
         }
         Self { masks, order: self.order }
+    }
+
+    fn step(&self, step: &Step, parent: &Value) -> Self {
+        if let Step::Key(key) = step {
+            return self.field(key);
+        }
+        let list = parent.as_array().map_or(&[][..], Vec::as_slice);
+        match step.position_in(list) {
+            Some(index) => self.item(list, index),
+            // The server may spell the item's keys otherwise, so it could be any.
+            None => {
+                let all = (0..list.len()).flat_map(|index| self.item(list, index).masks);
+                Self {
+                    masks: all.chain(self.is_whole().then_some(&FieldMask::Value)).collect(),
+                    order: self.order,
+                }
+            }
+        }
+    }
+
+    /// Those of the field at `path`, if these are the masks of `root`.
+    pub(crate) fn at(&self, path: &FieldPath, root: &Value) -> Self {
+        let mut masks = self.clone();
+        let mut parent = root;
+        for step in path.steps() {
+            masks = masks.step(step, parent);
+            parent = step.find(parent).unwrap_or(&Value::Null);
+        }
+        masks
+    }
+
+    /// The path without the keys and the names of items that are secret. It ends where a secret value begins.
+    pub(crate) fn hide_path(&self, path: &FieldPath, roots: &[&Value]) -> FieldPath {
+        let mut places: Vec<(Self, &Value)> = roots.iter().map(|root| (self.clone(), *root)).collect();
+        let mut shown = FieldPath::default();
+        for step in path.steps() {
+            let is_inside = places.iter().any(|(masks, _)| masks.is_whole());
+            for (masks, parent) in &mut places {
+                *masks = masks.step(step, parent);
+                *parent = step.find(parent).unwrap_or(&Value::Null);
+            }
+            if is_inside || places.iter().any(|(masks, _)| masks.hides_key()) {
+                return shown.then(Step::Key(MASK.to_owned()));
+            }
+            let hide_pair = |(key, value): &(String, String)| {
+                let is_secret = places.iter().any(|(masks, _)| !masks.field(key).is_empty());
+                (key.clone(), if is_secret { MASK.to_owned() } else { value.clone() })
+            };
+            shown = shown.then(match step {
+                Step::Item(pairs) => Step::Item(pairs.iter().map(hide_pair).collect()),
+                _ => step.clone(),
+            });
+        }
+        shown
     }
 
     /// The value with a mask in the place of each secret part.
@@ -204,6 +293,18 @@ impl<'m> Masks<'m> {
             Value::Null
         });
         parts
+    }
+
+    /// Those of [`Self::secret_parts`] that are keys, which a message gives in a path.
+    pub(crate) fn secret_keys(&self, value: &Value) -> Vec<String> {
+        let mut keys = Vec::new();
+        self.rewrite(value, &mut |part| {
+            if let Part::Key(key) = part {
+                keys.push(key.to_owned());
+            }
+            Value::Null
+        });
+        keys
     }
 
     fn rewrite(&self, value: &Value, rewrite: &mut dyn FnMut(Part<'_>) -> Value) -> Value {
@@ -291,6 +392,20 @@ mod tests {
         let masks = Masks::from_iter([&mask]);
         assert_eq!(masks.hide(&json!(["open", "secret"])), json!(["open", MASK]));
         assert_eq!(masks.hide(&json!(["secret"])), json!([MASK]));
+        assert_eq!(
+            masks.with_order(ListOrder::Unknown).hide(&json!(["secret", "open"])),
+            json!([MASK, MASK])
+        );
+    }
+
+    #[test]
+    fn a_path_shows_no_secret_key_and_no_secret_name() {
+        let root = json!({"ports": [{"port": 81, "name": "web"}], "map": {"k": {"inner": 1}}});
+        let mask = mask_of(&root, &["ports[0].port", "map"]);
+        let shown =
+            |path: &str| Masks::from_iter([&mask]).hide_path(&path.parse().unwrap(), &[&root]).to_string();
+        assert_eq!(shown("ports[port=81].name"), "ports[port=***].name");
+        assert_eq!(shown("map.k.inner"), "map.***");
     }
 
     #[test]

@@ -40,9 +40,9 @@ fn shared_line(line: &str, others: &[&str]) -> String {
     let rest = &line[prefix.len()..];
     let ends =
         others.iter().map(|other| shared(&mut rest.chars().rev().zip(other[prefix.len()..].chars().rev())));
-    // The padding of base64 tells of the length.
+    // The padding of base64, escaped or not, tells of the length.
     let suffix = rest[rest.len() - ends.min().unwrap_or(0)..]
-        .trim_start_matches(|c: char| c.is_alphanumeric() || c == '=');
+        .trim_start_matches(|c: char| c.is_alphanumeric() || matches!(c, '=' | '%' | '\\'));
     [prefix, MASK, suffix].concat()
 }
 

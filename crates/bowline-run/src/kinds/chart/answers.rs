@@ -57,6 +57,11 @@ impl Answers {
         })
     }
 
+    /// Whether a `lookup` found an object that is no Secret.
+    pub(crate) fn found_any_but_secrets(&self) -> bool {
+        self.lookups.iter().any(|(Query(_, kind, ..), answer)| answer.is_some() && kind != "Secret")
+    }
+
     pub(crate) fn concern_apis(&self) -> bool {
         !self.apis.is_empty() || self.api_list.is_some()
     }

@@ -87,11 +87,6 @@ pub(crate) async fn load_values(
     Ok((merged, pointers))
 }
 
-/// Has the node's secrets masked by a command that does not need its values, and so goes on without them.
-pub(crate) async fn conceal_secrets(context: &Context, node: &Node, upstream: Option<&ResolvedOutputs>) {
-    load_values(context, node, upstream).await.ok();
-}
-
 /// Reads a values file, decrypting it if SOPS wrote it.
 async fn read_values(
     context: &Context,

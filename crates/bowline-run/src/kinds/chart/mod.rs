@@ -12,6 +12,7 @@ pub(crate) mod reconcile;
 pub(crate) mod rejoin;
 pub(crate) mod render;
 pub(crate) mod report;
+mod secrecy;
 mod secret_values;
 
 use std::sync::Arc;

@@ -15,11 +15,12 @@ use futures::future::try_join_all;
 
 use super::fingerprint::Fingerprint;
 use super::hooks::HookRunner;
-use super::inputs::{Inputs, chart_request, conceal_secrets};
+use super::inputs::{Inputs, chart_request, load_values};
 use super::reconcile::ReleaseRender;
 use crate::cluster::labels::HELM_MANAGER;
 use crate::cluster::node_context::NodeContext;
 use crate::context::items::{self, Item};
+use crate::context::secrecy::Secrecy;
 use crate::kinds::dry_run::DryRunner;
 use crate::kinds::inputs::ResolvedOutputs;
 use crate::kinds::outputs::Applied;
@@ -47,6 +48,7 @@ pub(super) struct WantedRelease {
     pub content: Arc<ReleaseContent>,
     /// The record of a new revision, or `None` if the current one stands.
     pub new: Option<StoredRelease>,
+    pub secrecy: Secrecy,
 }
 
 impl ChartNode<'_> {
@@ -149,8 +151,10 @@ impl OpenNode for ChartNode<'_> {
             rendering.warnings().iter().for_each(|warning| self.cx.warn(Diagnostic::new(warning)));
         }
         let freshness = if new.is_some() { Freshness::New } else { Freshness::Current };
+        let secrecy =
+            self.settle_secrecy(&rendering, &content, new.as_mut().map(|new| &mut new.record)).await?;
         self.rendering = Some(rendering);
-        self.wanted = Some(WantedRelease { content, new });
+        self.wanted = Some(WantedRelease { content, new, secrecy });
         Ok(freshness)
     }
 
@@ -163,9 +167,12 @@ impl OpenNode for ChartNode<'_> {
             }
         };
         let content = ReleaseContent::of_record(&stored.record, &self.cx.context.limits)?.into();
+        self.conceal_record(&stored.record);
+        let secrecy = Secrecy::of([stored.record.secret_fields()]);
         let copy = StoredRelease { fingerprint: stored.fingerprint, ..StoredRelease::new(stored.record) };
         self.rendering = None;
-        self.wanted = Some(WantedRelease { content, new: (freshness == Freshness::New).then_some(copy) });
+        self.wanted =
+            Some(WantedRelease { content, new: (freshness == Freshness::New).then_some(copy), secrecy });
         Ok(())
     }
 
@@ -174,6 +181,10 @@ impl OpenNode for ChartNode<'_> {
             .and_then(|record| record.details.as_ref())
             .map(RevisionDetails::of_copy)
             .unwrap_or_default()
+    }
+
+    fn secrecy(&self) -> Secrecy {
+        self.wanted.as_ref().map_or_else(|| Secrecy::of([]), |wanted| wanted.secrecy.clone())
     }
 
     /// A chart that cannot be had is no reason to refuse a `delete`, and tells nothing.
@@ -320,8 +331,9 @@ impl OpenNode for ChartNode<'_> {
         self.cx.execute(changes, self.policy(), Some(self.owner.selector())).await
     }
 
-    async fn conceal_secrets(&self, upstream: Option<&ResolvedOutputs>) {
-        conceal_secrets(self.cx.context, self.cx.node, upstream).await;
+    async fn conceal_secrets(&self, upstream: Option<&ResolvedOutputs>) -> bool {
+        self.conceal_in_effect();
+        load_values(self.cx.context, self.cx.node, upstream).await.is_ok()
     }
 
     async fn observe(
@@ -334,6 +346,6 @@ impl OpenNode for ChartNode<'_> {
         let mut objects = items::resolve_stored(&cx.cluster.catalog(), &content.objects, &cx.node.namespace);
         objects.retain(|object| wanted(&object.reference.kind));
         let live = try_join_all(objects.iter().map(|object| cx.read(object)).collect::<Vec<_>>()).await?;
-        Ok(Some(Applied { objects: live.into_iter().flatten().collect(), status: None }))
+        Ok(Some(Applied::new(live.into_iter().flatten().collect(), None)))
     }
 }

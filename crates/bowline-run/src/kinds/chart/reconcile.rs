@@ -86,16 +86,17 @@ impl ReleaseRender {
                     renderer.render_anew(Offline::default(), RenderContext::FIRST_INSTALL, |_, _, _| Ok(None))
                 }
             };
+            let summary = history.summary();
             let prober = Prober {
                 context: shared,
                 inputs: inputs.clone(),
                 render_context: RenderContext {
-                    revision: history.summary().next_number(),
-                    is_install: history.summary().next_operation() == Operation::Install,
+                    revision: summary.next_number(),
+                    is_install: summary.next_operation() == Operation::Install,
                 },
                 live,
                 entropy,
-                deployed: Arc::default(),
+                deployed: summary.secrecy().fields.into(),
             };
             let prober = prober.has_secrets(&answers).then_some(prober);
             let desired = match &prober {
@@ -144,6 +145,8 @@ impl ReleaseRender {
             fields = context.compute(examine).await?;
         }
         fields.generated = self.fresh().is_none_or(|rendered| rendered.generated);
+        fields.reads_cluster = self.answers.found_any_but_secrets();
+        fields.values = self.inputs.secret.iter().cloned().collect();
         Ok(fields)
     }
 

@@ -82,6 +82,7 @@ pub(crate) async fn dry_run_unresolved(inventory_dry_run: &InventoryDryRun<'_>) 
     if static_render.for_kro.is_empty() {
         return put_static(inventory_dry_run, static_render.objects).await;
     }
+    inventory_dry_run.writer.secret_fields().merge(&static_render.secret_for_kro);
     // kro has yet to choose the plural of a new kind, and until then nothing is sent to it.
     let body = |item: &Item| (text(&item.body["apiVersion"]).to_owned(), text(&item.body["kind"]).to_owned());
     let guessed: Vec<_> = static_render
@@ -120,6 +121,7 @@ async fn put_static(
             let secret = rendered.secret.iter().filter_map(|path| path.find(&rendered.object));
             let is_known = |value: &&serde_json::Value| !strings_in(value).any(|text| text.contains("${"));
             secret.filter(is_known).for_each(|value| cx.context.events.conceal_all(value));
+            inventory_dry_run.writer.secret_fields().add_paths(&rendered.object, &rendered.secret);
             let object = kinds.resolve(rendered.object, &cx.node.namespace).ok();
             if object.is_none() || !is_certain {
                 are_all = false;

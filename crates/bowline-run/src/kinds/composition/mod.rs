@@ -25,6 +25,7 @@ use super::inventory::writer::{InventoryWriter, Ranked};
 use super::outputs::{Applied, Outputs};
 use crate::cluster::node_context::NodeContext;
 use crate::context::faults::merged;
+use crate::context::secrecy::SecretFields;
 use crate::store::inventory::model::{Inventory, Rank, uid_from};
 use crate::store::inventory::payload::CompositionRevision;
 
@@ -36,6 +37,14 @@ pub(crate) struct Graphs(pub Vec<Arc<Graph>>);
 impl Graphs {
     pub(crate) fn root(&self) -> &Arc<Graph> {
         &self.0[0]
+    }
+
+    /// With no object yet.
+    pub(crate) fn secret_fields(&self) -> SecretFields {
+        let mut resources = self.0.iter().flat_map(|graph| graph.definition().resources());
+        let mut fields = SecretFields::default();
+        fields.reads_cluster = resources.any(|resource| resource.role().is_external());
+        fields
     }
 
     /// The graph of a resource that is an instance of another definition.
@@ -114,7 +123,8 @@ impl Composition {
         since: Timestamp,
     ) -> Result<Applied, Diagnostic> {
         let done = self.pass(cx, writer, since).await?;
-        Ok(Applied { status: Some(done.outputs()), objects: done.objects })
+        let status = done.outputs();
+        Ok(Applied::new(done.objects, Some(status)))
     }
 
     /// The status, and how each object that exists stands. It only reads.

@@ -73,6 +73,10 @@ impl Pass<'_> {
                 .await?;
             return self.until_conditions_hold(graph, resource, observed).await;
         }
+        if let Some(writer) = self.writer.or(self.dry_run.map(|dry_run| dry_run.inventory_dry_run.writer)) {
+            let mut fields = writer.secret_fields();
+            rendered.iter().for_each(|rendered| fields.add_paths(&rendered.object, &rendered.secret));
+        }
         self.await_containers(&rendered).await?;
         let source = graph.definition().resources()[resource].location().to_string();
         let items: Vec<Item> = rendered

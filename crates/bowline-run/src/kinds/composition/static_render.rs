@@ -17,7 +17,7 @@ use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::Errors;
 use crate::context::items::Item;
-use crate::context::secrecy::{FieldMask, SecretFields};
+use crate::context::secrecy::SecretFields;
 use crate::kinds::kro;
 use crate::store::inventory::InventoryStore;
 use crate::store::inventory::model::Rank;
@@ -30,6 +30,8 @@ pub(crate) struct StaticRender {
     pub warnings: Vec<Diagnostic>,
     /// In kro mode, what bowline applies in the place of the objects: the definitions, and then the instance.
     pub for_kro: Vec<Item>,
+    /// The secret fields of `for_kro`.
+    pub secret_for_kro: SecretFields,
     /// What kro lacks now, and an earlier node may bring.
     pub doubt: Option<Diagnostic>,
     /// The instances of other definitions whose names are known.
@@ -96,6 +98,7 @@ pub(crate) async fn static_render(
     if content.mode == Mode::Kro {
         kro::checks::home(&graphs, &static_render, &node.namespace)?;
         static_render.for_kro = kro::documents(&graphs, &instance);
+        static_render.secret_for_kro = kro::secret_fields(&graphs, &instance);
         static_render.warnings.extend(kro::checks::warnings(&graphs));
         let is_known = matches!(&deployed, Some(Payload::Composition(old)) if (old.mode, &old.definitions) == (content.mode, &content.definitions));
         if let Some(cx) = cx.filter(|_| !is_known) {
@@ -136,15 +139,10 @@ struct Frame {
 
 impl StaticRender {
     /// The fields of the objects whose expressions read a secret.
-    pub(crate) fn secret_fields(&self) -> SecretFields {
+    fn secret_fields(&self) -> SecretFields {
         let mut fields = SecretFields::default();
         for Planned { rendered, .. } in &self.objects {
-            let Some(mask) = FieldMask::of_paths(&rendered.object, &rendered.secret) else { continue };
-            if rendered.has_identity() {
-                fields.add(&rendered.object, mask);
-            } else {
-                fields.add_for_kind(&rendered.object, mask);
-            }
+            fields.add_paths(&rendered.object, &rendered.secret);
         }
         fields
     }

@@ -26,6 +26,7 @@ use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::{Errors, merged};
 use crate::context::items::{self, Item};
+use crate::context::secrecy::Secrecy;
 use crate::store::details::RevisionDetails;
 use crate::store::inventory::InventoryStore;
 use crate::store::inventory::model::{Entry, Rank};
@@ -71,6 +72,8 @@ struct WantedRevision {
     known: Vec<Ranked>,
     /// Whether there can be no others.
     are_all: bool,
+    /// Whether its record has its secret fields, or is to have them.
+    has_secret_fields: bool,
 }
 
 impl<'a> InventoryNode<'a> {
@@ -128,7 +131,11 @@ impl<'a> InventoryNode<'a> {
             self.writer.recall(self.deployed_objects().await.unwrap_or_default());
         }
         let digest = payload.digest(cx)?;
-        let revision = WantedRevision { payload, digest, details, since, workload, known, are_all };
+        *self.writer.secret_fields() = workload.secret_fields();
+        let has_secret_fields =
+            freshness == Freshness::New || self.writer.store.history().await.secrecy().is_complete;
+        let revision =
+            WantedRevision { payload, digest, details, since, workload, known, are_all, has_secret_fields };
         self.wanted = Wanted::Revision(revision.into());
         Ok(())
     }
@@ -198,7 +205,13 @@ impl OpenNode for InventoryNode<'_> {
         let mut details = self.revision().map(|revision| revision.details.clone()).unwrap_or_default();
         // Only a chart generates values.
         details.generated_secrets = Some(Default::default());
+        details.secret_fields = Some(self.writer.secret_fields().clone());
         details
+    }
+
+    fn secrecy(&self) -> Secrecy {
+        let is_complete = self.revision().is_none_or(|revision| revision.has_secret_fields);
+        Secrecy { fields: self.writer.secret_fields().clone(), is_complete }
     }
 
     async fn dangers(&self) -> Vec<Danger> {
@@ -310,7 +323,7 @@ impl OpenNode for InventoryNode<'_> {
         let stubs: Vec<Item> = inventory.objects.iter().map(stub).collect();
         let listed = items::resolve_stored(&cx.cluster.catalog(), &stubs, &cx.node.namespace);
         let objects = try_join_all(listed.iter().map(|object| cx.read(object)).collect::<Vec<_>>()).await?;
-        Ok(Some(Applied { objects: objects.into_iter().flatten().collect(), status: None }))
+        Ok(Some(Applied::new(objects.into_iter().flatten().collect(), None)))
     }
 }
 

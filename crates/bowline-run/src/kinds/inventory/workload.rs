@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::writer::{InventoryWriter, Ranked};
 use crate::cluster::node_context::NodeContext;
+use crate::context::secrecy::SecretFields;
 use crate::kinds::composition::Composition;
 use crate::kinds::kro::KroInstance;
 use crate::kinds::outputs::Applied;
@@ -51,6 +52,15 @@ impl Workload {
             Self::Manifests(objects) => Ok((objects.clone(), true)),
             Self::Composition(composition) => composition.known_objects(cx).await,
             Self::Kro(kro_instance) => kro_instance.known_objects(cx).await,
+        }
+    }
+
+    /// What is known of its secret fields ahead. A composition's pass adds those of each object.
+    pub(crate) fn secret_fields(&self) -> SecretFields {
+        match self {
+            Self::Manifests(_) => SecretFields::default(),
+            Self::Composition(composition) => composition.graphs.secret_fields(),
+            Self::Kro(kro_instance) => kro_instance.secret_fields(),
         }
     }
 

@@ -14,6 +14,7 @@ use futures::future::try_join_all;
 
 use crate::cluster::node_context::NodeContext;
 use crate::context::mask::Masker;
+use crate::context::secrecy::SecretFields;
 use crate::store::inventory::InventoryStore;
 use crate::store::inventory::model::{Entry, Rank};
 
@@ -39,6 +40,8 @@ pub(crate) struct InventoryWriter<'a> {
     is_halted: tokio::sync::RwLock<bool>,
     /// The values of the node's Secrets. Some are ordinary words, so they are masked in its own errors only.
     secrets: Mutex<Masker>,
+    /// Those of the objects that it has come to so far.
+    secret_fields: Mutex<SecretFields>,
     /// For a dry run: the objects of the deployed revision.
     earlier: HashMap<ObjectRef, Object>,
     /// Those that it has come to so far.
@@ -64,6 +67,7 @@ impl<'a> InventoryWriter<'a> {
             writes: AtomicUsize::new(0),
             is_halted: false.into(),
             secrets: Mutex::default(),
+            secret_fields: Mutex::default(),
             earlier: HashMap::new(),
             planned: Mutex::default(),
         }
@@ -97,6 +101,11 @@ impl<'a> InventoryWriter<'a> {
 
     pub(crate) fn masked(&self, error: Diagnostic) -> Diagnostic {
         locked(&self.secrets).masked(error)
+    }
+
+    /// An object's fields must be added before it is written, so that they are saved first.
+    pub(crate) fn secret_fields(&self) -> MutexGuard<'_, SecretFields> {
+        locked(&self.secret_fields)
     }
 
     pub(crate) fn recall(&mut self, earlier: HashMap<ObjectRef, Object>) {
@@ -146,7 +155,8 @@ impl<'a> InventoryWriter<'a> {
         let unsettled = entries.iter().filter(|(object, _)| to_write.contains(object));
         let listed =
             unsettled.map(|(object, entry)| (object.clone(), Entry { applied: None, ..entry.clone() }));
-        self.store.list(listed.collect(), &changes).await?;
+        let secret_fields = self.secret_fields().clone();
+        self.store.list(listed.collect(), &changes, &secret_fields).await?;
         let executed = self.cx.execute(changes, self.policy, Some(self.selector())).await?;
         locked(&self.applied).extend(entries);
         Ok(executed)

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use bowline_compose::{Definition, Instance};
+use bowline_compose::{Definition, FieldPath, Instance};
 use bowline_kube::change::share;
 use serde_json::{Value, json};
 
 use crate::context::items::Item;
+use crate::context::secrecy::SecretFields;
 use crate::kinds::composition::Graphs;
 
 /// Each definition once, after those whose kinds it uses, since kro has to know a kind to accept its use.
@@ -45,6 +46,19 @@ pub(crate) fn documents(graphs: &Graphs, instance: &Instance) -> Vec<Item> {
     let item = |definition: &Definition, body| Item { source: definition.location().file, body };
     let definitions = in_order(graphs).into_iter().map(|definition| item(definition, portable(definition)));
     definitions.chain([item(root, body)]).collect()
+}
+
+/// Those of the instance, which is the only one of the [`documents`] that can have any.
+pub(crate) fn secret_fields(graphs: &Graphs, instance: &Instance) -> SecretFields {
+    let mut fields = graphs.secret_fields();
+    let paths: Vec<_> =
+        instance.secret.iter().map(|path| FieldPath::from_keys(["spec"]).join(path)).collect();
+    if !paths.is_empty()
+        && let Some(item) = documents(graphs, instance).pop()
+    {
+        fields.add_paths(&item.body, &paths);
+    }
+    fields
 }
 
 /// The [`documents`] with the definitions marked as belonging to every node that has them.

@@ -26,11 +26,12 @@ use super::composition::static_render::{StaticRender, render_static};
 use super::outputs::{Applied, Outputs};
 use crate::cluster::node_context::{NodeContext, next_look};
 use crate::context::faults::merged;
+use crate::context::secrecy::SecretFields;
 use crate::kinds::composition::Composition;
 use crate::kinds::inventory::writer::{InventoryWriter, Ranked};
 use crate::store::inventory::model::Inventory;
 
-pub(super) use self::documents::{documents, shared};
+pub(super) use self::documents::{documents, secret_fields, shared};
 
 /// A composition that kro runs.
 pub(crate) struct KroInstance {
@@ -102,14 +103,18 @@ impl KroInstance {
         let Some(instance) = written else { return Ok(Applied::default()) };
         let (instance, members) = self.follow(cx, writer, instance).await?;
         let status = Some(self.outputs(cx, &instance.state));
-        Ok(Applied { objects: [instance].into_iter().chain(members).collect(), status })
+        Ok(Applied::new([instance].into_iter().chain(members).collect(), status))
     }
 
     /// The instance as it is now.
     pub(crate) async fn observe(&self, cx: &NodeContext<'_>) -> Result<Applied, Diagnostic> {
         let instance = self.read(cx).await?;
         let status = self.outputs(cx, instance.as_ref().map_or(&Value::Null, |live| &live.state));
-        Ok(Applied { objects: Vec::from_iter(instance), status: Some(status) })
+        Ok(Applied::new(Vec::from_iter(instance), Some(status)))
+    }
+
+    pub(crate) fn secret_fields(&self) -> SecretFields {
+        secret_fields(&self.composition.graphs, &self.composition.instance)
     }
 
     fn root(&self) -> &Definition {

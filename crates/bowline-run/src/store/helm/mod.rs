@@ -25,6 +25,7 @@ use super::{NewRevision, RevisionStore, describe_failure, overtaken};
 use crate::cluster::lock;
 use crate::cluster::node_context::NodeContext;
 use crate::context::items;
+use crate::context::secrecy::SecretFields;
 use crate::store::helm::progress::Progress;
 use crate::store::history::{Operation, Status};
 
@@ -39,11 +40,21 @@ pub(crate) struct HelmStore<'a> {
     staged: Option<(StoredRelease, Value)>,
     /// The record that an operation is at work on.
     pub open: Option<StoredRelease>,
+    /// Whether the current record has details that are not written yet.
+    is_amended: bool,
 }
 
 impl<'a> HelmStore<'a> {
     pub(crate) fn new(cx: &'a NodeContext<'a>, history: ReleaseHistory) -> Self {
-        Self { cx, records: HelmRecords::new(cx), history, staged: None, open: None }
+        Self { cx, records: HelmRecords::new(cx), history, staged: None, open: None, is_amended: false }
+    }
+
+    /// Gives the current revision other secret fields, which [`RevisionStore::relabel`] writes.
+    pub(crate) fn amend_secret_fields(&mut self, fields: SecretFields) {
+        if let Some(details) = self.history.active.last_mut().and_then(|it| it.record.details.as_mut()) {
+            details.secret_fields = Some(fields);
+            self.is_amended = true;
+        }
     }
 
     /// Gives the record its number, times and status, and encodes it. Fails if it is too large.
@@ -271,6 +282,11 @@ impl RevisionStore for HelmStore<'_> {
     }
 
     async fn relabel(&mut self) -> Result<(), Diagnostic> {
+        if std::mem::take(&mut self.is_amended)
+            && let Some(current) = self.history.active.last_mut()
+        {
+            self.records.update(current, Status::Deployed, None).await?;
+        }
         if let Some(current) = self.history.current()
             && current.stack_labels() != self.cx.options.stack_labels
             && let Err(error) = self.records.relabel(current).await

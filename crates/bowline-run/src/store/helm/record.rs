@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::context::diff::ChartVersion;
+use crate::context::secrecy::SecretFields;
 use crate::store::details::RevisionDetails;
 use crate::store::history::Status;
 use crate::store::packing::{self, PackError};
@@ -85,6 +86,10 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 }
 
 impl Record {
+    pub(crate) fn secret_fields(&self) -> Option<&SecretFields> {
+        self.details.as_ref()?.secret_fields.as_ref()
+    }
+
     pub(crate) fn decode(encoded: &[u8], limits: &Limits) -> Result<Self, PackError> {
         packing::unpack_base64(encoded, limits)
     }

@@ -56,7 +56,11 @@ impl<'a> HelmRecords<'a> {
         let decode = move || {
             found.active.iter().map(|object| driver.unpack(&Snapshot::json(object), &limits)).collect()
         };
-        Ok(ReleaseHistory::new(self.cx.context.compute(decode).await?, found.superseded))
+        let history = ReleaseHistory::new(self.cx.context.compute(decode).await?, found.superseded);
+        for fields in history.active.iter().filter_map(|stored| stored.record.secret_fields()) {
+            fields.conceal_names(&self.cx.context.events);
+        }
+        Ok(history)
     }
 
     pub(crate) async fn get(&self, revision: u32) -> Result<Option<StoredRelease>, Diagnostic> {

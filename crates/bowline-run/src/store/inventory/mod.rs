@@ -17,6 +17,7 @@ use self::secrets::{InventorySecrets, StoredInventory};
 use super::history::{History, ROLLBACK_TO, RevisionSummary};
 use super::{NewRevision, RevisionStore, describe_failure};
 use crate::cluster::node_context::NodeContext;
+use crate::context::secrecy::SecretFields;
 use crate::store::history::{Operation, Status};
 
 pub(crate) struct InventoryStore<'a> {
@@ -40,7 +41,9 @@ struct Staged {
 impl<'a> InventoryStore<'a> {
     pub(crate) async fn read(cx: &'a NodeContext<'a>) -> Result<Self, Diagnostic> {
         let stored = InventorySecrets { cx }.read().await?;
-        Ok(Self::new(cx, stored.map_or_else(StoredInventory::unsaved, Ok)?))
+        let store = Self::new(cx, stored.map_or_else(StoredInventory::unsaved, Ok)?);
+        store.history().await.secrecy().fields.conceal_names(&cx.context.events);
+        Ok(store)
     }
 
     pub(crate) fn new(cx: &'a NodeContext<'a>, stored: StoredInventory) -> Self {
@@ -98,14 +101,19 @@ impl<'a> InventoryStore<'a> {
         Ok(())
     }
 
-    /// Saves the objects of `changes` as about to be written.
+    /// Saves the objects of `changes` as about to be written, and the secret fields that are known by now.
     pub(crate) async fn list(
         &self,
         entries: Vec<(ObjectRef, Entry)>,
         changes: &ChangeSet,
+        secret_fields: &SecretFields,
     ) -> Result<(), Diagnostic> {
         let mut stored = self.stored().await;
         stored.inventory.objects.extend(entries);
+        let latest = stored.inventory.revisions.last_mut();
+        if let Some(recorded) = latest.and_then(|it| it.details.as_mut()?.secret_fields.as_mut()) {
+            recorded.merge(secret_fields);
+        }
         if self.is_open
             && let Some(details) =
                 stored.inventory.revisions.last_mut().and_then(|open| open.details.as_mut())

@@ -1,4 +1,4 @@
-//! Taking secret and generated values out of the fields of a diff.
+//! Rewriting one value of a diff: the contents of Secrets, generated lines, and what looks like an old secret.
 
 use std::collections::HashSet;
 
