@@ -263,7 +263,7 @@ impl Client {
     }
 
     /// A merge patch whose fields belong to `manager`, and not to the one that the user agent implies.
-    pub(crate) async fn merge_as(
+    pub async fn merge_as(
         &self,
         manager: &str,
         resource: &Resource,

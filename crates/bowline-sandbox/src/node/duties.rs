@@ -86,9 +86,9 @@ impl Duty for Claims {
             }
             Some(claim::Action::Assign { volume }) => {
                 let patch = conditional(object, "spec", json!({"volumeName": volume}));
-                client
-                    .patch(&kinds::claims(), object.namespace(), object.name(), Patch::Merge(&patch))
-                    .await?;
+                // Under bowline's own name, the next apply of the claim would take the field for its own, and drop it.
+                let reference = kinds::claims().reference(object.namespace(), object.name());
+                client.merge_as("kube-controller-manager", &kinds::claims(), &reference, &patch).await?;
             }
             Some(claim::Action::Report { status }) => {
                 write_status(client, &kinds::claims(), object, status).await?
