@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bowline_core::event::Command;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -25,6 +26,15 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// The hooks that go before and after a command.
+    pub fn around(&self, command: Command) -> [&[Arc<Hook>]; 2] {
+        match command {
+            Command::Apply => [&self.pre_apply, &self.post_apply],
+            Command::Delete => [&self.pre_delete, &self.post_delete],
+            _ => [&[], &[]],
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Hook> {
         let lists = [&self.pre_apply, &self.post_apply, &self.pre_delete, &self.post_delete];
         lists.into_iter().flatten().map(Arc::as_ref)

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::support::definitions::settings;
 use crate::support::kinds::{BROKEN, for_each_kind};
 use crate::support::{Proxy, Request, Run, TestStack, Verdict};
 
@@ -75,7 +76,7 @@ fn edit_by_hand(stack: &TestStack, dice: &mut Dice) {
     let name = dice.pick(&["a", "b", "c", "kept"]);
     match (stack.has("ConfigMap", name), dice.below(3)) {
         (true, 0) => stack.delete("ConfigMap", name),
-        (true, 1) => drop(stack.patch("ConfigMap", name, json!({"data": {"v": "edited"}}))),
+        (true, 1) => drop(stack.put(&settings(name, "v: edited"))),
         (true, _) => drop(stack.patch("ConfigMap", name, json!({"data": {"v": null, "added": "by hand"}}))),
         (false, _) => drop(stack.put(&object(name, 9))),
     }
@@ -126,7 +127,8 @@ fn walk(stack: &TestStack, kind: &str, seed: u64) {
         let run = stack.run(&command);
         let writes: BTreeSet<String> = proxy.seen()[seen..].iter().filter_map(written).collect();
 
-        let story = format!("seed {seed}, {kind}, step {step}: {command}\n{dry_run}\n{run}");
+        let story =
+            format!("seed {seed}, {kind}, step {step}: {command}\n{}\n{run}", dry_run.json()["nodes"]);
         assert_eq!(run.code == Some(0), dry_run.code == Some(0) && !is_injected, "{story}");
         let is_blocked =
             dry_run.json()["nodes"][0]["dangers"].as_array().unwrap().iter().any(|it| it["blocks"] == true);

@@ -395,7 +395,7 @@ fn an_interrupted_run_fails_its_revision_and_an_overtaken_one_undoes_nothing() {
     stack.put(&settings("open", "id: open"));
     with("open").applies("--lock=false", "app installed 3");
     stack.put(&settings("shut", "id: shut"));
-    overtaken.finish().fails_with(&["another run has written this node's inventory"]);
+    overtaken.finish().fails_with(&["has written or removed this node's inventory"]);
     assert_eq!(stack.names("ConfigMap"), "after-open open shut");
 
     stack.patch(

@@ -189,7 +189,7 @@ fn a_record_that_is_too_large_stops_the_run() {
     let stack = TestStack::new("too-large");
     stack.chart("app", &[SETTINGS]).after_another("chart: ./app");
     let noise = (0..60_000u32).map(|n| bowline_core::Digest::of(n.to_string()).hex());
-    stack.file("app/files/noise", noise.collect::<String>());
+    stack.file("app/files/noise", noise.collect::<String>()).edit("app/Chart.yaml", "1.0.0", "1.0.1");
     stack.is_stopped_by("", &["too-large/app", "1 MiB", ".helmignore"]);
 }
 

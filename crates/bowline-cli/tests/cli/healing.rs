@@ -173,7 +173,7 @@ fn a_pending_record_is_left_alone_unless_its_writer_is_known_to_be_dead() {
         .start(&mut stack.app("set: {delay: 1h}").command("apply -o json --lock-owner ada --lock-ttl 5s"));
     other.wait_for("node-waiting");
     stack.app("").edit("stack.yaml", "name: not-ours", "name: renamed");
-    stack.run("apply").fails_with(&["ada", "is at work on the release"]);
+    stack.run("apply --adopt").fails_with(&["ada", "is at work on the release"]);
     drop(other);
-    stack.applies("", "app upgraded 5");
+    stack.applies("--adopt", "app upgraded 5");
 }

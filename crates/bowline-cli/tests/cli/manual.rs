@@ -67,6 +67,52 @@ fn each_crate_depends_only_on_those_above_it_in_the_architecture() {
     }
 }
 
+/// Each source file of a crate, by its path below `src`, without its unit tests.
+fn sources(name: &str) -> Vec<(String, String)> {
+    let root = checkout(&format!("crates/{name}/src"));
+    let mut folders = vec![root.clone()];
+    let mut files = Vec::new();
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs") {
+                let text = fs::read_to_string(&path).unwrap();
+                let name = path.strip_prefix(&root).unwrap().display().to_string();
+                files.push((name, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()));
+            }
+        }
+    }
+    files
+}
+
+#[test]
+fn each_folder_of_the_engine_uses_only_those_below_it_in_the_architecture() {
+    let page = fs::read_to_string(checkout("docs/architecture.md")).unwrap();
+    let table = page.split("| Folder | Job |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let rows: Vec<&str> = table.lines().filter_map(|row| row.split('|').nth(1)).collect();
+    let layer = |folder: &str| rows.iter().position(|row| row.contains(&format!("`{folder}/`")));
+    let import = regex::Regex::new(r"\bcrate::(\w+|\{)|\bsuper::super\b").unwrap();
+    for (path, text) in sources("bowline-run").iter().filter(|(path, _)| path != "lib.rs") {
+        let own = layer(path.split('/').next().unwrap()).unwrap_or_else(|| panic!("{path} is in no layer"));
+        for found in import.captures_iter(text) {
+            let used = found.get(1).and_then(|folder| layer(folder.as_str()));
+            assert!(used.is_some_and(|used| used >= own), "{path} uses {}", &found[0]);
+        }
+        assert!(
+            !(path.matches('/').count() == 1 && path.ends_with("/mod.rs") && text.contains("super::")),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn each_error_of_the_engine_has_a_code() {
+    for (path, text) in ["bowline-run", "bowline-kube"].into_iter().flat_map(sources) {
+        assert!(!text.contains("Diagnostic::new"), "{path}");
+    }
+}
+
 #[test]
 fn the_tables_of_error_codes_say_what_the_library_says() {
     let page = fs::read_to_string(checkout("docs/errors.md")).unwrap();

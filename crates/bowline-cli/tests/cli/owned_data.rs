@@ -228,3 +228,20 @@ fn kro_is_not_handed_a_change_that_takes_claims_along() {
     stack.edit("App.yaml", r#""replicas":2"#, r#""replicas":1"#);
     stack.run("apply").fails_with(&["kro would scale down StatefulSet", "--allow-destroy"]);
 }
+
+#[test]
+fn a_custom_resource_may_own_claims_that_cannot_be_listed() {
+    let stack = TestStack::new("unseen-claims");
+    let definition = crd("unseen-claims", &["v1"], &[]).replace("Widget", "Vault");
+    let instance = "{apiVersion: unseen-claims.test/v1, kind: Vault, metadata: {name: db}}";
+    stack.chart("app", &[&definition, instance, SETTINGS]).app("").applies("", "app installed 1");
+    Proxy::start(&stack, |request| match request.path.contains("/persistentvolumeclaims") {
+        true => Verdict::status(403, "Forbidden", "no rights"),
+        false => Verdict::Forward,
+    });
+    stack
+        .chart("app", &[&definition])
+        .run("apply --kubeconfig proxy.yaml")
+        .fails_with(&["/db would lose any claims"]);
+    stack.applies("", "app upgraded 2");
+}

@@ -67,7 +67,7 @@ fn unselected_and_foreign_releases_are_never_pruned() {
     stack.helm(Helm::V4, "upgrade db ./app").succeeds();
 
     stack.releases(&[others[2]]).edit("stack.yaml", "name: prune-choice\n", "name: another\n");
-    stack.applies("--prune", "lent unchanged 1").prints("another stack");
+    stack.applies("--prune --adopt", "lent unchanged 1").prints("adopted from");
 
     stack
         .releases(&[keeper])
@@ -183,5 +183,11 @@ fn a_namespace_that_hangs_names_the_finalizer_of_what_it_holds() {
         .succeeds();
     let held = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held", "finalizers": ["example.com/backup"]}});
     stack.cluster().apply("hangs-inside-more", &held);
+    stack.run("delete --yes").fails_with(&["so as not to lose ConfigMap hangs-inside-more/held"]);
+    let maps = stack.cluster().resource("ConfigMap");
+    stack
+        .cluster()
+        .with_client(async |client| client.delete(&maps, Some("hangs-inside-more"), "held", None).await)
+        .unwrap();
     stack.run("delete --yes").fails_with(&["Namespace hangs-inside-more", "example.com/backup"]);
 }

@@ -178,6 +178,11 @@ fn a_run_is_rolled_back_dependents_first_and_loses_no_data() {
     assert!(stack.run_json("rollback --run-id bad").succeeds().changes().is_empty());
     stack.run("apply --run-id again --release store --allow-missing-deps").succeeds();
     stack.run("rollback --run-id again --allow-destroy").succeeds();
+    assert!(stack.has("PersistentVolumeClaim", "data"), "that run did not create it");
+
+    stack.run("delete --release store --allow-destroy --allow-missing-deps").succeeds();
+    stack.run("apply --run-id anew --release store --allow-missing-deps").succeeds();
+    stack.run("rollback --run-id anew --allow-destroy").succeeds();
     assert!(!stack.has("PersistentVolumeClaim", "data"));
 }
 

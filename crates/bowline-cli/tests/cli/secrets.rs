@@ -48,10 +48,12 @@ fn a_marker_secret_shows_in_no_output_and_no_file() {
         assert_clean(arguments, &(run.stdout.clone() + &run.stderr));
         run
     };
-    for mode in ["good", "fail", "yaml", "refused"] {
+    // Without a hook to hold back, an invalid object is tried, and its refusal is recorded.
+    let stages = [("good", "pre"), ("fail", "pre"), ("yaml", "pre"), ("refused", "pre"), ("refused", "post")];
+    for (mode, stage) in stages {
         stack.releases(&[&format!(
             "name: app, chart: ./app, set: {{token: 'secret://ci/TOKEN', mode: {mode}}},
-             hooks: {{preApply: [{{type: script, script: {{command: [sh, -c, 'echo $TOKEN']}}}}]}}"
+             hooks: {{{stage}Apply: [{{type: script, script: {{command: [sh, -c, 'echo $TOKEN']}}}}]}}"
         )]);
         for arguments in ["apply --log-level debug", "apply --reapply --output json"] {
             let run = run(arguments).prints("***");

@@ -28,6 +28,13 @@ fn restored() -> TestStack {
 #[test]
 fn records_of_format_1_are_left_alone_known_as_the_stacks_and_rolled_back() {
     let stack = restored();
+    let objects =
+        || stack.versions().into_iter().filter(|(name, _)| !name.starts_with("Secret")).collect::<Vec<_>>();
+    let before = objects();
+    stack.run("diff --detailed-exitcode").succeeds();
+    // The records gain their owner's names, and nothing else is written.
+    stack.applies("--prune", "app unchanged 2, files unchanged 2, shop unchanged 2");
+    assert_eq!(objects(), before);
     stack.is_left_alone();
     for node in ["app", "files", "shop"] {
         assert_eq!(stack.history(node), "1 superseded, 2 deployed");

@@ -1,7 +1,6 @@
 //! Undoing removes only what the run created, and a run whose record is gone writes nothing more.
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::support::definitions::{deployment, settings};
 use crate::support::documents::config_map;
@@ -147,7 +146,7 @@ fn a_rollback_has_a_diff_a_dry_run_and_the_flags_that_its_hints_name() {
         }
         assert_eq!(stack.versions(), before);
 
-        stack.patch("ConfigMap", "a", json!({"data": {"v": "edited"}}));
+        stack.put(&settings("a", "v: edited"));
         for command in ["rollback app --dry-run", "rollback app"] {
             stack.run(command).fails_with(&["--force-conflicts"]);
         }

@@ -126,8 +126,9 @@ fn a_malformed_object_stops_any_node_before_its_own_hooks() {
 #[test]
 fn an_immutable_field_is_left_to_a_pre_upgrade_job_and_checked_after_it() {
     let stack = TestStack::new("hook-clears");
-    let frozen =
-        |value: &str| settings("frozen", &format!("v: {value}")).replace("data:", "immutable: true, data:");
+    let frozen = |value: &str| {
+        settings("frozen", &format!("v: {value}")).replace(", data:", ", immutable: true, data:")
+    };
     stack.only("chart", "app", &[&frozen("one")]).applies("", "app installed 1");
     stack.only("chart", "app", &[&settings("a", "v: one"), &frozen("two"), &migration()]);
     stack.run("diff --dry-run").succeeds().prints("! warning:").prints("checked again after the hooks");

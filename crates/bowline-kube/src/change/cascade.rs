@@ -56,7 +56,11 @@ impl Cascade {
                 all.push(member);
             }
         }
-        for Dependent { object, roots } in protected_dependents(cluster, &all, staying).await? {
+        let dependents = protected_dependents(cluster, &all, staying).await?;
+        for root in &dependents.unseen {
+            cascade.add_loss(instance_of.get(root.as_str()).copied().unwrap_or(root), Loss::UnseenClaims);
+        }
+        for Dependent { object, roots } in dependents.found {
             for root in &roots {
                 let root = instance_of.get(root.as_str()).copied().unwrap_or(root);
                 if is_kept(&object.state) {

@@ -24,15 +24,31 @@ pub(super) struct Dependent {
     pub roots: HashSet<String>,
 }
 
+pub(super) struct Dependents {
+    pub found: Vec<Dependent>,
+    /// The uids of the deleted custom resources whose claims the credentials may not list.
+    pub unseen: Vec<String>,
+}
+
 /// The protected objects that would be collected after `deleted`. `known` are looked at whatever their kind.
 pub(super) async fn protected_dependents(
     cluster: &Cluster,
     deleted: &[&Live],
     known: &[&Live],
-) -> Result<Vec<Dependent>, ApiError> {
+) -> Result<Dependents, ApiError> {
     let collections = collections_at_risk(deleted);
     let lists = collections.iter().map(|collection| list_owned(cluster, collection));
-    let mut candidates: Vec<Live> = try_join_all(lists.collect::<Vec<_>>()).await?.concat();
+    let lists = try_join_all(lists.collect::<Vec<_>>()).await?;
+    let withheld: HashSet<&Collection> =
+        collections.iter().zip(&lists).filter(|(_, list)| list.is_none()).map(|(it, _)| it).collect();
+    // Operators own the claims of their databases. A built-in kind that owns claims says so itself.
+    let may_own_claims = |Live { resource, reference, .. }: &Live| {
+        !resource.is_built_in()
+            && withheld.contains(&Collection::new(&kinds::claims(), reference.namespace.as_deref()))
+    };
+    let unseen = deleted.iter().filter(|it| may_own_claims(it)).map(|it| uid(&it.state).to_owned()).collect();
+
+    let mut candidates: Vec<Live> = lists.into_iter().flatten().flatten().collect();
     let owned = known.iter().filter(|object| !references(&object.state).is_empty());
     candidates.extend(owned.map(|&object| object.clone()));
 
@@ -45,9 +61,9 @@ pub(super) async fn protected_dependents(
     });
     let owners = Owners::read(cluster, &candidates, deleted).await?;
     let dependents = candidates.into_iter().filter(|object| !owners.is_ephemeral_claim(object));
-    Ok(dependents
-        .filter_map(|object| Some(Dependent { roots: owners.roots(&object.state)?, object }))
-        .collect())
+    let found =
+        dependents.filter_map(|object| Some(Dependent { roots: owners.roots(&object.state)?, object }));
+    Ok(Dependents { found: found.collect(), unseen })
 }
 
 /// Takes the owner references off an object, so that it outlives its owners.
@@ -78,14 +94,14 @@ fn collections_at_risk(deleted: &[&Live]) -> HashSet<Collection> {
     collections
 }
 
-/// The metadata of the objects that have an owner. Empty if the credentials may not list them.
-async fn list_owned(cluster: &Cluster, collection: &Collection) -> Result<Vec<Live>, ApiError> {
+/// The metadata of the objects that have an owner. `None` if the credentials may not list them.
+async fn list_owned(cluster: &Cluster, collection: &Collection) -> Result<Option<Vec<Live>>, ApiError> {
     let listing = match cluster.client().list_metadata(collection).await {
-        Err(error) if error.is_forbidden() => return Ok(Vec::new()),
+        Err(error) if error.is_forbidden() => return Ok(None),
         listing => listing?,
     };
     let owned = listing.items.iter().filter(|item| item.has_owner());
-    Ok(owned.map(|item| Live::listed(&collection.resource, item)).collect())
+    Ok(Some(owned.map(|item| Live::listed(&collection.resource, item)).collect()))
 }
 
 fn references(object: &Value) -> &[Value] {

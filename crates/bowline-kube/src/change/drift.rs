@@ -51,6 +51,22 @@ impl Step {
         Ok(())
     }
 
+    /// Whether the server would store nothing for the write, not even other owners of its fields. That happens where
+    /// it is not known what was sent last, as after a failure.
+    pub(super) async fn is_no_op(&self, cluster: &Cluster, policy: Policy<'_>) -> bool {
+        let Some(live) = self.live.as_ref().filter(|live| self.desired.is_held_by(live)) else {
+            return false;
+        };
+        let moves_fields = self.changes_hands() || (policy.server_side && self.moves_fields(live, policy));
+        if moves_fields || !self.local_changes(live, policy).is_empty() {
+            return false;
+        }
+        let outcome = self.dry_run_outcome(&with_few_retries(cluster), live, policy).await;
+        outcome.is_ok_and(|outcome| {
+            outcome["metadata"] == live["metadata"] && content(&outcome) == content(live)
+        })
+    }
+
     /// Whether a write would take away a field that has been added inside an atomic value. A default would come back.
     async fn has_gained_fields(&self, cluster: &Cluster, live: &Value, policy: Policy<'_>) -> bool {
         let suspects = self.suspect_additions(live, policy);

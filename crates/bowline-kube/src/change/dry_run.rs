@@ -173,7 +173,11 @@ impl Step {
         let is_harmless = |change: &FieldChange| change.difference.path.keys().first() == Some(&"metadata");
         let asks = match depth {
             Depth::Local => false,
-            Depth::Dangers => !(conflicts.is_empty() && prediction.changes.iter().all(is_harmless)),
+            Depth::Dangers => {
+                !conflicts.is_empty()
+                    || !prediction.changes.iter().all(is_harmless)
+                    || (policy.server_side && self.moves_fields(live, policy))
+            }
             Depth::Updates | Depth::Everything => true,
         };
         if asks {

@@ -68,7 +68,7 @@ impl Step {
         wait: Wait<'_>,
         observer: Observer<'_>,
     ) -> Result<Option<Live>, Diagnostic> {
-        if self.is_settled {
+        if self.is_settled || self.is_no_op(cluster, policy).await {
             return Ok(self.live.map(|live| self.desired.live(live)));
         }
         let mut result = self.write(cluster, policy).await;

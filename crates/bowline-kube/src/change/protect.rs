@@ -33,6 +33,8 @@ pub enum Loss {
     Member(Box<ObjectRef>),
     /// An object that the garbage collector deletes after its owners, and whose own deletion is a loss.
     Dependent(Box<ObjectRef>),
+    /// Whatever claims a custom resource owns, where they cannot be listed.
+    UnseenClaims,
     /// The claims of this many replicas of a StatefulSet, under `whenScaled: Delete`.
     Replicas(usize),
     /// Versions and fields of a CRD, such as `v1 .spec.size`.
@@ -52,6 +54,9 @@ impl fmt::Display for Loss {
             Self::Adopted => f.write_str("an object that was adopted, not created"),
             Self::Member(object) => write!(f, "{object}, which kro deletes with it"),
             Self::Dependent(object) => write!(f, "{object}, which it owns"),
+            Self::UnseenClaims => {
+                f.write_str("any claims that it owns, which these credentials may not list")
+            }
             Self::Replicas(number) => {
                 write!(f, "the claims of {}, by `whenScaled: Delete`", count(*number, "replica"))
             }

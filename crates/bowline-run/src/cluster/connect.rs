@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bowline_compose::SchemaSet;
-use bowline_core::Diagnostic;
 use bowline_core::event::TargetCluster;
 use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::{ApiError, Client, Cluster, RateLimit, Reach, Target, kinds};
 use bowline_net::OnceMap;
 use bowline_source::redact;
@@ -138,10 +138,12 @@ impl Clusters {
 
     /// The connection to a cluster. Nodes that ask at the same time share one attempt.
     pub(crate) async fn reach(&self, named: &bowline_stack::Cluster) -> Result<Arc<Connection>, Diagnostic> {
-        let site = self
-            .sites
-            .get(named)
-            .ok_or_else(|| Diagnostic::new(format!("the cluster `{}` is not in the stack", named.name)))?;
+        let site = self.sites.get(named).ok_or_else(|| {
+            Diagnostic::coded(
+                ErrorCode::Internal,
+                format!("the cluster `{}` is not in the stack", named.name),
+            )
+        })?;
         let connect = async {
             if let Some((at, error)) = locked(&self.failures).get(named)
                 && at.elapsed() < FAILURE_HOLDS
@@ -189,11 +191,14 @@ async fn check_identity(cluster: &Cluster, expected: &str) -> Result<(), Diagnos
     };
     match cluster.uid().await.map_err(unreadable)? {
         Some(uid) if uid.eq_ignore_ascii_case(expected) => Ok(()),
-        found => Err(Diagnostic::new(format!(
-            "the cluster at {} has the uid {}, but the stack expects {expected}",
-            cluster.client().server(),
-            found.as_deref().unwrap_or("of no kube-system Namespace")
-        ))
+        found => Err(Diagnostic::coded(
+            ErrorCode::WrongCluster,
+            format!(
+                "the cluster at {} has the uid {}, but the stack expects {expected}",
+                cluster.client().server(),
+                found.as_deref().unwrap_or("of no kube-system Namespace")
+            ),
+        )
         .with_hint("check the kubeconfig and context; if the cluster was rebuilt, correct `cluster.uid`")),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::event::{ObjectChange, Phase, facts};
-use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
 use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Policy, Spared};
 use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
@@ -86,9 +86,10 @@ impl<'a> NodeContext<'a> {
                         Diagnostic::from(error.clone())
                             .context("a watch fails, so its objects are read every second"),
                     ),
-                    Notice::Warning(text) => {
-                        events.warn(Some(&id), Diagnostic::new(format!("the API server warns: {text}")))
-                    }
+                    Notice::Warning(text) => events.warn(
+                        Some(&id),
+                        Diagnostic::coded(ErrorCode::ApiWarning, format!("the API server warns: {text}")),
+                    ),
                 },
             );
         let on_wait = Box::new(move |WaitReason { object, reason, is_stalled, others }| {
@@ -297,9 +298,12 @@ impl<'a> NodeContext<'a> {
     }
 
     pub(crate) fn missing_namespace(node: &Node) -> Diagnostic {
-        Diagnostic::new(format!("the namespace `{}` does not exist", node.namespace))
-            .with_location(node.place.location())
-            .with_hint("create it, or set `apply.createNamespace: true`")
+        Diagnostic::coded(
+            ErrorCode::ObjectNotFound,
+            format!("the namespace `{}` does not exist", node.namespace),
+        )
+        .with_location(node.place.location())
+        .with_hint("create it, or set `apply.createNamespace: true`")
     }
 
     pub(crate) async fn until_gone(&self, lingering: Vec<Live>) -> Result<(), Diagnostic> {
@@ -316,7 +320,8 @@ impl<'a> NodeContext<'a> {
                 && uid(&now) == uid(state)
             {
                 self.warn(
-                    Diagnostic::new(format!("{reference} is not gone yet")).with_cause(holding_back(&now)),
+                    Diagnostic::coded(ErrorCode::NotDeleted, format!("{reference} is not gone yet"))
+                        .with_cause(holding_back(&now)),
                 );
             }
         }
@@ -330,10 +335,14 @@ impl<'a> NodeContext<'a> {
     fn warn_of_spared(&self, objects: &[Spared]) {
         for spared in objects {
             self.warn(match &spared.loss {
-                Some(loss) => {
-                    Diagnostic::new(format!("{} was left as it is, so as not to lose {loss}", spared.object))
-                }
-                None => Diagnostic::new(format!("{} was kept, as its resource policy asks", spared.object)),
+                Some(loss) => Diagnostic::coded(
+                    ErrorCode::ObjectKept,
+                    format!("{} was left as it is, so as not to lose {loss}", spared.object),
+                ),
+                None => Diagnostic::coded(
+                    ErrorCode::ObjectKept,
+                    format!("{} was kept, as its resource policy asks", spared.object),
+                ),
             });
         }
     }

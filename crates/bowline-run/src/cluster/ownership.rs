@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use bowline_core::{Diagnostic, Digest, Hasher};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher};
 use bowline_kube::json::annotation;
 use bowline_stack::{Node, Plan};
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ impl OwnerNames {
             return Ok(None);
         };
         match json["format"].as_u64() {
-            Some(format) if format > FORMAT.into() => Err(Diagnostic::new(format!(
+            Some(format) if format > FORMAT.into() => Err(Diagnostic::coded(ErrorCode::NewerFormat, format!(
                 "a newer bowline wrote the record: its owner has format {format}, and this version reads {FORMAT}"
             ))
             .with_hint("upgrade bowline")),

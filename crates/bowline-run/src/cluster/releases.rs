@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::{ApiError, Client, Cluster, Collection, Reach, Resource, Snapshot};
 use bowline_net::OnceMap;
 use futures::future::try_join;
@@ -128,8 +128,11 @@ impl StorageDriver {
         match name {
             "" | "secret" | "secrets" => Ok(Self::Secret),
             "configmap" | "configmaps" => Ok(Self::ConfigMap),
-            _ => Err(Diagnostic::new(format!("HELM_DRIVER is `{name}`, which bowline does not support"))
-                .with_hint("use `secret` or `configmap`")),
+            _ => Err(Diagnostic::coded(
+                ErrorCode::InvalidSetting,
+                format!("HELM_DRIVER is `{name}`, which bowline does not support"),
+            )
+            .with_hint("use `secret` or `configmap`")),
         }
     }
 

@@ -280,7 +280,8 @@ mod tests {
     #[test]
     fn format_1_reads_whole_and_a_newer_one_is_refused() {
         let diff: Diff = serde_json::from_str(FORMAT_1).unwrap();
-        assert_eq!(serde_json::to_value(&diff).unwrap(), FORMAT_1.parse::<Value>().unwrap());
+        let with_code = FORMAT_1.replace(r#""class""#, r#""code":"other","class""#);
+        assert_eq!(serde_json::to_value(&diff).unwrap(), with_code.parse::<Value>().unwrap());
         let newer = serde_json::from_str::<Diff>(&FORMAT_1.replace(r#""format":1"#, r#""format":2"#));
         assert!(newer.unwrap_err().to_string().contains("a newer bowline"));
     }

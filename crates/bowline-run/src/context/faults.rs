@@ -1,6 +1,6 @@
 //! Errors of several nodes, gathered so that one cause is told once.
 
-use bowline_core::{Diagnostic, Location, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, Location, NodeId};
 use bowline_kube::ApiError;
 use bowline_stack::Problems;
 
@@ -45,7 +45,7 @@ impl Errors {
 pub(crate) fn merged(errors: impl Into<Errors>) -> Diagnostic {
     let all = errors.into().0.into_iter();
     all.reduce(|first, other| first.with_note(format!("also {other}")))
-        .unwrap_or_else(|| Diagnostic::new("it is not valid"))
+        .unwrap_or_else(|| Diagnostic::coded(ErrorCode::Internal, "it is not valid"))
 }
 
 #[derive(Default)]
@@ -74,7 +74,10 @@ impl Faults {
         let mut errors: Vec<Diagnostic> =
             self.listed.into_iter().map(|(error, nodes)| error.with_note(naming(&nodes))).collect();
         if self.unlisted > 0 {
-            errors.push(Diagnostic::new(format!("{} more errors are not listed", self.unlisted)));
+            errors.push(Diagnostic::coded(
+                ErrorCode::MoreProblems,
+                format!("{} more errors are not listed", self.unlisted),
+            ));
         }
         if errors.is_empty() { Ok(()) } else { Err(Problems { errors, warnings: Vec::new() }) }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_compose::{BuiltinSchemas, Definition, Schemas};
-use bowline_core::{Diagnostic, Limits, Location, NodeId, text};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Location, NodeId, text};
 use bowline_net::OnceMap;
 use bowline_stack::{Composition, Node, NodeKind, Plan, SourcePath};
 use futures::future::{join_all, try_join_all};
@@ -77,7 +77,8 @@ impl Library {
 
     async fn load(&self, context: &Context, source: &SourcePath) -> Result<Loaded, Errors> {
         let entry = self.entries.get(&Origin::of(source));
-        let entry = entry.ok_or_else(|| Diagnostic::new("this definition is not in the stack"))?;
+        let entry = entry
+            .ok_or_else(|| Diagnostic::coded(ErrorCode::Internal, "this definition is not in the stack"))?;
         entry.load(context).await.map_err(|errors| errors.or_location(&source.place.location()))
     }
 
@@ -105,7 +106,10 @@ impl Library {
                     },
                     |field| format!("did you mean `{field}`?"),
                 );
-                let error = Diagnostic::new(format!("`{}` has no output `{output}`", reference.producer));
+                let error = Diagnostic::coded(
+                    ErrorCode::UnknownOutput,
+                    format!("`{}` has no output `{output}`", reference.producer),
+                );
                 errors.push(error.with_location(reference.place.location()).with_hint(hint));
             }
         }
@@ -161,7 +165,8 @@ impl Entry {
                 (context.sources.printed(command, base).await?, format!("the output of `{reference}`"))
             };
             let text = text::decode(&bytes).map_err(|error| {
-                Diagnostic::new(error.to_string()).with_location(Location::at(&name, error.line, 1))
+                Diagnostic::coded(ErrorCode::InvalidDefinition, error.to_string())
+                    .with_location(Location::at(&name, error.line, 1))
             })?;
             let file = DefinitionFile { name, text: text.into_owned() };
             let definitions = file.parse(&context.limits)?;
@@ -194,7 +199,8 @@ impl DefinitionFile {
                     all[first].kind(),
                     all[second].kind()
                 );
-                let error = Diagnostic::new(message).with_location(all[second].location());
+                let error = Diagnostic::coded(ErrorCode::InvalidDefinition, message)
+                    .with_location(all[second].location());
                 return Err(error.with_hint("give each a file or a command of its own").into());
             }
         }

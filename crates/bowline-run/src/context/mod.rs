@@ -15,15 +15,15 @@ pub mod variables;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, ErrorClass, Limits};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, Limits};
 use bowline_source::{Environment, Secrets, Sources, redact};
+use futures::future::{BoxFuture, join_all};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::events::Events;
 use self::library::Library;
 use self::process_groups::Groups;
-use crate::cluster::lock::{LeaseRenewer, release_all};
 
 pub struct Context {
     pub sources: Sources,
@@ -35,7 +35,8 @@ pub struct Context {
     pub interrupt: CancellationToken,
     pub(crate) hook_groups: Groups,
     processors: Arc<Semaphore>,
-    renewers: Mutex<Vec<LeaseRenewer>>,
+    /// Each gives up one of the run's Leases when it is awaited.
+    releases: Mutex<Vec<BoxFuture<'static, ()>>>,
     aborted: OnceLock<Diagnostic>,
 }
 
@@ -54,7 +55,7 @@ impl Context {
             interrupt,
             hook_groups: Groups::default(),
             processors: Arc::new(Semaphore::new(threads)),
-            renewers: Mutex::default(),
+            releases: Mutex::default(),
             aborted: OnceLock::new(),
         }
     }
@@ -90,15 +91,15 @@ impl Context {
         self.aborted.get().map_or(Ok(()), |_| Err(interruption()))
     }
 
-    pub(crate) fn adopt(&self, renewer: LeaseRenewer) {
-        locked(&self.renewers).push(renewer);
+    pub(crate) fn on_release(&self, release: impl Future<Output = ()> + Send + 'static) {
+        locked(&self.releases).push(Box::pin(release));
     }
 
     /// A run that is refused or dropped gives up its lock in the background. A process that is about to exit waits
     /// for that here.
     pub async fn release_locks(&self) {
-        let renewers = std::mem::take(&mut *locked(&self.renewers));
-        release_all(renewers).await;
+        let releases = std::mem::take(&mut *locked(&self.releases));
+        join_all(releases).await;
     }
 
     /// Abandons `work` when the run is interrupted.
@@ -111,18 +112,19 @@ impl Context {
 }
 
 pub(crate) fn interruption() -> Diagnostic {
-    Diagnostic::new("the run was interrupted").with_class(ErrorClass::Interrupted)
+    Diagnostic::coded(ErrorCode::Interrupted, "the run was interrupted").with_class(ErrorClass::Interrupted)
 }
 
 pub(crate) fn bug(error: tokio::task::JoinError) -> Diagnostic {
-    Diagnostic::new("a task ended unexpectedly")
+    Diagnostic::coded(ErrorCode::Internal, "a task ended unexpectedly")
         .with_cause(error)
         .with_hint("this is a bug in bowline; please report it")
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Diagnostic> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|_| Diagnostic::new("the system gives no random numbers"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|_| Diagnostic::coded(ErrorCode::System, "the system gives no random numbers"))?;
     Ok(bytes)
 }
 

@@ -1,6 +1,6 @@
 //! The variables of Helm and torque that say where and how to deploy. Each is obeyed or refused.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::Target;
 use bowline_source::Environment;
 
@@ -80,5 +80,5 @@ pub fn refuse_flag_variables<'f>(
 }
 
 fn not_obeyed(name: &str) -> Diagnostic {
-    Diagnostic::new(format!("{name} is set, and bowline does not obey it"))
+    Diagnostic::coded(ErrorCode::InvalidSetting, format!("{name} is set, and bowline does not obey it"))
 }

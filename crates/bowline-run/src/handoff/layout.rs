@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bowline_compose::{BuiltinSchemas, SchemaSet, Schemas};
 use bowline_core::object::group_of;
-use bowline_core::{Diagnostic, Digest, Limits, NodeId, ObjectRef, duration};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Limits, NodeId, ObjectRef, duration};
 use bowline_kube::change::loss_on_deletion;
 use bowline_kube::json::text;
 use bowline_stack::{Node, NodeKind, Plan, Strategy};
@@ -159,9 +159,12 @@ impl<'a> Layout<'a> {
             let name = match self.definitions.get(key) {
                 Some((known, name)) if known == written => name.clone(),
                 Some(_) => {
-                    return Err(Diagnostic::new(format!("two different definitions are called `{key}`"))
-                        .with_location(node.place.location())
-                        .with_hint("a cluster holds one definition of a name, so rename one"));
+                    return Err(Diagnostic::coded(
+                        ErrorCode::DuplicateObject,
+                        format!("two different definitions are called `{key}`"),
+                    )
+                    .with_location(node.place.location())
+                    .with_hint("a cluster holds one definition of a name, so rename one"));
                 }
                 None => self.definition(node, written, &after)?,
             };

@@ -56,7 +56,7 @@ pub async fn handoff_flux(
     access: Access,
     options: &FluxOptions,
 ) -> Result<Handoff, Problems> {
-    let plan = crate::plan(context, stack).await?;
+    let plan = crate::inspect::offline::plan(context, stack).await?;
     let (clusters, known) = (Clusters::new(&stack.plan, access, context)?, OutputCache::default());
     let resolver = OutputResolver { context, clusters: &clusters, whole: &stack.plan, known: &known };
     let in_order =

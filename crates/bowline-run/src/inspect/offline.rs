@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered};
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_stack::{Node, Plan, Problems, Stack};
 
 use crate::context::Context;
@@ -74,10 +74,9 @@ pub async fn template(
         for_each(nodes, |node| async move { kinds::of(node).template(context, cluster).await }).await
     {
         let Some(rendered) = faults.keep(&node.id, rendered) else { continue };
-        rendered
-            .warnings
-            .iter()
-            .for_each(|warning| context.events.warn(Some(&node.id), Diagnostic::new(warning)));
+        rendered.warnings.iter().for_each(|warning| {
+            context.events.warn(Some(&node.id), Diagnostic::coded(ErrorCode::InvalidChart, warning))
+        });
         manifests.push((node.id.clone(), rendered));
     }
     faults.check().map(|()| manifests)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_source::{LITERAL, Unsupported};
 use bowline_stack::{Reference, Templated};
 use serde_json::{Map, Value};
@@ -60,7 +60,8 @@ pub(crate) fn fill(
                 "an output of `{}` starts with {prefix}, which only the stack's own files may",
                 reference.producer
             );
-            return Err(Diagnostic::new(message).with_location(reference.place.location()));
+            return Err(Diagnostic::coded(ErrorCode::InvalidSecretReference, message)
+                .with_location(reference.place.location()));
         }
     }
     let values = templated

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bowline_chart::{Offline, Rendered};
 use bowline_core::object::group_of;
-use bowline_core::{Diagnostic, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location};
 use bowline_kube::change::Owner;
 use bowline_kube::json::text;
 use bowline_kube::object::{Object, is_crd};
@@ -78,7 +78,7 @@ pub(crate) async fn load(
     if items.is_empty() && errors.is_empty() {
         // Applying nothing would prune everything.
         errors.push(
-            Diagnostic::new("the manifests hold no object")
+            Diagnostic::coded(ErrorCode::InvalidManifest, "the manifests hold no object")
                 .with_location(place)
                 .with_hint("to remove the node's objects, use `bowline delete`"),
         );
@@ -111,7 +111,8 @@ impl Reader {
             ];
             if let Some((field, _)) = required.into_iter().find(|(_, value)| text(value).is_empty()) {
                 let error =
-                    Diagnostic::new(format!("this document has no `{field}`")).with_location(place.clone());
+                    Diagnostic::coded(ErrorCode::InvalidManifest, format!("this document has no `{field}`"))
+                        .with_location(place.clone());
                 self.errors.push(
                     error.with_hint("if the file holds no Kubernetes objects, list it under `exclude`"),
                 );
@@ -125,7 +126,10 @@ impl Reader {
                 text(&metadata["name"]),
             ];
             if let Some(first) = self.seen.insert(identity.map(str::to_owned), place.clone()) {
-                let error = Diagnostic::new(format!("{} `{}` is declared twice", identity[1], identity[3]));
+                let error = Diagnostic::coded(
+                    ErrorCode::DuplicateObject,
+                    format!("{} `{}` is declared twice", identity[1], identity[3]),
+                );
                 self.errors
                     .push(error.with_location(place.clone()).with_note(format!("the first is at {first}")));
             }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Staying {
@@ -51,7 +51,8 @@ impl fmt::Display for StayReason {
 impl Staying {
     /// What the user is told of it.
     pub(crate) fn notice(&self) -> Diagnostic {
-        let notice = Diagnostic::new(format!("{} stays, since {}", self.object, self.reason));
+        let notice =
+            Diagnostic::coded(ErrorCode::ObjectKept, format!("{} stays, since {}", self.object, self.reason));
         if self.reason.is_retention() {
             notice.with_hint("`bowline delete --allow-destroy` removes it too")
         } else {

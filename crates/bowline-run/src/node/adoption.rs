@@ -1,6 +1,6 @@
 //! Retiring a Helm release whose objects a node has adopted, so that `helm uninstall` cannot delete them.
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use futures::future::try_join_all;
 
 use crate::cluster::node_context::NodeContext;
@@ -25,19 +25,22 @@ async fn retire(cx: &NodeContext<'_>, theirs: &NodeContext<'_>) -> Result<(), Di
     let mut store = HelmStore::new(theirs, HelmRecords::new(theirs).read().await?);
     let Some(labels) = store.history().await.labels else { return Ok(()) };
     if let Some(owner) = labels.other_owner(&cx.options.stack_labels) {
-        return Err(Diagnostic::new(format!("it belongs to {owner}")));
+        return Err(Diagnostic::coded(ErrorCode::NotOwned, format!("it belongs to {owner}")));
     }
     let owner = kinds::of(theirs.node).owner();
     let objects = store.objects_in_effect()?;
     let live = try_join_all(objects.iter().map(|object| theirs.read(object)).collect::<Vec<_>>()).await?;
     if let Some(own) = live.iter().flatten().find(|live| owner.retains(&live.state)) {
-        return Err(Diagnostic::new(format!("{} is still its own", own.reference)));
+        return Err(Diagnostic::coded(ErrorCode::NotOwned, format!("{} is still its own", own.reference)));
     }
     store.retire(&format!("Its objects were adopted by {}", cx.node.id)).await?;
     let node = theirs.node;
-    cx.warn(Diagnostic::new(format!(
-        "the Helm release `{}/{}` is marked as uninstalled, since all of its objects have been adopted",
-        node.namespace, node.name
-    )));
+    cx.warn(Diagnostic::coded(
+        ErrorCode::NotOwned,
+        format!(
+            "the Helm release `{}/{}` is marked as uninstalled, since all of its objects have been adopted",
+            node.namespace, node.name
+        ),
+    ));
     Ok(())
 }

@@ -17,7 +17,6 @@ use crate::context::events::Events;
 use crate::kinds;
 use crate::kinds::dry_run::{HookChange, NodeReport};
 use crate::kinds::staying::{StayReason, Staying};
-use crate::run::hooks;
 
 const RISKY_KINDS: [&str; 9] = [
     "CustomResourceDefinition",
@@ -34,7 +33,7 @@ const VERSION_LABELS: [&str; 3] = ["helm.sh/chart", "app.kubernetes.io/version",
 
 /// The stack's hooks that would run if all went well.
 pub(crate) fn stack_hooks(hooks: &Hooks, command: Command) -> [Vec<HookRun>; 2] {
-    let [before, after] = hooks::around(hooks, command);
+    let [before, after] = hooks.around(command);
     [("pre", before), ("post", after)].map(|(moment, hooks)| {
         let due = hooks.iter().filter(|hook| hook.when != When::Failure);
         due.map(|hook| HookRun { stage: format!("{moment}-{command}"), name: hook.name.clone(), kind: None })

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bowline_chart::HookEvent;
 use bowline_core::event::{Outcome, Phase};
-use bowline_core::{Diagnostic, ErrorClass};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
 use bowline_kube::change::{Depth, OnLoss};
 use bowline_kube::object::Live;
 use futures::FutureExt;
@@ -186,7 +186,7 @@ impl Execution<'_> {
         if let Some(former) =
             self.history.labels.as_ref().and_then(|it| it.other_owner(&cx.options.stack_labels))
         {
-            cx.warn(Diagnostic::new(format!("the node is adopted from {former}")));
+            cx.warn(Diagnostic::coded(ErrorCode::NotOwned, format!("the node is adopted from {former}")));
         }
         if matches!(self.plan.action, Action::Remove | Action::Withdraw) {
             cx.enter(Phase::Uninstall);

@@ -6,7 +6,7 @@ use bowline_core::ObjectRef;
 use bowline_kube::change::is_kept;
 use bowline_kube::json::{annotation, is_terminating, items, text, uid};
 use bowline_kube::object::Live;
-use bowline_kube::{ApiError, Collection, Resource, served_by};
+use bowline_kube::{ApiError, Collection, Resource, kinds, served_by};
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -56,14 +56,18 @@ async fn namespaced_kinds(cx: &NodeContext<'_>) -> Result<Vec<Resource>, ApiErro
     Ok(served.filter(|&resource| seen.insert((resource.group(), &resource.kind))).cloned().collect())
 }
 
-/// Some kinds cannot be listed at all, and others not by this user.
+/// Some kinds cannot be listed at all, and others not by this user. Where those may hold data, that is an error.
 async fn list(
     cx: &NodeContext<'_>,
     resource: &Resource,
     namespace: Option<&str>,
 ) -> Result<Vec<Live>, ApiError> {
+    let holds_data =
+        namespace.is_none() || [kinds::claims(), kinds::secrets()].iter().any(|it| it.kind == resource.kind);
     match cx.cluster.client().list_metadata(&Collection::new(resource, namespace)).await {
-        Err(error) if matches!(error.code(), Some(403..=405)) => Ok(Vec::new()),
+        Err(error) if matches!(error.code(), Some(404 | 405)) || (error.is_forbidden() && !holds_data) => {
+            Ok(Vec::new())
+        }
         listing => Ok(listing?.items.iter().map(|item| Live::listed(resource, item)).collect()),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bowline_core::event::facts;
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, ErrorClass, NodeId, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, NodeId, duration};
 use bowline_kube::object::Live;
 use bowline_stack::{Node, OutputError, Plan};
 use futures::FutureExt;
@@ -70,8 +70,10 @@ impl OutputResolver<'_> {
                 .context(format!("cannot read the outputs of `{}`", reference.producer))
                 .or_location(&reference.place.location())
         };
-        let not_deployed =
-            || Diagnostic::new("it is not deployed").with_hint("select it too, or pass --include-deps");
+        let not_deployed = || {
+            Diagnostic::coded(ErrorCode::NotInstalled, "it is not deployed")
+                .with_hint("select it too, or pass --include-deps")
+        };
         let producer =
             self.whole.position(&reference.producer).ok_or_else(not_deployed).map_err(unreadable)?;
         self.outputs_of(&self.whole.nodes()[producer])

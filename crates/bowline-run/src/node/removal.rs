@@ -1,6 +1,6 @@
 //! Carrying out the deletions of a node.
 
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::ApiError;
 use bowline_kube::change::ChangeSet;
 use bowline_kube::object::Live;
@@ -111,15 +111,15 @@ async fn hold_back(
         let again = "if nothing else needs it, remove what it holds and run `bowline delete` again";
         let reason = match (first_occupant(cx, container).await?, held.first()) {
             (Some(occupant), _) if is_claim(&occupant) && !cx.options.removes_retained => {
-                Diagnostic::new(format!("{object} was kept, so as not to lose {occupant}"))
+                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, so as not to lose {occupant}"))
                     .with_hint(format!("`bowline delete --allow-destroy` removes the claims of the stack's own StatefulSets; otherwise, {again}"))
             }
             (Some(occupant), _) => {
-                Diagnostic::new(format!("{object} was kept, so as not to lose {occupant}, which is not this node's")).with_hint(again)
+                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, so as not to lose {occupant}, which is not this node's")).with_hint(again)
             }
             // Without the record in it, no later `delete` would know of the others.
             (None, Some((other, _))) if object.is("", "Namespace") && object.name == cx.node.namespace => {
-                Diagnostic::new(format!("{object} was kept, since it holds the record of {other}"))
+                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, since it holds the record of {other}"))
             }
             (None, _) => continue,
         };

@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use bowline_core::{Diagnostic, Hasher, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, Hasher, ObjectRef};
 use bowline_kube::change::{Loss, is_kept, loss_on_deletion, remove};
 use bowline_kube::json::{is_terminating, items, text};
 use bowline_kube::object::Live;
-use bowline_kube::{ApiError, Collection, Patch, Resource, kinds};
+use bowline_kube::{ApiError, Collection, Resource, kinds};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::occupants::Owners;
 use crate::cluster::labels::RETAINED_LABEL;
 use crate::cluster::node_context::NodeContext;
+
+/// Not the manager of any node, so that no apply takes the label for its own.
+const LABEL_MANAGER: &str = "bowline-retention";
 
 #[derive(Debug, Default)]
 pub(crate) struct Retained {
@@ -84,8 +87,7 @@ impl Retained {
         let patch = json!({"metadata": {"labels": {RETAINED_LABEL: mark(cx)}}});
         let label = async |object: &ObjectRef| {
             let resource = if is_claim(object) { kinds::claims() } else { kinds::secrets() };
-            let namespace = object.namespace.as_deref();
-            match cx.cluster.client().patch(&resource, namespace, &object.name, Patch::Merge(&patch)).await {
+            match cx.cluster.client().merge_as(LABEL_MANAGER, &resource, object, &patch).await {
                 Err(error) if !error.is_not_found() => {
                     cx.warn(
                         Diagnostic::from(error).context(format!("a later `delete` will not find {object}")),
@@ -102,7 +104,10 @@ impl Retained {
         let mut objects = std::mem::take(&mut self.destroyed);
         let users = users_of_claims(cx, &objects).await?;
         for (claim, user) in &users {
-            cx.warn(Diagnostic::new(format!("{claim} stays, with the node's Secrets, since {user} uses it")));
+            cx.warn(Diagnostic::coded(
+                ErrorCode::ObjectKept,
+                format!("{claim} stays, with the node's Secrets, since {user} uses it"),
+            ));
         }
         objects.retain(|live| {
             users.is_empty() || (is_claim(&live.reference) && !users.contains_key(&live.reference))

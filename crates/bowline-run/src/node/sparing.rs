@@ -7,7 +7,7 @@ use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Loss, Spared};
 use bowline_kube::json::{is_terminating, text};
 use bowline_kube::object::Live;
-use bowline_kube::served_by;
+use bowline_kube::{ApiError, served_by};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::removal::Removals;
 use super::retained::{Retained, is_claim};
 use crate::cluster::node_context::NodeContext;
+use crate::context::items::{self, Item};
 use crate::kinds::staying::{StayReason, Staying};
 use crate::kinds::{self, OpenNode};
 use crate::store::history::{History, RevisionSummary};
@@ -103,10 +104,12 @@ impl Sparing<'_> {
             cx.options.declared_elsewhere.get(&live.reference).cloned().map(StayReason::Declared)
         });
         let spared: Vec<Spared> = sets.iter().flat_map(ChangeSet::spared).cloned().collect();
-        let has_survivors = self.created.is_some_and(|created| {
-            staying.iter().any(|it| it.reason == StayReason::NotCreated)
-                || spared.iter().any(|it| !created.listed.contains(&it.object))
-        });
+        let mut has_survivors = false;
+        if let Some(created) = self.created {
+            let older = staying.iter().filter(|it| it.reason == StayReason::NotCreated).map(|it| &it.object);
+            let spared = spared.iter().map(|it| &it.object).filter(|it| !created.listed.contains(it));
+            has_survivors = self.owns_any(older.chain(spared).collect()).await?;
+        }
 
         let leaving: Vec<&Live> = sets.iter().flat_map(ChangeSet::removals).collect();
         let mut retained = Retained::find(cx, &leaving).await?;
@@ -119,7 +122,9 @@ impl Sparing<'_> {
         let keeps_data = has_other_claims
             || retained.has_unseen_claims
             || staying.iter().any(|it| holds_data(&it.object))
-            || spared.iter().any(|it| holds_data(&it.object) || matches!(it.loss, Some(Loss::Dependent(_))));
+            || spared.iter().any(|it| {
+                holds_data(&it.object) || matches!(it.loss, Some(Loss::Dependent(_) | Loss::UnseenClaims))
+            });
         if keeps_data {
             retained.keep_secrets();
             // Where it is not known which Secrets hold generated values, any may.
@@ -132,6 +137,21 @@ impl Sparing<'_> {
             staying.extend(secrets);
         }
         Ok(Removals { sets: Vec::new(), staying, retained, has_survivors })
+    }
+
+    /// A revision that failed early lists objects that it never came to adopt.
+    async fn owns_any(&self, objects: Vec<&ObjectRef>) -> Result<bool, ApiError> {
+        let cx = self.cx;
+        let catalog = cx.cluster.catalog();
+        let stubs: Vec<Item> =
+            objects.into_iter().filter_map(|object| items::stub(&catalog, object)).collect();
+        let owner = kinds::of(cx.node).owner();
+        for object in items::resolve_stored(&catalog, &stubs, &cx.node.namespace) {
+            if cx.read(&object).await?.is_some_and(|live| owner.owns(&live.state)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// For records without details. Only a chart generates values.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use bowline_core::event::Phase;
 use bowline_core::text::count;
-use bowline_core::{Diagnostic, ErrorClass, ObjectRef};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
 use bowline_kube::json::{annotation, explanation, is_terminating, items, number, text};
 use bowline_kube::object::Live;
 use bowline_kube::wait::{Wait, family_uids};
@@ -153,9 +153,12 @@ async fn check_events(cx: &NodeContext<'_>, objects: &[Live]) -> Result<(), Diag
         )
     };
     let Some((latest, earlier)) = warnings.split_last() else { return Ok(()) };
-    let error = Diagnostic::new(format!("its objects have {}", count(warnings.len(), "Warning event")))
-        .with_cause(describe(latest))
-        .with_hint("`verify.denyReasons` narrows the reasons that count, and `verify.eventsWindow` the time");
+    let error = Diagnostic::coded(
+        ErrorCode::VerifyFailed,
+        format!("its objects have {}", count(warnings.len(), "Warning event")),
+    )
+    .with_cause(describe(latest))
+    .with_hint("`verify.denyReasons` narrows the reasons that count, and `verify.eventsWindow` the time");
     Err(earlier.iter().rev().take(MAX_EVENTS_SHOWN - 1).map(describe).fold(error, Diagnostic::with_note))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_seal::{SeenRevision, Sighting};
 use bowline_stack::{Node, Plan, Problems};
 
@@ -66,7 +66,8 @@ pub(crate) async fn sight_removed(
 }
 
 fn stale(id: &NodeId, change: &str) -> Diagnostic {
-    Diagnostic::new(format!("the plan is stale: `{id}` {change}")).with_hint("seal and review the plan again")
+    Diagnostic::coded(ErrorCode::StalePlan, format!("the plan is stale: `{id}` {change}"))
+        .with_hint("seal and review the plan again")
 }
 
 /// `seen` has each node of `found`.
@@ -75,10 +76,10 @@ fn compare(seen: &Sightings, found: Sightings) -> Result<(), Problems> {
     for (id, now) in found {
         let then = &seen[&id];
         if now.cluster_uid != then.cluster_uid {
-            let error = Diagnostic::new(format!(
-                "the plan was sealed for another cluster than this `{}`",
-                id.cluster()
-            ))
+            let error = Diagnostic::coded(
+                ErrorCode::WrongCluster,
+                format!("the plan was sealed for another cluster than this `{}`", id.cluster()),
+            )
             .with_note(format!("it saw the uid {}, and this one has {}", then.cluster_uid, now.cluster_uid));
             faults.add(&id, error.with_hint("check the kubeconfig and context"));
         } else if now.latest != then.latest {
@@ -120,7 +121,9 @@ async fn sight_one(context: &Arc<Context>, clusters: &Clusters, node: &Node) -> 
             .with_hint("a bound plan needs the right to get the Namespace kube-system")
     };
     let uid = cx.cluster.uid().await.map_err(|error| unknown(error.into()))?;
-    let cluster_uid = uid.ok_or_else(|| unknown(Diagnostic::new("it has no Namespace kube-system")))?;
+    let cluster_uid = uid.ok_or_else(|| {
+        unknown(Diagnostic::coded(ErrorCode::ObjectNotFound, "it has no Namespace kube-system"))
+    })?;
     let latest = revisions_of(&cx).await?.pop().map(|latest| SeenRevision {
         revision: latest.number,
         status: latest.status.to_string(),

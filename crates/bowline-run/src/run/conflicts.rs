@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bowline_core::{Diagnostic, Digest, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ErrorCode, ObjectRef};
 use bowline_stack::{Cluster, Node};
 
 #[derive(Default)]
@@ -17,9 +17,12 @@ impl<'a> Conflicts<'a> {
         for object in objects {
             let first = *self.owned.entry((&node.cluster, object)).or_insert(node);
             if first.id != node.id {
-                return Err(Diagnostic::new(format!("{object} is in both `{}` and `{}`", first.id, node.id))
-                    .with_location(node.place.location())
-                    .with_hint("leave it to one of them, or give one another name"));
+                return Err(Diagnostic::coded(
+                    ErrorCode::DuplicateObject,
+                    format!("{object} is in both `{}` and `{}`", first.id, node.id),
+                )
+                .with_location(node.place.location())
+                .with_hint("leave it to one of them, or give one another name"));
             }
         }
         Ok(())
@@ -34,10 +37,10 @@ impl<'a> Conflicts<'a> {
         for (object, digest) in objects {
             let (first, agreed) = *self.shared.entry((&node.cluster, object)).or_insert((node, digest));
             if agreed != digest {
-                return Err(Diagnostic::new(format!(
-                    "`{}` and `{}` have different versions of {object}",
-                    first.id, node.id
-                ))
+                return Err(Diagnostic::coded(
+                    ErrorCode::DuplicateObject,
+                    format!("`{}` and `{}` have different versions of {object}", first.id, node.id),
+                )
                 .with_location(node.place.location())
                 .with_hint(
                     "a cluster has one definition of each name: use one file, or another name and kind",

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_stack::{Node, Plan, Problems, Stack};
 
 use super::preflight::{Checks, Finding};
@@ -64,8 +64,11 @@ impl Checks<'_> {
 }
 
 fn still_needed(needed: &NodeId, dependent: &NodeId) -> Diagnostic {
-    Diagnostic::new(format!("`{needed}` cannot be deleted while `{dependent}` is installed and needs it"))
-        .with_hint(
-            "once nothing needs it, run this again; or pass --allow-missing-deps to delete it all the same",
-        )
+    Diagnostic::coded(
+        ErrorCode::StillNeeded,
+        format!("`{needed}` cannot be deleted while `{dependent}` is installed and needs it"),
+    )
+    .with_hint(
+        "once nothing needs it, run this again; or pass --allow-missing-deps to delete it all the same",
+    )
 }

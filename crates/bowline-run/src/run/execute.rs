@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bowline_core::event::{Command, PlannedNode, RunStatus, facts};
-use bowline_core::{Diagnostic, ErrorClass};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
 use bowline_stack::{Plan, Policy, Scheduler};
 
 use super::driver::drive;
 use super::journal::{JournalWriter, RunRecording};
 use super::prune::Removed;
-use super::{Loss, Run, hooks};
+use super::{Loss, Run};
 use crate::context::random_bytes;
 
 impl Run {
@@ -67,7 +67,7 @@ impl Run {
         let namespace = plan.nodes().first().map(|node| node.namespace.as_str());
         let namespace = namespace.filter(|only| plan.nodes().iter().all(|node| node.namespace == *only));
         let setting = run.hook_setting(None, namespace, run.clusters.default_target());
-        let [before, after] = hooks::around(&plan.stack().hooks, run.command);
+        let [before, after] = plan.stack().hooks.around(run.command);
 
         let mut error = setting.run_before(before).await.err();
         let mut status = match &error {
@@ -134,8 +134,11 @@ impl Run {
     }
 
     fn refuse_to_execute(&self) -> RunStatus {
-        let error = Diagnostic::new("the run was prepared as a dry run, and cannot be carried out")
-            .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
+        let error = Diagnostic::coded(
+            ErrorCode::Usage,
+            "the run was prepared as a dry run, and cannot be carried out",
+        )
+        .with_hint("turn off `cli.apply.dryRun` and `cli.apply.diff`");
         self.context.events.emit(facts::RunFinished { status: RunStatus::Failed, error: Some(error) });
         RunStatus::Failed
     }

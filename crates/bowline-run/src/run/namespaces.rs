@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::change::{is_kept, remove};
 use bowline_kube::json::{annotation, is_terminating};
 use bowline_kube::object::Live;
@@ -86,7 +86,7 @@ impl Run {
         }
         if let Some(occupant) = first_occupant(&cx, namespace).await? {
             let warning = format!("{} stays, so as not to lose {occupant}", namespace.reference);
-            self.context.events.warn(None, Diagnostic::new(warning));
+            self.context.events.warn(None, Diagnostic::coded(ErrorCode::ObjectKept, warning));
             return Ok(());
         }
         self.context.before_write().await?;

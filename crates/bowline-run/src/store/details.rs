@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bowline_core::{Diagnostic, Digest, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ErrorCode, ObjectRef};
 use bowline_kube::change::ChangeSet;
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +80,7 @@ impl RevisionDetails {
         if self.format <= FORMAT {
             return Ok(());
         }
-        Err(Diagnostic::new(format!(
+        Err(Diagnostic::coded(ErrorCode::NewerFormat, format!(
             "a newer bowline wrote revision {revision}: its details have format {}, and this version reads {FORMAT}",
             self.format
         ))

@@ -7,7 +7,7 @@ pub(crate) mod inventory;
 pub(crate) mod packing;
 
 use async_trait::async_trait;
-use bowline_core::{Diagnostic, ErrorClass};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
 use jiff::Timestamp;
 
 use self::details::RevisionDetails;
@@ -66,9 +66,12 @@ pub(crate) trait RevisionStore: Send + Sync {
 
 /// The error for a record, named by `what`, that someone else has changed or removed.
 pub(crate) fn overtaken(what: &str) -> Diagnostic {
-    Diagnostic::new(format!("someone else has written or removed {what} since this run read it"))
-        .with_class(ErrorClass::HelmBusy)
-        .with_hint("run again once the other operation has finished")
+    Diagnostic::coded(
+        ErrorCode::Overtaken,
+        format!("someone else has written or removed {what} since this run read it"),
+    )
+    .with_class(ErrorClass::HelmBusy)
+    .with_hint("run again once the other operation has finished")
 }
 
 /// A record's description of a failure, with no secret in it.

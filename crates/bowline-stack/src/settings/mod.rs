@@ -167,7 +167,7 @@ impl Layer {
         let of_files = self.take_choice();
         self.read_variables(request.variables, request.command, problems);
         let of_variables = self.take_choice();
-        if request.command != Command::Apply {
+        if request.command == Command::Delete {
             // So far these were given for `apply`; only a flag can mean them for this command.
             (self.dry_run, self.diff) = (None, None);
         }

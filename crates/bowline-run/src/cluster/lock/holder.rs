@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
 use bowline_kube::{ApiError, Client, kinds};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -78,7 +78,7 @@ pub(crate) fn refusal(holder: &Sighting, waited: Duration) -> Diagnostic {
             duration::format(waited)
         )
     };
-    Diagnostic::new(format!("the stack is locked by {}", holder.holder()))
+    Diagnostic::coded(ErrorCode::LockHeld, format!("the stack is locked by {}", holder.holder()))
         .with_class(ErrorClass::HelmBusy)
         .with_note(format!("that run is alive: it keeps renewing {}", holder.address))
         .with_hint(hint)

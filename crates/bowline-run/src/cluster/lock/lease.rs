@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bowline_core::event::Command;
-use bowline_core::{Diagnostic, Hasher};
+use bowline_core::{Diagnostic, ErrorCode, Hasher};
 use bowline_kube::json::{annotation, label, number, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -159,10 +159,13 @@ impl Sighting {
         if self.format <= FORMAT {
             return Ok(());
         }
-        Err(Diagnostic::new(format!(
-            "a newer bowline wrote {}: it has format {}, and this version reads {FORMAT}",
-            self.address, self.format
-        ))
+        Err(Diagnostic::coded(
+            ErrorCode::NewerFormat,
+            format!(
+                "a newer bowline wrote {}: it has format {}, and this version reads {FORMAT}",
+                self.address, self.format
+            ),
+        )
         .with_hint("upgrade bowline"))
     }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use bowline_core::event::{Command, facts};
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, ErrorClass};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
 use bowline_stack::{Cluster, Plan, Stack};
 use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep};
@@ -127,7 +127,7 @@ impl Lock {
         Ok(())
     }
 
-    /// Gives a keeper for each ground whose Leases the credentials may list.
+    /// Gives a renewer for each scope whose Leases the credentials may list.
     async fn compete(&self, lock_scopes: &[Arc<LockScope>]) -> Result<Vec<Option<LeaseRenewer>>, Diagnostic> {
         let survey = || try_join_all(lock_scopes.iter().map(|scope| scope.holders()).collect::<Vec<_>>());
         let is_free = |found: &[Option<Vec<Sighting>>]| found.iter().flatten().all(Vec::is_empty);
@@ -180,7 +180,13 @@ impl Lock {
     ) -> Result<(), Diagnostic> {
         let events = &self.context.events;
         if self.takes_over {
-            events.warn(None, Diagnostic::new(format!("taking over the lock from {}", holder.holder())));
+            events.warn(
+                None,
+                Diagnostic::coded(
+                    ErrorCode::LockHeld,
+                    format!("taking over the lock from {}", holder.holder()),
+                ),
+            );
             return Ok(holder::evict(&scope.client, &holder).await?);
         }
         holder.check_format()?;
@@ -210,7 +216,7 @@ impl Drop for Lock {
     }
 }
 
-/// Keepers that are dismissed unless the lock turns out to be theirs.
+/// Renewers that are stopped unless the lock turns out to be theirs.
 struct Started(Vec<Option<LeaseRenewer>>);
 
 impl Drop for Started {
@@ -219,7 +225,7 @@ impl Drop for Started {
     }
 }
 
-pub(crate) async fn release_all(renewers: Vec<LeaseRenewer>) {
+async fn release_all(renewers: Vec<LeaseRenewer>) {
     join_all(renewers.iter().map(LeaseRenewer::release).collect::<Vec<_>>()).await;
 }
 
@@ -239,12 +245,13 @@ pub(crate) async fn has_ended(cx: &NodeContext<'_>, lease: &Address) -> Result<b
     };
     match state.await {
         Ok(HolderState::Gone) => Ok(true),
-        Ok(HolderState::Alive(holder)) => {
-            Err(Diagnostic::new(format!("{} is at work on the release", holder.holder()))
-                .with_class(ErrorClass::HelmBusy)
-                .with_note(format!("that run is alive: it keeps renewing {lease}"))
-                .with_hint("run again once it has finished"))
-        }
+        Ok(HolderState::Alive(holder)) => Err(Diagnostic::coded(
+            ErrorCode::ReleaseBusy,
+            format!("{} is at work on the release", holder.holder()),
+        )
+        .with_class(ErrorClass::HelmBusy)
+        .with_note(format!("that run is alive: it keeps renewing {lease}"))
+        .with_hint("run again once it has finished")),
         Err(error) if error.is_forbidden() => Ok(false),
         Err(error) => Err(error.into()),
     }
@@ -260,7 +267,7 @@ fn waiting_for(cluster: &str, holder: &Sighting) -> facts::LockWaiting {
 }
 
 fn unlocked(scope: &LockScope) -> Diagnostic {
-    Diagnostic::new(format!("this run holds no lock in the cluster `{}`", scope.name)).with_hint(
+    Diagnostic::coded(ErrorCode::Forbidden, format!("this run holds no lock in the cluster `{}`", scope.name)).with_hint(
         "allow get, list, create, patch and delete on `leases` in the stack's namespaces, or pass --lock=false",
     )
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::Diagnostic;
 use bowline_core::event::Command;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::json::is_terminating;
 use bowline_kube::{ApiError, Client, Patch, kinds};
 use jiff::Timestamp;
@@ -54,7 +54,8 @@ impl LeaseRenewer {
     pub(crate) async fn start(context: &Arc<Context>, scope: Arc<LockScope>) -> Result<Self, Diagnostic> {
         let ((requests, mut inbox), (report, started)) = (mpsc::unbounded_channel(), oneshot::channel());
         let renewer = Self { requests, stop: CancellationToken::new() };
-        context.adopt(renewer.clone());
+        let held = renewer.clone();
+        context.on_release(async move { held.release().await });
         let (client, stop) = (scope.client.for_lock(), renewer.stop.clone());
         let mut task =
             Task { context: context.clone(), scope, client, lease: None, renew_at: Instant::now() };
@@ -72,7 +73,9 @@ impl LeaseRenewer {
             drop(inbox);
         });
         let unless_started = renewer.stop.clone().drop_guard();
-        started.await.map_err(|_| Diagnostic::new("the task that keeps the lock has ended"))??;
+        started.await.map_err(|_| {
+            Diagnostic::coded(ErrorCode::LockLost, "the task that keeps the lock has ended")
+        })??;
         unless_started.disarm();
         Ok(renewer)
     }
@@ -158,7 +161,7 @@ impl Task {
             && self.lease.is_some()
             && let Some(holder) = self.scope.holders().await?.into_iter().flatten().next()
         {
-            return Err(Diagnostic::new(format!("{} has taken it", holder.holder())));
+            return Err(Diagnostic::coded(ErrorCode::LockLost, format!("{} has taken it", holder.holder())));
         }
         Ok(())
     }
@@ -204,7 +207,10 @@ impl Task {
             }
             Err(error) if matches!(error.code(), Some(404 | 422)) => {
                 self.lease = None;
-                return Err(Diagnostic::new(format!("someone has taken or removed {lease}")));
+                return Err(Diagnostic::coded(
+                    ErrorCode::LockLost,
+                    format!("someone has taken or removed {lease}"),
+                ));
             }
             // Writes stop by themselves. A server that has just started refuses even what it will allow.
             Err(error) => {
@@ -212,7 +218,9 @@ impl Task {
                 let warning = format!("the lock in the cluster `{}` could not be renewed", self.scope.name);
                 let cause =
                     error.status().filter(|_| error.is_forbidden()).map(|status| status.message.clone());
-                let warning = cause.into_iter().fold(Diagnostic::new(warning), Diagnostic::with_cause);
+                let warning = cause
+                    .into_iter()
+                    .fold(Diagnostic::coded(ErrorCode::LockLost, warning), Diagnostic::with_cause);
                 self.context
                     .events
                     .warn(None, warning.with_hint("if that lasts, writes wait until it can be"));

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_chart::KubeVersion;
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher, ObjectRef};
 use bowline_kube::json::{items, text};
 use bowline_kube::object::Object;
 use bowline_kube::{Catalog, Cluster, Collection, Resource};
@@ -287,7 +287,12 @@ impl bowline_chart::Cluster for LiveCluster {
         name: &str,
     ) -> Result<Option<Value>, Diagnostic> {
         let Some(resource) = self.catalog.find(api_version, kind) else {
-            let unknown = || Diagnostic::new(format!("the cluster does not serve {api_version}"));
+            let unknown = || {
+                Diagnostic::coded(
+                    ErrorCode::KindNotServed,
+                    format!("the cluster does not serve {api_version}"),
+                )
+            };
             return if self.has_api(api_version) { Ok(None) } else { Err(unknown()) };
         };
         let query = Query(api_version.to_owned(), kind.to_owned(), namespace.to_owned(), name.to_owned());

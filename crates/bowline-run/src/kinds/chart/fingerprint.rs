@@ -1,6 +1,6 @@
 //! What a revision was rendered from. While it holds, the stored manifest is the desired one.
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, ErrorCode};
 use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
@@ -40,7 +40,7 @@ impl Fingerprint {
         }
         let Some(text) = &stored.fingerprint else { return Ok(None) };
         match serde_json::from_str(text) {
-            Ok(Versioned { format }) if format > FORMAT => Err(Diagnostic::new(format!(
+            Ok(Versioned { format }) if format > FORMAT => Err(Diagnostic::coded(ErrorCode::NewerFormat, format!(
                 "a newer bowline wrote revision {}: its fingerprint has format {format}, and this version reads {FORMAT}",
                 stored.record.version
             ))

@@ -2,7 +2,7 @@
 
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::event::{SkipReason, facts};
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::change::{ChangeSet, OnLoss, Policy, Spared, remove_hooks};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::pod_logs;
@@ -227,8 +227,11 @@ impl HookRunner<'_> {
         for Spared { object, loss } in removed.spared {
             let Some(loss) = loss else { continue };
             cx.warn(
-                Diagnostic::new(format!("the hook {object} was not deleted, so as not to lose {loss}"))
-                    .with_hint("--allow-destroy lets its delete policy apply"),
+                Diagnostic::coded(
+                    ErrorCode::ObjectKept,
+                    format!("the hook {object} was not deleted, so as not to lose {loss}"),
+                )
+                .with_hint("--allow-destroy lets its delete policy apply"),
             );
         }
         cx.until_gone(removed.lingering).await

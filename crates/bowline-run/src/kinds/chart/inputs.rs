@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bowline_chart::{Chart, Values, values};
-use bowline_core::{Diagnostic, Digest, Hasher};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher};
 use bowline_source::{ChartRequest, Unsupported};
 use bowline_stack::{Node, PostRenderer, Release, SetValue, Source, Templated, ValuesLayer};
 use serde_json::Value;
@@ -43,8 +43,9 @@ impl Inputs {
         node: &Node,
         upstream: Option<&ResolvedOutputs>,
     ) -> Result<Arc<Self>, Diagnostic> {
-        let release =
-            node.release().ok_or_else(|| Diagnostic::new(format!("`{}` is not a release", node.id)))?;
+        let release = node
+            .release()
+            .ok_or_else(|| Diagnostic::coded(ErrorCode::Usage, format!("`{}` is not a release", node.id)))?;
         let chart = async {
             let loaded = context.sources.chart(&chart_request(release)).await;
             loaded.map_err(|error| error.or_location(&release.chart.place.location()))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::Diagnostic;
 use bowline_core::event::Phase;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
 use bowline_kube::json::text;
 use bowline_kube::object::Object;
@@ -148,7 +148,10 @@ impl OpenNode for ChartNode<'_> {
             new.record.apply_method = if self.cx.node.apply.server_side { "ssa" } else { "csa" }.to_owned();
         }
         if self.cx.options.dry_run.is_none() {
-            rendering.warnings().iter().for_each(|warning| self.cx.warn(Diagnostic::new(warning)));
+            rendering
+                .warnings()
+                .iter()
+                .for_each(|warning| self.cx.warn(Diagnostic::coded(ErrorCode::InvalidChart, warning)));
         }
         let freshness = if new.is_some() { Freshness::New } else { Freshness::Current };
         let secrecy =

@@ -1,4 +1,4 @@
-//! A pass over a composition that writes nothing, and a sketch of the objects that it cannot come to.
+//! A pass over a composition that writes nothing, and a static render of the objects that it cannot come to.
 
 use std::collections::HashSet;
 use std::sync::Mutex;

@@ -1,7 +1,7 @@
 //! Checking ResourceGraphDefinitions that lie in files of their own, outside any stack.
 
 use bowline_compose::{BuiltinSchemas, Definition, Instance, SchemaSet, compile_all};
-use bowline_core::{Diagnostic, Limits, Location};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Location};
 use bowline_kube::json::text;
 use bowline_kube::object::is_crd;
 use bowline_stack::Problems;
@@ -41,7 +41,7 @@ pub fn validate_definitions(
     }
     if definitions.is_empty() && errors.is_empty() {
         errors.push(
-            Diagnostic::new(format!("the files hold no {KIND}"))
+            Diagnostic::coded(ErrorCode::InvalidDefinition, format!("the files hold no {KIND}"))
                 .with_hint("to check a stack, name it with --config and give no file"),
         );
     }
@@ -57,8 +57,11 @@ pub fn validate_definitions(
             .find(|graph| (graph.definition().api_version(), graph.definition().kind()) == identity)
         else {
             warnings.push(
-                Diagnostic::new("this document is no definition, CRD or instance, and is not checked")
-                    .with_location(place),
+                Diagnostic::coded(
+                    ErrorCode::InvalidDefinition,
+                    "this document is no definition, CRD or instance, and is not checked",
+                )
+                .with_location(place),
             );
             continue;
         };

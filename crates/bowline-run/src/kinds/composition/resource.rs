@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_compose::{External, FieldPath, Graph, Instance, Lookup, Rendered, State};
-use bowline_core::{Diagnostic, ErrorClass, ObjectRef, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef, duration};
 use bowline_kube::object::{Live, Object, expires};
 use bowline_kube::wait::Wait;
 use bowline_kube::{Collection, Goal, Readiness, Resource, readiness, served_by};
@@ -211,7 +211,9 @@ impl Pass<'_> {
             let verdicts =
                 observed.values.iter().map(|value| judge(graph, resource, value, Readiness::Ready));
             match verdicts.into_iter().find(|verdict| *verdict != Readiness::Ready) {
-                Some(Readiness::Failed(reason)) => return Err(Diagnostic::new(reason)),
+                Some(Readiness::Failed(reason)) => {
+                    return Err(Diagnostic::coded(ErrorCode::RolloutFailed, reason));
+                }
                 Some(Readiness::Waiting(reason)) if self.writer.is_some() => {
                     self.pause(started, observed.live.first().map(|live| &live.reference), reason).await?
                 }
@@ -257,7 +259,7 @@ impl Pass<'_> {
                 },
             };
             match verdict {
-                Readiness::Failed(reason) => return Err(Diagnostic::new(reason)),
+                Readiness::Failed(reason) => return Err(Diagnostic::coded(ErrorCode::NotReady, reason)),
                 Readiness::Waiting(reason) if self.writer.is_some() => {
                     self.pause(started, Some(&object.reference), reason).await?
                 }
@@ -312,7 +314,9 @@ impl Pass<'_> {
     ) -> Result<(), Diagnostic> {
         if started.elapsed() >= self.cx.timeout {
             let message = format!("still waiting after {}", duration::format(self.cx.timeout));
-            return Err(Diagnostic::new(message).with_cause(reason).with_class(ErrorClass::Timeout));
+            return Err(Diagnostic::coded(ErrorCode::NotReady, message)
+                .with_cause(reason)
+                .with_class(ErrorClass::Timeout));
         }
         object.into_iter().for_each(|object| self.cx.hold(object, reason.clone(), 0));
         sleep_until(next_look(started)).await;

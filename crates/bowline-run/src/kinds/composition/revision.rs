@@ -1,7 +1,7 @@
 //! From a composition in a stack file to what is stored and run: its definitions and its admitted spec.
 
 use bowline_compose::{Definition, FieldPath, Instance, Step, Violation};
-use bowline_core::{Diagnostic, Limits, Location};
+use bowline_core::{Diagnostic, ErrorCode, Limits, Location};
 use bowline_stack::{Composition, Mode, Node};
 use serde_json::Value;
 
@@ -56,16 +56,22 @@ fn location_of(composition: &Composition, path: &FieldPath) -> Location {
 /// The refusal of a secret in the spec of an instance of kro's, which is no Secret.
 fn exposed(composition: &Composition, path: &FieldPath) -> Diagnostic {
     let shown = FieldPath::from_keys(["spec"]).join(path);
-    Diagnostic::new(format!("`{shown}` is secret, and whoever may read kro's instance could read it"))
-        .with_location(location_of(composition, path))
-        .with_hint("pass the name of a Secret instead, or set `allowSecretsInSpec: true` on the node")
+    Diagnostic::coded(
+        ErrorCode::SecretExposed,
+        format!("`{shown}` is secret, and whoever may read kro's instance could read it"),
+    )
+    .with_location(location_of(composition, path))
+    .with_hint("pass the name of a Secret instead, or set `allowSecretsInSpec: true` on the node")
 }
 
 impl CompositionRevision {
     /// Never empty.
     pub(crate) fn parse(&self, limits: &Limits) -> Result<Vec<Definition>, Diagnostic> {
         if self.definitions.is_empty() {
-            return Err(Diagnostic::new("the stored revision holds no definition"));
+            return Err(Diagnostic::coded(
+                ErrorCode::DamagedRecord,
+                "the stored revision holds no definition",
+            ));
         }
         let files = self.definitions.iter().map(|file| file.parse(limits).map_err(merged));
         Ok(files.collect::<Result<Vec<_>, _>>()?.concat())

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use bowline_core::sync::locked;
-use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher, ObjectRef};
 use bowline_kube::change::{ChangeSet, Executed, Owner, Policy};
 use bowline_kube::object::{Live, Object};
 use bowline_stack::Strategy;
@@ -175,8 +175,11 @@ impl<'a> InventoryWriter<'a> {
         let mut planned = self.planned();
         for Ranked { object, .. } in objects {
             if planned.insert(object.reference.clone(), object.clone()).is_some() {
-                return Err(Diagnostic::new(format!("{} is rendered twice", object.reference))
-                    .with_hint("give one of them another name"));
+                return Err(Diagnostic::coded(
+                    ErrorCode::DuplicateObject,
+                    format!("{} is rendered twice", object.reference),
+                )
+                .with_hint("give one of them another name"));
             }
         }
         Ok(())
@@ -221,9 +224,10 @@ impl<'a> InventoryWriter<'a> {
             Strategy::Fail => {
                 changes.settle(cluster, self.policy).await?;
                 if let Some(object) = changes.updates().next() {
-                    return Err(Diagnostic::new(format!(
-                        "{object} exists and differs, and the strategy `fail` only creates"
-                    ))
+                    return Err(Diagnostic::coded(
+                        ErrorCode::WriteConflict,
+                        format!("{object} exists and differs, and the strategy `fail` only creates"),
+                    )
                     .with_hint("delete the object, or choose another `strategy`"));
                 }
             }

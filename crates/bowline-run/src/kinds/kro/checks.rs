@@ -4,7 +4,7 @@
 use bowline_compose::Definition;
 use bowline_compose::kro::{BreakingChange, breaking_changes, deletion_hazards, unsupported};
 use bowline_core::object::group_of;
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::change::{OnLoss, first_loss, loss_on_scale_down};
 use bowline_kube::json::{annotation, label, text};
 use bowline_kube::object::Live;
@@ -31,10 +31,13 @@ pub(crate) async fn support(cx: &NodeContext<'_>, graphs: &Graphs) -> Result<(),
             && served(cx, api_version, kind).await?.is_none()
         {
             errors.push(
-                Diagnostic::new(format!("the cluster does not serve {kind} in {api_version}"))
-                    .with_location(resource.location())
-                    .with_note("kro accepts a definition only if each of its kinds is served already")
-                    .with_hint("install its CustomResourceDefinition with a node that comes first"),
+                Diagnostic::coded(
+                    ErrorCode::KindNotServed,
+                    format!("the cluster does not serve {kind} in {api_version}"),
+                )
+                .with_location(resource.location())
+                .with_note("kro accepts a definition only if each of its kinds is served already")
+                .with_hint("install its CustomResourceDefinition with a node that comes first"),
             );
         }
     }
@@ -66,9 +69,12 @@ fn changed_kind(definition: &Definition, stored: &Value) -> Option<Diagnostic> {
     let ((api_version, kind), name) = (kind_of(stored), definition.name());
     let is_namespaced = stored["spec"]["schema"]["scope"] != "Cluster";
     (!defines(definition, &api_version, kind) || is_namespaced != definition.is_namespaced()).then(|| {
-        Diagnostic::new(format!("kro's definition `{name}` is of {kind} in {api_version}"))
-            .with_note("a definition cannot change its kind, group, version or scope")
-            .with_hint("give the new definition another `metadata.name`")
+        Diagnostic::coded(
+            ErrorCode::KroIncompatible,
+            format!("kro's definition `{name}` is of {kind} in {api_version}"),
+        )
+        .with_note("a definition cannot change its kind, group, version or scope")
+        .with_hint("give the new definition another `metadata.name`")
     })
 }
 
@@ -79,19 +85,26 @@ fn misfit(definition: &Definition, crd: &Value, on_loss: OnLoss) -> Option<Diagn
         let origin =
             origin.map_or_else(|| "no definition".to_owned(), |name| format!("the definition `{name}`"));
         return Some(
-            Diagnostic::new(format!("the cluster has {kind} already, as the CRD {crd_name} of {origin}"))
-                .with_hint("choose another `kind` or `group`"),
+            Diagnostic::coded(
+                ErrorCode::KroIncompatible,
+                format!("the cluster has {kind} already, as the CRD {crd_name} of {origin}"),
+            )
+            .with_hint("choose another `kind` or `group`"),
         );
     }
     let mut changes = breaking_changes(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], definition);
     let error = if annotation(definition.document(), ALLOWS_BREAKING) == Some("true") {
         changes.retain(|change| change.loses_data() && on_loss != OnLoss::Destroy);
-        Diagnostic::new(format!("updating the definition would lose fields of every {kind}"))
-            .with_hint("pass --allow-destroy if that is intended")
+        Diagnostic::coded(
+            ErrorCode::DataLoss,
+            format!("updating the definition would lose fields of every {kind}"),
+        )
+        .with_hint("pass --allow-destroy if that is intended")
     } else {
-        Diagnostic::new(format!(
-            "kro would refuse the definition, as a breaking change to the CRD {crd_name}"
-        ))
+        Diagnostic::coded(
+            ErrorCode::KroIncompatible,
+            format!("kro would refuse the definition, as a breaking change to the CRD {crd_name}"),
+        )
         .with_hint(format!(
             "if no {kind} depends on that, annotate the definition `{ALLOWS_BREAKING}: \"true\"`"
         ))
@@ -108,9 +121,10 @@ pub(crate) fn home(graphs: &Graphs, static_render: &StaticRender, namespace: &st
     {
         return Ok(());
     }
-    Err(Diagnostic::new(format!(
-        "the instance would own {home} and live in it, so kro could never delete it"
-    ))
+    Err(Diagnostic::coded(
+        ErrorCode::KroIncompatible,
+        format!("the instance would own {home} and live in it, so kro could never delete it"),
+    )
     .with_location(root.location())
     .with_hint("put the node into another namespace, or leave the Namespace to `apply.createNamespace`"))
 }
@@ -129,8 +143,11 @@ pub(crate) async fn data_loss(
             && (has_its_name || !planned.has_identity() || member.name == kro::UNLISTED)
     };
     let loses = |verb: &str, member: &Live, loss| {
-        Diagnostic::new(format!("kro would {verb} {}, and so lose {loss}", member.reference))
-            .with_hint("pass --allow-destroy if that is intended")
+        Diagnostic::coded(
+            ErrorCode::DataLoss,
+            format!("kro would {verb} {}, and so lose {loss}", member.reference),
+        )
+        .with_hint("pass --allow-destroy if that is intended")
     };
     let mut dropped = Vec::new();
     for member in members {

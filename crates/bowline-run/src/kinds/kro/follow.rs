@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bowline_core::event::Phase;
-use bowline_core::{Diagnostic, ErrorClass, ObjectRef};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
 use bowline_kube::json::{label, text};
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::Wait;
@@ -36,9 +36,11 @@ pub(crate) async fn until_active(cx: &NodeContext<'_>, mut definition: Live) -> 
             Readiness::Waiting(_) => until(cx, &definition, cx.timeout, is_decided).await?,
             Readiness::Failed(reason) => match until(cx, &definition, REFUSAL_GRACE, is_taken_back).await {
                 Err(error) if error.class == ErrorClass::Timeout => {
-                    return Err(
-                        Diagnostic::new(format!("kro refuses {}", definition.reference)).with_cause(reason)
-                    );
+                    return Err(Diagnostic::coded(
+                        ErrorCode::KroIncompatible,
+                        format!("kro refuses {}", definition.reference),
+                    )
+                    .with_cause(reason));
                 }
                 result => result?,
             },

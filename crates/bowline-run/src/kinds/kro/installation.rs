@@ -1,7 +1,7 @@
 //! Finding out which kro a cluster runs.
 
 use bowline_compose::kro::{Installation, Version};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::json::{image_tag, items, label, text};
 use bowline_kube::{Collection, Resource, kro};
 use serde_json::Value;
@@ -16,9 +16,12 @@ const GATES: &str = "--feature-gates";
 pub(crate) async fn find(cx: &NodeContext<'_>) -> Result<Installation, Diagnostic> {
     let definitions = kro::definitions();
     if super::served(cx, &definitions.api_version, &definitions.kind).await?.is_none() {
-        return Err(Diagnostic::new("`mode: kro` needs kro, which is not installed in the cluster")
-            .with_location(cx.node.place.location())
-            .with_hint("install it with `bowline bootstrap`, or use `mode: direct`"));
+        return Err(Diagnostic::coded(
+            ErrorCode::KroUnavailable,
+            "`mode: kro` needs kro, which is not installed in the cluster",
+        )
+        .with_location(cx.node.place.location())
+        .with_hint("install it with `bowline bootstrap`, or use `mode: direct`"));
     }
     let deployments = Resource::namespaced("apps/v1", "Deployment", "deployments");
     let controllers = Collection::new(&deployments, None).with_labels(kro::CONTROLLER_LABELS);
@@ -28,8 +31,11 @@ pub(crate) async fn find(cx: &NodeContext<'_>) -> Result<Installation, Diagnosti
     match (running, controllers.first().map(|stopped| &stopped["metadata"])) {
         (None, Some(stopped)) => {
             let stopped = deployments.reference(stopped["namespace"].as_str(), text(&stopped["name"]));
-            Err(Diagnostic::new(format!("kro is not running: {stopped} is scaled to zero"))
-                .with_hint("scale it up again"))
+            Err(Diagnostic::coded(
+                ErrorCode::KroUnavailable,
+                format!("kro is not running: {stopped} is scaled to zero"),
+            )
+            .with_hint("scale it up again"))
         }
         (running, _) => Ok(running.map(described).unwrap_or_default()),
     }

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bowline_compose::{Definition, FieldPath, Graph, secret_status};
-use bowline_core::{Diagnostic, ErrorClass, ObjectRef};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
 use bowline_kube::change::OnLoss;
 use bowline_kube::json::text;
 use bowline_kube::object::{Live, Object};
@@ -166,7 +166,7 @@ impl KroInstance {
             if started.elapsed() >= cx.timeout {
                 let message =
                     format!("the definition is Active, but the cluster does not serve {}", root.kind());
-                return Err(Diagnostic::new(message).with_class(ErrorClass::Timeout));
+                return Err(Diagnostic::coded(ErrorCode::NotReady, message).with_class(ErrorClass::Timeout));
             }
             sleep_until(next_look(started)).await;
             catalog = cx.cluster.catalog_since(Instant::now()).await?;
@@ -187,7 +187,10 @@ impl KroInstance {
         let unset = |name: &String| {
             (
                 name.clone(),
-                Diagnostic::new(format!("kro has not set `status.{name}` of the {}", self.root().kind())),
+                Diagnostic::coded(
+                    ErrorCode::ValueUnavailable,
+                    format!("kro has not set `status.{name}` of the {}", self.root().kind()),
+                ),
             )
         };
         Outputs {
@@ -226,9 +229,12 @@ impl Composition {
     /// Direct mode would prune the instance, and kro would then delete the objects that it had just taken.
     pub(crate) async fn refuse_taking_back(&self, cx: &NodeContext<'_>) -> Result<(), Diagnostic> {
         let Some(instance) = self.read_instance(cx).await? else { return Ok(()) };
-        Err(Diagnostic::new(format!("kro runs {}, and would delete its objects with it", instance.reference))
-            .with_location(cx.node.place.location())
-            .with_hint("keep `mode: kro`, or `bowline delete` the node before it goes back to direct mode"))
+        Err(Diagnostic::coded(
+            ErrorCode::DataLoss,
+            format!("kro runs {}, and would delete its objects with it", instance.reference),
+        )
+        .with_location(cx.node.place.location())
+        .with_hint("keep `mode: kro`, or `bowline delete` the node before it goes back to direct mode"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Deciding what a node will do. It is pure: the records, and what was found out about the objects, come in as values.
 
 use bowline_chart::HookEvent;
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::change::{ChangeSet, Danger};
 
 use super::removal::Removals;
@@ -113,10 +113,12 @@ impl Intent {
         let to = match self {
             Self::Apply => return Ok(Target::Files),
             Self::Delete | Self::Undo { to: None, .. } => return Ok(Target::Nothing),
-            _ if history.revisions.is_empty() => return Err(Diagnostic::new("the node is not installed")),
+            _ if history.revisions.is_empty() => {
+                return Err(Diagnostic::coded(ErrorCode::NotInstalled, "the node is not installed"));
+            }
             Self::Undo { to: Some(to), .. } | Self::Rollback { to: Some(to) } => to,
             Self::Rollback { to: None } => default_rollback(history).ok_or_else(|| {
-                Diagnostic::new("no earlier revision was deployed")
+                Diagnostic::coded(ErrorCode::RevisionNotFound, "no earlier revision was deployed")
                     .with_hint("`bowline history` lists the revisions")
             })?,
         };
@@ -129,7 +131,7 @@ impl Intent {
         }
         let known: Vec<String> =
             history.revisions.iter().map(|revision| revision.number.to_string()).collect();
-        Err(Diagnostic::new(format!("there is no revision {to}"))
+        Err(Diagnostic::coded(ErrorCode::RevisionNotFound, format!("there is no revision {to}"))
             .with_hint(format!("the revisions are {}", known.join(", "))))
     }
 }
@@ -225,13 +227,14 @@ pub(crate) fn check_owner(
 ) -> Result<(), Diagnostic> {
     let Some(labels) = &history.labels else { return Ok(()) };
     if let Some(owner) = labels.other_owner(own) {
-        return Err(Diagnostic::new(format!("the node belongs to {owner}"))
+        return Err(Diagnostic::coded(ErrorCode::NotOwned, format!("the node belongs to {owner}"))
             .with_hint("check the stack's `name` and --profile, or pass --adopt to make it this one's"));
     }
     match other_chart {
-        Some(chart) => Err(Diagnostic::new(format!(
-            "Helm has installed a release of this name from the chart `{chart}`"
-        ))
+        Some(chart) => Err(Diagnostic::coded(
+            ErrorCode::NotOwned,
+            format!("Helm has installed a release of this name from the chart `{chart}`"),
+        )
         .with_hint("give the node another name, or pass --adopt to take that release over")),
         None => Ok(()),
     }

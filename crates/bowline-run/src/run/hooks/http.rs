@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_net::{Tls, client_builder, status_class, transport_class, transport_hint};
 use reqwest::redirect::Policy;
 
@@ -31,7 +31,9 @@ pub(crate) async fn send(
     });
     let builder = client_builder(&context.environment, &Tls::default(), &context.limits)?;
     let client = builder.redirect(redirects).build().map_err(failure)?;
-    let method = method.parse().map_err(|_| Diagnostic::new(format!("`{method}` is not an HTTP method")))?;
+    let method = method.parse().map_err(|_| {
+        Diagnostic::coded(ErrorCode::InvalidStack, format!("`{method}` is not an HTTP method"))
+    })?;
     let request = headers
         .iter()
         .fold(client.request(method, url), |request, (name, value)| request.header(name, value));
@@ -53,7 +55,8 @@ pub(crate) async fn send(
         text.extend_from_slice(&chunk);
     }
     let class = status_class(status.as_u16());
-    let error = Diagnostic::new(format!("the server answered {status}")).with_class(class);
+    let error =
+        Diagnostic::coded(ErrorCode::HookFailed, format!("the server answered {status}")).with_class(class);
     let text = String::from_utf8_lossy(&text);
     Err(text
         .lines()
@@ -71,7 +74,8 @@ fn failure(error: reqwest::Error) -> Diagnostic {
     let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
         .last()
         .map(ToString::to_string);
-    let failure =
-        Diagnostic::new("the request failed").with_class(class).with_cause(cause.unwrap_or_default());
+    let failure = Diagnostic::coded(ErrorCode::HookFailed, "the request failed")
+        .with_class(class)
+        .with_cause(cause.unwrap_or_default());
     hint.into_iter().fold(failure, Diagnostic::with_hint)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::event::{Command, SkipReason, facts};
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
 use bowline_kube::Target;
 use bowline_net::RetryPolicy;
 use bowline_stack::{Hook, HookAction, Hooks, Node, StackInfo, When};
@@ -41,18 +41,9 @@ pub(crate) enum Mode {
     Skipped,
 }
 
-/// The hooks that go before and after a command.
-pub(crate) fn around(hooks: &Hooks, command: Command) -> [&[Arc<Hook>]; 2] {
-    match command {
-        Command::Apply => [&hooks.pre_apply, &hooks.post_apply],
-        Command::Delete => [&hooks.pre_delete, &hooks.post_delete],
-        _ => [&[], &[]],
-    }
-}
-
 /// Whether a hook runs before the node's work, and so may change what that finds.
 pub(crate) fn precede(stack: &StackInfo, node: &Node, command: Command) -> bool {
-    [&stack.hooks, &node.hooks].into_iter().any(|hooks| !around(hooks, command)[0].is_empty())
+    [&stack.hooks, &node.hooks].into_iter().any(|hooks| !hooks.around(command)[0].is_empty())
 }
 
 impl Setting<'_> {
@@ -63,7 +54,7 @@ impl Setting<'_> {
         hooks: &Hooks,
         work: impl Future<Output = Result<T, Diagnostic>>,
     ) -> Result<T, Diagnostic> {
-        let [before, after] = around(hooks, self.command);
+        let [before, after] = hooks.around(self.command);
         let result = match self.run_before(before).await {
             Ok(()) => work.await,
             Err(error) => Err(error),
@@ -135,9 +126,12 @@ impl Setting<'_> {
 
     async fn run_with_retries(&self, hook: &Hook) -> Result<(), Diagnostic> {
         let timed_out = || {
-            Diagnostic::new(format!("it did not finish within {}", duration::format(hook.timeout)))
-                .with_class(ErrorClass::Timeout)
-                .with_hint("if it only needs more time, raise the hook's `timeout`")
+            Diagnostic::coded(
+                ErrorCode::HookFailed,
+                format!("it did not finish within {}", duration::format(hook.timeout)),
+            )
+            .with_class(ErrorClass::Timeout)
+            .with_hint("if it only needs more time, raise the hook's `timeout`")
         };
         let attempt = || async {
             tokio::time::timeout(hook.timeout, self.run_once(hook)).await.unwrap_or_else(|_| Err(timed_out()))

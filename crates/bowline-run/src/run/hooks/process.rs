@@ -6,8 +6,8 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use bowline_core::Diagnostic;
 use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ErrorCode};
 use bowline_source::{Environment, program};
 use rustix::process::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
@@ -39,7 +39,8 @@ pub(crate) async fn run(
     on_line: &(dyn Fn(&str) + Sync),
 ) -> Result<(), Diagnostic> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
-    let cannot_run = |error| Diagnostic::new(format!("cannot run `{name}`")).with_cause(error);
+    let cannot_run =
+        |error| Diagnostic::coded(ErrorCode::HookFailed, format!("cannot run `{name}`")).with_cause(error);
     let mut child = command.spawn().map_err(cannot_run)?;
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).map(|id| groups.enter(id));
     let output = Mutex::new(Output::default());
@@ -63,9 +64,10 @@ pub(crate) async fn run(
         return Ok(());
     }
     let tail = std::mem::take(&mut locked(&output).tail);
-    Err(tail
-        .into_iter()
-        .fold(Diagnostic::new(format!("`{name}` ended with {status}")), Diagnostic::with_note))
+    Err(tail.into_iter().fold(
+        Diagnostic::coded(ErrorCode::HookFailed, format!("`{name}` ended with {status}")),
+        Diagnostic::with_note,
+    ))
 }
 
 #[derive(Default)]

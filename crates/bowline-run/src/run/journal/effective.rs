@@ -17,7 +17,6 @@ use crate::context::faults::merged;
 use crate::kinds::chart::inputs::chart_request;
 use crate::kinds::manifests::manifests_request;
 use crate::run::changes::paths_of;
-use crate::run::hooks;
 
 /// `node` is as the files declare it. Only `apply` reads its sources, which may be gone by the time of a `delete`.
 pub(crate) async fn effective_input(
@@ -98,7 +97,7 @@ impl Parts<'_> {
     /// Only those of the command. A hook's own JSON masks its environment and its headers.
     fn hooks(&mut self, name: &str, all: &Hooks, command: Command) {
         let mut whole = Vec::new();
-        for (stage, hooks) in hooks::around(all, command).into_iter().enumerate() {
+        for (stage, hooks) in all.around(command).into_iter().enumerate() {
             whole.extend(hooks.iter().map(|hook| match &hook.action {
                 HookAction::Script { env: masked, .. } | HookAction::Http { headers: masked, .. } => {
                     (stage, hook, Some(masked))

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_core::event::{Command, Outcome};
-use bowline_core::{Diagnostic, Digest, NodeId};
+use bowline_core::{Diagnostic, Digest, ErrorCode, NodeId};
 use bowline_journal::{ClusterIdentity, Progress, RecordedNode, RunRecord, StoredRun};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan, Problems, Stack};
@@ -205,8 +205,11 @@ fn refuse_other_clusters(now: &RunRecord, earlier: &RunRecord) -> Result<(), Dia
     let Some((name, now, then)) = pairs.into_iter().find(|(_, now, then)| !now.is_same_as(then)) else {
         return Ok(());
     };
-    Err(Diagnostic::new(format!("run {} was made against another cluster", earlier.run_id))
-        .with_note(format!("`{name}` was {then}"))
-        .with_note(format!("now it is {now}"))
-        .with_hint("check the kubeconfig, the context and --sandbox, or name another run with --run-id"))
+    Err(Diagnostic::coded(
+        ErrorCode::WrongCluster,
+        format!("run {} was made against another cluster", earlier.run_id),
+    )
+    .with_note(format!("`{name}` was {then}"))
+    .with_note(format!("now it is {now}"))
+    .with_hint("check the kubeconfig, the context and --sandbox, or name another run with --run-id"))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bowline_core::event::{Command, Outcome};
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_journal::{NodeStatus, Progress, RecordedNode, RunRecord, StoredRun};
 use bowline_stack::{Plan, Problems};
 use jiff::Timestamp;
@@ -57,9 +57,12 @@ impl RecordingBuilder<'_> {
         if scheduled.is_empty() {
             let lack =
                 if settings.rerun_failed.value { "failed node" } else { "node that is still selected" };
-            return Err(Diagnostic::new(format!("run {} has no {lack}", earlier.id()))
-                .with_hint(format!("`bowline {} --resume --replan` does all that is left", self.command))
-                .into());
+            return Err(Diagnostic::coded(
+                ErrorCode::CannotResume,
+                format!("run {} has no {lack}", earlier.id()),
+            )
+            .with_hint(format!("`bowline {} --resume --replan` does all that is left", self.command))
+            .into());
         }
         *plan = plan.only(scheduled.iter().map(|node| &node.id))?;
         Ok(scheduled.iter().filter_map(|node| Some((node.id.clone(), disposition(node.earlier)?))).collect())
@@ -69,12 +72,18 @@ impl RecordingBuilder<'_> {
     fn judge_pruning(&self, earlier: &StoredRun, left_behind: &[NodeId]) -> Result<(), Diagnostic> {
         if self.prunes {
             let Some(node) = left_behind.first() else { return Ok(()) };
-            return Err(Diagnostic::new("--prune needs every selected node to be as the files have it")
-                .with_note(format!("this run would leave `{node}` as it is"))
-                .with_hint("`bowline apply --replan --prune` does all that is left, and then prunes"));
+            return Err(Diagnostic::coded(
+                ErrorCode::PruneRefused,
+                "--prune needs every selected node to be as the files have it",
+            )
+            .with_note(format!("this run would leave `{node}` as it is"))
+            .with_hint("`bowline apply --replan --prune` does all that is left, and then prunes"));
         }
         for (id, _) in earlier.pruned().filter(|(_, node)| node.status != NodeStatus::Succeeded) {
-            let warning = Diagnostic::new(format!("run {} had yet to prune this node", earlier.id()));
+            let warning = Diagnostic::coded(
+                ErrorCode::PruneIncomplete,
+                format!("run {} had yet to prune this node", earlier.id()),
+            );
             self.context.events.warn(Some(id), warning.with_hint("only `apply --prune` does that"));
         }
         Ok(())
@@ -93,7 +102,8 @@ impl RecordingBuilder<'_> {
             let more = changes.split_off(MOST_CHANGES).len();
             changes.push(format!("and {more} more"));
         }
-        let drift = Diagnostic::new(format!("the stack has changed since run {run_id}"));
+        let drift =
+            Diagnostic::coded(ErrorCode::CannotResume, format!("the stack has changed since run {run_id}"));
         let drift = changes.into_iter().fold(drift, Diagnostic::with_note);
         if !is_allowed {
             return Err(drift.with_hint(

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bowline_core::event::{EventKind, ObjectChange, Outcome, Phase};
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_journal::{StoredRun, Written};
 use bowline_stack::{Node, Plan, Problems};
 
@@ -29,21 +29,27 @@ impl RecordingBuilder<'_> {
         for event in &run.events {
             // Its new node would go first and delete it, and its old one may be gone.
             if let EventKind::ObjectChanged { node, object, change: ObjectChange::Moved, .. } = &event.kind {
-                let error = Diagnostic::new(format!(
-                    "the run moved {object} between nodes, which a rollback cannot undo"
-                ));
+                let error = Diagnostic::coded(
+                    ErrorCode::CannotUndo,
+                    format!("the run moved {object} between nodes, which a rollback cannot undo"),
+                );
                 faults.add(node, error.with_hint("apply the earlier files, which moves it back"));
             }
         }
         for (id, node) in &run.summary.nodes {
             if written.contains_key(id) && plan.position(id).is_none() {
-                let error = Diagnostic::new("the run changed a node that is no longer in the stack's files");
+                let error = Diagnostic::coded(
+                    ErrorCode::CannotUndo,
+                    "the run changed a node that is no longer in the stack's files",
+                );
                 faults.add(id, error.with_hint("roll back from the commit that the run was made from"));
             } else if !written.contains_key(id)
                 && node.steps.iter().any(|step| step.phase == Phase::Uninstall)
             {
-                let warning =
-                    Diagnostic::new("the run deleted this node with its revisions, so it is not restored");
+                let warning = Diagnostic::coded(
+                    ErrorCode::CannotUndo,
+                    "the run deleted this node with its revisions, so it is not restored",
+                );
                 self.context.events.warn(Some(id), warning.with_hint("apply it from the files that had it"));
             }
         }
@@ -69,8 +75,10 @@ impl RecordingBuilder<'_> {
                 && let Presence::Deployed { since, .. } = self.presence(node).await?
                 && since > run.record.created_at
             {
-                let error =
-                    Diagnostic::new(format!("`{}` has been deployed since the run, and needs it", node.id));
+                let error = Diagnostic::coded(
+                    ErrorCode::StillNeeded,
+                    format!("`{}` has been deployed since the run, and needs it", node.id),
+                );
                 faults.add(
                     &need.id,
                     error.with_hint(
@@ -82,9 +90,10 @@ impl RecordingBuilder<'_> {
         if let Some((gone, _)) =
             run.pruned().find(|(_, node)| node.started_at.is_some()).filter(|_| !allow_drift)
         {
-            let error = Diagnostic::new(format!(
-                "the run pruned `{gone}`, which a rollback cannot bring back"
-            ))
+            let error = Diagnostic::coded(
+                ErrorCode::CannotUndo,
+                format!("the run pruned `{gone}`, which a rollback cannot bring back"),
+            )
             .with_note("uninstalling a node that took its place would leave neither")
             .with_hint(
                 "apply the earlier files with --prune, or pass --allow-drift to uninstall all the same",
@@ -112,8 +121,10 @@ impl Trail<'_> {
         let before = self.written.first().and_then(|first| first.previous);
         let Some(latest) = self.history.last() else {
             return match before {
-                Some(_) if !allow_drift => Err(Diagnostic::new("it has been deleted since the run")
-                    .with_hint("pass --allow-drift to roll back the rest")),
+                Some(_) if !allow_drift => {
+                    Err(Diagnostic::coded(ErrorCode::CannotUndo, "it has been deleted since the run")
+                        .with_hint("pass --allow-drift to roll back the rest"))
+                }
                 _ => Ok(leave(None)),
             };
         };
@@ -136,17 +147,19 @@ impl Trail<'_> {
                 && self.are_alike(number, written.revision)
         };
         if !allow_drift && !self.written.iter().any(is_own) {
-            return Err(Diagnostic::new(format!(
-                "it has changed since the run: revision {number} is not the run's"
-            ))
+            return Err(Diagnostic::coded(
+                ErrorCode::CannotUndo,
+                format!("it has changed since the run: revision {number} is not the run's"),
+            )
             .with_hint("roll back the later run first, or pass --allow-drift to undo that change too"));
         }
         let Some(before) = before else { return Ok(NodeDisposition::Undo { since, to: None }) };
         self.find(before).map(|found| NodeDisposition::Undo { since, to: Some(found.number) }).ok_or_else(
             || {
-                Diagnostic::new(format!(
-                    "revision {before}, which the run replaced, is no longer in its history"
-                ))
+                Diagnostic::coded(
+                    ErrorCode::RevisionNotFound,
+                    format!("revision {before}, which the run replaced, is no longer in its history"),
+                )
                 .with_hint(
                     "apply the earlier files instead; `apply.historyMax` sets how many revisions are kept",
                 )

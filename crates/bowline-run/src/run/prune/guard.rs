@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bowline_core::{Diagnostic, NodeId, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
 use bowline_kube::object::is_crd;
 use bowline_kube::{Resource, served_by};
 use bowline_stack::{Cluster, Node, Plan, Problems};
@@ -16,13 +16,20 @@ impl Removed {
     /// Without a name there is no telling which records are the stack's, and with no node, all would go.
     pub(crate) fn require_prunable(whole: &Plan) -> Result<(), Diagnostic> {
         if !whole.stack().name_is_explicit {
-            return Err(Diagnostic::new("--prune needs a stack that has a `name`").with_hint(
+            return Err(Diagnostic::coded(
+                ErrorCode::PruneRefused,
+                "--prune needs a stack that has a `name`",
+            )
+            .with_hint(
                 "give stack.yaml a `name` that no other stack in its clusters has, and apply it once",
             ));
         }
         if whole.nodes().is_empty() {
-            return Err(Diagnostic::new("--prune refuses a stack that has no node")
-                .with_hint("to remove everything, run `bowline delete` with the earlier files"));
+            return Err(Diagnostic::coded(
+                ErrorCode::PruneRefused,
+                "--prune refuses a stack that has no node",
+            )
+            .with_hint("to remove everything, run `bowline delete` with the earlier files"));
         }
         Ok(())
     }
@@ -84,13 +91,19 @@ impl Removed {
         let keep = "annotate it `helm.sh/resource-policy: keep` to leave it be";
         match self.found.get(node)?.users.get(object) {
             Some(user) => Some(
-                Diagnostic::new(format!("pruning would delete {object}, which `{user}` still needs"))
-                    .with_hint(format!("move it to a node that stays, or {keep}")),
+                Diagnostic::coded(
+                    ErrorCode::StillNeeded,
+                    format!("pruning would delete {object}, which `{user}` still needs"),
+                )
+                .with_hint(format!("move it to a node that stays, or {keep}")),
             ),
             None if allow_destroy => None,
             None => Some(
-                Diagnostic::new(format!("pruning would delete {object}, and lose {what}"))
-                    .with_hint(format!("pass --allow-destroy if that is intended, or {keep}")),
+                Diagnostic::coded(
+                    ErrorCode::DataLoss,
+                    format!("pruning would delete {object}, and lose {what}"),
+                )
+                .with_hint(format!("pass --allow-destroy if that is intended, or {keep}")),
             ),
         }
     }

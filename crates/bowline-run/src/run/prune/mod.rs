@@ -8,7 +8,7 @@ pub(crate) mod search;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, NodeId, ObjectRef, text};
+use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef, text};
 use bowline_stack::{Node, Plan, Problems, Stack};
 
 use self::search::{Departed, Search, departed, one_in_each_cluster};
@@ -145,11 +145,14 @@ impl Finder<'_> {
         let events = &self.checks.resolver.context.events;
         let (related, of_copies): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|gone| gone.is_related);
         if let Some(Departed { node, .. }) = of_copies.first() {
-            let warning = Diagnostic::new(format!(
-                "{} of a stack with this name and no namespace in common with this one, such as `{}`, will not be pruned",
-                text::count(of_copies.len(), "node"),
-                node.id
-            ));
+            let warning = Diagnostic::coded(
+                ErrorCode::PruneIncomplete,
+                format!(
+                    "{} of a stack with this name and no namespace in common with this one, such as `{}`, will not be pruned",
+                    text::count(of_copies.len(), "node"),
+                    node.id
+                ),
+            );
             let hint = "give each copy of a stack its own `name`; `bowline delete --release NAMESPACE/NAME` removes a node that was this one's";
             events.warn(None, warning.with_hint(hint));
         }
@@ -157,10 +160,10 @@ impl Finder<'_> {
         let (covered, left): (Vec<_>, Vec<_>) =
             related.into_iter().partition(|gone| selector.covers_removed(|tag| gone.labels.has_tag(tag)));
         if !left.is_empty() {
-            let warning = Diagnostic::new(format!(
-                "the selection leaves out {}",
-                text::count(left.len(), "removed node")
-            ));
+            let warning = Diagnostic::coded(
+                ErrorCode::PruneIncomplete,
+                format!("the selection leaves out {}", text::count(left.len(), "removed node")),
+            );
             events.warn(None, warning.with_hint("select by --cluster and --tag alone to include them"));
         }
         (
@@ -178,9 +181,12 @@ impl Finder<'_> {
         }
         let mut unknown = self.unselected.unknown.iter().filter(|id| id.cluster() == neighbour.cluster.name);
         match unknown.next().filter(|_| self.checks.options.prune) {
-            Some(id) => Err(Diagnostic::new(format!("--prune cannot tell which objects `{id}` declares"))
-                .with_cause("it is not selected, and does not render offline")
-                .with_hint("select it too, or leave out --prune")),
+            Some(id) => Err(Diagnostic::coded(
+                ErrorCode::PruneRefused,
+                format!("--prune cannot tell which objects `{id}` declares"),
+            )
+            .with_cause("it is not selected, and does not render offline")
+            .with_hint("select it too, or leave out --prune")),
             None => Ok(self.unselected.beside(neighbour)),
         }
     }
@@ -195,7 +201,10 @@ impl Finder<'_> {
     }
 
     fn leave(&self, node: &Node, why: &str, hint: Option<&str>) {
-        let warning = Diagnostic::new(format!("`{}` is no longer in the stack, and {why}", node.id));
+        let warning = Diagnostic::coded(
+            ErrorCode::PruneIncomplete,
+            format!("`{}` is no longer in the stack, and {why}", node.id),
+        );
         self.checks.resolver.context.events.warn(None, hint.into_iter().fold(warning, Diagnostic::with_hint));
     }
 }

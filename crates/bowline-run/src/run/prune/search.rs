@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_kube::json::label;
 use bowline_kube::{ApiError, Collection};
 use bowline_stack::{Node, Plan};
@@ -59,8 +59,11 @@ pub(crate) async fn departed(
     let mut records = match list(connection, &[None], &mark).await {
         Err(error) if error.is_forbidden() => {
             warning = Some(
-                Diagnostic::new("removed nodes are looked for only in the namespaces that the stack has now")
-                    .with_cause("these credentials may not list the records of all namespaces"),
+                Diagnostic::coded(
+                    ErrorCode::PruneIncomplete,
+                    "removed nodes are looked for only in the namespaces that the stack has now",
+                )
+                .with_cause("these credentials may not list the records of all namespaces"),
             );
             let own = whole.nodes().iter().filter(|node| node.cluster == neighbour.cluster);
             let scopes: BTreeSet<_> = own.map(|node| Some(node.namespace.as_str())).collect();

@@ -10,7 +10,7 @@ pub(crate) mod records;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bowline_core::{Diagnostic, ErrorClass, duration};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
 use bowline_kube::object::Object;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -119,9 +119,10 @@ impl<'a> HelmStore<'a> {
         if status.is_pending() {
             self.records.update(latest, Status::Failed, Some(format!("Abandoned while {status}"))).await?;
             let revision = latest.record.version;
-            self.cx.warn(Diagnostic::new(format!(
-                "revision {revision} was left {status}, and is now marked as failed"
-            )));
+            self.cx.warn(Diagnostic::coded(
+                ErrorCode::ReleaseBusy,
+                format!("revision {revision} was left {status}, and is now marked as failed"),
+            ));
         }
         Ok(())
     }
@@ -211,11 +212,14 @@ impl RevisionStore for HelmStore<'_> {
         if !(status.is_pending() || is_helms_uninstall) || idle >= ABANDONED_AFTER.max(cx.timeout * 2) {
             return Ok(());
         }
-        Err(Diagnostic::new(format!(
-            "another operation is in progress: revision {} has been {status} for {}",
-            open.record.version,
-            duration::format(idle)
-        ))
+        Err(Diagnostic::coded(
+            ErrorCode::ReleaseBusy,
+            format!(
+                "another operation is in progress: revision {} has been {status} for {}",
+                open.record.version,
+                duration::format(idle)
+            ),
+        )
         .with_class(ErrorClass::HelmBusy)
         .with_note("no lock tells whether its writer, such as `helm`, is alive")
         .with_hint("let it finish, or pass --takeover if its process has died"))

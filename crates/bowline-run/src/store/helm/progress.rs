@@ -1,7 +1,7 @@
 //! How far an operation on a release has come. It is kept on the record, so that another run can carry on.
 
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::Diagnostic;
+use bowline_core::{Diagnostic, ErrorCode};
 use serde::{Deserialize, Serialize};
 
 use super::history::StoredRelease;
@@ -47,7 +47,7 @@ impl Progress {
             format: u32,
         }
         match serde_json::from_str(text) {
-            Ok(Versioned { format }) if format > FORMAT => Err(Diagnostic::new(format!(
+            Ok(Versioned { format }) if format > FORMAT => Err(Diagnostic::coded(ErrorCode::NewerFormat, format!(
                 "a newer bowline left the release unfinished: its progress has format {format}, and this version reads {FORMAT}"
             ))
             .with_hint("upgrade bowline")),

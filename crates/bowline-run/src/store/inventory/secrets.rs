@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bowline_core::{Diagnostic, Limits};
+use bowline_core::{Diagnostic, ErrorCode, Limits};
 use bowline_kube::json::{label, text};
 use bowline_kube::{ApiError, Client, Collection, kinds};
 use bowline_stack::Node;
@@ -122,8 +122,11 @@ impl InventorySecrets<'_> {
     pub(crate) async fn payload(&self, revision: u32) -> Result<Payload, Diagnostic> {
         self.find_payload(revision).await?.ok_or_else(|| {
             let name = self.payload_name(revision);
-            Diagnostic::new(format!("the Secret {name}, which holds revision {revision}, is missing"))
-                .with_hint("`bowline apply --reapply` writes a new revision")
+            Diagnostic::coded(
+                ErrorCode::DamagedRecord,
+                format!("the Secret {name}, which holds revision {revision}, is missing"),
+            )
+            .with_hint("`bowline apply --reapply` writes a new revision")
         })
     }
 
@@ -228,7 +231,7 @@ fn unpack<T: DeserializeOwned>(secret: &Value, limits: &Limits) -> Result<T, Dia
         let message = format!(
             "a newer bowline wrote the Secret {name}: it has format {format}, and this version reads {FORMAT}"
         );
-        return Err(Diagnostic::new(message).with_hint("upgrade bowline"));
+        return Err(Diagnostic::coded(ErrorCode::NewerFormat, message).with_hint("upgrade bowline"));
     }
     packing::unpack_base64(text(&secret["data"]["content"]).as_bytes(), limits)
         .map_err(|error| Diagnostic::from(error).context(format!("cannot read the Secret {name}")))
