@@ -23,9 +23,9 @@ const SENTINEL: &str = "zq";
 const SECRETS: [[&str; 2]; 6] = [
     ["MARKERwombat42", "MARKERquokka9731"],
     ["j7", "K"],
-    ["40913", "5528"],
-    [r#"{"pw": "MARKERjson & <more>"}"#, r#"{"pw": "MARKERother's"}"#],
-    ["MARKERfirst\n  MARKERsecond: x\n", "MARKERthird\nMARKERfourth\nMARKERfifth"],
+    ["65731", "5528"],
+    [r#"{"pw": "MARKERbilby & <more>"}"#, r#"{"pw": "MARKERnumbat's"}"#],
+    ["MARKERdingo\n  MARKERgalah: x\n", "MARKERkoala\nMARKERpotoroo\nMARKERechidna"],
     [
         "TUFSS0VSaW5iYXNlNjQ=",
         "MARKER xray yankee zulu xray yankee zulu xray yankee zulu xray yankee zulu foxtrot kilowatt",
@@ -102,7 +102,8 @@ impl Place {
             Self::Key | Self::SecretKey | Self::Label | Self::Name => {
                 format!("{chain} | cat {number} | sha1sum | trunc 5 | print \"{SENTINEL}\"")
             }
-            Self::Port => format!("mod ({chain} | adler32sum) 997 | add {}", 10_000 + 1000 * number),
+            // Above the ports of the tests' own servers.
+            Self::Port => format!("mod ({chain} | adler32sum) 241 | add {}", 61_000 + 250 * number),
             _ => format!("{chain} | print \"{SENTINEL}\""),
         }
     }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::definitions::{resource, settings};
-use crate::support::{Helm, Run, TestStack};
+use crate::support::definitions::{crd, resource, settings};
+use crate::support::kro::install_crds;
+use crate::support::{Helm, Run, TestCluster, TestStack};
 
 const SECRET: &str = "Marker-live-pa55";
 /// The ConfigMap `app` has a transformed secret under a name that tells nothing, and a tag.
@@ -247,6 +248,56 @@ fn what_a_chart_computes_from_a_secret_that_it_looks_up_stays_masked() {
     run(&stack, "apply", "").succeeds();
     stack.chart("app", &[&settings("app", "dsn: none")]);
     assert_eq!(data_changes(&stack, "", ""), [r#"data.dsn "***" "none" secret"#]);
+}
+
+#[test]
+fn kros_instance_is_shown_without_a_secret_that_it_is_allowed() {
+    let stack = TestStack::on(TestCluster::start(), "secret-instance");
+    let Some(()) = install_crds(stack.cluster()) else { return };
+    let main = settings("main", "pw: '${schema.spec.pw}'");
+    stack.definition("App", "spec: {pw: string, tag: string}", &[&resource("main", &main)]);
+    stack.nodes(&["name: app, definition: App.yaml, mode: kro, allowSecretsInSpec: true, spec: {pw: 'secret://PW', tag: k9}"]);
+    let objects = run(&stack, "diff --output json", "k9").succeeds().json()["nodes"][0]["objects"].take();
+    let instance = objects.as_array().unwrap().iter().find(|it| it["object"]["kind"] == "App").unwrap();
+    assert_eq!(instance["body"]["spec"], json!({"pw": "***", "tag": "k9"}));
+}
+
+#[test]
+fn a_new_order_of_a_list_shows_no_secret_name() {
+    let stack = TestStack::new("secret-order");
+    let service = |ports: [&str; 2]| {
+        let ports = ports.join(", ");
+        stack.chart(
+            "app",
+            &[&format!(
+                "{{apiVersion: v1, kind: Service, metadata: {{name: app}}, spec: {{ports: [{ports}]}}}}"
+            )],
+        );
+    };
+    let ports = ["{name: open, port: 80}", "{name: hidden, port: {{ add1 .Values.pw }} }"];
+    service(ports);
+    stack.app("set: {pw: 'secret://PW'}").run_with_secret("apply", "4710").succeeds();
+    service([ports[1], ports[0]]);
+    assert_eq!(
+        run(&stack, "diff --output json", "4710").differences()[2..],
+        [r#"spec.ports ["port=80,protocol=TCP","***"] ["***","port=80,protocol=TCP"] order"#]
+    );
+}
+
+#[test]
+fn an_output_is_secret_if_a_status_repeats_a_secret_field() {
+    let stack = TestStack::new("secret-status");
+    let object = "{apiVersion: secret-status.test/v1, kind: Echo, metadata: {name: it}, spec: '{{ upper .Values.pw }}'}";
+    stack
+        .chart("app", &[object])
+        .file("app/crds/echo.yaml", crd("secret-status", "Echo", &["spec", "status"]));
+    run(stack.app("set: {pw: 'secret://PW'}"), "apply", "marker").succeeds();
+    stack.app(r#"outputs: {it: '${object("Echo", "it").status}'}"#);
+    for (status, is_secret) in [("logged in as MARKER", true), ("logged out", false)] {
+        stack.patch("Echo", "it", json!({"status": status}));
+        let outputs = run(&stack, "outputs --output json", "").succeeds().json();
+        assert_eq!(outputs["default/secret-status/app"]["it"]["secret"], is_secret);
+    }
 }
 
 #[test]
