@@ -42,7 +42,7 @@ pub struct RerunArgs {
     /// For a `delete`: do not ask
     #[arg(short, long)]
     pub yes: bool,
-    /// For an `apply`: let the run delete claims, CRDs, Namespaces and adopted objects
+    /// As for the command of the earlier run, `apply` or `delete`
     #[arg(long)]
     pub allow_destroy: bool,
     /// Go on even though the files have changed

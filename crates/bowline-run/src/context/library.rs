@@ -27,12 +27,12 @@ type Loaded = (DefinitionFile, Vec<Definition>);
 #[derive(Default)]
 pub struct Library {
     /// All definitions in the stack, each once.
-    entries: BTreeMap<Origin, Arc<Entry>>,
+    entries: BTreeMap<Origin, Arc<LibraryEntry>>,
     /// Each composition's own definition.
-    by_node: HashMap<NodeId, Arc<Entry>>,
+    by_node: HashMap<NodeId, Arc<LibraryEntry>>,
 }
 
-struct Entry {
+struct LibraryEntry {
     source: SourcePath,
     loaded: OnceMap<(), Loaded, Errors>,
 }
@@ -65,8 +65,8 @@ impl Library {
         library
     }
 
-    fn enter(&mut self, source: &SourcePath) -> Arc<Entry> {
-        let new = || Arc::new(Entry { source: source.clone(), loaded: OnceMap::default() });
+    fn enter(&mut self, source: &SourcePath) -> Arc<LibraryEntry> {
+        let new = || Arc::new(LibraryEntry { source: source.clone(), loaded: OnceMap::default() });
         self.entries.entry(Origin::of(source)).or_insert_with(new).clone()
     }
 
@@ -154,7 +154,7 @@ impl Library {
     }
 }
 
-impl Entry {
+impl LibraryEntry {
     async fn load(&self, context: &Context) -> Result<Loaded, Errors> {
         let read = async {
             let SourcePath { reference, command, base, .. } = &self.source;

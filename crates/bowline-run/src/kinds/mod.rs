@@ -22,7 +22,7 @@ use bowline_stack::{Node, NodeKind};
 use serde_json::Value;
 
 use self::chart::ChartKind;
-use self::chart::reconcile::ReleaseRender;
+use self::chart::release_render::ReleaseRender;
 use self::composition::kind::CompositionKind;
 use self::dry_run::DryRunner;
 use self::inputs::ResolvedOutputs;

@@ -13,7 +13,7 @@ use bowline_stack::{Footprint, Node};
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
 
-use super::chart::reconcile::ReleaseRender;
+use super::chart::release_render::ReleaseRender;
 use crate::cluster::connect::Clusters;
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;

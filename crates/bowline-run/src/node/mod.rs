@@ -1,4 +1,4 @@
-//! The life of one node, whatever its kind: [`plan`] decides, and [`dry_run`] and [`execute`] follow its steps.
+//! The life of one node, whatever its kind: [`plan`] decides, and [`dry_run`] and [`steps`] follow it.
 
 pub(crate) mod adoption;
 pub(crate) mod dangers;
@@ -16,4 +16,5 @@ pub(crate) mod removal;
 pub(crate) mod retained;
 pub(crate) mod secret_outputs;
 pub(crate) mod sparing;
+pub(crate) mod steps;
 pub(crate) mod verify;

@@ -13,7 +13,7 @@ use super::Run;
 use super::hooks::{self, Mode, Setting};
 use super::journal::NodeDisposition;
 use crate::cluster::node_context::NodeContext;
-use crate::kinds::chart::reconcile::ReleaseRender;
+use crate::kinds::chart::release_render::ReleaseRender;
 use crate::kinds::{self, ReadRecords, history_of};
 use crate::node::execute::execute;
 use crate::node::outputs::OutputResolver;

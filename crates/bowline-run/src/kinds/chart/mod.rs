@@ -10,6 +10,7 @@ pub(crate) mod open;
 pub(crate) mod probe;
 pub(crate) mod reconcile;
 pub(crate) mod rejoin;
+pub(crate) mod release_render;
 pub(crate) mod render;
 pub(crate) mod report;
 mod secrecy;
@@ -25,7 +26,7 @@ use bowline_stack::{CrdPolicy, Node, Release};
 
 use self::inputs::Inputs;
 use self::open::ChartNode;
-use self::reconcile::ReleaseRender;
+use self::release_render::ReleaseRender;
 use self::render::RenderContext;
 use super::render::{NodeRender, RenderSetting, declared, identities, unserved};
 use super::{Kind, OpenNode, ReadRecords};

@@ -16,7 +16,7 @@ use futures::future::try_join_all;
 use super::fingerprint::Fingerprint;
 use super::hooks::HookRunner;
 use super::inputs::{Inputs, chart_request, load_values};
-use super::reconcile::ReleaseRender;
+use super::release_render::ReleaseRender;
 use crate::cluster::labels::HELM_MANAGER;
 use crate::cluster::node_context::NodeContext;
 use crate::context::items::{self, Item};

@@ -39,7 +39,7 @@ pub(crate) struct Prober {
 
 /// Which secrets are replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Target {
+enum Replaced {
     All,
     /// One of [`Inputs::secret`].
     Value(usize),
@@ -62,12 +62,12 @@ impl Prober {
     /// The secret fields of `content`, which the real secrets gave. If they cannot be told, that is all fields.
     fn secret_fields(&self, content: &ReleaseContent) -> SecretFields {
         let render = |variation, target| self.probe(variation, target).ok();
-        let targets: Vec<Target> =
-            (0..self.inputs.secret.len()).map(Target::Value).chain([Target::Lookups]).collect();
+        let targets: Vec<Replaced> =
+            (0..self.inputs.secret.len()).map(Replaced::Value).chain([Replaced::Lookups]).collect();
         let mut successes = vec![0; targets.len()];
         let mut others = Vec::new();
         for variation in Variation::ALL {
-            if let Some(other) = render(variation, Target::All) {
+            if let Some(other) = render(variation, Replaced::All) {
                 successes.iter_mut().for_each(|count| *count += 1);
                 others.push(other);
             } else if (2..=MOST_SINGLE_PROBES).contains(&self.inputs.secret.len()) {
@@ -97,7 +97,7 @@ impl Prober {
         let fail_alike = |variation| {
             let attempt =
                 |inputs: Inputs| self.render(&inputs, self.substituted_cluster(variation), OnFailure::Stop);
-            let inputs = || self.substituted_inputs(variation, Target::All);
+            let inputs = || self.substituted_inputs(variation, Replaced::All);
             let is_alike = |other: &Diagnostic| place(other) == place(&error);
             let with_schema =
                 || Inputs { skip_schema_validation: self.inputs.skip_schema_validation, ..inputs() };
@@ -140,10 +140,10 @@ impl Prober {
         self.render(&self.inputs, self.cluster(), OnFailure::Skip)
     }
 
-    fn probe(&self, variation: Variation, target: Target) -> Result<ReleaseContent, Diagnostic> {
+    fn probe(&self, variation: Variation, target: Replaced) -> Result<ReleaseContent, Diagnostic> {
         let cluster = match target {
-            Target::All | Target::Lookups => self.substituted_cluster(variation),
-            Target::Value(_) => self.cluster(),
+            Replaced::All | Replaced::Lookups => self.substituted_cluster(variation),
+            Replaced::Value(_) => self.cluster(),
         };
         self.render(&self.substituted_inputs(variation, target), cluster, OnFailure::Skip)
     }
@@ -165,11 +165,11 @@ impl Prober {
         ReleaseContent::of_render(&rendered, &self.context.limits)
     }
 
-    fn substituted_inputs(&self, variation: Variation, target: Target) -> Inputs {
+    fn substituted_inputs(&self, variation: Variation, target: Replaced) -> Inputs {
         let mut inputs = Inputs { skip_schema_validation: true, ..Inputs::clone(&self.inputs) };
         let mut values = Value::Object(std::mem::take(&mut inputs.values));
         for (index, pointer) in self.inputs.secret.iter().enumerate() {
-            if (target == Target::All || target == Target::Value(index))
+            if (target == Replaced::All || target == Replaced::Value(index))
                 && let Some(secret) = values.pointer_mut(pointer)
             {
                 *secret = variation.of(secret, pointer);

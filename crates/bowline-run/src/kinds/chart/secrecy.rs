@@ -5,7 +5,7 @@ use bowline_kube::change::Depth;
 use serde_json::Value;
 
 use super::open::ChartNode;
-use super::reconcile::ReleaseRender;
+use super::release_render::ReleaseRender;
 use crate::context::items;
 use crate::context::secrecy::{Secrecy, SecretFields};
 use crate::store::helm::content::ReleaseContent;

@@ -7,7 +7,7 @@ use bowline_kube::object::is_crd;
 use bowline_kube::{Resource, served_by};
 use bowline_stack::{Cluster, Node, Plan, Problems};
 
-use super::{Found, Removed};
+use super::{Removed, RemovedNode};
 use crate::context::faults::Faults;
 use crate::kinds::inventory::removal::is_container;
 use crate::run::Loss;
@@ -46,7 +46,7 @@ impl Removed {
     /// a node, where they are known.
     pub(crate) fn note_users<'c>(&mut self, whole: &Plan, claims: impl Fn(&NodeId) -> &'c [ObjectRef]) {
         for node in self.plan.nodes() {
-            let Some(Found { in_effect, users, .. }) = self.found.get_mut(&node.id) else { continue };
+            let Some(RemovedNode { in_effect, users, .. }) = self.found.get_mut(&node.id) else { continue };
             for (object, _) in in_effect.losses.iter().filter(|(object, _)| is_container(object)) {
                 let crds = in_effect
                     .objects

@@ -27,10 +27,10 @@ use crate::node::plan::Intent;
 pub(crate) struct Removed {
     /// With the edges that their records and objects tell of.
     pub plan: Plan,
-    found: HashMap<NodeId, Found>,
+    found: HashMap<NodeId, RemovedNode>,
 }
 
-struct Found {
+struct RemovedNode {
     labels: StackLabels,
     in_effect: DeletionPlan,
     /// For a Namespace or a CRD among its losses, a node that stays and needs it.
@@ -94,7 +94,7 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     /// The removed nodes in the cluster of `neighbour` that the run may prune. Warns of the others.
-    async fn beside(&self, neighbour: &Node) -> Result<Vec<(Node, Found)>, Problems> {
+    async fn beside(&self, neighbour: &Node) -> Result<Vec<(Node, RemovedNode)>, Problems> {
         let OutputResolver { context, clusters, whole, .. } = self.checks.resolver;
         let connection = clusters.of(neighbour).await?;
         let Search { nodes, warning } = departed(&connection, whole, neighbour).await?;
@@ -192,12 +192,12 @@ impl Finder<'_> {
     }
 
     /// `None` if the node is no longer installed, or its latest record is another stack's.
-    async fn examine(&self, node: &Node) -> Result<Option<Found>, Diagnostic> {
+    async fn examine(&self, node: &Node) -> Result<Option<RemovedNode>, Diagnostic> {
         let cx = self.checks.cx(node, Intent::Delete).await?;
         let in_effect = DeletionPlan::of(&cx, ReadRecords::Fresh).await?;
         let labels =
             in_effect.labels.clone().filter(|labels| labels.stack() == cx.options.stack_labels.stack());
-        Ok(labels.map(|labels| Found { labels, in_effect, users: HashMap::new() }))
+        Ok(labels.map(|labels| RemovedNode { labels, in_effect, users: HashMap::new() }))
     }
 
     fn leave(&self, node: &Node, why: &str, hint: Option<&str>) {
