@@ -1,26 +1,18 @@
 //! A node's turn in a run: it is planned, checked and carried out, and a revision that fails is undone.
 
-use std::collections::BTreeSet;
-
-use bowline_chart::HookEvent;
 use bowline_core::event::{Outcome, Phase};
-use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
+use bowline_core::{Diagnostic, ErrorClass};
 use bowline_kube::change::{Depth, OnLoss};
-use bowline_kube::object::Live;
-use futures::FutureExt;
 
-use super::adoption::retire_release;
 use super::dangers::{HooksBefore, refuse};
 use super::plan::{Intent, NodePlan, undo_of_failure};
-use super::removal::Occupied;
-use super::sparing::{Sparing, unowned};
 use super::steps::{Execution, Failure};
 use crate::cluster::node_context::{NodeContext, NodeOptions, without_contents};
 use crate::kinds::inputs::ResolvedOutputs;
 use crate::kinds::outputs::Applied;
-use crate::kinds::{self, OpenNode, ReadRecords, Rollout};
+use crate::kinds::{self, OpenNode, ReadRecords};
 use crate::node::plan::{Action, Step};
-use crate::store::history::{History, Operation};
+use crate::store::history::History;
 use crate::store::overtaken;
 
 /// Plans the node as it stands now, and carries that out. Gives its live objects too.
@@ -85,10 +77,12 @@ async fn carry_out(
     intent: Intent,
     upstream: Option<&ResolvedOutputs>,
 ) -> Result<(Outcome, Applied), Failure> {
-    let planned = cx.context.interruptible(plan_and_check(cx, node, intent, upstream)).await;
-    let (plan, checks_after_hooks) =
-        planned.map_err(|error| Failure { error: node.masked(error), before: None })?;
-    Execution::new(cx, node, plan, checks_after_hooks).await.finish().await
+    match cx.context.interruptible(plan_and_check(cx, node, intent, upstream)).await {
+        Ok((plan, checks_after_hooks)) => {
+            Execution::new(cx, node, plan, checks_after_hooks).await.finish().await
+        }
+        Err(error) => Err(Failure { error: node.masked(error), before: None }),
+    }
 }
 
 /// Fails with what stops the node. Also says whether any danger is left to its hooks.
@@ -124,7 +118,9 @@ async fn plan_and_check(
         }
         None => plan.changes.check(policy)?,
     }
-    plan.removals.sets.iter().try_for_each(|set| set.check(policy))?;
+    for set in &plan.removals.sets {
+        set.check(policy)?;
+    }
     Ok((plan, checks_after_hooks))
 }
 

@@ -5,22 +5,20 @@ use std::collections::BTreeSet;
 use bowline_chart::HookEvent;
 use bowline_core::event::{Outcome, Phase};
 use bowline_core::{Diagnostic, ErrorClass, ErrorCode};
-use bowline_kube::change::{Depth, OnLoss};
+use bowline_kube::change::Depth;
 use bowline_kube::object::Live;
 use futures::FutureExt;
 
 use super::adoption::retire_release;
-use super::dangers::{HooksBefore, refuse};
-use super::plan::{Intent, NodePlan, undo_of_failure};
+use super::dangers::refuse;
+use super::plan::NodePlan;
 use super::removal::Occupied;
 use super::sparing::{Sparing, unowned};
-use crate::cluster::node_context::{NodeContext, NodeOptions, without_contents};
-use crate::kinds::inputs::ResolvedOutputs;
+use crate::cluster::node_context::{NodeContext, without_contents};
 use crate::kinds::outputs::Applied;
-use crate::kinds::{self, OpenNode, ReadRecords, Rollout};
+use crate::kinds::{self, OpenNode, Rollout};
 use crate::node::plan::{Action, Step};
 use crate::store::history::{History, Operation};
-use crate::store::overtaken;
 
 pub(super) struct Failure {
     pub error: Diagnostic,

@@ -68,7 +68,7 @@ fn placeholder(program: &Program) -> Option<Range<usize>> {
             && !matches!(content, "true" | "false" | "null")
             && variables.range(inner.clone()).next().is_none()
     };
-    program.expressions().iter().cloned().find(is_placeholder)
+    program.expressions().iter().find(|range| is_placeholder(range)).cloned()
 }
 
 /// For an error that text for a shell or another template language would cause.

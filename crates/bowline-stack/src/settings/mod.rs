@@ -115,7 +115,7 @@ enum SettingError {
         "{} is {}, which is more than the concurrency of {} from {}",
         min.origin, min.value, max.value, max.origin
     )]
-    MinAboveConcurrency { min: Given<usize>, max: Given<usize> },
+    MinAboveConcurrency { min: Box<Given<usize>>, max: Box<Given<usize>> },
     #[error("{0} has no effect without a git range")]
     NoGitRange(Origin),
 }

@@ -67,7 +67,10 @@ impl Layer {
         let concurrency = given_or(&self.concurrency, DEFAULT_CONCURRENCY);
         let min = given_or(&self.adaptive_min, preset.min);
         if min.value > concurrency.value {
-            problems.error(SettingError::MinAboveConcurrency { min: min.clone(), max: concurrency.clone() });
+            problems.error(SettingError::MinAboveConcurrency {
+                min: min.clone().into(),
+                max: concurrency.clone().into(),
+            });
         }
         Runner {
             concurrency: concurrency.value,

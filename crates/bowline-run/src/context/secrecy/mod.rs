@@ -180,7 +180,7 @@ impl SecretFields {
         }
         // An expression that stands in for its value gives nothing away.
         let is_secret =
-            |part: &&String| !public.contains(*part) && !(part.starts_with("${") && part.ends_with('}'));
+            |part: &&String| !(public.contains(*part) || (part.starts_with("${") && part.ends_with('}')));
         secret.iter().filter(is_secret).for_each(|part| events.conceal_derived(part));
         keys.iter().filter(is_secret).for_each(|key| events.conceal_name(key));
     }

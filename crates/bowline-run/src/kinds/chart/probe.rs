@@ -179,7 +179,7 @@ impl Prober {
         inputs
     }
 
-    fn cluster(&self) -> Arc<dyn Cluster> {
+    fn cluster(&self) -> Arc<dyn Cluster + Send + Sync> {
         match &self.live {
             Some(live) => Arc::new(live.clone()),
             None => Arc::new(Offline::default()),
@@ -227,7 +227,7 @@ fn keep_words(text: &str, is_kept: impl Fn(&str) -> bool) -> String {
 
 /// A cluster in which Secrets, and the secret fields of the release's own objects, hold substitutes.
 struct SubstitutedCluster {
-    inner: Arc<dyn Cluster>,
+    inner: Arc<dyn Cluster + Send + Sync>,
     variation: Variation,
     deployed: Arc<SecretFields>,
 }

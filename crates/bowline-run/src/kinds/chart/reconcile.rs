@@ -3,32 +3,24 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bowline_chart::{Entropy, Offline, OnFailure, Rendered, Values};
+use bowline_chart::{Entropy, OnFailure, Rendered, Values};
 use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
-use bowline_kube::object::is_crd;
-use bowline_kube::{Cluster, Resource, served_by};
-use bowline_stack::Footprint;
+use bowline_kube::Cluster;
 use jiff::SignedDuration;
 use serde_json::Value;
-use tokio::runtime::Handle;
-use tokio::sync::OnceCell;
-use tokio::time::Instant;
 
 use super::answers::{AnswerRecorder, Answers, LiveCluster, LookupOverlay};
 use super::compare::is_same;
 use super::fingerprint::Fingerprint;
 use super::generated::GeneratedValues;
 use super::inputs::Inputs;
-use super::probe::Prober;
 use super::release_render::{RenderResult, Source};
-use super::render::{RenderContext, fresh_entropy, render_shifted, render_with};
+use super::render::{RenderContext, render_shifted, render_with};
 use crate::context::Context;
 use crate::context::items::{self, Item};
-use crate::context::secrecy::SecretFields;
 use crate::store::details::RevisionDetails;
-use crate::store::helm::content::{self, ReleaseContent};
+use crate::store::helm::content::ReleaseContent;
 use crate::store::helm::history::{ReleaseHistory, StoredRelease};
-use crate::store::helm::record::{Info, Record};
 use crate::store::history::Operation;
 
 /// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
@@ -36,7 +28,7 @@ const CLOCK_SHIFT: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) *
 
 /// Compares what the files give with the latest revision. Its methods block.
 pub(super) struct ReleaseRenderer<'a> {
-    context: &'a Arc<Context>,
+    pub context: &'a Arc<Context>,
     pub inputs: &'a Inputs,
     /// For a new revision.
     pub entropy: &'a Entropy,

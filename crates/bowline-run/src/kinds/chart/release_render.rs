@@ -1,10 +1,9 @@
 //! One render of a release against its cluster and records, kept from the checks before a run until the node starts.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bowline_chart::{Entropy, Offline, OnFailure, Rendered, Values};
-use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
+use bowline_chart::{Offline, Rendered};
+use bowline_core::Diagnostic;
 use bowline_kube::object::is_crd;
 use bowline_kube::{Cluster, Resource, served_by};
 use bowline_stack::Footprint;
@@ -14,14 +13,12 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::answers::{AnswerRecorder, Answers, LiveCluster, LookupOverlay};
-use super::compare::is_same;
+use super::answers::{Answers, LiveCluster};
 use super::fingerprint::Fingerprint;
-use super::generated::GeneratedValues;
 use super::inputs::Inputs;
 use super::probe::Prober;
 use super::reconcile::{ReleaseRenderer, crds_digest, second_render};
-use super::render::{RenderContext, fresh_entropy, render_shifted, render_with};
+use super::render::{RenderContext, fresh_entropy};
 use crate::context::Context;
 use crate::context::items::{self, Item};
 use crate::context::secrecy::SecretFields;
