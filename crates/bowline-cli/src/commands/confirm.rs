@@ -10,6 +10,8 @@ use crate::console::Screen;
 use crate::output;
 use bowline::event::Command;
 
+const NODES_NAMED: usize = 30;
+
 /// `BOWLINE_YES=1`, or `TORQUE_YES`, answers for the user.
 pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
     let set = ["BOWLINE_YES", "TORQUE_YES"]
@@ -29,14 +31,20 @@ pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
 /// The lines to put to the user, or `None` if the run needs no confirmation.
 pub fn question(run: &PreparedRun, threshold: usize, allows_losses: bool) -> Option<(String, Vec<String>)> {
     let plan = run.plan();
-    let (verb, count) = match run.command() {
-        Command::Delete => ("deleting", plan.steps().len()),
-        _ => ("pruning", run.pruned().len()),
+    let (verb, nodes): (_, Vec<String>) = match run.command() {
+        Command::Delete => ("deleting", plan.steps().iter().map(|step| step.id.to_string()).collect()),
+        _ => ("pruning", run.pruned().iter().map(ToString::to_string).collect()),
     };
-    let is_large = threshold > 0 && count >= threshold;
-    let summary = format!("{verb} {} of the stack `{}`", text::count(count, "node"), plan.name());
-    let losses: Vec<String> = run.losses().iter().map(ToString::to_string).collect();
-    (is_large || !(losses.is_empty() || allows_losses)).then_some((summary, losses))
+    let is_large = threshold > 0 && nodes.len() >= threshold;
+    let summary = format!("{verb} {} of the stack `{}`", text::count(nodes.len(), "node"), plan.name());
+    let mut lines: Vec<String> = run.losses().iter().map(ToString::to_string).collect();
+    let loses_data = !lines.is_empty() && !allows_losses;
+    if is_large {
+        let more = nodes.len().saturating_sub(NODES_NAMED);
+        let rest = if more > 0 { format!(", and {more} more") } else { String::new() };
+        lines.insert(0, format!("the nodes: {}{rest}", nodes[..nodes.len() - more].join(", ")));
+    }
+    (is_large || loses_data).then_some((summary, lines))
 }
 
 /// Fails unless the user types `yes`.

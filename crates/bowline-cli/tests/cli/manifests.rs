@@ -194,8 +194,8 @@ fn a_node_brings_its_own_namespace_and_destroys_nothing_unasked() {
     stack.run("delete").fails_with(&["Namespace own-home", crd_name, "--yes"]);
     let run = stack
         .run("delete --yes")
-        .fails_with(&["Namespace own-home was kept, so as not to lose Gizmo own-home/theirs"]);
-    run.prints(&format!("{crd_name} was kept"));
+        .fails_with(&["Namespace own-home is kept, so as not to lose Gizmo own-home/theirs"]);
+    run.prints(&format!("{crd_name} is kept"));
     stack.cluster().delete("Gizmo", "own-home", "theirs");
     stack.run("delete --yes").succeeds();
     assert!(!stack.has("Namespace", "own-home") && !stack.has("CustomResourceDefinition", crd_name));
@@ -321,7 +321,7 @@ fn the_inventorys_namespace_stays_while_a_crd_is_kept_for_others() {
     stack.nodes(&["name: all, path: all.yaml"]).run("apply").succeeds();
     eventually("the kind is served", || stack.cluster().serves("Lodger"));
     elsewhere.put(&custom("last-home", "Lodger", "theirs"));
-    stack.run("delete --yes").fails_with(&["Namespace last-home was kept, since it holds the record of"]);
+    stack.run("delete --yes").fails_with(&["Namespace last-home is kept, since it holds the record of"]);
 
     elsewhere.delete("Lodger", "theirs");
     stack.run("delete --yes").succeeds();

@@ -62,7 +62,7 @@ fn the_shop_passes_its_password_on_unseen_and_is_deleted_from_a_fresh_copy() {
     assert_hides(&stack.run("history storefront").prints("_***"), &password);
 
     stack.put(&settings("not-from-bowline", ""));
-    copy().run("delete --yes").fails_with(&["Namespace shop was kept"]);
+    copy().run("delete --yes").fails_with(&["Namespace shop is kept"]);
     assert_eq!(
         ["ConfigMap", "Service", "Deployment", "NetworkPolicy"].map(|kind| stack.names(kind)),
         ["not-from-bowline", "", "", ""]

@@ -1,6 +1,7 @@
 //! Every command respects whose a node is.
 
 use crate::support::definitions::settings;
+use crate::support::documents::config_map;
 use crate::support::kinds::for_each_kind;
 use crate::support::{Helm, TestStack};
 
@@ -109,4 +110,16 @@ fn a_helm_release_is_retired_once_all_of_its_objects_are_adopted() {
         stack.helm(Helm::V4, "uninstall raw").succeeds();
         assert_eq!(stack.names("ConfigMap"), "a b");
     });
+}
+
+#[test]
+fn a_hook_does_not_replace_another_nodes_object() {
+    let stack = TestStack::new("hook-over-other");
+    let first = stack.source("files", "first", &[&settings("a", "v: precious")]);
+    stack.nodes(&[&first]).run("apply").succeeds();
+    stack.only("chart", "app", &[&config_map("a", "helm.sh/hook: pre-install")]);
+    for command in ["apply --dry-run", "apply"] {
+        stack.run(command).fails_with(&["a hook would replace ConfigMap", "/first"]);
+    }
+    assert_eq!(stack.get("ConfigMap", "a")["data"]["v"], "precious");
 }

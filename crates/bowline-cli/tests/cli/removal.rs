@@ -1,7 +1,7 @@
 //! The guards around deleting and pruning nodes.
 
 use crate::support::TestStack;
-use crate::support::definitions::{namespace, settings};
+use crate::support::definitions::{crd, deployment, namespace, settings};
 use crate::support::kinds::{DATABASE, for_each_kind};
 
 fn node(stack: &TestStack, kind: &str, name: &str) -> String {
@@ -73,7 +73,11 @@ fn a_large_prune_asks_as_a_large_delete_does() {
     stack
         .nodes(&[&nodes[0]])
         .file("stack.yaml", stack.read("stack.yaml") + "cli: {delete: {confirmThreshold: 2}}");
-    stack.run("apply --prune").fails_with(&["pruning 2 nodes", "--yes"]);
+    stack.run("apply --prune").fails_with(&[
+        "pruning 2 nodes",
+        "prune-asks/b, default/prune-asks/c",
+        "--yes",
+    ]);
     assert_eq!(stack.names("ConfigMap"), "a b c");
     stack.applies("--prune --yes", "a unchanged 1, b deleted, c deleted");
 }
@@ -86,6 +90,8 @@ fn a_delete_that_leaves_a_listed_namespace_fails_until_it_may_take_the_claims() 
             .nodes(&[&home, &(stack.source(kind, "app", &[DATABASE]) + ", needs: [home]")])
             .run("apply")
             .succeeds();
+        stack.run("delete --dry-run").fails_with(&["so as not to lose PersistentVolumeClaim"]);
+        stack.run("delete --dry-run --allow-destroy").succeeds();
         let run = stack
             .run_json("delete --yes")
             .fails_with(&["so as not to lose PersistentVolumeClaim", "--allow-destroy"]);
@@ -93,5 +99,51 @@ fn a_delete_that_leaves_a_listed_namespace_fails_until_it_may_take_the_claims() 
 
         stack.run("delete --allow-destroy").succeeds();
         assert!(stack.cluster().get("Namespace", "", &stack.name).is_none());
+    });
+}
+
+#[test]
+fn an_empty_flag_does_not_select_every_node() {
+    let stack = TestStack::offline("empty-flag");
+    stack.nodes(&[&node(&stack, "files", "a")]);
+    for flag in ["--release", "--tag", "--cluster", "--from-path", "--git-range"] {
+        stack.run(&format!("delete {flag}=")).fails_with(&[&format!("{flag} is empty")]);
+    }
+}
+
+#[test]
+fn a_node_is_not_deleted_with_an_object_that_another_declares_or_uses() {
+    for_each_kind("shared-object", |stack, kind| {
+        let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner}}";
+        let web =
+            deployment("web", "web", "0s").replace("containers:", "serviceAccountName: runner, containers:");
+        let user = stack.source("chart", "user", &[&web]);
+        stack.nodes(&[&stack.source(kind, "old", &[account]), &user]).run("apply").succeeds();
+        stack.nodes(&[&user]).run("diff --prune").succeeds().prints("1 danger would stop the run");
+        stack.run("apply --prune").fails_with(&["/user` is installed and needs it"]);
+
+        stack.nodes(&[&stack.source(kind, "new", &[account]), &user]);
+        stack.run("delete --release old").fails_with(&["ServiceAccount", "/new` declares"]);
+        stack.applies("--prune", "new installed 1, old deleted, user unchanged 1");
+        assert!(stack.has("ServiceAccount", "runner"));
+    });
+}
+
+#[test]
+fn a_crd_stays_for_the_objects_of_another_stack_and_a_dry_run_says_so() {
+    for_each_kind("crd-in-use", |stack, kind| {
+        let resource = format!("Used{kind}");
+        stack.only(kind, "app", &[&crd(&stack.name, &resource, &[])]).run("apply --run-id one").succeeds();
+        let other = TestStack::new(&format!("crd-user-{kind}"));
+        let instance =
+            format!("{{apiVersion: {}.test/v1, kind: {resource}, metadata: {{name: theirs}}}}", stack.name);
+        other.only("files", "app", &[&instance]).run("apply").succeeds();
+
+        for flags in ["--dry-run", "--allow-destroy"] {
+            stack.run(&format!("delete {flags}")).fails_with(&["is kept, so as not to lose", "/theirs"]);
+        }
+        other.run("delete").succeeds();
+        stack.run("delete --dry-run").succeeds();
+        stack.run("delete --yes").succeeds();
     });
 }

@@ -127,3 +127,61 @@ fn a_retained_claim_that_is_kept_or_in_use_stays_with_its_secret() {
     assert_eq!(stack.names("PersistentVolumeClaim"), "data-db-0");
     assert_eq!(stack.names("Secret"), "random");
 }
+
+#[test]
+fn the_hint_for_what_a_prune_leaves_removes_that_and_nothing_else() {
+    for_each_kind("pruned-claims", |stack, kind| {
+        let stays = stack.source("files", "stays", &[&settings("a", "a: b")]);
+        stack.nodes(&[&stays, &stack.source(kind, "old", &[DATABASE])]).run("apply").succeeds();
+        let command = format!("delete --release default/{}/old --allow-destroy", stack.name);
+        stack.nodes(&[&stays]).run("apply --prune").succeeds().prints(&format!("`bowline {command}`"));
+        assert_eq!(stack.run_json(&command).succeeds().outcomes(), "old deleted");
+        assert_eq!([stack.names("PersistentVolumeClaim"), stack.names("ConfigMap")], ["", "a"]);
+    });
+}
+
+#[test]
+fn a_password_survives_a_rename_and_a_reinstall_of_its_hook() {
+    let stack = TestStack::new("password-moves");
+    stack.only("chart", "old", &[RANDOM, DATABASE]).run("apply").succeeds();
+    let first = key(&stack);
+    stack.only("chart", "new", &[RANDOM, DATABASE]).run("apply --prune").succeeds();
+    assert_eq!(key(&stack), first);
+
+    let stack = TestStack::new("password-hook");
+    let hook = RANDOM.replace("{name: random}", "{name: random, annotations: {helm.sh/hook: pre-install}}");
+    stack.only("chart", "app", &[&hook, DATABASE]).run("apply").succeeds();
+    let first = key(&stack);
+    stack.run("delete").succeeds();
+    stack.run("apply").succeeds();
+    assert_eq!(key(&stack), first);
+}
+
+#[test]
+fn a_kept_claim_keeps_its_password_through_every_delete() {
+    let stack = TestStack::new("kept-claim");
+    let claim = CLAIM.replace("{name: data}", "{name: data, annotations: {helm.sh/resource-policy: keep}}");
+    stack.only("chart", "app", &[RANDOM, &claim]).run("apply").succeeds();
+    for _ in 0..2 {
+        stack.run("delete --allow-destroy").succeeds().prints("random stays");
+    }
+    assert_eq!(stack.names("Secret"), "random");
+}
+
+#[test]
+fn a_stateful_set_that_would_take_its_claims_along_stays_on_record() {
+    for_each_kind("takes-claims", |stack, kind| {
+        let database = DATABASE
+            .replace("selector:", "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, selector:");
+        stack.put(&CLAIM.replace("name: data", "name: data-db-0"));
+        // Creation times are in seconds.
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+        stack.only(kind, "app", &[&database]).run("apply --run-id one").succeeds();
+        for flags in ["", "--allow-destroy"] {
+            stack.run(&format!("rollback --run-id one {flags}")).succeeds();
+            assert!(stack.has("StatefulSet", "db"));
+        }
+        stack.run("delete --yes").succeeds();
+        assert!(!stack.has("StatefulSet", "db"));
+    });
+}

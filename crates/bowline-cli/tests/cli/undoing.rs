@@ -155,3 +155,20 @@ fn a_rollback_has_a_diff_a_dry_run_and_the_flags_that_its_hints_name() {
         assert_eq!(stack.get("ConfigMap", "a")["data"]["v"], "one");
     });
 }
+
+#[test]
+fn two_tries_at_an_install_are_undone_one_after_the_other() {
+    for_each_kind("two-undos", |stack, kind| {
+        let node = stack.source(kind, "app", &[&settings("first", "a: b"), BROKEN]);
+        stack
+            .nodes(&[&format!("{node}, apply: {{atomic: false}}")])
+            .run("apply --run-id one")
+            .fails_with(&[]);
+        stack.only(kind, "app", &[&settings("first", "a: b"), &settings("second", "a: b")]);
+        stack.run("apply --run-id two").succeeds();
+        for (run, left) in [("two", "first"), ("one", "")] {
+            stack.run(&format!("rollback --run-id {run}")).succeeds();
+            assert_eq!(stack.names("ConfigMap"), left);
+        }
+    });
+}

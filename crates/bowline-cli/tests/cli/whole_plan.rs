@@ -74,6 +74,12 @@ fn an_object_that_becomes_a_hook_is_not_destroyed() {
     stack.differs_by("", &["app upgrade", "hook ConfigMap a"]);
     stack.applies("", "app upgraded 2");
     assert_eq!(stack.names("ConfigMap"), "a");
+
+    stack
+        .only("chart", "app", &[&config_map("a", "helm.sh/hook: pre-upgrade")])
+        .applies("", "app upgraded 3");
+    stack.run("rollback app 1").succeeds();
+    assert!(stack.get("ConfigMap", "a")["metadata"]["annotations"]["helm.sh/hook"].is_null());
 }
 
 #[test]

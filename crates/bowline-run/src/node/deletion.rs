@@ -1,7 +1,10 @@
 //! What deleting a node would come to, for the checks before a run.
 
+use std::collections::BTreeMap;
+
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Danger, Depth, Loss, OnLoss};
+use bowline_kube::json::uid;
 use bowline_kube::object::Live;
 use bowline_stack::{Footprint, Node};
 use serde_json::Value;
@@ -10,6 +13,7 @@ use super::plan::{Intent, NodePlan};
 use super::retained::is_claim;
 use crate::cluster::labels::StackLabels;
 use crate::cluster::node_context::{NodeContext, NodeOptions};
+use crate::kinds::inventory::removal::is_container;
 use crate::kinds::{self, ReadRecords, Recorded};
 
 #[derive(Default)]
@@ -20,11 +24,21 @@ pub(crate) struct DeletionPlan {
     pub objects: Vec<Value>,
     /// The APIs that its chart tested for, where the record tells.
     pub probes: Vec<String>,
-    /// The objects that go.
-    pub deleted: Vec<ObjectRef>,
+    pub leaving: Leaving,
     /// Each object whose deletion loses data, and what is lost.
     pub losses: Vec<(ObjectRef, String)>,
     pub blockers: Vec<Danger>,
+}
+
+/// The objects that go.
+#[derive(Default)]
+pub(crate) struct Leaving {
+    /// Each with its uid.
+    pub objects: BTreeMap<ObjectRef, String>,
+    /// The Namespaces and CRDs among them.
+    pub containers: Vec<Live>,
+    /// What they provide to other nodes.
+    pub footprint: Option<Footprint>,
 }
 
 impl DeletionPlan {
@@ -59,7 +73,18 @@ impl DeletionPlan {
             labels: node.store().history().await.labels,
             objects,
             probes,
-            deleted: leaving().map(|live| live.reference.clone()).collect(),
+            leaving: Leaving {
+                objects: leaving()
+                    .chain(&removals.retained.destroyed)
+                    .map(|live| (live.reference.clone(), uid(&live.state).to_owned()))
+                    .collect(),
+                containers: leaving().filter(|live| is_container(&live.reference)).cloned().collect(),
+                footprint: Some(Footprint::new(
+                    &cx.node.namespace,
+                    leaving().map(|live| &live.state),
+                    [""; 0],
+                )),
+            },
             losses: own.chain(retained).collect(),
             blockers,
         })

@@ -157,7 +157,8 @@ impl<'a> DiffBuilder<'a> {
         diff.moved_from.clone_from(moved_from);
         for change in &prediction.changes {
             let FieldChange { difference, is_drift, managers } = change;
-            let is_drift = *is_drift || self.is_all_drift;
+            let changes_manager = difference.path.keys().starts_with(&["metadata", "managedFields"]);
+            let is_drift = *is_drift || (self.is_all_drift && !changes_manager);
             let cause = if is_drift { Cause::Drift } else { Cause::Files };
             let field =
                 FieldDiff { managers: managers.clone(), ..self.redactor.field(planned, difference, cause) };

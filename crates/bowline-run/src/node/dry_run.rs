@@ -59,7 +59,8 @@ async fn follow(
     let shown_action = if takes_retained { NodeAction::Remove } else { shown(action) };
     dry_runner.begin(shown_action, history.latest().map(|latest| latest.number));
     dry_runner.seen().notes.extend(notes(cx, history, action));
-    let is_foreign = blockers.iter().any(|blocker| blocker.kind == DangerKind::Ownership);
+    let is_foreign =
+        blockers.iter().any(|blocker| blocker.kind == DangerKind::Ownership && blocker.object.is_none());
     dry_runner.seen().dry_run.dangers.extend(blockers);
     if is_foreign && dry_runner.depth == Depth::Dangers {
         return Ok(());

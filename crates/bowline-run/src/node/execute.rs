@@ -43,7 +43,12 @@ async fn undo(cx: &NodeContext<'_>, before: &History, error: &Diagnostic) -> Str
     let kind = kinds::of(cx.node);
     cx.cluster.transfers().retreat(&kind.owner());
     let on_loss = if cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Spare };
-    let cx = cx.with_options(NodeOptions { on_loss, is_checked: true, ..cx.options.clone() });
+    let cx = cx.with_options(NodeOptions {
+        on_loss,
+        is_checked: true,
+        removes: matches!(intent, Intent::Undo { to: None, .. }),
+        ..cx.options.clone()
+    });
     let undone = async {
         let mut node = kinds::of(cx.node).open(&cx, ReadRecords::Fresh).await?;
         if node.store().history().await.latest().map(|latest| latest.number) != Some(failed) {

@@ -20,10 +20,11 @@ const FURNITURE: [(&str, &str); 3] =
     [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"), ("ConfigMap", "istio-ca-root-cert")];
 const MAX_OWNER_DEPTH: usize = 8;
 
-/// An object that would stay if `container` did.
+/// An object that would stay if `container` did. Those that `will_go`, and their dependents, do not count.
 pub(crate) async fn first_occupant(
     cx: &NodeContext<'_>,
     container: &Live,
+    will_go: &(dyn Fn(&Value) -> bool + Sync),
 ) -> Result<Option<ObjectRef>, ApiError> {
     let (resources, namespace) = if container.reference.is("", "Namespace") {
         (namespaced_kinds(cx).await?, Some(container.reference.name.as_str()))
@@ -38,7 +39,7 @@ pub(crate) async fn first_occupant(
     for Live { reference, state, .. } in try_join_all(lists).await?.into_iter().flatten() {
         let is_expected =
             FURNITURE.contains(&(&reference.kind, &reference.name)) || is_record_of(cx.node, &state);
-        if !is_expected && !owners.is_leaving(state, reference.namespace.as_deref()).await? {
+        if !is_expected && !owners.is_leaving(state, reference.namespace.as_deref(), will_go).await? {
             return Ok(Some(reference));
         }
     }
@@ -96,11 +97,14 @@ impl<'a> Owners<'a> {
         &mut self,
         object: Value,
         namespace: Option<&str>,
+        will_go: &(dyn Fn(&Value) -> bool + Sync),
     ) -> Result<bool, ApiError> {
         let mut generation = vec![object];
         for _ in 0..MAX_OWNER_DEPTH {
             let mut owners = Vec::new();
-            for object in generation.iter().filter(|object| !is_terminating(object) && !is_spent_hook(object))
+            for object in generation
+                .iter()
+                .filter(|object| !is_terminating(object) && !is_spent_hook(object) && !will_go(object))
             {
                 let references = items(&object["metadata"]["ownerReferences"]);
                 if references.is_empty() {

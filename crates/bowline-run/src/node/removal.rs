@@ -2,8 +2,9 @@
 
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::ApiError;
-use bowline_kube::change::ChangeSet;
+use bowline_kube::change::{ChangeSet, is_kept};
 use bowline_kube::object::Live;
+use serde_json::Value;
 
 use super::occupants::first_occupant;
 use super::retained::{Retained, is_claim};
@@ -42,15 +43,13 @@ impl Removals {
 
     /// The objects that stay and remain the node's, so that a later run can still move or delete them.
     pub(crate) fn leftovers(&self) -> impl Iterator<Item = &ObjectRef> {
-        let is_leftover =
-            |it: &&Staying| matches!(it.reason, StayReason::NotCreated | StayReason::Declared(_));
-        self.staying.iter().filter(is_leftover).map(|it| &it.object)
+        self.staying.iter().filter(|it| it.reason.is_leftover()).map(|it| &it.object)
     }
 
     /// Tells the user what stays, and labels what a later `delete` has to find.
     pub(crate) async fn announce(&self, cx: &NodeContext<'_>) {
         let told = self.staying.iter().filter(|staying| staying.reason != StayReason::BecomesHook);
-        told.for_each(|staying| cx.warn(staying.notice()));
+        told.for_each(|staying| cx.warn(staying.notice(cx)));
         self.retained.label(cx).await;
     }
 
@@ -70,7 +69,7 @@ impl Removals {
                 self.retained.destroy(cx).await?;
             }
             if occupied != Occupied::Delete {
-                hold_back(cx, &mut set, &mut held).await?;
+                hold_back(cx, &mut set, occupied, &mut held).await?;
             }
             cx.report_spared(&set);
             let mut spared = set.spared().to_vec();
@@ -96,30 +95,22 @@ impl Removals {
 }
 
 /// Takes out of the set each Namespace and CRD that would take someone else's objects along, and adds it to `held`.
-///
-/// A release's CRDs go as under Helm. The user has been told how many instances they have.
 async fn hold_back(
     cx: &NodeContext<'_>,
     set: &mut ChangeSet,
+    occupied: Occupied,
     held: &mut Vec<(ObjectRef, Diagnostic)>,
 ) -> Result<(), ApiError> {
-    let is_release = kinds::of(cx.node).owner().is_release();
-    let is_guarded =
-        |it: &&Live| if is_release { it.reference.is("", "Namespace") } else { is_container(&it.reference) };
-    for container in set.removals().filter(is_guarded) {
+    for container in set.removals().filter(|live| is_container(&live.reference)) {
         let object = &container.reference;
-        let again = "if nothing else needs it, remove what it holds and run `bowline delete` again";
-        let reason = match (first_occupant(cx, container).await?, held.first()) {
-            (Some(occupant), _) if is_claim(&occupant) && !cx.options.removes_retained => {
-                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, so as not to lose {occupant}"))
-                    .with_hint(format!("`bowline delete --allow-destroy` removes the claims of the stack's own StatefulSets; otherwise, {again}"))
-            }
-            (Some(occupant), _) => {
-                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, so as not to lose {occupant}, which is not this node's")).with_hint(again)
-            }
+        let reason = match (check_vacant(cx, container, occupied, &|_| false).await?, held.first()) {
+            (Some(refusal), _) => refusal,
             // Without the record in it, no later `delete` would know of the others.
             (None, Some((other, _))) if object.is("", "Namespace") && object.name == cx.node.namespace => {
-                Diagnostic::coded(ErrorCode::NotDeleted, format!("{object} was kept, since it holds the record of {other}"))
+                Diagnostic::coded(
+                    ErrorCode::NotDeleted,
+                    format!("{object} is kept, since it holds the record of {other}"),
+                )
             }
             (None, _) => continue,
         };
@@ -127,4 +118,28 @@ async fn hold_back(
     }
     set.split_off(|live| held.iter().any(|(object, _)| *object == live.reference));
     Ok(())
+}
+
+/// Why a Namespace or a CRD has to stay, if it does. `will_go` tells the objects that are yet to be deleted.
+///
+/// As under Helm, a release's CRD takes along the instances that no node manages, such as its operator's own. The user
+/// has been told how many there are.
+pub(crate) async fn check_vacant(
+    cx: &NodeContext<'_>,
+    container: &Live,
+    occupied: Occupied,
+    will_go: &(dyn Fn(&Value) -> bool + Sync),
+) -> Result<Option<Diagnostic>, ApiError> {
+    let object = &container.reference;
+    let owner = kinds::of(cx.node).owner();
+    let takes_unmanaged = occupied == Occupied::Fail && owner.is_release() && !object.is("", "Namespace");
+    let goes =
+        |it: &Value| will_go(it) || (takes_unmanaged && owner.other_owner(it).is_none() && !is_kept(it));
+    let Some(occupant) = first_occupant(cx, container, &goes).await? else { return Ok(None) };
+    let mut hint = "if nothing else needs what it holds, remove that and run this command again".to_owned();
+    if is_claim(&occupant) && !cx.options.removes_retained {
+        hint += "; `delete` with --allow-destroy removes the claims that the selected nodes' StatefulSets have left";
+    }
+    let message = format!("{object} is kept, so as not to lose {occupant}, which is not this node's");
+    Ok(Some(Diagnostic::coded(ErrorCode::NotDeleted, message).with_hint(hint)))
 }

@@ -19,8 +19,10 @@ const LABEL_MANAGER: &str = "bowline-retention";
 
 #[derive(Debug, Default)]
 pub(crate) struct Retained {
-    /// Those of the StatefulSets that go, which stay.
+    /// Those that stay: of the StatefulSets that go, and what an earlier run has retained.
     pub claims: Vec<ObjectRef>,
+    /// Those that an earlier run has retained, and that stay.
+    pub secrets: Vec<ObjectRef>,
     /// Whether there may be such claims, which the credentials cannot list.
     pub has_unseen_claims: bool,
     /// The claims and Secrets that get the label.
@@ -34,8 +36,13 @@ pub(crate) fn is_claim(object: &ObjectRef) -> bool {
 }
 
 impl Retained {
-    /// `leaving` are the node's objects that are about to be deleted.
-    pub(crate) async fn find(cx: &NodeContext<'_>, leaving: &[&Live]) -> Result<Self, ApiError> {
+    /// `leaving` are the node's objects that are about to be deleted. If the node `is_going`, or under
+    /// `delete --allow-destroy`, what earlier runs have retained counts too.
+    pub(crate) async fn find(
+        cx: &NodeContext<'_>,
+        leaving: &[&Live],
+        is_going: bool,
+    ) -> Result<Self, ApiError> {
         let mut retained = Self::default();
         // A StatefulSet whose deletion is a loss takes its claims along.
         let leaves_claims = |it: &&&Live| {
@@ -53,25 +60,20 @@ impl Retained {
             );
         }
         retained.marked = found.iter().map(|claim| claim.reference.clone()).collect();
-        if cx.options.removes_retained {
-            let selector = format!("{RETAINED_LABEL}={}", mark(cx));
-            for resource in [kinds::claims(), kinds::secrets()] {
-                found.extend(
-                    list(cx, &resource, Some(&cx.node.namespace), &selector).await?.into_iter().flatten(),
-                );
-            }
+        if is_going || cx.options.removes_retained {
+            found.extend(retained_earlier(cx).await?);
         }
 
         let owner = crate::kinds::of(cx.node).owner();
         let mut seen: HashSet<ObjectRef> = leaving.iter().map(|live| live.reference.clone()).collect();
         for live in found.into_iter().filter(|live| seen.insert(live.reference.clone())) {
-            if cx.options.removes_retained
-                && !is_kept(&live.state)
-                && owner.other_owner(&live.state).is_none()
-            {
+            let is_anothers = owner.other_owner(&live.state).is_some_and(|other| other != owner.to_string());
+            if cx.options.removes_retained && !is_kept(&live.state) && !is_anothers {
                 retained.destroyed.push(live);
             } else if is_claim(&live.reference) {
                 retained.claims.push(live.reference);
+            } else if !is_anothers {
+                retained.secrets.push(live.reference);
             }
         }
         Ok(retained)
@@ -79,7 +81,8 @@ impl Retained {
 
     /// For when a claim stays after all.
     pub(crate) fn keep_secrets(&mut self) {
-        self.destroyed.retain(|live| is_claim(&live.reference));
+        let secrets = self.destroyed.extract_if(.., |live| !is_claim(&live.reference));
+        self.secrets.extend(secrets.map(|live| live.reference));
     }
 
     /// Comes before the deletions, so that a killed run leaves nothing that cannot be found.
@@ -119,6 +122,39 @@ impl Retained {
         let lingering = remove(&cx.cluster, objects, &|object, change| cx.changed(object, change)).await?;
         cx.until_gone(lingering).await
     }
+}
+
+/// The claims and then the Secrets that have the node's label. Secrets stay only with claims, so one list mostly tells.
+pub(crate) async fn retained_earlier(cx: &NodeContext<'_>) -> Result<Vec<Live>, ApiError> {
+    let selector = format!("{RETAINED_LABEL}={}", mark(cx));
+    let namespace = Some(cx.node.namespace.as_str());
+    let mut found = list(cx, &kinds::claims(), namespace, &selector).await?.unwrap_or_default();
+    if !found.is_empty() || cx.options.removes_retained {
+        found.extend(list(cx, &kinds::secrets(), namespace, &selector).await?.into_iter().flatten());
+    }
+    Ok(found)
+}
+
+/// The StatefulSets among `leaving` that would take along a claim which they did not make.
+pub(crate) async fn with_older_claims(
+    cx: &NodeContext<'_>,
+    leaving: Vec<&Live>,
+) -> Result<Vec<ObjectRef>, ApiError> {
+    // These times are all in one format, and so sort as text.
+    let born = |live: &Live| text(&live.state["metadata"]["creationTimestamp"]).to_owned();
+    let mut takers = Vec::new();
+    for set in leaving.into_iter().filter(|it| it.reference.is("apps", "StatefulSet")) {
+        if loss_on_deletion(&set.reference, &set.state) != Some(Loss::Volume) {
+            continue;
+        }
+        let claims = list(cx, &kinds::claims(), set.reference.namespace.as_deref(), "").await?;
+        if claims.is_none_or(|claims| {
+            claims.iter().any(|claim| is_claim_of(set, claim) && born(claim) < born(set))
+        }) {
+            takers.push(set.reference.clone());
+        }
+    }
+    Ok(takers)
 }
 
 /// The value of the label.
@@ -162,7 +198,7 @@ async fn users_of_claims(
                             .any(|it| it["persistentVolumeClaim"]["claimName"] == claim.reference.name)
                 };
                 for claim in claims.iter().filter(|claim| is_claim_of(&user, claim) || mounts(claim)) {
-                    if !owners.is_leaving(user.state.clone(), namespace).await? {
+                    if !owners.is_leaving(user.state.clone(), namespace, &|_| false).await? {
                         users.entry(claim.reference.clone()).or_insert_with(|| user.reference.clone());
                     }
                 }

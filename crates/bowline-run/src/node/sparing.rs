@@ -6,14 +6,14 @@ use bowline_chart::HookEvent;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Loss, Spared};
 use bowline_kube::json::{is_terminating, text};
-use bowline_kube::object::Live;
+use bowline_kube::object::{Live, Object};
 use bowline_kube::{ApiError, served_by};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::removal::Removals;
-use super::retained::{Retained, is_claim};
+use super::retained::{Retained, is_claim, with_older_claims};
 use crate::cluster::node_context::NodeContext;
 use crate::context::items::{self, Item};
 use crate::kinds::staying::{StayReason, Staying};
@@ -65,19 +65,14 @@ impl Sparing<'_> {
     pub(crate) async fn of_whole_node(&self) -> Result<Removals, Diagnostic> {
         let mut sets = self.node.plan_removals().await?;
         let hooks = self.node.hook_objects(&HookEvent::ALL);
-        let hook_claims = hooks.iter().filter(|hook| is_claim(&hook.reference));
-        let mut has_hook_claim = false;
-        for claim in hook_claims {
-            has_hook_claim |= self.cx.read(claim).await?.is_some();
-        }
-        let removals = self.spare(&mut sets, has_hook_claim).await?;
+        let removals = self.spare(&mut sets, &hooks).await?;
         Ok(Removals { sets, ..removals })
     }
 
     /// For the objects that a node which stays has dropped.
     pub(crate) async fn of_dropped(&self) -> Result<Removals, Diagnostic> {
         let mut sets = self.node.plan_removals().await?;
-        let removals = self.spare(&mut sets, false).await?;
+        let removals = self.spare(&mut sets, &[]).await?;
         Ok(Removals { sets, ..removals })
     }
 
@@ -90,12 +85,13 @@ impl Sparing<'_> {
             let is_hook = |live: &Live| objects.iter().any(|hook| hook.reference == live.reference);
             hooks = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
         }
-        let mut removals = self.spare(sets, false).await?;
+        let mut removals = self.spare(sets, &[]).await?;
         removals.staying.extend(hooks);
         Ok(removals)
     }
 
-    async fn spare(&self, sets: &mut [ChangeSet], has_other_claims: bool) -> Result<Removals, Diagnostic> {
+    /// `hooks` are those of a node that goes, whose objects stay.
+    async fn spare(&self, sets: &mut [ChangeSet], hooks: &[Object]) -> Result<Removals, Diagnostic> {
         let cx = self.cx;
         let mut staying = take(sets, |live| {
             if self.created.is_some_and(|created| !created.contains(live)) {
@@ -103,39 +99,59 @@ impl Sparing<'_> {
             }
             cx.options.declared_elsewhere.get(&live.reference).cloned().map(StayReason::Declared)
         });
+        if self.created.is_some() {
+            let takers = with_older_claims(cx, sets.iter().flat_map(ChangeSet::removals).collect()).await?;
+            staying.extend(take(sets, |live| {
+                takers.contains(&live.reference).then_some(StayReason::OlderClaims)
+            }));
+        }
         let spared: Vec<Spared> = sets.iter().flat_map(ChangeSet::spared).cloned().collect();
         let mut has_survivors = false;
         if let Some(created) = self.created {
-            let older = staying.iter().filter(|it| it.reason == StayReason::NotCreated).map(|it| &it.object);
-            let spared = spared.iter().map(|it| &it.object).filter(|it| !created.listed.contains(it));
-            has_survivors = self.owns_any(older.chain(spared).collect()).await?;
+            let older = staying.iter().filter(|it| it.reason.is_leftover()).map(|it| &it.object);
+            // What stays for the sake of its claims goes on running, so the record has to go on listing it.
+            let spared = spared.iter().filter(|it| !created.listed.contains(&it.object) || has_claims(it));
+            has_survivors = self.owns_any(older.chain(spared.map(|it| &it.object)).collect()).await?;
         }
 
         let leaving: Vec<&Live> = sets.iter().flat_map(ChangeSet::removals).collect();
-        let mut retained = Retained::find(cx, &leaving).await?;
-        let lost_claims = spared.iter().filter(|it| it.loss.is_some() && is_claim(&it.object));
-        retained.marked.extend(lost_claims.map(|it| it.object.clone()));
+        let mut retained =
+            Retained::find(cx, &leaving, self.history.labels.is_some() && cx.options.removes).await?;
+        let spared_claims = spared.iter().filter(|it| is_claim(&it.object));
+        retained.marked.extend(spared_claims.map(|it| it.object.clone()));
         staying.extend(
-            retained.claims.iter().map(|claim| Staying { object: claim.clone(), reason: StayReason::Claim }),
+            retained
+                .claims
+                .iter()
+                .filter(|claim| spared.iter().all(|it| it.object != **claim))
+                .map(|claim| Staying { object: claim.clone(), reason: StayReason::Claim }),
         );
 
-        let keeps_data = has_other_claims
+        let mut has_hook_claim = false;
+        for claim in hooks.iter().filter(|hook| is_claim(&hook.reference)) {
+            has_hook_claim |= cx.read(claim).await?.is_some();
+        }
+        let keeps_data = has_hook_claim
             || retained.has_unseen_claims
             || staying.iter().any(|it| holds_data(&it.object))
-            || spared.iter().any(|it| {
-                holds_data(&it.object) || matches!(it.loss, Some(Loss::Dependent(_) | Loss::UnseenClaims))
-            });
+            || spared.iter().any(|it| holds_data(&it.object) || has_claims(it));
         if keeps_data {
-            retained.keep_secrets();
             // Where it is not known which Secrets hold generated values, any may.
             let generated = self.history.generated_secrets().or_else(|| self.generated_by_kind());
-            let secrets = take(sets, |Live { reference, .. }| {
-                let is_generated = generated.as_ref().is_none_or(|generated| generated.contains(reference));
-                (reference.is("", "Secret") && is_generated).then_some(StayReason::GeneratedValues)
-            });
-            retained.marked.extend(secrets.iter().map(|secret| secret.object.clone()));
+            let is_generated = |object: &ObjectRef| {
+                object.is("", "Secret")
+                    && generated.as_ref().is_none_or(|generated| generated.contains(object))
+            };
+            let secrets =
+                take(sets, |live| is_generated(&live.reference).then_some(StayReason::GeneratedValues));
+            let of_hooks =
+                hooks.iter().map(|hook| &hook.reference).filter(|it| is_generated(it) && !it.name.is_empty());
+            retained.marked.extend(secrets.iter().map(|secret| &secret.object).chain(of_hooks).cloned());
             staying.extend(secrets);
+            retained.keep_secrets();
         }
+        let earlier = retained.secrets.iter().cloned();
+        staying.extend(earlier.map(|object| Staying { object, reason: StayReason::GeneratedValues }));
         Ok(Removals { sets: Vec::new(), staying, retained, has_survivors })
     }
 
@@ -169,6 +185,15 @@ fn take(sets: &mut [ChangeSet], reason: impl Fn(&Live) -> Option<StayReason>) ->
         staying.extend(taken.removals().filter_map(explained));
     }
     staying
+}
+
+/// Whether it was spared because claims would go with it.
+fn has_claims(spared: &Spared) -> bool {
+    match spared.loss {
+        Some(Loss::Dependent(_) | Loss::Member(_) | Loss::UnseenClaims) => true,
+        Some(Loss::Volume) => spared.object.is("apps", "StatefulSet"),
+        _ => false,
+    }
 }
 
 fn holds_data(object: &ObjectRef) -> bool {

@@ -216,7 +216,10 @@ impl<'e> Execution<'e> {
     async fn purge(&mut self) -> Result<(), Diagnostic> {
         // What a failed install leaves is picked up by the next.
         if self.plan.created.is_none() {
-            unowned(self.cx, self.node).await?.iter().for_each(|staying| self.cx.warn(staying.notice()));
+            unowned(self.cx, self.node)
+                .await?
+                .iter()
+                .for_each(|staying| self.cx.warn(staying.notice(self.cx)));
         }
         self.node.store_mut().purge().await
     }

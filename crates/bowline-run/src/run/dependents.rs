@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_stack::{Node, Plan, Problems, Stack};
 
+use super::declarations::Declarations;
 use super::preflight::{Checks, Finding};
 use super::prune::search::{departed, one_in_each_cluster};
 use super::select::for_each;
@@ -20,6 +21,7 @@ impl Checks<'_> {
         inferred: &Plan,
         selected: &Plan,
         findings: &HashMap<NodeId, Finding>,
+        unselected: &Declarations,
     ) -> Result<(), Problems> {
         if stack.settings.selector.allow_missing_deps {
             return Ok(());
@@ -37,8 +39,19 @@ impl Checks<'_> {
             if faults.keep(&node.id, is_installed) == Some(true)
                 && let Some(need) = needed_by(node)
             {
-                let note = format!("the need is {}", need.reasons().join(", "));
+                let note = format!("the reason for the need: {}", need.reasons().join(", "));
                 faults.add(&need.id, still_needed(&need.id, &node.id).with_note(note));
+            }
+        }
+        for node in selected.nodes() {
+            let declared = unselected.beside(node);
+            let mut leaving = findings.get(&node.id).into_iter().flat_map(|it| it.leaving.objects.keys());
+            if let Some((object, other)) = leaving.find_map(|object| declared.get_key_value(object)) {
+                let error = Diagnostic::coded(
+                    ErrorCode::StillNeeded,
+                    format!("deleting `{}` would take {object}, which `{other}` declares", node.id),
+                );
+                faults.add(&node.id, error.with_hint("an `apply --prune` of the whole stack moves it; or pass --allow-missing-deps to delete it all the same"));
             }
         }
         for neighbour in one_in_each_cluster(selected) {
@@ -63,7 +76,7 @@ impl Checks<'_> {
     }
 }
 
-fn still_needed(needed: &NodeId, dependent: &NodeId) -> Diagnostic {
+pub(crate) fn still_needed(needed: &NodeId, dependent: &NodeId) -> Diagnostic {
     Diagnostic::coded(
         ErrorCode::StillNeeded,
         format!("`{needed}` cannot be deleted while `{dependent}` is installed and needs it"),

@@ -5,16 +5,21 @@ use std::collections::HashSet;
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
 use bowline_kube::change::{Danger, DangerKind, Depth};
+use bowline_kube::json::uid;
 use bowline_stack::{Node, Plan, Problems};
+use serde_json::Value;
 
 use super::Run;
 use super::walk::Walk;
+use crate::cluster::node_context::NodeContext;
 use crate::context::diff::{Diff, FORMAT, NodeAction, NodeDiff, Totals};
 use crate::context::faults::{Faults, merged};
 use crate::kinds::dry_run::NodeReport;
 use crate::node::describe::{describe, stack_hooks};
 use crate::node::outputs::{OutputCache, OutputResolver};
 use crate::node::plan::Intent;
+use crate::node::removal::{Occupied, check_vacant};
+use crate::store::inventory::secrets::is_record_of;
 
 /// What a diff puts to the server, as dry runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +35,10 @@ impl Run {
     /// What [`Run::execute`] would change. Writes nothing, and runs no hook.
     pub async fn diff(&self, mode: DiffMode) -> Result<Diff, Diagnostic> {
         let depth = if mode == DiffMode::DryRun { Depth::Everything } else { Depth::Updates };
+        let occupied = self.occupied_containers().await?;
         let digest = |node: &Node, mut seen: NodeReport| {
+            let refusals = occupied.iter().filter(|(id, _)| **id == node.id);
+            seen.dry_run.dangers.extend(refusals.map(|(_, danger)| danger.clone()));
             for created in self.namespaces.iter().filter(|created| created.node.id == node.id) {
                 if self.options.removes_retained {
                     seen.action = NodeAction::Remove;
@@ -63,6 +71,34 @@ impl Run {
         })
     }
 
+    /// For `delete`: the Namespaces and CRDs that will still hold something when their turn comes.
+    async fn occupied_containers(&self) -> Result<Vec<(&NodeId, Danger)>, Diagnostic> {
+        let nodes = self.plan.nodes();
+        let leaving = |node: &Node| {
+            self.findings.get(&node.id).filter(|_| self.command == Command::Delete).map(|it| &it.leaving)
+        };
+        let uids: HashSet<&str> =
+            nodes.iter().filter_map(leaving).flat_map(|it| it.objects.values()).map(String::as_str).collect();
+        let will_go = |object: &Value| {
+            uids.contains(uid(object)) || nodes.iter().any(|node| is_record_of(node, object))
+        };
+        let mut dangers = Vec::new();
+        for node in nodes {
+            for container in leaving(node).into_iter().flat_map(|it| &it.containers) {
+                let mut cx =
+                    NodeContext::new(&self.context, node, self.clusters.of(node).await?, node.delete.timeout);
+                cx.options = self.options(node, Intent::Delete);
+                if let Some(refusal) = check_vacant(&cx, container, Occupied::Fail, &will_go).await? {
+                    dangers.push((
+                        &node.id,
+                        Danger::new(DangerKind::Refusal, Some(&container.reference), refusal),
+                    ));
+                }
+            }
+        }
+        Ok(dangers)
+    }
+
     async fn diff_removed(&self) -> Result<Vec<NodeDiff>, Diagnostic> {
         let Some(removed) = &self.removed else { return Ok(Vec::new()) };
         let losses = removed.losses();
@@ -72,6 +108,11 @@ impl Run {
                 let mut danger = Danger::new(DangerKind::DataLoss, Some(&loss.object), refusal);
                 danger.blocks = self.options.prune;
                 seen.dry_run.dangers.retain(|allowed| allowed.object != danger.object);
+                seen.dry_run.dangers.push(danger);
+            }
+            if let Some(refusal) = removed.still_needed(&node.id) {
+                let mut danger = Danger::new(DangerKind::DataLoss, None, refusal.clone());
+                danger.blocks = self.options.prune;
                 seen.dry_run.dangers.push(danger);
             }
             let how = if self.options.prune { "" } else { "; `apply --prune` uninstalls it" };

@@ -115,7 +115,9 @@ impl Run {
         let mut defaults = NodeDefaults::new(&options, stack);
         let mut extended = None;
         if command == Command::Delete {
-            let found = context.interruptible(async { Ok(with_named(&clusters, stack).await) }).await??;
+            let found = context
+                .interruptible(async { Ok(with_named(&context, &clusters, stack, &defaults).await) })
+                .await??;
             extended = found.map(|(stack, labels)| {
                 defaults.departed = labels;
                 stack

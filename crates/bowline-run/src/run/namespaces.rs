@@ -79,12 +79,14 @@ impl Run {
 
     async fn leave_namespace(&self, created: &CreatedNamespace) -> Result<(), Diagnostic> {
         let CreatedNamespace { node, namespace } = created;
-        let cx = NodeContext::new(&self.context, node, self.clusters.of(node).await?, node.delete.timeout);
+        let mut cx =
+            NodeContext::new(&self.context, node, self.clusters.of(node).await?, node.delete.timeout);
+        cx.options = self.options(node, Intent::Delete);
         if !self.options.removes_retained {
-            self.context.events.warn(None, created.staying().notice());
+            self.context.events.warn(None, created.staying().notice(&cx));
             return Ok(());
         }
-        if let Some(occupant) = first_occupant(&cx, namespace).await? {
+        if let Some(occupant) = first_occupant(&cx, namespace, &|_| false).await? {
             let warning = format!("{} stays, so as not to lose {occupant}", namespace.reference);
             self.context.events.warn(None, Diagnostic::coded(ErrorCode::ObjectKept, warning));
             return Ok(());

@@ -19,7 +19,7 @@ use crate::cluster::node_context::NodeContext;
 use crate::context::faults::Faults;
 use crate::kinds::render::{NodeRender, identities};
 use crate::kinds::{self, ReadRecords};
-use crate::node::deletion::DeletionPlan;
+use crate::node::deletion::{DeletionPlan, Leaving};
 use crate::node::outputs::OutputResolver;
 use crate::node::plan::Intent;
 
@@ -30,9 +30,10 @@ pub(crate) struct Finding {
     pub render: Option<NodeRender>,
     /// What deleting it would destroy.
     pub losses: Vec<Loss>,
-    /// These two are known only for `delete` and `rollback`.
+    /// These are known only for `delete` and `rollback`.
     pub is_installed: bool,
     blockers: Vec<Danger>,
+    pub leaving: Leaving,
 }
 
 pub(crate) struct Checks<'a> {
@@ -65,17 +66,23 @@ impl Checks<'_> {
         self.examine(&selection.first, &mut findings).await?;
         let footprints =
             findings.iter().map(|(id, finding)| (id.clone(), finding.footprint.clone())).collect();
-        let Selected { plan, inferred, unselected } = selection.finish(footprints).await?;
+        let Selected { plan, inferred, unselected, footprints } = selection.finish(footprints).await?;
         self.resolver.clusters.aim_at(&plan);
         self.examine(&plan, &mut findings).await?;
         if self.command != Command::Apply {
             let mut namespaces = Vec::new();
             if self.command == Command::Delete {
                 self.check_blockers(&plan, &findings)?;
-                self.check_dependents(stack, &inferred, &plan, &findings).await?;
+                self.check_dependents(stack, &inferred, &plan, &findings, &unselected).await?;
                 namespaces = CreatedNamespace::find(self, &plan).await?;
             }
-            return Ok(Checked { plan, findings, removed: None, unselected, namespaces });
+            return Ok(Checked {
+                plan,
+                findings,
+                removed: None,
+                unselected: Declarations::default(),
+                namespaces,
+            });
         }
 
         self.announce(&plan, &findings).await?;
@@ -87,6 +94,7 @@ impl Checks<'_> {
         if let Some(removed) = &mut removed {
             let objects = self.objects_that_stay(&stack.plan, &findings, removed).await?;
             removed.note_users(&stack.plan, |node| objects.get(node).map_or(&[], Vec::as_slice));
+            removed.note_dependents(stack, footprints)?;
             if self.options.prune && !self.options.lists_dangers {
                 removed.check(self.options.allow_destroy)?;
             }
@@ -172,6 +180,7 @@ impl Checks<'_> {
                     losses: Vec::new(),
                     is_installed: false,
                     blockers: Vec::new(),
+                    leaving: Leaving::default(),
                 };
                 findings.insert(node.id.clone(), finding);
             }
@@ -199,6 +208,7 @@ impl Checks<'_> {
                 .collect(),
             is_installed: plan.labels.is_some(),
             blockers: plan.blockers,
+            leaving: plan.leaving,
         })
     }
 

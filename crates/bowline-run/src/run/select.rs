@@ -28,6 +28,8 @@ pub(crate) struct Selected {
     /// The whole stack, with the inferred edges too.
     pub inferred: Plan,
     pub unselected: Declarations,
+    /// Those of all the nodes that were rendered.
+    pub footprints: Footprints,
 }
 
 pub(crate) struct Selection<'a> {
@@ -76,10 +78,11 @@ impl<'a> Selection<'a> {
                 plan: self.first,
                 inferred: stack.plan.clone(),
                 unselected: Declarations::default(),
+                footprints,
             });
         }
         let mut renders = Vec::new();
-        if settings.infer_deps || command == Command::Apply {
+        if settings.infer_deps || command != Command::Rollback {
             renders = render_unselected(context, stack, &self.first).await;
         }
         let inferred = if settings.infer_deps {
@@ -98,8 +101,8 @@ impl<'a> Selection<'a> {
         };
         let plan = inferred.select(&self.selector, &self.changes)?;
         plan.warnings().iter().for_each(|warning| context.events.warn(None, warning.clone()));
-        renders.retain(|(node, _)| command == Command::Apply && plan.position(&node.id).is_none());
-        Ok(Selected { plan, inferred, unselected: Declarations::of(renders) })
+        renders.retain(|(node, _)| command != Command::Rollback && plan.position(&node.id).is_none());
+        Ok(Selected { plan, inferred, unselected: Declarations::of(renders), footprints })
     }
 }
 

@@ -118,6 +118,8 @@ enum SettingError {
     MinAboveConcurrency { min: Box<Given<usize>>, max: Box<Given<usize>> },
     #[error("{0} has no effect without a git range")]
     NoGitRange(Origin),
+    #[error("{0} is empty; leave it out to select every node")]
+    SelectsAll(&'static str),
 }
 
 impl Diagnose for SettingError {
@@ -130,6 +132,7 @@ impl Diagnose for SettingError {
             Self::Unreadable { origin, .. } | Self::OutOfRange { origin, .. } | Self::NoGitRange(origin) => {
                 origin.location()
             }
+            Self::SelectsAll(_) => None,
             Self::MinAboveConcurrency { min, .. } => min.origin.location(),
         }
     }
@@ -171,6 +174,7 @@ impl Layer {
             // So far these were given for `apply`; only a flag can mean them for this command.
             (self.dry_run, self.diff) = (None, None);
         }
+        selector::refuse_empty_flags(request.flags, problems);
         self.read_flags(request.flags, problems);
         let of_flags = self.take_choice();
         let settings = Settings {

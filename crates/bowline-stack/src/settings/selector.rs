@@ -4,6 +4,7 @@ use std::iter;
 
 use serde::{Deserialize, Serialize};
 
+use super::Flags;
 use super::{Given, Layer, Origin, SettingError, value};
 use crate::problems::quoted_list;
 use crate::{Node, Problems};
@@ -170,6 +171,25 @@ impl Layer {
             }
         }
         selector
+    }
+}
+
+/// An unset shell variable gives a flag an empty value, which must not come to mean every node.
+pub(super) fn refuse_empty_flags(flags: &Flags, problems: &mut Problems) {
+    let is_blank = |text: &String| text.split(',').all(|entry| entry.trim().is_empty());
+    let are_blank = |list: &Option<Vec<String>>| {
+        list.as_ref().is_some_and(|it| !it.is_empty() && it.iter().all(is_blank))
+    };
+    for (flag, is_empty) in [
+        ("--cluster", are_blank(&flags.clusters)),
+        ("--tag", are_blank(&flags.tags)),
+        ("--from-path", are_blank(&flags.from_paths)),
+        ("--release", are_blank(&flags.releases)),
+        ("--git-range", flags.git_range.as_ref().is_some_and(is_blank)),
+    ] {
+        if is_empty {
+            problems.error(SettingError::SelectsAll(flag));
+        }
     }
 }
 

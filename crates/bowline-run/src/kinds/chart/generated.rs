@@ -75,7 +75,7 @@ impl GeneratedValues<'_> {
         Ok(generated)
     }
 
-    /// Those of the Secrets that an earlier install left and the deployed revision lacks, as rendered and as live.
+    /// Those of the Secrets that exist already and that the deployed revision lacks, as rendered and as live.
     fn kept_secrets<'s>(
         &self,
         rendered: &[(ObjectRef, &'s Value)],
@@ -99,7 +99,9 @@ impl GeneratedValues<'_> {
             let is_left = |live: &Value| {
                 let is_failed_hook =
                     !self.history.in_effect().is_empty() && annotation(live, "helm.sh/hook").is_some();
-                Owner::release(namespace, name).owns(live)
+                // An ordinary object that exists is moved or adopted with its values, or else refused.
+                annotation(body, "helm.sh/hook").is_none()
+                    || Owner::release(namespace, name).owns(live)
                     || label(live, RETAINED_LABEL).is_some()
                     || is_failed_hook
             };

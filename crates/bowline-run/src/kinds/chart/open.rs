@@ -8,7 +8,7 @@ use bowline_core::event::Phase;
 use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
 use bowline_kube::json::text;
-use bowline_kube::object::Object;
+use bowline_kube::object::{Object, is_crd};
 use bowline_kube::served_by;
 use bowline_stack::{CrdPolicy, Release};
 use futures::future::try_join_all;
@@ -110,6 +110,28 @@ impl ChartNode<'_> {
         self.cx.resolve(&content.objects, &self.crds()).await
     }
 
+    /// The objects of the revisions in effect, and those of their hooks that are now `desired` as ordinary ones.
+    fn previous_objects(&self, desired: &[Object]) -> Result<Vec<Object>, Diagnostic> {
+        let mut previous = self.store.objects_in_effect()?;
+        for stored in self.store.history.in_effect() {
+            let hooks = self.objects_of_hooks(&stored.record, &HookEvent::ALL);
+            previous.extend(
+                hooks.into_iter().filter(|hook| desired.iter().any(|it| it.reference == hook.reference)),
+            );
+        }
+        Ok(previous)
+    }
+
+    fn objects_of_hooks(&self, record: &Record, events: &[HookEvent]) -> Vec<Object> {
+        let cx = self.cx;
+        let hooks = record.hooks.iter().map(|recorded| &recorded.hook);
+        let due = hooks.filter(|hook| hook.events.iter().any(|event| events.contains(event)));
+        let parsed =
+            due.flat_map(|hook| items::parse_all(&hook.path, hook.manifest.as_bytes(), &cx.context.limits));
+        let all: Vec<Item> = parsed.flatten().collect();
+        items::resolve_stored(&cx.cluster.catalog(), &all, &cx.node.namespace)
+    }
+
     fn hook_runner(&self) -> HookRunner<'_> {
         HookRunner { cx: self.cx, records: self.store.records }
     }
@@ -202,13 +224,7 @@ impl OpenNode for ChartNode<'_> {
     }
 
     fn hook_objects(&self, events: &[HookEvent]) -> Vec<Object> {
-        let cx = self.cx;
-        let hooks = self.record().into_iter().flat_map(|record| &record.hooks).map(|recorded| &recorded.hook);
-        let due = hooks.filter(|hook| hook.events.iter().any(|event| events.contains(event)));
-        let parsed =
-            due.flat_map(|hook| items::parse_all(&hook.path, hook.manifest.as_bytes(), &cx.context.limits));
-        let all: Vec<Item> = parsed.flatten().collect();
-        items::resolve_stored(&cx.cluster.catalog(), &all, &cx.node.namespace)
+        self.record().map(|record| self.objects_of_hooks(record, events)).unwrap_or_default()
     }
 
     fn recorded(&self) -> Result<Recorded, Diagnostic> {
@@ -246,7 +262,7 @@ impl OpenNode for ChartNode<'_> {
         let cx = self.cx;
         let policy = self.policy();
         let desired = self.resolve(&wanted.content).await?;
-        let previous = if self.is_repair() { desired.clone() } else { self.store.objects_in_effect()? };
+        let previous = if self.is_repair() { desired.clone() } else { self.previous_objects(&desired)? };
         let mut changes = ChangeSet::plan(&cx.cluster, desired, previous, Some(&self.owner), policy).await?;
         cx.follow_rules(&mut changes, policy).await?;
         if self.is_repair() {
@@ -255,13 +271,14 @@ impl OpenNode for ChartNode<'_> {
         Ok(changes)
     }
 
-    /// Namespaces go last and apart, once it can be told what else they hold.
+    /// CRDs and Namespaces go last and apart, once it can be told what else they hold.
     async fn plan_removals(&self) -> Result<Vec<ChangeSet>, Diagnostic> {
         let objects = self.store.objects_in_effect()?;
         let mut first =
             ChangeSet::plan(&self.cx.cluster, Vec::new(), objects, Some(&self.owner), self.policy()).await?;
         let namespaces = first.split_off(|live| live.reference.is("", "Namespace"));
-        Ok(vec![first, namespaces])
+        let crds = first.split_off(|live| is_crd(&live.state));
+        Ok(vec![first, crds, namespaces])
     }
 
     async fn stage(&mut self, new: NewRevision) -> Result<(), Diagnostic> {

@@ -144,7 +144,7 @@ impl Trail<'_> {
         }
         let is_own = |written: &Written| {
             self.find(written.revision).is_some_and(|found| found.updated == Some(written.stamp))
-                && self.are_alike(number, written.revision)
+                && (self.are_alike(number, written.revision) || self.is_withdrawn_after(written.revision))
         };
         if !allow_drift && !self.written.iter().any(is_own) {
             return Err(Diagnostic::coded(
@@ -169,6 +169,12 @@ impl Trail<'_> {
 
     fn find(&self, number: u32) -> Option<&RevisionSummary> {
         self.history.iter().find(|revision| revision.number == number)
+    }
+
+    /// Whether the revisions after this one are an install that has been undone.
+    fn is_withdrawn_after(&self, number: u32) -> bool {
+        let mut later = self.history.iter().filter(|revision| revision.number > number);
+        later.all(|revision| revision.details.as_ref().is_some_and(|details| details.withdrawn))
     }
 
     /// Whether both are copies of one revision.

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
 use bowline_kube::object::is_crd;
 use bowline_kube::{Resource, served_by};
-use bowline_stack::{Cluster, Node, Plan, Problems};
+use bowline_stack::{Cluster, Node, Plan, Problems, Stack};
 
 use super::{Removed, RemovedNode};
 use crate::context::faults::Faults;
 use crate::kinds::inventory::removal::is_container;
 use crate::run::Loss;
+use crate::run::dependents::still_needed;
+use crate::run::select::Footprints;
 
 impl Removed {
     /// Without a name there is no telling which records are the stack's, and with no node, all would go.
@@ -68,6 +70,38 @@ impl Removed {
         }
     }
 
+    /// Finds the nodes of the files that need an object which would go, such as a ServiceAccount.
+    pub(crate) fn note_dependents(
+        &mut self,
+        stack: &Stack,
+        mut footprints: Footprints,
+    ) -> Result<(), Problems> {
+        let settings = &stack.settings;
+        if !settings.infer_deps || settings.selector.allow_missing_deps {
+            return Ok(());
+        }
+        let leaving = |(id, found): (&NodeId, &RemovedNode)| {
+            Some((id.clone(), found.in_effect.leaving.footprint.clone()?))
+        };
+        footprints.extend(self.found.iter().filter_map(leaving));
+        let all = stack.plan.with_removed(self.plan.nodes().to_vec(), |_, _| false)?;
+        let all = all.infer_for_delete(&footprints, settings.infer_config_refs);
+        for node in all.nodes().iter().filter(|node| stack.plan.position(&node.id).is_some()) {
+            for need in node.needs.iter().filter(|need| need.is_required()) {
+                // A Namespace or a CRD has a refusal of its own.
+                if let Some(found) = self.found.get_mut(&need.id).filter(|found| found.users.is_empty()) {
+                    let note = format!("the reason for the need: {}", need.reasons().join(", "));
+                    found.still_needed = Some(still_needed(&need.id, &node.id).with_note(note));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn still_needed(&self, node: &NodeId) -> Option<&Diagnostic> {
+        self.found.get(node)?.still_needed.as_ref()
+    }
+
     pub(crate) fn check(&self, allow_destroy: bool) -> Result<(), Problems> {
         let mut faults = Faults::default();
         for loss in self.losses() {
@@ -76,6 +110,7 @@ impl Removed {
                 .for_each(|refusal| faults.add(&loss.node, refusal));
         }
         for node in self.plan.nodes() {
+            self.still_needed(&node.id).into_iter().for_each(|refusal| faults.add(&node.id, refusal.clone()));
             for blocker in &self.found[&node.id].in_effect.blockers {
                 faults.add(&node.id, blocker.problem.clone());
             }

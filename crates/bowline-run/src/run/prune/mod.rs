@@ -35,6 +35,8 @@ struct RemovedNode {
     in_effect: DeletionPlan,
     /// For a Namespace or a CRD among its losses, a node that stays and needs it.
     users: HashMap<ObjectRef, NodeId>,
+    /// Says so if a node of the files needs one of its objects.
+    still_needed: Option<Diagnostic>,
 }
 
 impl Removed {
@@ -110,7 +112,8 @@ impl Finder<'_> {
         let mut removed = Vec::new();
         for (node, found) in for_each(&covered, |node| self.examine(node)).await {
             let Some(found) = faults.keep(&node.id, found).flatten() else { continue };
-            let shared = found.in_effect.deleted.iter().find_map(|object| declared.get_key_value(object));
+            let shared =
+                found.in_effect.leaving.objects.keys().find_map(|object| declared.get_key_value(object));
             if flux::manages(node, &found.in_effect.objects, &helm_releases) {
                 self.leave(node, "is left to Flux, which manages it", None);
             } else if let Some((object, other)) = shared {
@@ -197,7 +200,7 @@ impl Finder<'_> {
         let in_effect = DeletionPlan::of(&cx, ReadRecords::Fresh).await?;
         let labels =
             in_effect.labels.clone().filter(|labels| labels.stack() == cx.options.stack_labels.stack());
-        Ok(labels.map(|labels| RemovedNode { labels, in_effect, users: HashMap::new() }))
+        Ok(labels.map(|labels| RemovedNode { labels, in_effect, users: HashMap::new(), still_needed: None }))
     }
 
     fn leave(&self, node: &Node, why: &str, hint: Option<&str>) {
