@@ -39,7 +39,7 @@ pub struct Options {
     pub journal: Option<JournalOptions>,
     /// The run is only looked at and never executed, so it takes no lock.
     pub is_dry_run: bool,
-    /// Dangers are left for [`Run::diff`] to list, rather than stop [`Run::prepare`].
+    /// Dangers are left for the diff to list, rather than stop the run as it is prepared.
     pub lists_dangers: bool,
     /// Take the fields that other managers have set, in every node.
     pub force_conflicts: bool,
