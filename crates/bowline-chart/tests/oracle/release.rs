@@ -242,5 +242,5 @@ fn a_long_chain_of_schema_references_is_followed() {
     definitions["3000"] = json!({"required": ["a"]});
     let schema = json!({"$ref": "#/$defs/0", "$defs": definitions});
     let error = TestChart::new().file("values.schema.json", schema.to_string()).bowline().unwrap_err();
-    assert_eq!(error.notes, ["at /: \"a\" is a required property"]);
+    assert_eq!(error.notes, ["at /: \"a\" is a required property; no further failure was looked for"]);
 }
