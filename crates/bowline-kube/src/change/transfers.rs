@@ -133,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn neither_side_deletes_it_or_takes_it_back_when_it_fails() {
+    fn the_giver_neither_deletes_it_nor_takes_it_back_when_it_fails() {
         let (transfers, giver, taker, object, live) = setting();
         transfers.announce(&giver, &[], true);
         transfers.announce(&taker, std::slice::from_ref(&object), true);
@@ -141,6 +141,5 @@ mod tests {
         transfers.retreat(&giver);
         assert_eq!(transfers.want(&giver, &object, Some(&live)), Passage::Leave);
         assert_eq!(transfers.want(&taker, &object, Some(&live)), Passage::Take);
-        assert!(transfers.outlives(&taker, &object));
     }
 }

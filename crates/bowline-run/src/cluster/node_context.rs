@@ -1,6 +1,6 @@
 //! One node at work on its cluster: its own handle, and its part of the event stream.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,6 +50,8 @@ pub(crate) struct NodeOptions {
     pub stack_labels: StackLabels,
     /// The objects of the cluster that nodes outside the run declare.
     pub declared_elsewhere: Arc<HashMap<ObjectRef, NodeId>>,
+    /// For `delete`: the uids of all objects that the run deletes.
+    pub deleted_by_run: Arc<HashSet<String>>,
 }
 
 type ReadyRule<'a> = Box<dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Send + Sync + 'a>;

@@ -3,6 +3,7 @@
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::ApiError;
 use bowline_kube::change::{ChangeSet, is_kept};
+use bowline_kube::json::uid;
 use bowline_kube::object::Live;
 use serde_json::Value;
 
@@ -101,9 +102,12 @@ async fn hold_back(
     occupied: Occupied,
     held: &mut Vec<(ObjectRef, Diagnostic)>,
 ) -> Result<(), ApiError> {
+    // Where edges form a circle, a CRD may go before instances that the run deletes anyway.
+    let goes_anyway = |object: &Value| cx.options.deleted_by_run.contains(uid(object));
     for container in set.removals().filter(|live| is_container(&live.reference)) {
         let object = &container.reference;
-        let reason = match (check_vacant(cx, container, occupied, &|_| false).await?, held.first()) {
+        let will_go = |it: &Value| !object.is("", "Namespace") && goes_anyway(it);
+        let reason = match (check_vacant(cx, container, occupied, &will_go).await?, held.first()) {
             (Some(refusal), _) => refusal,
             // Without the record in it, no later `delete` would know of the others.
             (None, Some((other, _))) if object.is("", "Namespace") && object.name == cx.node.namespace => {

@@ -72,7 +72,7 @@ impl<'e> Execution<'e> {
     /// Gives the node's live objects too.
     pub(super) async fn finish(mut self) -> Result<(Outcome, Applied), Failure> {
         match self.run().await {
-            Ok(()) => Ok((self.outcome(), self.applied)),
+            Ok(()) => Ok((self.outcome(), Applied { secrecy: self.node.secrecy(), ..self.applied })),
             Err(error) => Err(self.record_failure(error).await),
         }
     }

@@ -77,10 +77,8 @@ impl Run {
         let leaving = |node: &Node| {
             self.findings.get(&node.id).filter(|_| self.command == Command::Delete).map(|it| &it.leaving)
         };
-        let uids: HashSet<&str> =
-            nodes.iter().filter_map(leaving).flat_map(|it| it.objects.values()).map(String::as_str).collect();
         let will_go = |object: &Value| {
-            uids.contains(uid(object)) || nodes.iter().any(|node| is_record_of(node, object))
+            self.deleted.contains(uid(object)) || nodes.iter().any(|node| is_record_of(node, object))
         };
         let mut dangers = Vec::new();
         for node in nodes {

@@ -85,6 +85,8 @@ pub struct Run {
     unselected: Declarations,
     /// For `delete`: those that `createNamespace` made for its nodes.
     namespaces: Vec<CreatedNamespace>,
+    /// For `delete`: the uids of the objects that go.
+    deleted: Arc<HashSet<String>>,
     /// The nodes that others need, whether or not those others are selected.
     needed: HashSet<NodeId>,
     /// The nodes that the checks before the run have found free of dangers.
@@ -173,7 +175,14 @@ impl Run {
         let (Checked { plan, findings, removed, unselected, namespaces }, recording) = checked?;
         defaults.departed.extend(removed.iter().flat_map(Removed::labels));
         let needs = stack.plan.nodes().iter().chain(plan.nodes()).flat_map(|node| &node.needs);
+        let selected = plan
+            .nodes()
+            .iter()
+            .filter(|_| command == Command::Delete)
+            .filter_map(|node| findings.get(&node.id));
+        let deleted = selected.flat_map(|finding| finding.leaving.objects.values().cloned()).collect();
         let run = Self {
+            deleted: Arc::new(deleted),
             id,
             checked: HashSet::new(),
             needed: needs.map(|need| need.id.clone()).collect(),
@@ -249,6 +258,7 @@ impl Run {
         NodeOptions {
             is_checked: self.checked.contains(&node.id),
             has_dependents: self.needed.contains(&node.id),
+            deleted_by_run: self.deleted.clone(),
             declared_elsewhere: self.unselected.beside(node),
             ..self.defaults.of(&self.whole, node, intent)
         }

@@ -108,6 +108,7 @@ fn a_selection_that_cannot_run_says_why() {
     error: the stack has no cluster `egde`
       hint: did you mean `edge`?
     error: there is no node `wbe` in the selected clusters
+      hint: `bowline plan` lists the nodes
     error: the selection is empty
     warning: no node has the tag `date`
       hint: did you mean `data`?
