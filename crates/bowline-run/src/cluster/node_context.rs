@@ -202,13 +202,19 @@ impl<'a> NodeContext<'a> {
         policy: Policy<'_>,
         labels: Option<&str>,
     ) -> Result<Executed, Diagnostic> {
-        self.context.before_write().await?;
+        // Most nodes of most runs write nothing, and need not wait for the journal.
+        let writes = changes.unsettled().next().is_some() || changes.removals().next().is_some();
+        if writes {
+            self.context.before_write().await?;
+        }
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         let secrets: Vec<Object> = changes.secrets().cloned().collect();
         let applied =
             changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
-        // A rollback has to know of each object that has moved.
-        self.context.events.flush_journal().await;
+        if writes {
+            // A rollback has to know of each object that has moved.
+            self.context.events.flush_journal().await;
+        }
         let executed = applied.map_err(|error| without_contents(error, &secrets))?;
         self.warn_of_spared(&executed.spared);
         Ok(executed)

@@ -78,13 +78,13 @@ impl Sparing<'_> {
 
     /// The same, where they are deleted with the other `changes`.
     pub(crate) async fn within(&self, changes: &mut ChangeSet) -> Result<Removals, Diagnostic> {
-        let sets = std::slice::from_mut(changes);
-        let mut hooks = Vec::new();
-        if sets[0].removals().next().is_some() {
-            let objects = self.node.hook_objects(&ROLLOUT_EVENTS);
-            let is_hook = |live: &Live| objects.iter().any(|hook| hook.reference == live.reference);
-            hooks = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
+        if changes.removals().next().is_none() && changes.spared().is_empty() {
+            return Ok(Removals::default());
         }
+        let sets = std::slice::from_mut(changes);
+        let objects = self.node.hook_objects(&ROLLOUT_EVENTS);
+        let is_hook = |live: &Live| objects.iter().any(|hook| hook.reference == live.reference);
+        let hooks = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
         let mut removals = self.spare(sets, &[]).await?;
         removals.staying.extend(hooks);
         Ok(removals)

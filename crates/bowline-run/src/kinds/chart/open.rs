@@ -318,6 +318,9 @@ impl OpenNode for ChartNode<'_> {
     async fn apply_crds(&self) -> Result<usize, Diagnostic> {
         let cx = self.cx;
         let crds = self.crds();
+        if crds.is_empty() {
+            return Ok(0);
+        }
         let names = items::bodies(&crds).map(|crd| text(&crd["metadata"]["name"])).collect();
         let _turn = cx.connection.take_turn(names).await;
         let changes = self.plan_crds().await?;
