@@ -139,7 +139,9 @@ fn yaml_is_read_as_sloppily_as_helm_reads_it() {
         "%YAML 1.1\n%TAG !e! tag:yaml.org,2002:\n---\na: !e!int '1'",
         "a: !!binary aGk=\nb: !!float 1\nc: !other 1\nd: ! 1\ne: !!str",
         "a: &a-1 {b: 1}\nc: {<<: [*a-1, {b: 2, d: 3}], '<<': 4}",
-        "1.10: a\n0x10: b\n1550526.25: c\n.inf: d\n1e40: e",
+        "1.10: a\n0x10: b\n1550526.25: c\n.inf: d",
+        // Apart from `.inf`: both become the same key, and Helm would keep either by the order of a Go map.
+        "1e40: e",
         "\u{feff}a: |\r\n  b\r\n  c\u{2028}  d\u{85}e: f",
         "a: b: c",
         "a: 1\n b: 2",
