@@ -32,6 +32,8 @@ pub enum Error {
     Seed(#[from] ApiError),
     #[error("`{0}` cannot name a sandbox")]
     InvalidName(String),
+    #[error("sandbox `{0}` is already up, and skips webhooks")]
+    SkipsWebhooks(String),
     #[error("sandbox `{name}` did not start")]
     NotStarted { name: String, log: Vec<String> },
     #[error("sandbox `{name}` does not stop")]
@@ -56,7 +58,7 @@ impl Diagnose for Error {
     fn code(&self) -> ErrorCode {
         match self {
             Self::Programs(error) => error.code(),
-            Self::InvalidName(_) | Self::NotStartedByUp => ErrorCode::Usage,
+            Self::InvalidName(_) | Self::SkipsWebhooks(_) | Self::NotStartedByUp => ErrorCode::Usage,
             Self::NewerRecord(_) => ErrorCode::NewerFormat,
             _ => ErrorCode::SandboxFailed,
         }
@@ -86,6 +88,9 @@ impl Diagnose for Error {
             Self::NoRoot | Self::State { .. } => format!("set {ROOT_VARIABLE} to a writable folder"),
             Self::NotReady { .. } => "check that the machine has memory and CPU to spare".to_owned(),
             Self::InvalidName(_) => "use a short name of letters, digits and dashes".to_owned(),
+            Self::SkipsWebhooks(name) => {
+                format!("run `bowline sandbox down {name}` first, which removes all that is in it")
+            }
             Self::NotStopped { pid: Some(pid), .. } => format!("end process {pid}, then try again"),
             Self::NewerRecord(_) => "upgrade bowline, or stop that sandbox with `sandbox down`".to_owned(),
             _ => return None,

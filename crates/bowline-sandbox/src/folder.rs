@@ -8,10 +8,12 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 
-use crate::Error;
+use crate::{Error, Webhooks};
 
 pub(crate) const KUBECONFIG: &str = "kubeconfig";
 
+/// There if the sandbox calls webhooks.
+const WEBHOOKS_MARK: &str = "webhooks";
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 const LOG_TAIL_LINES: usize = 12;
 
@@ -24,9 +26,16 @@ impl Folder {
     }
 
     /// Makes the folder, readable by its owner alone, and gives its lock, held.
-    pub fn create(&self) -> Result<File, Error> {
+    pub fn create(&self, webhooks: Webhooks) -> Result<File, Error> {
         DirBuilder::new().mode(0o700).create(&self.0).map_err(Error::state(&self.0))?;
+        if webhooks == Webhooks::Loopback {
+            self.write(WEBHOOKS_MARK, "")?;
+        }
         take_lock(&self.lock_path())
+    }
+
+    pub fn webhooks(&self) -> Webhooks {
+        if self.0.join(WEBHOOKS_MARK).exists() { Webhooks::Loopback } else { Webhooks::Skipped }
     }
 
     pub fn remove(&self) -> Result<(), Error> {

@@ -15,5 +15,5 @@ mod throwaway;
 
 pub use bowline_programs::Progress;
 pub use error::Error;
-pub use options::Options;
+pub use options::{Options, Webhooks};
 pub use throwaway::Sandbox;

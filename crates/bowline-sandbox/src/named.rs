@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use crate::control_plane::{ControlPlane, Programs, Remains};
 use crate::folder::{Folder, ensure_parent, folders_in, ignore_absence, is_held, take_lock};
 use crate::task::{poll, unblocked};
-use crate::{Error, Options};
+use crate::{Error, Options, Webhooks};
 
 /// How [`up`] tells [`serve`] the state folder.
 const FOLDER_VARIABLE: &str = "BOWLINE_SANDBOX_SERVE";
@@ -37,6 +37,7 @@ pub struct Status {
     /// Holds the logs.
     pub folder: PathBuf,
     pub state: State,
+    pub webhooks: Webhooks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,9 +72,11 @@ pub async fn up(
         let store = options.programs.clone();
         let programs = unblocked(move || Programs::fetch(&store, &progress)).await?;
         folder.remove()?;
-        let lock = folder.create()?;
+        let lock = folder.create(options.webhooks)?;
         programs.link_into(&folder)?;
         launch(serve_command, &folder, lock)?;
+    } else if options.webhooks == Webhooks::Loopback && folder.webhooks() == Webhooks::Skipped {
+        return Err(Error::SkipsWebhooks(name.to_owned()));
     }
     poll(|| match state_of(&folder) {
         Ok(State::Starting) => None,
@@ -177,7 +180,12 @@ async fn keep_running(folder: &Folder, lock: File) -> Result<(), Error> {
 fn status_of(folder: &Folder) -> Result<Status, Error> {
     let escaped = folder.path().file_name().unwrap_or_default().to_string_lossy();
     let name = percent_decode_str(&escaped).decode_utf8_lossy().into_owned();
-    Ok(Status { name, folder: folder.path().to_owned(), state: state_of(folder)? })
+    Ok(Status {
+        name,
+        folder: folder.path().to_owned(),
+        state: state_of(folder)?,
+        webhooks: folder.webhooks(),
+    })
 }
 
 fn state_of(folder: &Folder) -> Result<State, Error> {

@@ -73,7 +73,7 @@ fn prepare(options: &Options, progress: &(dyn Fn(Progress) + Sync)) -> Result<(T
     }
     let name = format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_nanosecond());
     let folder = Temporary(Folder::at(parent.join(name)));
-    let lock = folder.0.create()?;
+    let lock = folder.0.create(options.webhooks)?;
     programs.link_into(&folder.0)?;
     Ok((folder, lock))
 }

@@ -269,6 +269,9 @@ pub enum SandboxCommand {
         /// The stack's name for the cluster that it stands in for; `default` fits any stack with only one
         #[arg(default_value = bowline::unstable::DEFAULT_SANDBOX)]
         name: String,
+        /// Turn admission webhooks on. Only those with a loopback `url` can be reached
+        #[arg(long)]
+        webhooks: bool,
     },
     /// Stop a sandbox and remove its state
     Down {

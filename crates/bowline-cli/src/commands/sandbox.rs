@@ -4,7 +4,7 @@ use bowline::stack::Stack;
 use bowline::unstable::{Sandboxes, in_sandboxes};
 use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_sandbox::named::{self, State, Status};
-use bowline_sandbox::{Options, Progress};
+use bowline_sandbox::{Options, Progress, Webhooks};
 use serde_json::json;
 
 use super::refuse_stack_flags;
@@ -51,7 +51,10 @@ pub async fn sandbox(global: &GlobalArgs, command: SandboxCommand) -> Result<(),
     refuse_stack_flags(global, "sandbox")?;
     let options = Options::from_env().map_err(Diagnostic::from)?;
     Ok(match command {
-        SandboxCommand::Up { name } => up(&options, &name).await,
+        SandboxCommand::Up { name, webhooks: false } => up(&options, &name).await,
+        SandboxCommand::Up { name, webhooks: true } => {
+            up(&options.with_webhooks(Webhooks::Loopback), &name).await
+        }
         SandboxCommand::Down { name, all } => down(&options, name, all).await,
         SandboxCommand::Status { output } => status(&options, output),
         SandboxCommand::Serve => named::serve().await.map_err(Diagnostic::from),
@@ -69,8 +72,11 @@ async fn up(options: &Options, name: &str) -> Result<(), Diagnostic> {
     let started = named::up(options, name, serve, screen.download_reporter()).await;
     screen.close();
     let running = started?;
+    let calls_webhooks =
+        named::find(options, name)?.is_some_and(|status| status.webhooks == Webhooks::Loopback);
+    let webhooks = if calls_webhooks { " It calls admission webhooks that have a loopback url." } else { "" };
     output::note(&format!(
-        "Kubernetes {} is up at {}. No container runs in it.\nTo use it with kubectl or helm, set KUBECONFIG to:",
+        "Kubernetes {} is up at {}. No container runs in it.{webhooks}\nTo use it with kubectl or helm, set KUBECONFIG to:",
         running.version, running.server
     ));
     output::data(&format!("{}\n", running.kubeconfig.display()))

@@ -49,6 +49,7 @@ mod removal;
 mod resuming;
 mod retained;
 mod revisions;
+mod sandbox_webhooks;
 mod schema_limits;
 mod sdk_examples;
 mod sdk_factory;

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::credentials::{AUTHORITY, SERVER_CERTIFICATE, SERVER_KEY, TOKEN_KEY, TOKEN_PUBLIC_KEY};
+use super::relay;
+use crate::Webhooks;
 use crate::folder::KUBECONFIG;
 
 pub const EGRESS_FILE: &str = "egress.json";
@@ -57,7 +59,11 @@ pub fn etcd() -> Vec<String> {
     ])
 }
 
-pub fn api_server(port: u16) -> Vec<String> {
+pub fn api_server(port: u16, webhooks: Webhooks) -> Vec<String> {
+    let disabled_plugins = match webhooks {
+        Webhooks::Skipped => "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,TaintNodesByCondition",
+        Webhooks::Loopback => "TaintNodesByCondition",
+    };
     flags([
         ("etcd-servers", &format!("unix://{ETCD_SOCKET}")),
         ("bind-address", "127.0.0.1"),
@@ -77,10 +83,7 @@ pub fn api_server(port: u16) -> Vec<String> {
         ("endpoint-reconciler-type", "none"),
         ("egress-selector-config-file", EGRESS_FILE),
         ("allow-privileged", "true"),
-        (
-            "disable-admission-plugins",
-            "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,TaintNodesByCondition",
-        ),
+        ("disable-admission-plugins", disabled_plugins),
         ("enable-priority-and-fairness", "false"),
         // Both need progress notifications, which this etcd lacks.
         ("feature-gates", "WatchList=false,SizeBasedListCostEstimate=false"),
@@ -103,15 +106,18 @@ pub fn controller_manager() -> Vec<String> {
 
 /// Routes whatever the API server would dial, such as a conversion webhook or an APIService, to a socket
 /// that does not exist. So no object in the sandbox can make it reach another server.
-pub fn egress() -> Value {
-    let nowhere =
-        json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "sandbox-has-no-network"}}});
+///
+/// A Service is dialled as `cluster` and a webhook's `url` as `controlplane`, so only the latter can go to the relay.
+pub fn egress(webhooks: Webhooks) -> Value {
+    const NOWHERE: &str = "sandbox-has-no-network";
+    let through = |socket| json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": socket}}});
+    let for_urls = if webhooks == Webhooks::Loopback { relay::SOCKET } else { NOWHERE };
     json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",
         "egressSelections": [
-            {"name": "cluster", "connection": nowhere},
-            {"name": "controlplane", "connection": nowhere},
+            {"name": "cluster", "connection": through(NOWHERE)},
+            {"name": "controlplane", "connection": through(for_urls)},
         ],
     })
 }

@@ -3,6 +3,7 @@
 mod credentials;
 mod flags;
 mod processes;
+mod relay;
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -18,10 +19,11 @@ use tokio::time::timeout;
 
 use self::processes::Processes;
 pub use self::processes::Remains;
+use self::relay::Relay;
 use crate::folder::Folder;
 use crate::node::{self, Node};
 use crate::task::{pause, poll};
-use crate::{Error, kinds};
+use crate::{Error, Webhooks, kinds};
 
 const PROGRAMS: [Program; 3] = [Program::Etcd, Program::KubeApiserver, Program::KubeControllerManager];
 
@@ -53,6 +55,7 @@ impl Programs {
 /// Dropping it stops everything.
 pub struct ControlPlane {
     _node: Node,
+    _relay: Option<Relay>,
     processes: Processes,
     port: u16,
     pub server: String,
@@ -65,7 +68,14 @@ impl ControlPlane {
         let (reservation, address) = reserve_port(0).map_err(Error::Port)?;
         let server = format!("https://{address}");
         credentials::write(folder, &server)?;
-        folder.write(flags::EGRESS_FILE, flags::egress().to_string())?;
+        let webhooks = folder.webhooks();
+        folder.write(flags::EGRESS_FILE, flags::egress(webhooks).to_string())?;
+        let relay = match webhooks {
+            Webhooks::Skipped => None,
+            Webhooks::Loopback => {
+                Some(Relay::start(folder.path()).map_err(Error::spawn("the relay to webhooks"))?)
+            }
+        };
         let client = connect(folder).await?;
         let prober = client.with_retry_budget(Duration::ZERO);
         let mut processes = Processes::new(folder.clone(), lock, remains)?;
@@ -74,7 +84,9 @@ impl ControlPlane {
         // Were the API server to find no socket, it would wait a second before it tried again.
         let socket = folder.path().join(flags::ETCD_SOCKET);
         startup.run(Program::Etcd, flags::etcd(), poll(|| socket.exists().then_some(()))).await?;
-        startup.run(Program::KubeApiserver, flags::api_server(address.port()), serving(&prober)).await?;
+        startup
+            .run(Program::KubeApiserver, flags::api_server(address.port(), webhooks), serving(&prober))
+            .await?;
         drop(reservation);
 
         let ready = async {
@@ -86,7 +98,7 @@ impl ControlPlane {
         };
         let (node, version) =
             startup.run(Program::KubeControllerManager, flags::controller_manager(), ready).await??;
-        Ok(Self { _node: node, processes, port: address.port(), server, version })
+        Ok(Self { _node: node, _relay: relay, processes, port: address.port(), server, version })
     }
 
     /// Kills the API server, and returns once a new one serves at its address.
@@ -96,7 +108,9 @@ impl ControlPlane {
         tokio::time::sleep(downtime).await;
         let prober = connect(folder).await?.with_retry_budget(Duration::ZERO);
         let mut startup = Startup { folder, processes: &mut self.processes };
-        startup.run(Program::KubeApiserver, flags::api_server(self.port), serving(&prober)).await
+        startup
+            .run(Program::KubeApiserver, flags::api_server(self.port, folder.webhooks()), serving(&prober))
+            .await
     }
 
     /// Fails if a program has ended.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bowline_kube::{Catalog, Client, Cluster, Collection, Patch, Reach, Resource, Target};
 use bowline_programs::Store;
-use bowline_sandbox::{Options, Sandbox};
+use bowline_sandbox::{Options, Sandbox, Webhooks};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -18,6 +18,7 @@ const RESTLESS_KINDS: [&str; 4] = ["Event", "Endpoints", "EndpointSlice", "Lease
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static SHARED: LazyLock<Arc<TestCluster>> = LazyLock::new(TestCluster::start);
+static WITH_WEBHOOKS: LazyLock<Arc<TestCluster>> = LazyLock::new(|| TestCluster::launch(Webhooks::Loopback));
 
 pub struct TestCluster {
     sandbox: Sandbox,
@@ -30,11 +31,20 @@ impl TestCluster {
         SHARED.clone()
     }
 
+    /// The one that all tests with a [`super::Webhook`] use at once.
+    pub fn with_webhooks() -> Arc<Self> {
+        WITH_WEBHOOKS.clone()
+    }
+
     /// For a test that changes or counts what is not in its own namespace.
     pub fn start() -> Arc<Self> {
+        Self::launch(Webhooks::Skipped)
+    }
+
+    fn launch(webhooks: Webhooks) -> Arc<Self> {
         let options = Options::new(std::env::temp_dir().join(root_name()), Store::from_env().unwrap());
         RUNTIME.block_on(async {
-            let sandbox = Sandbox::start(&options, |_| ()).await.unwrap();
+            let sandbox = Sandbox::start(&options.with_webhooks(webhooks), |_| ()).await.unwrap();
             let target = Target { kubeconfig: Some(sandbox.kubeconfig().to_owned()), context: None };
             let client = Client::new(&target, None).await.unwrap();
             Arc::new(Self { sandbox, cluster: Cluster::connect(client, Reach::Cluster).await.unwrap() })

@@ -12,6 +12,7 @@ mod programs;
 mod proxy;
 mod run;
 mod stack;
+mod webhook;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub use self::programs::Helm;
 pub use self::proxy::{Proxy, Request, Verdict};
 pub use self::run::{Run, Running};
 pub use self::stack::TestStack;
+pub use self::webhook::{Admission, Webhook};
 
 /// Generous, since it only passes in full when a test fails.
 const PATIENCE: Duration = Duration::from_secs(180);
