@@ -27,7 +27,7 @@ pub(super) fn additions(desired: &Value, live: &Value, managers: &[&str]) -> Vec
     let mut found = Vec::new();
     for (key, wanted) in desired.as_object().into_iter().flatten() {
         let is_aggregated = key == "rules" && desired["aggregationRule"].is_object();
-        if !(is_aggregated || matches!(key.as_str(), "metadata" | "status")) {
+        if !(is_aggregated || matches!(key.as_str(), "metadata" | "status")) && has_more(wanted, &live[key]) {
             let path = FieldPath::default().then(PathStep::Key(key.clone()));
             search(&path, wanted, &live[key], &sets.below(key), &mut found);
         }
@@ -62,8 +62,13 @@ impl<'v> FieldSets<'v> {
     }
 }
 
+/// Whether `live` may have a field that `wanted` lacks. It is quick to tell, and spares most of the search.
+fn has_more(wanted: &Value, live: &Value) -> bool {
+    (wanted.is_object() || wanted.is_array()) && wanted != live
+}
+
 fn search(path: &FieldPath, wanted: &Value, live: &Value, sets: &FieldSets<'_>, found: &mut Vec<Addition>) {
-    if wanted == live || sets.all().next().is_none() {
+    if sets.all().next().is_none() {
         return;
     }
     let is_whole = sets.all().all(|set| set.as_object().is_some_and(|children| children.is_empty()));
@@ -74,7 +79,7 @@ fn search(path: &FieldPath, wanted: &Value, live: &Value, sets: &FieldSets<'_>, 
     }
     match (wanted, live) {
         (Value::Object(fields), _) => {
-            for (key, wanted) in fields {
+            for (key, wanted) in fields.iter().filter(|(key, wanted)| has_more(wanted, &live[key])) {
                 search(&path.then(PathStep::Key(key.clone())), wanted, &live[key], &sets.below(key), found);
             }
         }
@@ -84,7 +89,15 @@ fn search(path: &FieldPath, wanted: &Value, live: &Value, sets: &FieldSets<'_>, 
             for item in wanted {
                 let Some(index) = PathStep::to_item(item, &keys).position_in(live) else { continue };
                 let live = &live[index];
-                search(&path.then(PathStep::to_item(live, &keys)), item, live, &sets.of_item(live), found);
+                if has_more(item, live) {
+                    search(
+                        &path.then(PathStep::to_item(live, &keys)),
+                        item,
+                        live,
+                        &sets.of_item(live),
+                        found,
+                    );
+                }
             }
         }
         _ => {}

@@ -1,5 +1,6 @@
 //! What carrying out a change set would come to. Writes nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bowline_core::ObjectRef;
@@ -16,6 +17,7 @@ use super::{ChangeSet, Danger, OnLoss, PlanError, Policy, Replacement, Spared, S
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::is_terminating;
+use crate::kinds;
 use crate::object::{Live, Object};
 
 /// A webhook that is down may be brought up by this very run, so its faults are not waited out.
@@ -31,7 +33,9 @@ pub enum Depth {
     /// About the updates that could be refused for a conflict or an immutable field.
     Dangers,
     Updates,
-    /// About new objects too.
+    /// Also about the new objects of built-in kinds, since no earlier step mends their refusal.
+    Blockers,
+    /// About all new objects too.
     Everything,
 }
 
@@ -108,8 +112,23 @@ impl ChangeSet {
 
     async fn predictions(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Vec<Prediction> {
         let cluster = &with_few_retries(cluster);
-        join_all(self.steps.iter().map(|step| step.prediction(cluster, policy, depth)).collect::<Vec<_>>())
-            .await
+        let missing = self.missing_namespaces(cluster, depth).await;
+        let predictions = self.steps.iter().map(|step| step.prediction(cluster, policy, depth, &missing));
+        join_all(predictions.collect::<Vec<_>>()).await
+    }
+
+    /// The namespaces that new objects are to be tried in, and that do not exist yet.
+    async fn missing_namespaces(&self, cluster: &Cluster, depth: Depth) -> BTreeSet<&str> {
+        let tried = self.steps.iter().filter(|step| step.is_tried_as_new(depth));
+        let all: BTreeSet<&str> =
+            tried.filter_map(|step| step.desired.reference.namespace.as_deref()).collect();
+        let mut missing = BTreeSet::new();
+        for namespace in all {
+            if let Ok(None) = cluster.client().get(&kinds::namespaces(), None, namespace).await {
+                missing.insert(namespace);
+            }
+        }
+        missing
     }
 
     fn gather_dangers(&self, predictions: &mut [Prediction], policy: Policy<'_>) -> Vec<Danger> {
@@ -140,14 +159,26 @@ pub(super) fn with_few_retries(cluster: &Cluster) -> Cluster {
 }
 
 impl Step {
-    async fn prediction(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Prediction {
+    fn is_tried_as_new(&self, depth: Depth) -> bool {
+        let is_asked =
+            depth == Depth::Everything || (depth == Depth::Blockers && self.desired.resource.is_built_in());
+        is_asked && !self.is_settled && self.live.is_none()
+    }
+
+    async fn prediction(
+        &self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        depth: Depth,
+        missing_namespaces: &BTreeSet<&str>,
+    ) -> Prediction {
         match &self.live {
             _ if self.is_settled => {
                 Prediction { is_denied: self.was_merged_locally, ..Prediction::default() }
             }
             Some(live) if !is_terminating(live) => self.predict_update(cluster, live, policy, depth).await,
-            None if depth == Depth::Everything => {
-                let refusal = self.creation_refusal(cluster, policy).await;
+            None if self.is_tried_as_new(depth) => {
+                let refusal = self.creation_refusal(cluster, policy, missing_namespaces).await;
                 let dangers = refusal.map(|error| {
                     let is_malformed = self.is_malformed_by(&error);
                     Danger::refusal(&self.desired.reference, error, is_malformed)
@@ -178,7 +209,7 @@ impl Step {
                     || !prediction.changes.iter().all(is_harmless)
                     || (policy.server_side && self.moves_fields(live, policy))
             }
-            Depth::Updates | Depth::Everything => true,
+            Depth::Updates | Depth::Blockers | Depth::Everything => true,
         };
         if asks {
             let DryRunReply { outcome, conflicts: reported } =
@@ -284,13 +315,21 @@ impl Step {
     }
 
     /// Why the server would refuse the object, leaving out what only lacks something that comes before it.
-    async fn creation_refusal(&self, cluster: &Cluster, policy: Policy<'_>) -> Option<ApiError> {
-        let Object { resource, body, .. } = &self.desired;
+    async fn creation_refusal(
+        &self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        missing_namespaces: &BTreeSet<&str>,
+    ) -> Option<ApiError> {
+        let Object { resource, body, reference } = &self.desired;
         cluster.catalog().find(&resource.api_version, &resource.kind)?;
-        let error = self.dry_run_create(cluster, body, policy).await.err()?;
-        if !error.is_not_found() {
-            let lacks_another = error.status().is_some_and(|status| status.message.ends_with("not found"));
-            return Some(error).filter(|_| !lacks_another);
+        if !reference.namespace.as_deref().is_some_and(|namespace| missing_namespaces.contains(namespace)) {
+            let error = self.dry_run_create(cluster, body, policy).await.err()?;
+            if !error.is_not_found() {
+                let lacks_another =
+                    error.status().is_some_and(|status| status.message.ends_with("not found"));
+                return Some(error).filter(|_| !lacks_another);
+            }
         }
         let mut moved = body.clone();
         *moved.pointer_mut("/metadata/namespace")? = ANY_NAMESPACE.into();

@@ -141,7 +141,7 @@ pub(super) fn key_path(keys: &[&str]) -> FieldPath {
 
 /// What each of the field sets has for one key of a map.
 pub(super) fn below<'v>(sets: &[&'v Value], key: &str) -> Vec<&'v Value> {
-    let key = format!("f:{key}");
+    let key = ["f:", key].concat();
     sets.iter().filter_map(|set| set.get(&key)).collect()
 }
 

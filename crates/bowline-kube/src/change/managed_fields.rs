@@ -27,7 +27,7 @@ pub(super) fn is_main_entry(live: &Value, entry: &Value, managers: &[&str]) -> b
 
 /// The managers under which the owner wrote the object before it came to use `manager`: those that set all its marks.
 pub(super) fn predecessors<'v>(live: &'v Value, owner: &Owner, manager: &str) -> Vec<&'v str> {
-    let markers = annotators(live, &Owner::erasure());
+    let markers = markers(live);
     if markers.contains(&manager) || !owner.is_named_by(live) {
         return Vec::new();
     }
@@ -57,11 +57,11 @@ fn is_outdated(live: &Value, entry: &Value, manager: &str) -> bool {
     is_entry(entry, manager, "Update") || (owns_text && is_entry(entry, manager, "Apply"))
 }
 
-/// The managers that set any of these annotations.
-pub(super) fn annotators<'v>(live: &'v Value, annotations: &Value) -> Vec<&'v str> {
-    let names = || annotations.as_object().into_iter().flatten().map(|(name, _)| format!("f:{name}"));
+/// The managers that set any of the annotations which name an owner.
+pub(super) fn markers(live: &Value) -> Vec<&str> {
     let sets_one = |entry: &&Value| {
-        names().any(|name| entry["fieldsV1"]["f:metadata"]["f:annotations"][name].is_object())
+        let annotations = entry["fieldsV1"]["f:metadata"]["f:annotations"].as_object().into_iter().flatten();
+        annotations.filter_map(|(name, _)| name.strip_prefix("f:")).any(Owner::is_named_in)
     };
     items(&live["metadata"]["managedFields"])
         .iter()

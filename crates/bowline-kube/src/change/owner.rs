@@ -108,6 +108,11 @@ impl Owner {
         })
     }
 
+    /// Whether the annotation is one of those that name an owner.
+    pub(super) fn is_named_in(annotation: &str) -> bool {
+        HELM.annotations.contains(&annotation) || INVENTORY.annotations.contains(&annotation)
+    }
+
     /// Each node that the object's marks name.
     pub fn named_by(live: &Value) -> impl Iterator<Item = Self> {
         [&HELM, &INVENTORY].into_iter().filter_map(|scheme| {

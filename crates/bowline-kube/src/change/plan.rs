@@ -292,7 +292,7 @@ impl Step {
     /// A client-side write drops what only `previous` has, so that becomes what the former owner set.
     fn take_over(&mut self) {
         let Some(live) = &self.live else { return };
-        let mut former = managed_fields::set_by(live, &managed_fields::annotators(live, &Owner::erasure()));
+        let mut former = managed_fields::set_by(live, &managed_fields::markers(live));
         Owner::named_by(live).for_each(|owner| owner.stamp(&mut former));
         (self.is_move, self.previous) = (true, Some(former));
     }

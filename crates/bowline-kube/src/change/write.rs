@@ -79,7 +79,7 @@ impl Step {
     pub(super) fn former_managers<'v>(&'v self, live: &'v Value, policy: Policy<'_>) -> Vec<&'v str> {
         if self.changes_hands() {
             // As it was planned, since adoption begins by erasing the marks.
-            return managed_fields::annotators(self.live.as_ref().unwrap_or(live), &Owner::erasure());
+            return managed_fields::markers(self.live.as_ref().unwrap_or(live));
         }
         let owners = Owner::named_by(&self.desired.body);
         owners.flat_map(|owner| managed_fields::predecessors(live, &owner, policy.manager)).collect()

@@ -58,7 +58,8 @@ impl StackLabels {
 
     /// Those among all the labels of a record. Names that do not fit the digest are outdated, and are dropped.
     pub(crate) fn among(all: &Labels, owner: Option<OwnerNames>) -> Self {
-        let labels: Labels = all.clone().into_iter().filter(|(name, _)| is_stack_label(name)).collect();
+        let own = all.iter().filter(|(name, _)| is_stack_label(name));
+        let labels: Labels = own.map(|(name, value)| (name.clone(), value.clone())).collect();
         let owner = owner.filter(|owner| owner.digest().as_ref() == labels.get(STACK_LABEL));
         Self { labels, owner }
     }

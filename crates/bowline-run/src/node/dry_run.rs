@@ -83,7 +83,7 @@ async fn follow(
             Step::Apply | Step::Graph => {
                 // The stack's own hooks run before the node looks for itself.
                 let asks_all = dry_runner.depth == Depth::Dangers && hooks.has_own;
-                let objects = dry_runner.aside(if asks_all { Depth::Everything } else { dry_runner.depth });
+                let objects = dry_runner.aside(if asks_all { Depth::Blockers } else { dry_runner.depth });
                 let result = if step == Step::Graph {
                     node.dry_run_graph(&objects).await
                 } else {

@@ -110,7 +110,7 @@ async fn plan_and_check(
     // A cleanup goes as far as it can, and a repair has been through the server's dry run.
     let depth = match plan.action {
         Action::Revise(_) if policy.on_loss == OnLoss::Spare || matches!(intent, Intent::Undo { .. }) => None,
-        Action::Revise(_) if hooks.has_job => Some(Depth::Everything),
+        Action::Revise(_) if hooks.has_job => Some(Depth::Blockers),
         Action::Revise(_) if !cx.options.is_checked => Some(Depth::Dangers),
         _ => None,
     };

@@ -1,16 +1,16 @@
 //! Finding out the facts that a node's plan rests on, and the changes for its steps. It writes nothing.
 
-use bowline_core::{Diagnostic, ErrorCode};
+use bowline_core::Diagnostic;
 use bowline_kube::change::{ChangeSet, Danger, DangerKind};
-use bowline_kube::object::Live;
 use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::plan::{Facts, Intent, NodePlan, check_owner};
 use super::sparing::{Created, Sparing};
 use crate::cluster::node_context::NodeContext;
+use crate::kinds::chart::hooks::check_replaceable;
 use crate::kinds::inputs::ResolvedOutputs;
-use crate::kinds::{self, Freshness, OpenNode, Rollout};
+use crate::kinds::{Freshness, OpenNode, Rollout};
 use crate::node::plan::{Action, Step, Target};
 use crate::store::NewRevision;
 use crate::store::history::{History, Operation, Status};
@@ -65,7 +65,9 @@ impl NodePlan {
             created,
         };
         plan.check_records(cx, node, &history).await;
-        plan.check_hooks(cx, node).await;
+        if !cx.options.is_checked {
+            plan.check_hooks(cx, node).await;
+        }
         if let Action::Revise(operation) = plan.action {
             let revision = plan.new_revision(node, &history, operation);
             let staged = node.stage(revision.clone()).await;
@@ -92,22 +94,17 @@ impl NodePlan {
         }
     }
 
-    /// A hook replaces whatever has its name, so that must not be another node's.
+    /// Each hook is checked again when its turn comes.
     async fn check_hooks(&mut self, cx: &NodeContext<'_>, node: &dyn OpenNode) {
         let event = |step: &Step| if let Step::Hooks(event) = step { Some(*event) } else { None };
         let mut hooks = node.hook_objects(&Vec::from_iter(self.steps.iter().filter_map(event)));
         hooks.retain(|hook| !hook.reference.name.is_empty() && !cx.node.apply.take_ownership);
         // One that cannot be read fails when its turn comes.
         let live = join_all(hooks.iter().map(|hook| cx.read(hook)).collect::<Vec<_>>()).await;
-        let owner = kinds::of(cx.node).owner();
-        for Live { reference, state, .. } in live.into_iter().flatten().flatten() {
-            let Some(other) = owner.other_owner(&state) else { continue };
-            let problem = Diagnostic::coded(
-                ErrorCode::NotOwned,
-                format!("a hook would replace {reference}, which belongs to {other}"),
-            )
-            .with_hint("give one of them another name, or set `apply.takeOwnership: true`");
-            self.blockers.push(Danger::new(DangerKind::Ownership, Some(&reference), problem));
+        for live in live.into_iter().flatten().flatten() {
+            let problem = check_replaceable(cx, &live).err();
+            self.blockers
+                .extend(problem.map(|it| Danger::new(DangerKind::Ownership, Some(&live.reference), it)));
         }
     }
 

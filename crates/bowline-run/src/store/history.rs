@@ -125,18 +125,7 @@ impl History {
 
     /// The revisions whose objects may be in the cluster, newest first: the last deployed one, and all since.
     pub(crate) fn in_effect(&self) -> Vec<&RevisionSummary> {
-        let mut found = Vec::new();
-        for revision in self.revisions.iter().rev() {
-            match revision.status {
-                Status::Uninstalled => break,
-                Status::Superseded => continue,
-                _ => found.push(revision),
-            }
-            if revision.status == Status::Deployed {
-                break;
-            }
-        }
-        found
+        in_effect(&self.revisions, |revision| revision.status)
     }
 
     /// The revisions that once were deployed, since the node was last uninstalled, in ascending order.
@@ -211,6 +200,22 @@ impl History {
         let revisions: Vec<_> = (1..).zip(revisions.split_whitespace()).map(summary).collect();
         Self { labels: revisions.first().map(|_| StackLabels::default()), revisions }
     }
+}
+
+/// Those of `revisions`, which are oldest first, that [`History::in_effect`] gives.
+pub(crate) fn in_effect<T>(revisions: &[T], status: impl Fn(&T) -> Status) -> Vec<&T> {
+    let mut found = Vec::new();
+    for revision in revisions.iter().rev() {
+        match status(revision) {
+            Status::Uninstalled => break,
+            Status::Superseded => continue,
+            _ => found.push(revision),
+        }
+        if status(revision) == Status::Deployed {
+            break;
+        }
+    }
+    found
 }
 
 #[cfg(test)]

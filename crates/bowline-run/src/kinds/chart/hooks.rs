@@ -39,6 +39,17 @@ pub(crate) fn names(hook: &Hook, event: HookEvent) -> (String, String) {
     (format!("{}/{}", hook.kind, hook.name), stage.unwrap_or_default())
 }
 
+/// A hook replaces whatever has its name, so that must not be another node's.
+pub(crate) fn check_replaceable(cx: &NodeContext<'_>, live: &Live) -> Result<(), Diagnostic> {
+    let Some(other) = crate::kinds::of(cx.node).owner().other_owner(&live.state) else { return Ok(()) };
+    if cx.node.apply.take_ownership {
+        return Ok(());
+    }
+    let message = format!("a hook would replace {}, which belongs to {other}", live.reference);
+    Err(Diagnostic::coded(ErrorCode::NotOwned, message)
+        .with_hint("give one of them another name, or set `apply.takeOwnership: true`"))
+}
+
 /// Runs the hooks of one release, and keeps their progress on its record.
 pub(crate) struct HookRunner<'a> {
     pub cx: &'a NodeContext<'a>,
@@ -214,6 +225,7 @@ impl HookRunner<'_> {
                 matches!(readiness(&live.reference, &live.state, Goal::Finished), Readiness::Failed(_))
             };
             let live = self.cx.read(object).await?;
+            live.iter().try_for_each(|live| check_replaceable(self.cx, live))?;
             leftovers.extend(live.filter(|live| is_deleted_at(hook, BEFORE_CREATION) || has_failed(live)));
         }
         self.delete_hook_objects(leftovers).await

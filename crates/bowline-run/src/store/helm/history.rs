@@ -6,7 +6,7 @@ use super::record::Record;
 use crate::cluster::labels::StackLabels;
 use crate::cluster::ownership::OwnerNames;
 use crate::store::helm::progress::Progress;
-use crate::store::history::{History, RevisionSummary, Status, restored_revision};
+use crate::store::history::{History, RevisionSummary, Status, in_effect, restored_revision};
 
 /// One revision's record, with the metadata of its Secret.
 #[derive(Clone, Debug)]
@@ -87,10 +87,7 @@ impl ReleaseHistory {
         revisions.extend(self.superseded.iter().map(superseded));
         revisions.sort_by_key(|revision| revision.number);
         revisions.dedup_by_key(|revision| revision.number);
-        let mut history = History { revisions, labels: None };
-        let latest = history.in_effect().first().and_then(|latest| self.find(latest.number));
-        history.labels = latest.map(StoredRelease::stack_labels);
-        history
+        History { revisions, labels: self.in_effect().first().map(|latest| latest.stack_labels()) }
     }
 
     pub(crate) fn latest(&self) -> Option<&StoredRelease> {
@@ -99,12 +96,13 @@ impl ReleaseHistory {
 
     /// The record of [`History::current`].
     pub(crate) fn current(&self) -> Option<&StoredRelease> {
-        self.find(self.summary().current()?.number)
+        let is_last = |latest: &StoredRelease| self.superseded.iter().all(|&it| it <= latest.record.version);
+        self.latest().filter(|latest| latest.record.info.status == Status::Deployed && is_last(latest))
     }
 
     /// The records of [`History::in_effect`].
     pub(crate) fn in_effect(&self) -> Vec<&StoredRelease> {
-        self.summary().in_effect().iter().filter_map(|revision| self.find(revision.number)).collect()
+        in_effect(&self.active, |stored| stored.record.info.status)
     }
 
     /// The record of the last revision that succeeded, unless the release has been uninstalled since.
