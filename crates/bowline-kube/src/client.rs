@@ -30,6 +30,8 @@ pub enum Notice<'a> {
     Retrying(&'a ApiError),
     /// The text of a `Warning` header, such as that of a deprecated API.
     Warning(&'a str),
+    /// An object was not sent as it is written, and why.
+    Adjusted(&'a str),
     /// A watch fails, so its objects are read again and again instead.
     WatchFailed(&'a ApiError),
 }

@@ -70,8 +70,7 @@ impl Status {
     /// Whether server-side apply refused unknown fields or duplicate list keys. The server sends these as
     /// a bare 500 with neither reason nor cause, so the start of the message is the only sign.
     pub(crate) fn is_schema_refusal(&self) -> bool {
-        const STARTS: [&str; 2] =
-            ["failed to create typed patch object", "failed to create manager for existing fields"];
+        const STARTS: [&str; 2] = ["failed to create typed ", "failed to create manager for existing fields"];
         self.code == 500 && STARTS.iter().any(|start| self.message.starts_with(start))
     }
 
@@ -204,6 +203,12 @@ impl ApiError {
             && self.status().is_some_and(|status| status.message.contains("is forbidden: User "))
     }
 
+    /// Whether an admission webhook could not be asked. The server has no reason code for that.
+    pub(crate) fn is_webhook_failure(&self) -> bool {
+        self.status()
+            .is_some_and(|status| status.code == 500 && status.message.contains("failed calling webhook"))
+    }
+
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }
@@ -238,7 +243,7 @@ impl Diagnose for ApiError {
                 "leave the field to its manager, or take it over with --force-conflicts or `apply.forceConflicts: true`"
             }
             Fault::Refused(status) if status.is_schema_refusal() => {
-                "correct the object or, for a release, set `apply.serverSide: false` to send it as Helm 3 does"
+                "correct the object; for a release, `apply.serverSide: false` has the server drop unknown fields"
             }
             Fault::Refused(_) | Fault::Malformed(_) | Fault::LockLost => return None,
             Fault::LockInDoubt => "check the connection to the cluster; on a slow one, raise --lock-ttl",

@@ -11,6 +11,18 @@ use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::resource::Resource;
 use crate::snapshot::Snapshot;
 
+/// What an object that was exported or looked up has from the server. Sent back, it fails or dates the write.
+const SERVER_METADATA: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "managedFields",
+    "generation",
+    "selfLink",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+];
+
 /// A document of a manifest, with its kind resolved and its namespace settled.
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -106,10 +118,17 @@ pub fn flatten(document: Value) -> Vec<Value> {
             if list.get("kind").is_some_and(|kind| text(kind).ends_with("List"))
                 && list.contains_key("items") =>
         {
-            match list.remove("items") {
-                Some(Value::Array(items)) => items.into_iter().flat_map(flatten).collect(),
-                _ => Vec::new(),
+            let Some(Value::Array(mut items)) = list.remove("items") else { return Vec::new() };
+            // The server prints the items of a `ConfigMapList` without their kind.
+            let kind = list.get("kind").and_then(|kind| text(kind).strip_suffix("List")).unwrap_or_default();
+            for item in items.iter_mut().filter_map(Value::as_object_mut) {
+                let lacks = |key| item.get(key).is_none_or(|value| text(value).is_empty());
+                if !kind.is_empty() && !item.is_empty() && lacks("kind") && lacks("apiVersion") {
+                    item.insert("kind".to_owned(), kind.into());
+                    item.insert("apiVersion".to_owned(), list.get("apiVersion").cloned().unwrap_or_default());
+                }
             }
+            items.into_iter().flat_map(flatten).collect()
         }
         Value::Null => Vec::new(),
         Value::Object(map) if map.is_empty() => Vec::new(),
@@ -188,6 +207,7 @@ impl Object {
             .unwrap_or(default_namespace);
         let reference = resource.reference(Some(namespace), text(&metadata["name"]));
         if let Some(metadata) = metadata.as_object_mut() {
+            metadata.retain(|name, value| value.is_null() || !SERVER_METADATA.contains(&name.as_str()));
             match &reference.namespace {
                 Some(namespace) => metadata.insert("namespace".to_owned(), namespace.as_str().into()),
                 None => metadata.remove("namespace"),

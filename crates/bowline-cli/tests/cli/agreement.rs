@@ -7,23 +7,10 @@ use serde_json::{Value, json};
 
 use crate::support::definitions::settings;
 use crate::support::kinds::{BROKEN, for_each_kind};
-use crate::support::{Proxy, Request, Run, TestStack, Verdict};
+use crate::support::{Dice, Proxy, Request, Run, TestStack, Verdict};
 
 const STEPS: usize = 30;
 const NAMES: [&str; 7] = ["a", "b", "c", "frozen", "kept", "secret", "claim"];
-
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn pick<'a>(&mut self, among: &[&'a str]) -> &'a str {
-        among[self.below(among.len())]
-    }
-}
 
 fn kind_of(name: &str) -> &'static str {
     match name {

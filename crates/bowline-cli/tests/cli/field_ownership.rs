@@ -166,9 +166,9 @@ fn a_dry_run_is_refused_where_the_move_to_server_side_apply_is() {
         .chart("app", &[&misplaced])
         .helm(Helm::V4, "install app ./app --create-namespace --server-side=false")
         .succeeds();
-    stack.chart("app", &[&misplaced.replace("image: web", "image: newer")]).app("");
+    stack.chart("app", &[&misplaced.replace("image: web", "image: newer, unheard: 1")]).app("");
     for command in ["diff --dry-run", "apply --dry-run --force-conflicts", "apply"] {
-        stack.run(command).fails_with(&["bogus", "`apply.serverSide: false`"]);
+        stack.run(command).fails_with(&["unheard", "`apply.serverSide: false`"]);
     }
     stack.app("apply: {serverSide: false}").run("diff --dry-run").succeeds();
     stack.run("apply").succeeds();

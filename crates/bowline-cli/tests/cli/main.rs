@@ -3,12 +3,15 @@
 mod support;
 
 mod access;
+mod admission;
 mod agreement;
 mod api_faults;
 mod bootstrap;
 mod bundles;
 mod clusters;
 mod compositions;
+mod conflicts;
+mod convergence;
 mod crash;
 mod crds;
 mod dangers;
@@ -64,5 +67,6 @@ mod stale_archives;
 mod stored_formats;
 mod undoing;
 mod unresolved;
+mod upgrades;
 mod variables;
 mod whole_plan;

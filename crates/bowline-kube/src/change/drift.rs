@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::atomic::{Addition, additions, knows_defaults_of};
 use super::dry_run::with_few_retries;
 use super::fields::is_selector;
+use super::schema_refusal::has_null_key;
 use super::{Admission, ChangeSet, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -18,7 +19,6 @@ impl ChangeSet {
     /// Only the server knows how it defaults and normalises, so it is asked, in a dry run, about each object
     /// that does not plainly match.
     pub async fn settle(&mut self, cluster: &Cluster, policy: Policy<'_>) -> Result<(), ApiError> {
-        let cluster = &if policy.is_dry_run { with_few_retries(cluster) } else { cluster.clone() };
         let unsettled = self.steps.iter_mut().filter(|step| !step.is_settled);
         try_join_all(unsettled.map(|step| step.settle(cluster, policy)).collect::<Vec<_>>()).await.map(drop)
     }
@@ -36,12 +36,22 @@ impl Step {
             Some(live) if self.previous.as_ref() == Some(desired) && satisfies(live, desired) => {
                 !self.has_gained_fields(cluster, live, policy).await
             }
-            Some(live) => match self.dry_run_outcome(cluster, live, policy).await {
-                Ok(outcome) => content(&outcome) == content(live),
+            Some(live) if self.previous.as_ref() == Some(desired) && self.misleads_dry_runs() => {
+                self.local_changes(live, policy).is_empty()
+            }
+            Some(live) => match self.patient_outcome(cluster, live, policy).await {
+                // A webhook may add something else each time.
+                Ok(outcome) => {
+                    content(&outcome) == content(live) || self.changes(live, &outcome, policy).is_empty()
+                }
                 // The server would refuse the write, so it would change something; the real one says what.
                 Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => false,
-                // Not every user may ask for a dry run, and not every webhook takes one.
-                Err(error) if matches!(error.code(), Some(400 | 403)) || policy.is_dry_run => {
+                // Not every user may ask for a dry run, and not every webhook takes one or is up.
+                Err(error)
+                    if matches!(error.code(), Some(400 | 403))
+                        || policy.is_dry_run
+                        || error.is_webhook_failure() =>
+                {
                     self.was_merged_locally = error.is_denied();
                     self.local_changes(live, policy).is_empty()
                 }
@@ -49,6 +59,30 @@ impl Step {
             },
         };
         Ok(())
+    }
+
+    /// Whether a write would change the object though nobody else has: Helm may have let an item with a null key
+    /// multiply, and only admission knows what it did at a creation that no record tells of.
+    fn misleads_dry_runs(&self) -> bool {
+        (self.admission == Admission::MayMutate && self.rules.admitted.is_none())
+            || has_null_key(&self.desired.body)
+    }
+
+    /// A run waits out a fault of the server, but not that of a webhook, which it may be about to repair.
+    async fn patient_outcome(
+        &self,
+        cluster: &Cluster,
+        live: &Value,
+        policy: Policy<'_>,
+    ) -> Result<Value, ApiError> {
+        match self.dry_run_outcome(&with_few_retries(cluster), live, policy).await {
+            Err(error)
+                if error.fault().is_transient() && !error.is_webhook_failure() && !policy.is_dry_run =>
+            {
+                self.dry_run_outcome(cluster, live, policy).await
+            }
+            outcome => outcome,
+        }
     }
 
     /// Whether the server would store nothing for the write, not even other owners of its fields. That happens where
@@ -118,14 +152,14 @@ fn content(object: &Value) -> Vec<(&str, &Value)> {
     fields.filter(|(name, _)| !matches!(*name, "metadata" | "status")).chain(metadata).collect()
 }
 
-fn satisfies(live: &Value, desired: &Value) -> bool {
+pub(super) fn satisfies(live: &Value, desired: &Value) -> bool {
     content(desired).into_iter().all(|(name, wanted)| match name {
         "labels" | "annotations" if live.get(name).is_none() => holds(&live["metadata"][name], wanted),
         _ => holds(&live[name], wanted),
     })
 }
 
-fn holds(live: &Value, wanted: &Value) -> bool {
+pub(super) fn holds(live: &Value, wanted: &Value) -> bool {
     match (wanted, live) {
         (Value::Null, _) => true,
         // An empty bundle is a place for a controller to fill.

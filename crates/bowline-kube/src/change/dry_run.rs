@@ -12,7 +12,7 @@ use super::fields::{Difference, key_path};
 use super::immutable::{known_fields, refused_fields};
 use super::owner::Owner;
 use super::protect::loss_on_update;
-use super::write::DryRunReply;
+use super::trial::DryRunReply;
 use super::{ChangeSet, Danger, OnLoss, PlanError, Policy, Replacement, Spared, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -212,7 +212,7 @@ impl Step {
             Depth::Updates | Depth::Blockers | Depth::Everything => true,
         };
         if asks {
-            let DryRunReply { outcome, conflicts: reported } =
+            let DryRunReply { outcome, conflicts: reported, .. } =
                 self.dry_run_update(cluster, live, policy).await;
             conflicts = reported.unwrap_or(conflicts);
             match outcome {
@@ -234,12 +234,18 @@ impl Step {
                 }
             }
         }
+        let unchangeable = self.silently_immutable(live, policy);
+        if !unchangeable.is_empty() {
+            prediction.changes = self.local_changes(live, policy);
+            prediction.updated = None;
+            immutable.extend(unchangeable);
+        }
         prediction.changes.extend(self.change_of_manager(live, policy));
         if !conflicts.is_empty() && !policy.force_conflicts {
             prediction.dangers.push(Danger::conflict(object, &conflicts));
         }
         if immutable.is_empty() {
-            prediction.updated.get_or_insert_with(|| self.merged(live));
+            prediction.updated.get_or_insert_with(|| self.merged(live, policy));
         } else {
             let server = (asks && !prediction.is_denied).then_some(cluster);
             prediction.dangers.extend(self.replacement_danger(server, live, &immutable, policy).await);
@@ -285,7 +291,8 @@ impl Step {
     /// The move of the node's fields to a new `fieldManager`, which may be all that a write changes.
     fn change_of_manager(&self, live: &Value, policy: Policy<'_>) -> Option<FieldChange> {
         let former = self.former_managers(live, policy);
-        if former.is_empty() || self.changes_hands() || !policy.server_side {
+        let is_owned = Owner::named_by(&self.desired.body).next().is_some();
+        if former.is_empty() || !is_owned || self.changes_hands() || !policy.server_side {
             return None;
         }
         let difference = Difference {
@@ -295,23 +302,6 @@ impl Step {
             is_order: false,
         };
         Some(FieldChange { difference, is_drift: false, managers: Vec::new() })
-    }
-
-    /// The conflicts as far as they can be told without the server.
-    fn likely_conflicts(
-        &self,
-        live: &Value,
-        changes: &[FieldChange],
-        policy: Policy<'_>,
-    ) -> Vec<(String, String)> {
-        let added = self.suspect_additions(live, policy);
-        let taken = changes.iter().filter(|FieldChange { difference, managers, .. }| {
-            // To drop a field is no conflict, unless that changes the atomic value around it.
-            let is_set =
-                difference.after.is_some() || added.iter().any(|it| it.path.covers(&difference.path, live));
-            policy.server_side && !managers.is_empty() && !difference.is_order && is_set
-        });
-        taken.map(|change| (format!(".{}", change.difference.path), change.managers.join(", "))).collect()
     }
 
     /// Why the server would refuse the object, leaving out what only lacks something that comes before it.

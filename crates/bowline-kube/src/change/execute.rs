@@ -1,11 +1,12 @@
 //! Carrying out a change set.
 
 use bowline_core::event::ObjectChange;
-use bowline_core::{Diagnostic, ObjectRef};
+use bowline_core::{Diagnostic, Digest, ObjectRef};
 use futures::future::join_all;
 
 use super::delete::{Removed, remove_planned};
 use super::immutable::refused_fields;
+use super::room::Room;
 use super::{ChangeSet, Policy, Spared, Step};
 use crate::cluster::Cluster;
 use crate::json::is_terminating;
@@ -22,6 +23,8 @@ pub struct Executed {
     pub lingering: Vec<Live>,
     /// Objects that were to be deleted, and had come to be kept or to hold data by then.
     pub spared: Vec<Spared>,
+    /// A digest of each change that admission has made to the objects.
+    pub admitted: Vec<Digest>,
 }
 
 impl ChangeSet {
@@ -29,14 +32,17 @@ impl ChangeSet {
     ///
     /// `wait` is for what cannot be left until later: new CRDs, and objects that are still being deleted.
     pub async fn execute(
-        self,
+        mut self,
         cluster: &Cluster,
         policy: Policy<'_>,
         wait: Wait<'_>,
         observer: Observer<'_>,
     ) -> Result<Executed, Diagnostic> {
         self.check(policy)?;
+        self.put_held_up_last(cluster, policy).await;
+        let room = Room::of(&mut self, wait.timeout, observer);
         let mut objects = Vec::with_capacity(self.steps.len());
+        let mut admitted = Vec::new();
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
             let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
                 let live = step.live.take_if(|live| is_terminating(live))?;
@@ -46,8 +52,12 @@ impl ChangeSet {
             until_gone(cluster, leaving.collect(), wait.timeout, wait.on_wait).await?;
 
             let writes: Vec<_> =
-                batch.into_iter().map(|step| step.execute(cluster, policy, wait, observer)).collect();
-            let written: Vec<Live> = all_or_first_error(join_all(writes).await)?;
+                batch.iter_mut().map(|step| step.execute(cluster, policy, wait, &room, observer)).collect();
+            let results = join_all(writes).await;
+            for (step, result) in batch.iter().zip(&results) {
+                admitted.extend(result.iter().flatten().flat_map(|live| step.admitted(&live.state, policy)));
+            }
+            let written: Vec<Live> = all_or_first_error(results)?;
             if written.first().is_some_and(|object| object.reference.is(CRD_GROUP, CRD_KIND)) {
                 wait.until_ready(cluster, written.clone()).await?;
                 written.iter().for_each(|crd| cluster.learn_crd(&crd.state));
@@ -55,31 +65,41 @@ impl ChangeSet {
             objects.extend(written);
         }
         let Removed { lingering, spared } =
-            remove_planned(cluster, self.removals, &objects, policy.on_loss, observer).await?;
-        Ok(Executed { objects, lingering, spared })
+            remove_planned(cluster, room.remaining(self.removals), &objects, policy.on_loss, observer)
+                .await?;
+        Ok(Executed { objects, lingering, spared, admitted })
     }
 }
 
 impl Step {
     async fn execute(
-        mut self,
+        &mut self,
         cluster: &Cluster,
         policy: Policy<'_>,
         wait: Wait<'_>,
+        room: &Room<'_>,
         observer: Observer<'_>,
     ) -> Result<Option<Live>, Diagnostic> {
         if self.is_settled || self.is_no_op(cluster, policy).await {
-            return Ok(self.live.map(|live| self.desired.live(live)));
+            return Ok(self.live.take().map(|live| self.desired.live(live)));
         }
-        let mut result = self.write(cluster, policy).await;
-        let immutable = result.as_ref().err().map(refused_fields).unwrap_or_default();
+        let mut immutable =
+            self.live.as_ref().map(|live| self.silently_immutable(live, policy)).unwrap_or_default();
+        let mut result = None;
+        if immutable.is_empty() {
+            let update = room.write(self, cluster, policy).await?;
+            immutable = update.as_ref().err().map(refused_fields).unwrap_or_default();
+            result = Some(update);
+        }
         if let Some(live) = self.live.take_if(|_| !immutable.is_empty()) {
             self.make_way(cluster, &live, &immutable, policy, wait).await?;
             observer(&self.desired.reference, ObjectChange::Deleted);
-            (self.is_adoption, self.is_move) = (false, false);
-            result = self.write(cluster, policy).await;
+            (self.is_adoption, self.is_move, result) = (false, false, None);
         }
-        let written = self.desired.live(result?);
+        let written = self.desired.live(match result {
+            Some(result) => result?,
+            None => room.write(self, cluster, policy).await??,
+        });
         let version = |state: &serde_json::Value| state["metadata"]["resourceVersion"].clone();
         match &self.live {
             None => observer(&written.reference, ObjectChange::Created),

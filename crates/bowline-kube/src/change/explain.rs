@@ -1,10 +1,13 @@
 //! What a write would change in a live object, and why: the files, or drift.
 
-use bowline_core::field::FieldPath;
-use serde_json::Value;
+use std::borrow::Cow;
 
+use bowline_core::field::FieldPath;
+use serde_json::{Map, Value};
+
+use super::extras::Extra;
 use super::fields::{Difference, SELECTORS, compare, is_empty, owners};
-use super::managed_fields::is_main_entry;
+use super::managed_fields::{is_main_entry, set_by};
 use super::normalise::may_be_stored_as;
 use super::{Admission, Policy, Step, three_way};
 use crate::json::{items, text};
@@ -21,15 +24,33 @@ pub struct FieldChange {
 
 impl Step {
     /// The live object after the write, as far as can be told without the server.
-    pub(super) fn merged(&self, live: &Value) -> Value {
-        three_way::merge(self.previous.as_ref().unwrap_or(&Value::Null), &self.desired.body, live)
+    pub(super) fn merged(&self, live: &Value, policy: Policy<'_>) -> Value {
+        self.merged_without(live, &self.stale_defaults(live, policy), policy)
+    }
+
+    pub(super) fn merged_without(&self, live: &Value, stale: &[Extra], policy: Policy<'_>) -> Value {
+        let mut previous = Cow::Borrowed(self.previous.as_ref().unwrap_or(&Value::Null));
+        // An inventory may know only that it has the object. An apply would drop what its manager owns.
+        if policy.server_side && self.previous.as_ref().is_some_and(is_stub) {
+            three_way::widen(previous.to_mut(), set_by(live, &self.own_managers(live, policy)));
+        }
+        let mut merged = three_way::merge(&previous, &self.desired.body, live);
+        stale.iter().for_each(|extra| extra.path.put(&mut merged, None));
+        merged
+    }
+
+    /// Sets or removes a field in what is sent, and in what was sent before, so that it is no change.
+    pub(super) fn put(&mut self, path: &FieldPath, value: Option<&Value>) {
+        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
+            path.put(body, value.cloned());
+        }
     }
 
     /// The changes by a merge here, less what the server is known to default and normalise.
     pub(super) fn local_changes(&self, live: &Value, policy: Policy<'_>) -> Vec<FieldChange> {
         let mut edits = self.suspect_additions(live, policy);
         edits.retain(|added| self.is_surely_an_edit(added));
-        let mut changes = self.changes(live, &self.merged(live), policy);
+        let mut changes = self.changes(live, &self.merged(live, policy), policy);
         changes.retain(|change| {
             edits.iter().any(|added| added.path.covers(&change.difference.path, live))
                 || self.would_last(change, live, policy)
@@ -39,7 +60,7 @@ impl Step {
 
     /// Whether a field that no other manager has set differs by more than its spelling.
     pub(super) fn has_unexplained_drift(&self, live: &Value, policy: Policy<'_>) -> bool {
-        let changes = self.changes(live, &self.merged(live), policy);
+        let changes = self.changes(live, &self.merged(live, policy), policy);
         changes
             .iter()
             .any(|change| change.is_drift && change.managers.is_empty() && !is_respelt(&change.difference))
@@ -107,6 +128,11 @@ impl Step {
     fn sent_before(&self, path: &FieldPath) -> Option<&Value> {
         path.find(self.previous.as_ref()?)
     }
+}
+
+fn is_stub(object: &Value) -> bool {
+    let mut keys = object.as_object().into_iter().flat_map(Map::keys);
+    keys.all(|key| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
 }
 
 /// Whether the live value may be the server's spelling of the wanted one.

@@ -90,7 +90,17 @@ fn compare_lists(
         None => return false,
     };
     let inner: Vec<&Value> = keyed.iter().map(|(_, inner)| *inner).collect();
-    // Each item is paired once, so those with the same key pair up in order.
+    let [old_keys, new_keys] =
+        [before, after].map(|list| Vec::from_iter(list.iter().map(|item| Step::to_item(item, &keys))));
+    // A key that repeats names no one item.
+    if [&old_keys, &new_keys].iter().any(|all| HashSet::<&Step>::from_iter(all.iter()).len() < all.len()) {
+        if old_keys == new_keys {
+            for (index, (before, after)) in before.iter().zip(after).enumerate() {
+                compare_values(path.then(Step::Index(index)), before, after, &inner, found);
+            }
+        }
+        return old_keys == new_keys;
+    }
     let (mut unpaired, mut paired) = (before.to_vec(), Vec::new());
     for item in after {
         let Some(index) = Step::to_item(item, &keys).position_in(&unpaired) else {
@@ -168,6 +178,21 @@ pub(super) fn owners<'v>(live: &'v Value, path: &FieldPath) -> Vec<&'v Value> {
         holders = holders.into_iter().filter_map(|(entry, set)| Some((entry, inner(set)?))).collect();
     }
     holders.into_iter().map(|(entry, _)| entry).collect()
+}
+
+/// Whether the field is a part of a value that has one owner as a whole.
+pub(super) fn is_inside_atomic(live: &Value, path: &FieldPath) -> bool {
+    let mut sets: Vec<&Value> = entries(live).iter().map(|entry| &entry["fieldsV1"]).collect();
+    for step in path.steps() {
+        if !sets.is_empty() && sets.iter().all(|set| set.as_object().is_some_and(Map::is_empty)) {
+            return true;
+        }
+        sets = match step {
+            Step::Key(key) => below(&sets, key),
+            _ => sets.iter().flat_map(|set| keyed_items(set)).map(|(_, inner)| inner).collect(),
+        };
+    }
+    false
 }
 
 /// A selector is one value, so a key that someone adds to it is no field of theirs but a change to ours.

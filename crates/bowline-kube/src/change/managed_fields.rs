@@ -3,9 +3,11 @@
 //! The server takes `helm`/`Update` and `helm`/`Apply` for two managers. Without the move, an apply would
 //! conflict with Helm 3's fields, and a field dropped from the chart would stay.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Owner;
+use super::extras::Extra;
+use super::fields::keyed_items;
 use crate::json::items;
 use crate::object::is_secret;
 
@@ -70,25 +72,57 @@ pub(super) fn markers(live: &Value) -> Vec<&str> {
         .collect()
 }
 
-/// The part of the object that these managers own, without its lists.
+/// The managers that have put a CRD in place by hand or as a part of a chart, apart from `manager`. A controller that
+/// keeps applying it is none of them.
+pub(super) fn installers<'v>(crd: &'v Value, manager: &str) -> Vec<&'v str> {
+    let has_installed = |entry: &&Value| {
+        entry["fieldsV1"]["f:spec"]["f:group"].is_object()
+            && (entry["operation"] == "Update" || entry["manager"] == "kubectl" || entry["manager"] == "helm")
+    };
+    let entries = items(&crd["metadata"]["managedFields"]).iter().filter(has_installed);
+    entries.filter_map(|entry| entry["manager"].as_str()).filter(|&name| name != manager).collect()
+}
+
+/// The part of the object that these managers own.
 pub(super) fn set_by(live: &Value, managers: &[&str]) -> Value {
     fn within(value: &Value, fields: &Value) -> Value {
-        let Value::Object(children) = value else { return value.clone() };
-        let owned = children.iter().filter(|(_, child)| !child.is_array()).filter_map(|(name, child)| {
-            Some((name.clone(), within(child, fields.get(format!("f:{name}"))?)))
-        });
-        Value::Object(owned.collect())
+        match value {
+            Value::Object(children) => {
+                let owned = |(name, child): (&String, &Value)| {
+                    Some((name.clone(), within(child, fields.get(["f:", name].concat())?)))
+                };
+                Value::Object(children.iter().filter_map(owned).collect())
+            }
+            Value::Array(all) if fields.as_object().is_some_and(|members| !members.is_empty()) => {
+                let keyed: Vec<_> = keyed_items(fields).collect();
+                let owned = |item: &Value| {
+                    let (key, inner) =
+                        keyed.iter().find(|(key, _)| key.iter().all(|(k, v)| item[k] == *v))?;
+                    // Items whose keys repeat are owned whole.
+                    let mut part = if inner.as_object().is_some_and(Map::is_empty) {
+                        item.clone()
+                    } else {
+                        within(item, inner)
+                    };
+                    part.as_object_mut()?.extend(key.clone());
+                    Some(part)
+                };
+                all.iter().filter_map(owned).collect()
+            }
+            _ => value.clone(),
+        }
     }
     let mut fields = json!({});
-    let entries = items(&live["metadata"]["managedFields"]).iter();
+    let entries =
+        items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
     let theirs = entries.filter(|entry| managers.iter().any(|&manager| entry["manager"] == manager));
     theirs.for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
     within(live, &fields)
 }
 
-/// The JSON patch that makes the move, and hands over the fields of the `former` managers too. It fails with a
-/// conflict if the object has changed since `live`.
-pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<Value> {
+/// The JSON patch that makes the move, and hands over the fields of the `former` managers and the `stale` ones too.
+/// It fails with a conflict if the object has changed since `live`.
+pub(super) fn migration(live: &Value, manager: &str, former: &[&str], stale: &[Extra]) -> Option<Value> {
     let is_former = |entry: &Value| {
         entry["subresource"].is_null()
             && former.iter().any(|&name| name != manager && entry["manager"] == name)
@@ -98,8 +132,11 @@ pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<
         .cloned()
         .partition(|entry| is_outdated(live, entry, manager) || is_former(entry));
     let mut applied = match entries.iter().position(|entry| is_entry(entry, manager, "Apply")) {
-        Some(index) if !outdated.is_empty() => entries.remove(index),
-        _ => outdated.last()?.clone(),
+        _ if outdated.is_empty() && stale.is_empty() => return None,
+        Some(index) => entries.remove(index),
+        None => outdated.last().cloned().unwrap_or_else(
+            || json!({"apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": {}}),
+        ),
     };
     (applied["manager"], applied["operation"]) = (manager.into(), "Apply".into());
     outdated.iter().for_each(|entry| unite(&mut applied["fieldsV1"], &entry["fieldsV1"]));
@@ -109,11 +146,27 @@ pub(super) fn migration(live: &Value, manager: &str, former: &[&str]) -> Option<
     {
         unite(fields, &json!({"f:data": keys}));
     }
+    for Extra { member, .. } in stale {
+        entries.iter_mut().for_each(|entry| disown(&mut entry["fieldsV1"], member));
+        unite(fields, &member.iter().rfold(json!({}), |inner, name| json!({name: inner})));
+    }
     entries.push(applied);
     Some(json!([
         {"op": "replace", "path": "/metadata/managedFields", "value": entries},
         {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
     ]))
+}
+
+/// Takes a member out of a field set, and with it each parent that had no other: an empty one would own it all.
+fn disown(fields: &mut Value, member: &[String]) {
+    let (Some(set), Some((name, below))) = (fields.as_object_mut(), member.split_first()) else { return };
+    let Some(inner) = set.get_mut(name) else { return };
+    let is_leaf = |set: &Value| set.as_object().is_some_and(Map::is_empty);
+    let was_leaf = is_leaf(inner);
+    disown(inner, below);
+    if below.is_empty() || (is_leaf(inner) && !was_leaf) {
+        set.remove(name);
+    }
 }
 
 fn unite(fields: &mut Value, more: &Value) {
@@ -143,11 +196,14 @@ mod tests {
         let other = entry("kubectl", "Update", json!({"f:x": {}}));
         let live = json!({"metadata": {"resourceVersion": "7", "managedFields": [
             entry("helm", "Apply", json!({"f:data": {}})), other, entry("helm", "Update", json!({"f:data": {"f:a": {}}}))]}});
-        let patch = migration(&live, "helm", &[]).unwrap();
+        let patch = migration(&live, "helm", &[], &[]).unwrap();
         assert_eq!(
             patch[0]["value"],
             json!([other, entry("helm", "Apply", json!({"f:data": {".": {}, "f:a": {}}}))])
         );
-        assert_eq!(migration(&json!({"metadata": {"managedFields": patch[0]["value"]}}), "helm", &[]), None);
+        assert_eq!(
+            migration(&json!({"metadata": {"managedFields": patch[0]["value"]}}), "helm", &[], &[]),
+            None
+        );
     }
 }

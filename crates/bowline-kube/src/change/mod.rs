@@ -1,7 +1,10 @@
 //! The one apply path. Every kind of node lowers to a [`ChangeSet`].
 
+mod admitted;
 mod atomic;
+mod blanks;
 mod cascade;
+mod conflicts;
 mod create;
 mod danger;
 mod delete;
@@ -10,18 +13,25 @@ mod drift;
 mod dry_run;
 mod execute;
 mod explain;
+mod extras;
 mod fields;
 mod immutable;
 mod managed_fields;
 mod normalise;
+mod outage;
 mod owner;
 mod plan;
 mod protect;
+mod room;
 mod rules;
 mod scale_down;
+mod schema_refusal;
+mod server_path;
 mod shared;
+mod stale;
 mod three_way;
 mod transfers;
+mod trial;
 mod write;
 
 use std::collections::HashSet;
@@ -43,6 +53,7 @@ pub use self::immutable::Replacement;
 pub use self::owner::Owner;
 pub use self::plan::PlanError;
 pub use self::protect::{Loss, is_kept, loss_on_deletion};
+pub use self::room::Dropped;
 pub use self::rules::Rules;
 pub use self::scale_down::loss_on_scale_down;
 pub use self::shared::{is_shared, share};
@@ -82,6 +93,8 @@ pub struct ChangeSet {
     spared: Vec<Spared>,
     /// Why the set must not be carried out.
     objections: Vec<PlanError>,
+    /// All that the node drops, in this set or in others.
+    dropped: Vec<Dropped>,
 }
 
 #[derive(Debug)]
@@ -101,6 +114,8 @@ struct Step {
     was_merged_locally: bool,
     rules: Rules,
     admission: Admission,
+    /// What the files want, if `desired` has taken in what admission made of that.
+    unadmitted: Option<Value>,
 }
 
 /// Whether admission may be why an object differs from what the node's own manager wrote.
@@ -111,7 +126,7 @@ enum Admission {
     LeavesAlone,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Removal {
     object: Live,
     loss: Option<Loss>,
@@ -200,6 +215,34 @@ impl ChangeSet {
     pub fn replace_whole(&mut self) {
         for step in &mut self.steps {
             step.previous = step.live.as_ref().map(three_way::replaceable);
+        }
+    }
+
+    /// The objects that exist, and that are refused since they belong to no node.
+    pub fn strangers(&self) -> impl Iterator<Item = (&ObjectRef, &Value)> {
+        let is_refused = |object: &ObjectRef| {
+            self.objections
+                .iter()
+                .any(|it| matches!(it, PlanError::Foreign { object: own, owner: None } if own == object))
+        };
+        let adopted =
+            self.steps.iter().filter(move |step| step.is_adoption && is_refused(&step.desired.reference));
+        adopted.filter_map(|step| Some((&step.desired.reference, step.live.as_ref()?)))
+    }
+
+    /// Takes as the node's own the unmarked objects that it has made in another role, such as that of a hook.
+    pub fn recognise(&mut self, is_own: impl Fn(&ObjectRef, &Value) -> bool) {
+        for step in self.steps.iter_mut().filter(|step| step.is_adoption) {
+            let object = &step.desired.reference;
+            if step
+                .live
+                .as_ref()
+                .is_some_and(|live| Owner::named_by(live).next().is_none() && is_own(object, live))
+            {
+                step.is_adoption = false;
+                self.objections
+                    .retain(|it| !matches!(it, PlanError::Foreign { object: own, .. } if own == object));
+            }
         }
     }
 

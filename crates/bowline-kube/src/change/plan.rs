@@ -124,6 +124,7 @@ impl ChangeSet {
                 was_merged_locally: false,
                 rules: Rules::default(),
                 admission: Admission::NotAsked,
+                unadmitted: None,
             };
             let passage = owner.map_or(Passage::None, |owner| {
                 cluster.transfers().want(owner, &step.desired.reference, step.live.as_ref())

@@ -1,13 +1,13 @@
-//! Fields that are left to others: those that the stack ignores, replica counts under an autoscaler, and blanks
-//! for a controller to fill.
+//! Fields that are left to others: those that the stack ignores, and replica counts under an autoscaler.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
-use bowline_core::ObjectRef;
 use bowline_core::field::FieldPath;
+use bowline_core::{Digest, ObjectRef};
 use serde_json::Value;
 
-use super::fields::{Difference, compare, is_empty, key_path, owners};
+use super::fields::{Difference, key_path, owners};
 use super::{ChangeSet, OnLoss, Policy, Replacement, Spared, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -22,6 +22,8 @@ const HPA: (&str, &str) = ("autoscaling", "HorizontalPodAutoscaler");
 pub struct Rules {
     pub ignored: Vec<FieldPath>,
     pub replacement: Option<Replacement>,
+    /// The changes that admission has made to the revisions in effect. `None` if their records do not say.
+    pub admitted: Option<Arc<BTreeSet<Digest>>>,
 }
 
 impl ChangeSet {
@@ -41,7 +43,8 @@ impl ChangeSet {
             if scaled.contains(&step.desired.reference) {
                 step.keep_live_replicas();
             }
-            step.leave_blanks();
+            step.keep_admitted(policy);
+            step.leave_blanks(policy);
             step.keep_ignored_fields(policy);
             if policy.on_loss == OnLoss::Spare
                 && let Some(loss) = step.scale_down_loss(policy)
@@ -86,9 +89,7 @@ impl Step {
     /// Also where the object no longer has a count: dropping the field would reset it to one.
     pub(super) fn keep_live_replicas(&mut self) {
         let Some(replicas) = self.live_replicas().filter(|_| self.would_rescale()).cloned() else { return };
-        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
-            replicas_path().put(body, Some(replicas.clone()));
-        }
+        self.put(&replicas_path(), Some(&replicas));
     }
 
     fn would_rescale(&self) -> bool {
@@ -104,39 +105,19 @@ impl Step {
         replicas_path().find(self.live.as_ref()?)
     }
 
-    /// Sent again, a blank would conflict with what a controller has filled in, or wipe it out.
-    fn leave_blanks(&mut self) {
-        let (object, body) = (&self.desired.reference, &self.desired.body);
-        let Some(live) = self.live.as_ref().filter(|_| object.group.ends_with(".k8s.io")) else { return };
-        let is_filled_blank = |Difference { path, before, after, .. }: &Difference| {
-            path.keys().last() == Some(&"caBundle")
-                && before.is_some()
-                && after.as_ref().is_some_and(|blank| blank == "" || is_empty(blank))
-        };
-        let mut blanks: Vec<FieldPath> =
-            compare(live, body).into_iter().filter(is_filled_blank).map(|it| it.path).collect();
-        // The controller writes over whatever rules an aggregated ClusterRole is given.
-        if body["aggregationRule"].is_object() && live["aggregationRule"].is_object() {
-            blanks.push(key_path(&["rules"]));
-        }
-        for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
-            blanks.iter().for_each(|blank| blank.put(body, None));
-        }
-    }
-
     /// What someone else has made of an ignored field is sent back as it is, so that it neither changes nor conflicts.
     fn keep_ignored_fields(&mut self, policy: Policy<'_>) {
         let Some(live) = self.live.as_ref().filter(|_| !self.rules.ignored.is_empty()) else { return };
-        let mut changes = self.changes(live, &self.merged(live), policy);
+        let mut changes = self.changes(live, &self.merged(live, policy), policy);
         changes.retain(|change| {
             (change.is_drift || !change.managers.is_empty()) && self.ignores(&change.difference)
         });
-        for Difference { path, before, is_order, .. } in changes.into_iter().map(|change| change.difference) {
+        let as_it_is = |Difference { path, before, is_order, .. }| {
             let kept = if is_order { path.find(live).cloned() } else { before };
-            for body in self.previous.iter_mut().chain([&mut self.desired.body]) {
-                path.put(body, kept.clone());
-            }
-        }
+            (path, kept)
+        };
+        let fields: Vec<_> = changes.into_iter().map(|change| as_it_is(change.difference)).collect();
+        fields.iter().for_each(|(path, kept)| self.put(path, kept.as_ref()));
     }
 
     pub(super) fn ignores(&self, difference: &Difference) -> bool {

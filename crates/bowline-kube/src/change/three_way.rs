@@ -62,10 +62,6 @@ fn merge_map(
 ) -> Map<String, Value> {
     let mut merged = live.clone();
     merged.retain(|name, _| desired.contains_key(name) || previous[name].is_null());
-    // The defaults of one rollout strategy are invalid under another.
-    if desired.get("type").is_some_and(|kind| Some(kind) != live.get("type")) {
-        merged.remove("rollingUpdate");
-    }
     for (name, wanted) in desired {
         let is_unset = |value: &Value| value.is_null() || value == "";
         // Left unset both times, as `clusterIP: ""` is, so the live value is the server's.
@@ -144,13 +140,8 @@ mod tests {
     }
 
     #[test]
-    fn what_the_server_filled_in_stays_unless_it_no_longer_fits() {
-        let live =
-            json!({"clusterIP": "10.0.0.1", "strategy": {"type": "RollingUpdate", "rollingUpdate": {}}});
-        let desired = json!({"clusterIP": "", "strategy": {"type": "Recreate"}});
-        assert_eq!(
-            merge(&json!({}), &desired, &live),
-            json!({"clusterIP": "10.0.0.1", "strategy": {"type": "Recreate"}})
-        );
+    fn what_the_server_filled_in_stays() {
+        let live = json!({"clusterIP": "10.0.0.1"});
+        assert_eq!(merge(&json!({}), &json!({"clusterIP": ""}), &live), live);
     }
 }

@@ -1,6 +1,7 @@
 //! Connections to clusters, the lock, and what a node may ask of a cluster.
 
 pub(crate) mod access;
+pub(crate) mod admitted;
 pub(crate) mod connect;
 pub(crate) mod labels;
 pub(crate) mod lock;

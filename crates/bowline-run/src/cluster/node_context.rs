@@ -1,12 +1,13 @@
 //! One node at work on its cluster: its own handle, and its part of the event stream.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bowline_core::event::{ObjectChange, Phase, facts};
+use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
-use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Policy, Spared};
+use bowline_kube::change::{ChangeSet, Depth, Dropped, Executed, OnLoss, Policy, Spared};
 use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Wait, WaitReason, holding_back, until_gone};
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::admitted::Admitted;
 use super::connect::Connection;
 use super::labels::StackLabels;
 use super::lock::Address;
@@ -65,6 +67,9 @@ pub(crate) struct NodeContext<'a> {
     /// For each wait.
     pub timeout: Duration,
     pub options: NodeOptions,
+    pub admitted: Admitted,
+    /// The objects that its plan deletes.
+    pub dropped: Mutex<Vec<Dropped>>,
     ready_rule: ReadyRule<'a>,
     on_wait: Box<dyn Fn(WaitReason) + Send + Sync + 'a>,
 }
@@ -87,6 +92,10 @@ impl<'a> NodeContext<'a> {
                         Some(&id),
                         Diagnostic::from(error.clone())
                             .context("a watch fails, so its objects are read every second"),
+                    ),
+                    Notice::Adjusted(text) => events.warn(
+                        Some(&id),
+                        Diagnostic::coded(ErrorCode::InvalidManifest, text).with_hint("correct the object"),
                     ),
                     Notice::Warning(text) => events.warn(
                         Some(&id),
@@ -115,6 +124,8 @@ impl<'a> NodeContext<'a> {
             context,
             node,
             options: NodeOptions::default(),
+            admitted: Admitted::default(),
+            dropped: Mutex::default(),
             ready_rule,
             cluster: connection.cluster.through(client),
             connection,
@@ -198,7 +209,7 @@ impl<'a> NodeContext<'a> {
 
     pub(crate) async fn execute(
         &self,
-        changes: ChangeSet,
+        mut changes: ChangeSet,
         policy: Policy<'_>,
         labels: Option<&str>,
     ) -> Result<Executed, Diagnostic> {
@@ -206,6 +217,7 @@ impl<'a> NodeContext<'a> {
         let writes = changes.unsettled().next().is_some() || changes.removals().next().is_some();
         if writes {
             self.context.before_write().await?;
+            changes.beside(locked(&self.dropped).clone());
         }
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         let secrets: Vec<Object> = changes.secrets().cloned().collect();
@@ -217,6 +229,7 @@ impl<'a> NodeContext<'a> {
         }
         let executed = applied.map_err(|error| without_contents(error, &secrets))?;
         self.warn_of_spared(&executed.spared);
+        self.admitted.note(executed.admitted.iter().copied());
         Ok(executed)
     }
 

@@ -7,16 +7,18 @@ use bowline_kube::change::{ChangeSet, Depth, Policy, Replacement, Rules};
 use super::node_context::NodeContext;
 
 impl NodeContext<'_> {
-    /// Takes in `diff.ignore`, `apply.replace` and the cluster's autoscalers.
+    /// Takes in `diff.ignore`, `apply.replace`, the cluster's autoscalers and what its admission has changed.
     pub(crate) async fn follow_rules(
         &self,
         changes: &mut ChangeSet,
         policy: Policy<'_>,
     ) -> Result<(), ApiError> {
+        let admitted = self.admitted.known();
         let rules_for = |object: &ObjectRef| {
             let ignoring = self.node.diff.ignore.iter().filter(|rule| rule.objects.covers(object));
             let replacing = self.node.apply.replace.iter().rfind(|rule| rule.objects.covers(object));
             Rules {
+                admitted: admitted.clone(),
                 ignored: ignoring.map(|rule| rule.path.clone()).collect(),
                 replacement: replacing
                     .map(|rule| if rule.keep_pods { Replacement::KeepingPods } else { Replacement::Whole }),

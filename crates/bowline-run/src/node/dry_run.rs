@@ -10,6 +10,7 @@ use super::plan::{Intent, NodePlan};
 use super::sparing::{Sparing, unowned};
 use crate::cluster::node_context::NodeContext;
 use crate::context::diff::{HookRun, NodeAction};
+use crate::kinds::chart::crds::CRDS_NOTE;
 use crate::kinds::chart::hooks::names;
 use crate::kinds::dry_run::DryRunner;
 use crate::kinds::inputs::ResolvedOutputs;
@@ -70,7 +71,13 @@ async fn follow(
     let hooks = HooksBefore::of(cx, node, action);
     for step in steps {
         match step {
-            Step::Crds => dry_runner.examine(node.plan_crds().await?, policy).await,
+            Step::Crds => {
+                let mut found = dry_runner.dry_run(node.plan_crds().await?, policy).await;
+                for danger in found.dangers.iter_mut().filter(|danger| danger.kind == DangerKind::Conflict) {
+                    danger.problem = danger.problem.clone().with_note(CRDS_NOTE);
+                }
+                dry_runner.add(found);
+            }
             Step::Begin(operation) => node.report_revision(dry_runner, operation).await?,
             Step::Hooks(event) => {
                 let run = |hook: &Hook| HookRun {

@@ -1,6 +1,7 @@
 //! Finding out the facts that a node's plan rests on, and the changes for its steps. It writes nothing.
 
-use bowline_core::Diagnostic;
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Danger, DangerKind};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -26,6 +27,7 @@ impl NodePlan {
         let target = intent.target(&node.store().history().await)?;
         let freshness = want(node, target, upstream).await?;
         let history = node.store().history().await;
+        cx.admitted.recall(history.admitted());
         let created = match intent {
             Intent::Undo { since, .. } => Some(Created::since(since, &node.store().revisions().await?)),
             _ => None,
@@ -64,6 +66,9 @@ impl NodePlan {
             revision: None,
             created,
         };
+        if target != Target::Nothing {
+            plan.note_dropped(cx, intent);
+        }
         plan.check_records(cx, node, &history).await;
         if !cx.options.is_checked {
             plan.check_hooks(cx, node).await;
@@ -75,6 +80,18 @@ impl NodePlan {
             plan.revision = Some(revision);
         }
         Ok(plan)
+    }
+
+    /// A dropped object may hold what a new one needs. An undo deletes only what the failed revision made.
+    fn note_dropped(&mut self, cx: &NodeContext<'_>, intent: Intent) {
+        let may_go_first = |object: &ObjectRef| {
+            matches!(intent, Intent::Undo { .. })
+                || cx.node.apply.replace.iter().any(|rule| rule.objects.covers(object))
+        };
+        let sets = self.removals.sets.iter().chain([&self.changes]);
+        let dropped: Vec<_> = sets.flat_map(|set| set.dropped(may_go_first)).collect();
+        self.blockers.extend(self.changes.blocked_by(&dropped));
+        *locked(&cx.dropped) = dropped;
     }
 
     async fn check_records(&mut self, cx: &NodeContext<'_>, node: &dyn OpenNode, history: &History) {

@@ -38,6 +38,9 @@ impl Run {
 
     pub(crate) async fn attempt(self: Arc<Self>, node: usize) -> Result<Outcome, Diagnostic> {
         let node = &self.plan.nodes()[node];
+        if let Some(refusal) = self.refused.get(&node.id) {
+            return Err(refusal.clone());
+        }
         let mut hooks = node.hooks.clone();
         match self.disposition(node) {
             Some(NodeDisposition::Leave(outcome)) => return Ok(outcome),

@@ -1,6 +1,6 @@
 //! Looking at what a prepared run would do: its diff, and the dangers that stop it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId};
@@ -125,7 +125,7 @@ impl Run {
         // The checks have found all that stops a `delete`.
         if self.command != Command::Delete && !self.options.lists_dangers {
             match self.check_dangers().await {
-                Ok(checked) => self.checked = checked,
+                Ok((checked, refused)) => (self.checked, self.refused) = (checked, refused),
                 Err(problems) => {
                     self.context.release_locks().await;
                     return Err(problems);
@@ -136,8 +136,8 @@ impl Run {
     }
 
     /// Fails with every danger that blocks. Gives the nodes that could be checked in full; the others are checked
-    /// before their own first write.
-    async fn check_dangers(&self) -> Result<HashSet<NodeId>, Problems> {
+    /// before their own first write. If the run goes on after a failure, it also gives those that a conflict fails.
+    async fn check_dangers(&self) -> Result<(HashSet<NodeId>, HashMap<NodeId, Diagnostic>), Problems> {
         let digest = |node: &Node, mut seen: NodeReport| {
             seen.dry_run.dangers.retain(|danger| danger.blocks);
             // Outputs may turn out other than expected.
@@ -148,13 +148,20 @@ impl Run {
             let is_safe = seen.dry_run.dangers.is_empty();
             (is_whole, (!is_safe).then(|| describe(&self.context.events, node, self.command, seen).dangers))
         };
-        let (mut faults, mut checked) = (Faults::default(), HashSet::new());
+        let (mut faults, mut checked, mut refused) = (Faults::default(), HashSet::new(), HashMap::new());
         for (node, (is_whole, dangers)) in self.walk(&self.plan, self.command, Depth::Dangers, digest).await?
         {
-            dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem));
+            match dangers {
+                Some(all)
+                    if !self.settings.fail_fast && all.iter().all(|it| it.kind == DangerKind::Conflict) =>
+                {
+                    refused.insert(node.id.clone(), merged(all.into_iter().map(|it| it.problem)));
+                }
+                _ => dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem)),
+            }
             checked.extend(is_whole.then(|| node.id.clone()));
         }
-        faults.check().map(|()| checked)
+        faults.check().map(|()| (checked, refused))
     }
 
     async fn walk<'p, T>(

@@ -24,7 +24,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use bowline_core::event::Command;
-use bowline_core::{NodeId, ObjectRef};
+use bowline_core::{Diagnostic, NodeId, ObjectRef};
 use bowline_stack::{Node, Plan, Problems, Settings, Stack};
 use jiff::Timestamp;
 
@@ -91,6 +91,8 @@ pub struct Run {
     needed: HashSet<NodeId>,
     /// The nodes that the checks before the run have found free of dangers.
     checked: HashSet<NodeId>,
+    /// The nodes that those checks have failed, in a run that goes on without them.
+    refused: HashMap<NodeId, Diagnostic>,
     recording: Option<RunRecording>,
 }
 
@@ -185,6 +187,7 @@ impl Run {
             deleted: Arc::new(deleted),
             id,
             checked: HashSet::new(),
+            refused: HashMap::new(),
             needed: needs.map(|need| need.id.clone()).collect(),
             settings: stack.settings.clone(),
             unspent: Mutex::default(),

@@ -36,6 +36,12 @@ pub(crate) struct RevisionDetails {
     /// Of the files in the `crds/` of a chart and its subcharts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crds: Option<Digest>,
+    /// The names of the CRDs in those files.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub crd_names: BTreeSet<String>,
+    /// A digest of each change that admission has made to a field of its objects. `None` until it is deployed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admitted: Option<BTreeSet<Digest>>,
     /// What depends on a secret in its objects and hooks. `None` in the copy of a revision that has no details.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_fields: Option<SecretFields>,
@@ -52,6 +58,8 @@ impl Default for RevisionDetails {
             withdrawn: false,
             generated_secrets: None,
             crds: None,
+            crd_names: BTreeSet::new(),
+            admitted: None,
             secret_fields: None,
         }
     }
@@ -66,6 +74,7 @@ impl RevisionDetails {
             leftovers: BTreeSet::new(),
             adopts_from: BTreeSet::new(),
             withdrawn: false,
+            admitted: None,
             ..self.clone()
         }
     }
@@ -74,6 +83,16 @@ impl RevisionDetails {
     pub(crate) fn note(&mut self, changes: &ChangeSet) {
         self.created.extend(changes.creations().cloned());
         self.adopts_from.extend(changes.adopted_releases());
+    }
+
+    /// Takes in the changes that admission has made. Says whether any is new.
+    pub(crate) fn note_admitted(&mut self, found: BTreeSet<Digest>) -> bool {
+        let known = self.admitted.get_or_insert_default();
+        let is_new = !found.is_subset(known);
+        if is_new {
+            *known = found;
+        }
+        is_new
     }
 
     pub(crate) fn check_format(&self, revision: u32) -> Result<(), Diagnostic> {
@@ -97,6 +116,8 @@ mod tests {
         "leftovers":[{"group":"","kind":"ConfigMap","namespace":"shop","name":"old"}],
         "adoptsFrom":[["shop","legacy"]],"withdrawn":true,"generatedSecrets":[],
         "crds":"sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+        "crdNames":["widgets.example.com"],
+        "admitted":["sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"],
         "secretFields":{"objects":[{"kind":"Pod","name":"web","namespace":"shop","mask":{"fields":{
             "a":"value","b":"key","c":{"text":"pw=***"},
             "d":{"items":{"length":2,"items":[{"index":1,"name":"PW","mask":"value"}]}}}}}],

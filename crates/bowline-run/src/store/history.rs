@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use bowline_chart::HookEvent;
-use bowline_core::ObjectRef;
+use bowline_core::{Digest, ObjectRef};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +126,14 @@ impl History {
     /// The revisions whose objects may be in the cluster, newest first: the last deployed one, and all since.
     pub(crate) fn in_effect(&self) -> Vec<&RevisionSummary> {
         in_effect(&self.revisions, |revision| revision.status)
+    }
+
+    /// The changes that admission has made to the objects of the deployed revision, if its record says.
+    pub(crate) fn admitted(&self) -> Option<BTreeSet<Digest>> {
+        match self.in_effect().into_iter().find(|revision| revision.status == Status::Deployed) {
+            Some(deployed) => deployed.details.as_ref()?.admitted.clone(),
+            None => Some(BTreeSet::new()),
+        }
     }
 
     /// The revisions that once were deployed, since the node was last uninstalled, in ascending order.

@@ -70,6 +70,11 @@ impl TestCluster {
         find(self.cluster.catalog()).or_else(|| find(self.catalog())).expect(kind)
     }
 
+    pub fn resource_in(&self, api_version: &str, kind: &str) -> Option<Resource> {
+        let find = |catalog: Arc<Catalog>| catalog.find(api_version, kind).cloned();
+        find(self.cluster.catalog()).or_else(|| find(self.catalog()))
+    }
+
     pub fn serves(&self, kind: &str) -> bool {
         !self.catalog().of_kind(kind).is_empty()
     }

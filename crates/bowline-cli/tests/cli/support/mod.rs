@@ -2,12 +2,14 @@
 
 mod cluster;
 pub mod definitions;
+mod dice;
 mod diff;
 pub mod documents;
 pub mod examples;
 mod file_server;
 pub mod kinds;
 pub mod kro;
+pub mod objects;
 mod programs;
 mod proxy;
 mod run;
@@ -22,6 +24,7 @@ use std::{env, thread};
 pub use bowline_testing::{corpus, program as find_program};
 
 pub use self::cluster::TestCluster;
+pub use self::dice::Dice;
 pub use self::file_server::FileServer;
 pub use self::programs::Helm;
 pub use self::proxy::{Proxy, Request, Verdict};

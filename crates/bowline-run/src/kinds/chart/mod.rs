@@ -2,6 +2,7 @@
 
 pub(crate) mod answers;
 pub(crate) mod compare;
+pub(crate) mod crds;
 pub(crate) mod fingerprint;
 pub(crate) mod generated;
 pub(crate) mod hooks;

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::event::Phase;
-use bowline_core::{Diagnostic, ErrorCode};
+use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
-use bowline_kube::json::text;
+use bowline_kube::json::annotation;
 use bowline_kube::object::{Object, is_crd};
-use bowline_kube::served_by;
-use bowline_stack::{CrdPolicy, Release};
+use bowline_stack::Release;
 use futures::future::try_join_all;
+use serde_json::Value;
 
 use super::fingerprint::Fingerprint;
 use super::hooks::HookRunner;
@@ -89,21 +88,8 @@ impl ChartNode<'_> {
         stored.map(|stored| &stored.record)
     }
 
-    fn is_repair(&self) -> bool {
+    pub(super) fn is_repair(&self) -> bool {
         self.wanted.as_ref().is_some_and(|wanted| wanted.new.is_none())
-    }
-
-    /// The files of `crds/` that are to be applied. A repair brings back only those that have gone.
-    fn crds(&self) -> Vec<Item> {
-        let Some(rendering) = self.rendering.as_ref().filter(|_| self.cx.node.apply.crds != CrdPolicy::Skip)
-        else {
-            return Vec::new();
-        };
-        let catalog = self.cx.cluster.catalog();
-        let is_missing = |crd: &Item| {
-            served_by(&crd.body).iter().any(|kind| catalog.find(&kind.api_version, &kind.kind).is_none())
-        };
-        rendering.crds.iter().filter(|crd| !self.is_repair() || is_missing(crd)).cloned().collect()
     }
 
     pub(super) async fn resolve(&self, content: &ReleaseContent) -> Result<Vec<Object>, Diagnostic> {
@@ -120,6 +106,41 @@ impl ChartNode<'_> {
             );
         }
         Ok(previous)
+    }
+
+    /// Finds the objects that the release has made as hooks or from its `crds/`. They carry no mark.
+    async fn recognise_own(&self, changes: &mut ChangeSet) -> Result<(), Diagnostic> {
+        let is_hook = |live: &Value| annotation(live, "helm.sh/hook").is_some();
+        let mut records: Vec<Record> = Vec::new();
+        // A hook may be of any earlier revision, such as one that runs only at install.
+        if changes.strangers().any(|(_, live)| is_hook(live) || is_crd(live)) {
+            for revision in self.store.history.summary().revisions {
+                records.extend(self.store.records.get(revision.number).await?.map(|stored| stored.record));
+            }
+        }
+        let in_effect = self.store.history.in_effect();
+        let records = || records.iter().chain(in_effect.iter().map(|stored| &stored.record));
+        let had_hook = |object: &ObjectRef| {
+            records()
+                .flat_map(|it| self.objects_of_hooks(it, &HookEvent::ALL))
+                .any(|it| it.reference == *object)
+        };
+        let had_crd = |name: &str| records().any(|record| self.lists_crd(record, name));
+        changes.recognise(|object, live| {
+            (is_hook(live) && had_hook(object)) || (is_crd(live) && had_crd(&object.name))
+        });
+        Ok(())
+    }
+
+    /// A field that a chart sets only at install is there for its controller to take over.
+    async fn leave_install_only(&self, changes: &mut ChangeSet) {
+        let (cx, policy) = (self.cx, self.policy());
+        if let Some(rendering) = self.rendering.as_ref().filter(|_| changes.is_contested(policy))
+            && let Some(content) = rendering.render_as_upgrade(cx.context, &cx.cluster).await
+            && let Ok(upgraded) = self.resolve(&content).await
+        {
+            changes.leave_install_only(&upgraded, policy);
+        }
     }
 
     fn objects_of_hooks(&self, record: &Record, events: &[HookEvent]) -> Vec<Object> {
@@ -232,8 +253,7 @@ impl OpenNode for ChartNode<'_> {
         let in_effect = self.store.history.in_effect();
         let Some(latest) = in_effect.first() else { return Ok(Recorded::default()) };
         let objects = ReleaseContent::of_record(&latest.record, limits)?.objects;
-        let files = latest.record.crd_files();
-        let crds = files.iter().flat_map(|file| items::parse_all("", file, limits)).flatten();
+        let crds = self.crds_in(&latest.record).into_iter();
         let fingerprints = in_effect.into_iter().filter_map(|stored| Fingerprint::of(stored).ok()?);
         Ok(Recorded {
             objects: objects.into_iter().map(|item| item.body).collect(),
@@ -242,19 +262,8 @@ impl OpenNode for ChartNode<'_> {
         })
     }
 
-    /// The files of `crds/` belong to no release: several may share one, and none deletes it.
     async fn plan_crds(&self) -> Result<ChangeSet, Diagnostic> {
-        let cx = self.cx;
-        let creates_only = self.is_repair() || cx.node.apply.crds == CrdPolicy::Create;
-        let policy =
-            if creates_only { Policy { on_loss: OnLoss::Spare, ..self.policy() } } else { self.policy() };
-        let desired = cx.resolve(&self.crds(), &[]).await?;
-        let mut changes = ChangeSet::plan(&cx.cluster, desired, Vec::new(), None, policy).await?;
-        if creates_only {
-            changes.create_only();
-        }
-        cx.follow_rules(&mut changes, policy).await?;
-        Ok(changes)
+        self.crd_changes().await
     }
 
     async fn plan_objects(&self) -> Result<ChangeSet, Diagnostic> {
@@ -264,8 +273,10 @@ impl OpenNode for ChartNode<'_> {
         let desired = self.resolve(&wanted.content).await?;
         let previous = if self.is_repair() { desired.clone() } else { self.previous_objects(&desired)? };
         let mut changes = ChangeSet::plan(&cx.cluster, desired, previous, Some(&self.owner), policy).await?;
+        self.recognise_own(&mut changes).await?;
         cx.follow_rules(&mut changes, policy).await?;
         if self.is_repair() {
+            self.leave_install_only(&mut changes).await;
             cx.settle(&mut changes, policy).await?;
         }
         Ok(changes)
@@ -313,30 +324,8 @@ impl OpenNode for ChartNode<'_> {
         self.cx.create_namespace().await
     }
 
-    /// Two charts may carry different versions of one CRD. Taking turns lets each see what the other wrote, so
-    /// that the older cannot drop fields unnoticed.
     async fn apply_crds(&self) -> Result<usize, Diagnostic> {
-        let cx = self.cx;
-        let crds = self.crds();
-        if crds.is_empty() {
-            return Ok(0);
-        }
-        let names = items::bodies(&crds).map(|crd| text(&crd["metadata"]["name"])).collect();
-        let _turn = cx.connection.take_turn(names).await;
-        let changes = self.plan_crds().await?;
-        changes.check(self.policy()).map_err(|error| {
-            Diagnostic::from(error)
-                .with_note("it is in the chart's crds/; `apply.crds: create` leaves those that exist alone")
-        })?;
-        let written = changes.unsettled().count();
-        if written > 0 {
-            if self.is_repair() {
-                self.store.check_unchanged().await?;
-            }
-            cx.enter(Phase::Crds);
-            cx.execute(changes, self.policy(), None).await?;
-        }
-        Ok(written)
+        self.write_crds().await
     }
 
     async fn run_hooks(&mut self, event: HookEvent) -> Result<(), Diagnostic> {

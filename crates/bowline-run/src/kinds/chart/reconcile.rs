@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bowline_chart::{Entropy, OnFailure, Rendered, Values};
 use bowline_core::{Diagnostic, Digest, Hasher, ObjectRef};
 use bowline_kube::Cluster;
+use bowline_kube::json::text;
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -32,8 +33,8 @@ pub(super) struct ReleaseRenderer<'a> {
     pub inputs: &'a Inputs,
     /// For a new revision.
     pub entropy: &'a Entropy,
-    /// Of the chart's `crds/`.
-    pub crds: Digest,
+    /// The chart's `crds/`.
+    pub crds: &'a [Item],
 }
 
 impl ReleaseRenderer<'_> {
@@ -107,7 +108,7 @@ impl ReleaseRenderer<'_> {
     /// They are in no manifest, so no comparison of renders shows a change. Helm's record has only the top chart's.
     fn has_same_crds(&self, current: &StoredRelease) -> bool {
         if let Some(digest) = current.record.details.as_ref().and_then(|details| details.crds) {
-            return digest == self.crds;
+            return digest == crds_digest(self.crds);
         }
         let stored = current.record.crd_files();
         let stored: Vec<_> = stored.iter().filter_map(|file| bowline_core::text::decode(file).ok()).collect();
@@ -196,7 +197,9 @@ impl ReleaseRenderer<'_> {
             let mut content = ReleaseContent::of_render(&rendered, &self.context.limits)?;
             let mut details = RevisionDetails::default();
             details.generated_secrets = settle(&mut rendered, &mut content, &recorder.answers())?;
-            details.crds = Some(self.crds);
+            details.crds = Some(crds_digest(self.crds));
+            details.crd_names =
+                items::bodies(self.crds).map(|crd| text(&crd["metadata"]["name"]).to_owned()).collect();
             let source = Source::Render(rendered.into(), details.into());
             Ok(RenderResult { content: content.into(), revision: Some((source, render_context)) })
         });
@@ -205,7 +208,7 @@ impl ReleaseRenderer<'_> {
 }
 
 /// What Helm rendered a revision as. A rollback renders nothing, and copies an earlier one.
-fn likely_render_context(stored: &StoredRelease) -> RenderContext {
+pub(super) fn likely_render_context(stored: &StoredRelease) -> RenderContext {
     let record = &stored.record;
     let revision = stored.summary().restores.unwrap_or(record.version);
     RenderContext { revision, is_install: revision == 1 || record.info.description == "Install complete" }

@@ -17,7 +17,7 @@ use super::answers::{Answers, LiveCluster};
 use super::fingerprint::Fingerprint;
 use super::inputs::Inputs;
 use super::probe::Prober;
-use super::reconcile::{ReleaseRenderer, crds_digest, second_render};
+use super::reconcile::{ReleaseRenderer, likely_render_context, second_render};
 use super::render::{RenderContext, fresh_entropy};
 use crate::context::Context;
 use crate::context::items::{self, Item};
@@ -68,12 +68,8 @@ impl ReleaseRender {
         let rendering = move || {
             let crds = content::parse_crds(&inputs.chart.crds(&inputs.values)?, &shared.limits)?;
             let entropy = fresh_entropy(SignedDuration::ZERO)?;
-            let renderer = ReleaseRenderer {
-                context: &shared,
-                inputs: &inputs,
-                entropy: &entropy,
-                crds: crds_digest(&crds),
-            };
+            let renderer =
+                ReleaseRenderer { context: &shared, inputs: &inputs, entropy: &entropy, crds: &crds };
             let live = cluster.as_ref().map(|cluster| live_cluster(&shared, cluster, &crds));
             let (answers, desired) = match live.as_ref().zip(cluster.as_ref()) {
                 Some((live, cluster)) => renderer.decide(live, cluster, &history, reapply)?,
@@ -169,6 +165,23 @@ impl ReleaseRender {
         let inputs = self.inputs.clone();
         let live = live_cluster(context, cluster, &self.crds);
         context.compute(move || second_render(&shared, &inputs, render_context, live)).await.map(Some)
+    }
+
+    /// What the files would give as the next revision. `None` unless the current one was rendered as an install.
+    pub(crate) async fn render_as_upgrade(
+        &self,
+        context: &Arc<Context>,
+        cluster: &Cluster,
+    ) -> Option<ReleaseContent> {
+        let current = self.history.current()?;
+        let fingerprint = Fingerprint::of(current).ok()?;
+        if !fingerprint.map_or_else(|| likely_render_context(current), |own| own.rendered_as).is_install {
+            return None;
+        }
+        let render_context = RenderContext { revision: current.record.version + 1, is_install: false };
+        let (shared, inputs) = (context.clone(), self.inputs.clone());
+        let live = live_cluster(context, cluster, &self.crds);
+        context.compute(move || second_render(&shared, &inputs, render_context, live)).await.ok()
     }
 
     fn revision(&self) -> Option<&(Source, RenderContext)> {

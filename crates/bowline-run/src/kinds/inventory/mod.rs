@@ -127,8 +127,8 @@ impl<'a> InventoryNode<'a> {
         let workload = Workload::new(cx, &payload, &inventory, number).await?;
         let (known, are_all) = workload.known_objects(cx).await?;
         let known = self.writer.without_passed_over(known).await?;
-        if freshness == Freshness::New && cx.options.dry_run.is_some() {
-            self.writer.recall(self.deployed_objects().await.unwrap_or_default());
+        if freshness == Freshness::New {
+            self.writer.recall(self.deployed_objects().await.unwrap_or_default()).await;
         }
         let digest = payload.digest(cx)?;
         *self.writer.secret_fields() = workload.secret_fields();
@@ -184,7 +184,7 @@ impl OpenNode for InventoryNode<'_> {
         let Some(payload) =
             self.source.load(&self.writer.store, cx.context, upstream).await.map_err(merged)?
         else {
-            self.writer.recall(self.deployed_objects().await.unwrap_or_default());
+            self.writer.recall(self.deployed_objects().await.unwrap_or_default()).await;
             self.wanted = Wanted::Unresolved;
             return Ok(Freshness::New);
         };

@@ -42,7 +42,7 @@ pub(crate) struct InventoryWriter<'a> {
     secrets: Mutex<Masker>,
     /// Those of the objects that it has come to so far.
     secret_fields: Mutex<SecretFields>,
-    /// For a dry run: the objects of the deployed revision.
+    /// For a new revision: the objects as they were last sent.
     earlier: HashMap<ObjectRef, Object>,
     /// Those that it has come to so far.
     planned: Mutex<HashMap<ObjectRef, Object>>,
@@ -108,7 +108,17 @@ impl<'a> InventoryWriter<'a> {
         locked(&self.secret_fields)
     }
 
-    pub(crate) fn recall(&mut self, earlier: HashMap<ObjectRef, Object>) {
+    /// Takes in the objects of the deployed revision, as far as no later one has written over them.
+    pub(crate) async fn recall(&mut self, mut earlier: HashMap<ObjectRef, Object>) {
+        let stored = self.store.stored().await;
+        earlier.retain(|reference, object| {
+            stored
+                .inventory
+                .objects
+                .get(reference)
+                .is_some_and(|entry| entry.applied == Some(self.digest(object)))
+        });
+        drop(stored);
         self.earlier = earlier;
     }
 
@@ -196,9 +206,8 @@ impl<'a> InventoryWriter<'a> {
                 let entry = listed.get(&object.reference);
                 let is_unchanged = entry.is_some_and(|entry| entry.applied == Some(self.digest(object)));
                 let body = entry.map(|entry| {
-                    let was_applied = |earlier: &&Object| entry.applied == Some(self.digest(earlier));
                     let known = is_unchanged.then_some(object);
-                    let known = known.or_else(|| self.earlier.get(&object.reference).filter(was_applied));
+                    let known = known.or_else(|| self.earlier.get(&object.reference));
                     known.map_or_else(|| entry.stub(&object.reference), |known| known.body.clone())
                 });
                 previous.extend(body.map(|body| Object {

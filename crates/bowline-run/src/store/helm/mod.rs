@@ -250,6 +250,9 @@ impl RevisionStore for HelmStore<'_> {
     async fn commit(&mut self) -> Result<(), Diagnostic> {
         let Some(mut stored) = self.open.take() else { return Ok(()) };
         let description = stored.progress.take().map(|progress| descriptions(progress.operation)[1].clone());
+        if let Some(details) = &mut stored.record.details {
+            details.note_admitted(self.cx.admitted.take_found());
+        }
         self.records.update(&mut stored, Status::Deployed, description).await?;
         self.history.active.push(stored);
         self.retire_earlier().await
@@ -286,6 +289,9 @@ impl RevisionStore for HelmStore<'_> {
     }
 
     async fn relabel(&mut self) -> Result<(), Diagnostic> {
+        let details = self.history.active.last_mut().and_then(|current| current.record.details.as_mut());
+        self.is_amended |=
+            details.is_some_and(|details| details.note_admitted(self.cx.admitted.take_found()));
         if std::mem::take(&mut self.is_amended)
             && let Some(current) = self.history.active.last_mut()
         {

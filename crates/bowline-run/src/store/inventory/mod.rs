@@ -123,6 +123,16 @@ impl<'a> InventoryStore<'a> {
         self.secrets.save(self.cx.cluster.client(), &mut stored).await
     }
 
+    fn note_admitted(&mut self) {
+        let latest = self.stored.get_mut().inventory.revisions.last_mut();
+        // A record that does not say is not written only to say so.
+        let details =
+            latest.and_then(|it| it.details.as_mut()).filter(|it| self.is_open || it.admitted.is_some());
+        if let Some(details) = details {
+            details.note_admitted(self.cx.admitted.take_found());
+        }
+    }
+
     async fn save(&mut self) -> Result<(), Diagnostic> {
         self.secrets.save(self.cx.cluster.client(), self.stored.get_mut()).await
     }
@@ -187,6 +197,7 @@ impl RevisionStore for InventoryStore<'_> {
     }
 
     async fn commit(&mut self) -> Result<(), Diagnostic> {
+        self.note_admitted();
         self.stored.get_mut().inventory.succeed();
         self.close(&self.cx.cluster).await
     }
@@ -205,6 +216,7 @@ impl RevisionStore for InventoryStore<'_> {
     }
 
     async fn relabel(&mut self) -> Result<(), Diagnostic> {
+        self.note_admitted();
         self.save().await
     }
 
