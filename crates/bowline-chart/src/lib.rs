@@ -10,6 +10,7 @@ mod coalesce;
 mod entropy;
 mod glob;
 mod ignore;
+mod ignored_nulls;
 mod load;
 mod manifest;
 mod metadata;

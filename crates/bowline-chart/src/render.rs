@@ -194,7 +194,7 @@ fn check_installable(
     Ok(())
 }
 
-fn coalesced(
+pub(crate) fn coalesced(
     top: &Node,
     values: &Values,
     limits: &Limits,

@@ -15,7 +15,7 @@ use crate::admission::Mutators;
 use crate::cache::WatchCache;
 use crate::change::Transfers;
 use crate::client::{Client, Notice};
-use crate::discovery::{Catalog, Discovery, served_by};
+use crate::discovery::{Catalog, Discovery};
 use crate::error::ApiError;
 use crate::kinds;
 use crate::object::Live;
@@ -130,7 +130,7 @@ impl Cluster {
     }
 
     pub(crate) fn learn_crd(&self, crd: &Value) {
-        self.shared.discovery.learn(served_by(crd));
+        self.shared.discovery.learn(crd);
     }
 
     /// Whether admission is known to be able to change objects of the kind. The cluster is asked once.

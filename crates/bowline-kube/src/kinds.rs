@@ -41,6 +41,14 @@ pub fn leases() -> Resource {
     Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
 }
 
+pub(crate) fn quotas() -> Resource {
+    Resource::namespaced("v1", "ResourceQuota", "resourcequotas")
+}
+
+pub fn jobs() -> Resource {
+    Resource::namespaced("batch/v1", "Job", "jobs")
+}
+
 pub(crate) fn replica_sets() -> Resource {
     Resource::namespaced("apps/v1", "ReplicaSet", "replicasets")
 }

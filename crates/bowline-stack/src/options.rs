@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use crate::{ReadyRules, ReplaceRule, json};
 
+const STATUS_GRACE: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplyOptions {
@@ -31,6 +33,9 @@ pub struct ApplyOptions {
     /// The same for crash loops and unschedulable pods, which often mend themselves.
     #[serde(serialize_with = "json::nanoseconds")]
     pub crash_loop_grace: Duration,
+    /// How long a new custom resource is given to show a status, if other nodes need this one.
+    #[serde(serialize_with = "json::nanoseconds", skip_serializing_if = "is_default_status_grace")]
+    pub status_grace: Duration,
     #[serde(skip_serializing_if = "ReadyRules::is_empty")]
     pub ready_when: ReadyRules,
     /// Outermost file first.
@@ -54,10 +59,15 @@ impl Default for ApplyOptions {
             post_renderer: None,
             failure_grace: Duration::from_secs(20),
             crash_loop_grace: Duration::from_mins(3),
+            status_grace: STATUS_GRACE,
             ready_when: ReadyRules::default(),
             replace: Vec::new(),
         }
     }
+}
+
+fn is_default_status_grace(grace: &Duration) -> bool {
+    *grace == STATUS_GRACE
 }
 
 /// What happens to the files in a chart's `crds/` folder.

@@ -52,6 +52,9 @@ pub struct DeleteArgs {
     /// Also remove the claims of StatefulSets, the Secrets kept with them, and the namespaces that the stack created
     #[arg(long)]
     pub allow_destroy: bool,
+    /// Run none of the charts' hooks; the stack's own still run
+    #[arg(long)]
+    pub no_hooks: bool,
     /// Delete the nodes even if another stack or profile has applied them
     #[arg(long)]
     pub adopt: bool,

@@ -65,6 +65,9 @@ pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Error
     if args.allow_destroy {
         options = options.remove_retained();
     }
+    if args.no_hooks {
+        options = options.no_hooks();
+    }
     if args.adopt {
         options = options.adopt();
     }

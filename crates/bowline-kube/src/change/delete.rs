@@ -9,7 +9,7 @@ use super::cascade::Cascade;
 use super::execute::{Observer, batches};
 use super::protect::{Loss, is_kept};
 use super::write::MAX_STALE_READS;
-use super::{OnLoss, Owner, PlanError, Removal, Spared};
+use super::{OnLoss, Owner, PlanError, Removal, Spared, Unrestored};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::json::{is_terminating, uid};
@@ -53,7 +53,8 @@ pub async fn remove(
     observer: Observer<'_>,
 ) -> Result<Vec<Live>, Diagnostic> {
     let cascade = Cascade::of(cluster, &Vec::from_iter(&objects), &[]).await?;
-    let removed = delete_all(cluster, objects, &cascade, OnLoss::Destroy, observer, |_, _| None).await?;
+    let removed =
+        delete_all(cluster, objects, &cascade, OnLoss::Destroy, None, observer, |_, _| None).await?;
     Ok(removed.lingering)
 }
 
@@ -70,17 +71,19 @@ pub async fn remove_hooks(
         _ if is_kept(&now.state) => Some(Reason::Kept),
         loss => (on_loss != OnLoss::Destroy).then_some(Reason::Loses(loss)),
     };
-    delete_all(cluster, objects, &cascade, on_loss, observer, judge).await
+    delete_all(cluster, objects, &cascade, on_loss, None, observer, judge).await
 }
 
 /// Carries out the removals of a change set. Hooks and writes have come since they were planned.
 pub(super) async fn remove_planned(
     cluster: &Cluster,
-    removals: Vec<Removal>,
+    mut removals: Vec<Removal>,
     staying: &[Live],
     on_loss: OnLoss,
+    unrestored: Option<&Unrestored>,
     observer: Observer<'_>,
 ) -> Result<Removed, Diagnostic> {
+    removals.retain(|removal| unrestored.is_none_or(|unrestored| !unrestored.holds_back(&removal.object)));
     if removals.is_empty() {
         return Ok(Removed::default());
     }
@@ -101,7 +104,7 @@ pub(super) async fn remove_planned(
         }
         cascade.loss(now).map(Reason::Loses)
     };
-    delete_all(cluster, objects, &cascade, on_loss, observer, judge).await
+    delete_all(cluster, objects, &cascade, on_loss, unrestored, observer, judge).await
 }
 
 /// `judge` is given each object as it was handed in, and as it is now.
@@ -110,6 +113,7 @@ async fn delete_all(
     objects: Vec<Live>,
     cascade: &Cascade,
     on_loss: OnLoss,
+    unrestored: Option<&Unrestored>,
     observer: Observer<'_>,
     judge: impl Fn(&Live, &Live) -> Option<Reason> + Sync,
 ) -> Result<Removed, Diagnostic> {
@@ -121,7 +125,8 @@ async fn delete_all(
         });
         let results = join_all(deletions.collect::<Vec<_>>()).await;
         let mut errors: Vec<Diagnostic> = Vec::new();
-        for (Live { reference: object, .. }, result) in batch.into_iter().zip(results) {
+        for (live, result) in batch.into_iter().zip(results) {
+            let object = live.reference.clone();
             match result {
                 Ok(Deletion::Gone) => observer(&object, ObjectChange::Deleted),
                 Ok(Deletion::Lingering(live)) => {
@@ -136,7 +141,10 @@ async fn delete_all(
                 Ok(Deletion::Declined(Reason::Loses(loss))) => {
                     removed.spared.push(Spared { object, loss: Some(loss) });
                 }
-                Err(error) => errors.push(error.into()),
+                Err(error) => match unrestored {
+                    Some(unrestored) => errors.extend(unrestored.add(live, error.into()).err()),
+                    None => errors.push(error.into()),
+                },
             }
         }
         if let Some(error) = errors.into_iter().next() {

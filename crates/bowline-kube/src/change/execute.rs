@@ -4,10 +4,11 @@ use bowline_core::event::ObjectChange;
 use bowline_core::{Diagnostic, Digest, ObjectRef};
 use futures::future::join_all;
 
+use super::crd_schema::until_served;
 use super::delete::{Removed, remove_planned};
 use super::immutable::refused_fields;
 use super::room::Room;
-use super::{ChangeSet, Policy, Spared, Step};
+use super::{ChangeSet, Policy, Spared, Step, Unrestored};
 use crate::cluster::Cluster;
 use crate::json::is_terminating;
 use crate::kinds::{CRD_GROUP, CRD_KIND};
@@ -31,11 +32,13 @@ impl ChangeSet {
     /// Writes one kind after another, the objects of a kind together, and then deletes.
     ///
     /// `wait` is for what cannot be left until later: new CRDs, and objects that are still being deleted.
+    /// With `unrestored`, an object that the server refuses is added to that, and the rest goes on.
     pub async fn execute(
         mut self,
         cluster: &Cluster,
         policy: Policy<'_>,
         wait: Wait<'_>,
+        unrestored: Option<&Unrestored>,
         observer: Observer<'_>,
     ) -> Result<Executed, Diagnostic> {
         self.check(policy)?;
@@ -44,34 +47,69 @@ impl ChangeSet {
         let mut objects = Vec::with_capacity(self.steps.len());
         let mut admitted = Vec::new();
         for mut batch in batches(self.steps, |step| &step.desired.reference) {
-            let leaving = batch.iter_mut().filter(|step| !step.is_settled).filter_map(|step| {
-                let live = step.live.take_if(|live| is_terminating(live))?;
-                (step.is_adoption, step.is_move) = (false, false);
-                Some(step.desired.live(live))
-            });
-            until_gone(cluster, leaving.collect(), wait.timeout, wait.on_wait).await?;
+            let is_changed_crd =
+                |step: &&Step| !step.is_settled && step.desired.reference.is(CRD_GROUP, CRD_KIND);
+            let old_crds: Vec<Live> = batch
+                .iter()
+                .filter(is_changed_crd)
+                .filter_map(|step| Some(step.desired.live(step.live.clone()?)))
+                .collect();
 
-            let writes: Vec<_> =
-                batch.iter_mut().map(|step| step.execute(cluster, policy, wait, &room, observer)).collect();
+            let writes: Vec<_> = batch
+                .iter_mut()
+                .map(|step| step.attempt(cluster, policy, wait, &room, unrestored, observer))
+                .collect();
             let results = join_all(writes).await;
             for (step, result) in batch.iter().zip(&results) {
-                admitted.extend(result.iter().flatten().flat_map(|live| step.admitted(&live.state, policy)));
+                if unrestored.is_none_or(|unrestored| !unrestored.contains(&step.desired.reference)) {
+                    let written = result.iter().flatten();
+                    admitted.extend(written.flat_map(|live| step.admitted(&live.state, policy)));
+                }
             }
             let written: Vec<Live> = all_or_first_error(results)?;
             if written.first().is_some_and(|object| object.reference.is(CRD_GROUP, CRD_KIND)) {
-                wait.until_ready(cluster, written.clone()).await?;
-                written.iter().for_each(|crd| cluster.learn_crd(&crd.state));
+                let mut crds = written.clone();
+                crds.retain(|crd| unrestored.is_none_or(|unrestored| !unrestored.contains(&crd.reference)));
+                wait.until_ready(cluster, crds.clone()).await?;
+                until_served(cluster, &old_crds, &crds, wait).await;
+                crds.iter().for_each(|crd| cluster.learn_crd(&crd.state));
             }
             objects.extend(written);
         }
-        let Removed { lingering, spared } =
-            remove_planned(cluster, room.remaining(self.removals), &objects, policy.on_loss, observer)
-                .await?;
+        let Removed { lingering, spared } = remove_planned(
+            cluster,
+            room.remaining(self.removals),
+            &objects,
+            policy.on_loss,
+            unrestored,
+            observer,
+        )
+        .await?;
         Ok(Executed { objects, lingering, spared, admitted })
     }
 }
 
 impl Step {
+    /// Of an object that is refused, gives what there is, or else what was wanted, for others to refer to.
+    async fn attempt(
+        &mut self,
+        cluster: &Cluster,
+        policy: Policy<'_>,
+        wait: Wait<'_>,
+        room: &Room<'_>,
+        unrestored: Option<&Unrestored>,
+        observer: Observer<'_>,
+    ) -> Result<Option<Live>, Diagnostic> {
+        let Some(unrestored) = unrestored else {
+            return self.execute(cluster, policy, wait, room, observer).await;
+        };
+        let staying = self.desired.live(self.live.as_ref().unwrap_or(&self.desired.body).clone());
+        match self.execute(cluster, policy, wait, room, observer).await {
+            Err(error) => unrestored.add(staying.clone(), error).map(|()| Some(staying)),
+            written => written,
+        }
+    }
+
     async fn execute(
         &mut self,
         cluster: &Cluster,
@@ -80,6 +118,10 @@ impl Step {
         room: &Room<'_>,
         observer: Observer<'_>,
     ) -> Result<Option<Live>, Diagnostic> {
+        if let Some(leaving) = self.live.take_if(|live| !self.is_settled && is_terminating(live)) {
+            (self.is_adoption, self.is_move) = (false, false);
+            until_gone(cluster, vec![self.desired.live(leaving)], wait.timeout, wait.on_wait).await?;
+        }
         if self.is_settled || self.is_no_op(cluster, policy).await {
             return Ok(self.live.take().map(|live| self.desired.live(live)));
         }

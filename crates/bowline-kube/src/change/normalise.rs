@@ -66,7 +66,7 @@ fn takes_zero_for_unset(key: &str) -> bool {
 }
 
 /// A Kubernetes quantity, such as `500m`, `1.5Gi` or `1e3`.
-fn quantity(value: &Value) -> Option<f64> {
+pub(crate) fn quantity(value: &Value) -> Option<f64> {
     let Value::String(text) = value else { return value.as_f64() };
     let suffixed = SUFFIXES.iter().find_map(|&(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
     let (digits, scale) = suffixed.unwrap_or((text, 1.0));

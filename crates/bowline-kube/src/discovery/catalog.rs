@@ -16,6 +16,20 @@ const MOVED_FROM_EXTENSIONS: [(&str, &str); 5] = [
     ("NetworkPolicy", "networking.k8s.io"),
 ];
 
+/// Kubernetes' own groups that have a dot in their name, and kinds with a status. Other groups under `k8s.io` are CRDs.
+const BUILT_IN_GROUPS: [&str; 10] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "certificates.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "resource.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// By kind. Within a group, the preferred version comes first.
@@ -24,6 +38,8 @@ pub struct Catalog {
     apis: Vec<String>,
     known_apis: HashSet<String>,
     unavailable: Vec<String>,
+    /// `group/version/plural` of each resource that has a status subresource.
+    with_status: HashSet<String>,
 }
 
 impl Catalog {
@@ -55,6 +71,18 @@ impl Catalog {
     /// Whether the group version is registered, but its server did not answer.
     pub(crate) fn is_unavailable(&self, api_version: &str) -> bool {
         self.unavailable.iter().any(|unavailable| unavailable == api_version)
+    }
+
+    /// Whether it is a custom resource whose CRD has a status subresource.
+    pub(crate) fn has_custom_status(&self, resource: &Resource) -> bool {
+        let group = resource.group();
+        group.contains('.')
+            && !BUILT_IN_GROUPS.contains(&group)
+            && self.with_status.contains(&format!("{}/{}", resource.api_version, resource.plural))
+    }
+
+    pub(super) fn add_status(&mut self, api_version: &str, plural: &str) {
+        self.with_status.insert(format!("{api_version}/{plural}"));
     }
 
     pub(crate) fn add(&mut self, resource: Resource) {
@@ -96,6 +124,9 @@ impl Catalog {
                     );
                     for subresource in items(&entry["subresources"]) {
                         self.add_subresource(&api_version, text(&subresource["responseKind"]["kind"]));
+                        if subresource["subresource"] == "status" {
+                            self.add_status(&api_version, text(&entry["resource"]));
+                        }
                     }
                 }
             }
@@ -106,6 +137,9 @@ impl Catalog {
     pub(super) fn add_resource_list(&mut self, api_version: &str, list: &Value) {
         self.add_api(api_version.to_owned());
         for entry in items(&list["resources"]) {
+            if let Some(plural) = text(&entry["name"]).strip_suffix("/status") {
+                self.add_status(api_version, plural);
+            }
             match (text(&entry["kind"]), text(&entry["name"])) {
                 (kind, name) if name.contains('/') => self.add_subresource(api_version, kind),
                 (kind, name) => self.add_entry(api_version, kind, name, entry["namespaced"] == true),
@@ -161,6 +195,22 @@ mod tests {
         assert_eq!(successor("extensions/v1beta1", "Ingress"), Some("networking.k8s.io/v1"));
         assert_eq!(successor("policy/v1beta1", "PodDisruptionBudget"), Some("policy/v1"));
         assert_eq!(successor("example.com/v1", "Ingress"), None);
+    }
+
+    #[test]
+    fn only_a_custom_resource_with_the_subresource_has_a_custom_status() {
+        let mut catalog = Catalog::default();
+        let list = json!({"resources": [{"name": "things/status"}, {"name": "others/scale"}]});
+        for (api_version, expected) in [
+            ("example.com/v1", true),
+            ("gateway.networking.k8s.io/v1", true),
+            ("networking.k8s.io/v1", false),
+            ("apps/v1", false),
+        ] {
+            catalog.add_resource_list(api_version, &list);
+            let has = |plural| catalog.has_custom_status(&Resource::namespaced(api_version, "Thing", plural));
+            assert_eq!([has("things"), has("others")], [expected, false], "{api_version}");
+        }
     }
 
     #[test]

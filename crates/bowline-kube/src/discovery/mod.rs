@@ -30,7 +30,21 @@ pub(crate) struct Discovery {
 struct State {
     catalog: Arc<Catalog>,
     /// Kinds of CRDs that this run established. The server's discovery lags behind them.
-    learnt: Vec<Resource>,
+    learnt: Vec<Learnt>,
+}
+
+struct Learnt {
+    resource: Resource,
+    has_status: bool,
+}
+
+impl Learnt {
+    fn add_to(&self, catalog: &mut Catalog) {
+        catalog.add(self.resource.clone());
+        if self.has_status {
+            catalog.add_status(&self.resource.api_version, &self.resource.plural);
+        }
+    }
 }
 
 impl Discovery {
@@ -44,11 +58,16 @@ impl Discovery {
         self.state().catalog.clone()
     }
 
-    pub(crate) fn learn(&self, resources: Vec<Resource>) {
+    pub(crate) fn learn(&self, crd: &Value) {
         let mut state = self.state();
-        for resource in resources {
-            Arc::make_mut(&mut state.catalog).add(resource.clone());
-            state.learnt.push(resource);
+        for resource in served_by(crd) {
+            let has_status = items(&crd["spec"]["versions"]).iter().any(|version| {
+                resource.api_version.rsplit('/').next() == version["name"].as_str()
+                    && version["subresources"]["status"].is_object()
+            });
+            let learnt = Learnt { resource, has_status };
+            learnt.add_to(Arc::make_mut(&mut state.catalog));
+            state.learnt.push(learnt);
         }
     }
 
@@ -59,7 +78,7 @@ impl Discovery {
             let started = Instant::now();
             let mut catalog = fetch(client).await?;
             let mut state = self.state();
-            state.learnt.iter().cloned().for_each(|resource| catalog.add(resource));
+            state.learnt.iter().for_each(|learnt| learnt.add_to(&mut catalog));
             state.catalog = Arc::new(catalog);
             *fetched_at = started;
         }

@@ -49,10 +49,11 @@ pub(super) fn deployment(live: &Value) -> Readiness {
 
 pub(super) fn stateful_set(live: &Value) -> Readiness {
     let (strategy, status) = (&live["spec"]["updateStrategy"], &live["status"]);
-    if strategy["type"] == "OnDelete" {
-        return Readiness::Ready;
-    }
     let wanted = wanted_replicas(live);
+    // Nothing updates the pods until someone deletes them.
+    if strategy["type"] == "OnDelete" {
+        return shortfall(live, wanted, &[("readyReplicas", "ready")]).unwrap_or(Readiness::Ready);
+    }
     let rollout = || match strategy["rollingUpdate"]["partition"].as_i64() {
         Some(partition) => {
             shortfall(live, wanted.saturating_sub(partition), &[("updatedReplicas", "updated")])

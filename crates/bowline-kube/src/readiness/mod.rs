@@ -1,7 +1,9 @@
 //! Whether an object is ready, as a function of that object alone.
 
+pub(crate) mod headway;
 mod kinds;
 pub(crate) mod stall;
+pub(crate) mod stateful_pods;
 #[cfg(test)]
 mod tests;
 
@@ -75,10 +77,38 @@ fn common_verdict(live: &Value) -> Option<Readiness> {
 
 fn by_ready_condition(live: &Value) -> Readiness {
     match condition(live, "Ready") {
-        Some(ready) if lags(live, ready) => waiting("its controller has not seen the change yet"),
+        Some(ready) if lags(live, ready) && !lacks_status_subresource(live) => {
+            waiting("its controller has not seen the change yet")
+        }
         Some(ready) if ready["status"] != "True" => Readiness::Waiting(described("it is not Ready", ready)),
         _ => Readiness::Ready,
     }
+}
+
+/// Whether the status is written with the rest of the object. Each such write raises the generation, so that no
+/// condition ever names the current one.
+fn lacks_status_subresource(live: &Value) -> bool {
+    let entries = items(&live["metadata"]["managedFields"]);
+    entries.iter().any(|entry| entry["fieldsV1"]["f:status"].is_object())
+        && entries.iter().all(|entry| entry["subresource"] != "status")
+}
+
+/// Whether the object shows only failures that it showed as `earlier`, and that its controller can still take back.
+pub(crate) fn is_old_failure(earlier: &Value, live: &Value) -> bool {
+    // A controller that has looked at the change and left `Stalled` in place means it. A Deployment's does not.
+    let has_looked = earlier["status"]["observedGeneration"] != live["status"]["observedGeneration"];
+    let is_old = |condition: &Value| {
+        items(&earlier["status"]["conditions"]).contains(condition)
+            && !(has_looked && condition["type"] == "Stalled")
+    };
+    let is_failure = |condition: &&Value| match text(&condition["type"]) {
+        "Stalled" => condition["status"] == "True",
+        "Progressing" => condition["reason"] == "ProgressDeadlineExceeded",
+        "NamesAccepted" => condition["status"] == "False",
+        _ => false,
+    };
+    let mut failures = items(&live["status"]["conditions"]).iter().filter(is_failure).peekable();
+    failures.peek().is_some() && failures.all(is_old)
 }
 
 /// Whether a status or a condition speaks of an earlier generation.

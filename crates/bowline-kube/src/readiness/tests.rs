@@ -58,7 +58,8 @@ fn stateful_set() {
             ("/status/readyReplicas", json!(2), "2 of 3 pods ready"),
             ("/spec/updateStrategy/rollingUpdate/partition", json!(0), "1 of 3 pods updated"),
             ("/spec/updateStrategy", json!({}), "2 of 3 pods updated"),
-            ("/spec", json!({"replicas": 9, "updateStrategy": {"type": "OnDelete"}}), "ready"),
+            ("/spec", json!({"replicas": 3, "updateStrategy": {"type": "OnDelete"}}), "ready"),
+            ("/spec", json!({"replicas": 9, "updateStrategy": {"type": "OnDelete"}}), "3 of 9 pods ready"),
         ],
     );
 }
@@ -92,6 +93,37 @@ fn a_custom_resource_follows_its_ready_condition_at_the_current_generation() {
             ("/status/conditions/0/type", json!("Stalled"), "FAILED it has stalled"),
         ],
     );
+}
+
+#[test]
+fn the_generation_of_a_condition_counts_only_with_a_status_subresource() {
+    let written_through = |subresource: Value| {
+        let entry = json!({"subresource": subresource, "fieldsV1": {"f:status": {}}});
+        let live = json!({"metadata": {"generation": 2, "managedFields": [entry]},
+            "status": {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}});
+        verdict("example.com", "Widget", Goal::Running, &live)
+    };
+    assert_eq!(written_through(Value::Null), "ready");
+    assert_eq!(written_through(json!("status")), "its controller has not seen the change yet");
+}
+
+#[test]
+fn a_failure_is_old_until_its_controller_says_it_again() {
+    let state = |observed: u32, condition: &Value| json!({"status": {"observedGeneration": observed, "conditions": [condition]}});
+    let deadline =
+        |time| json!({"type": "Progressing", "reason": "ProgressDeadlineExceeded", "lastUpdateTime": time});
+    let stalled = json!({"type": "Stalled", "status": "True"});
+    let failed_job = json!({"type": "Failed", "status": "True"});
+    for (earlier, live, expected) in [
+        (state(1, &deadline("a")), state(2, &deadline("a")), true),
+        (state(1, &deadline("a")), state(1, &deadline("b")), false),
+        (json!({}), state(1, &deadline("a")), false),
+        (state(1, &stalled), state(1, &stalled), true),
+        (state(1, &stalled), state(2, &stalled), false),
+        (state(1, &failed_job), state(1, &failed_job), false),
+    ] {
+        assert_eq!(is_old_failure(&earlier, &live), expected, "{earlier} to {live}");
+    }
 }
 
 #[test]

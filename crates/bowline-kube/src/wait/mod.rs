@@ -1,8 +1,10 @@
 //! Waiting for objects to become ready, or to go.
 
+mod abandoned;
 mod gone;
 mod pending;
 mod pods;
+mod refusal;
 mod report;
 
 use std::time::Duration;
@@ -12,6 +14,7 @@ use futures::future::{select_all, try_join_all};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
+pub use self::abandoned::PodReplacer;
 pub use self::gone::{holding_back, until_gone};
 use self::pending::Pending;
 pub use self::pods::family_uids;
@@ -19,7 +22,7 @@ pub use self::report::pod_logs;
 use crate::cluster::Cluster;
 use crate::object::Live;
 use crate::readiness::stall::{Grace, StallKind};
-use crate::readiness::{Goal, Readiness, readiness};
+use crate::readiness::{Goal, Readiness};
 
 /// Most rollouts are done by then, and so never pay for a watch on pods.
 const FIRST_INSPECTION: Duration = Duration::from_secs(2);
@@ -41,6 +44,13 @@ pub struct WaitReason {
 /// Has the last word on an object's readiness, given its state and what the built-in rules say.
 pub type Rule<'a> = &'a (dyn Fn(&ObjectRef, &Value, Readiness) -> Readiness + Sync);
 
+/// How long a custom resource that has just been created is given to show a status.
+#[derive(Clone, Copy)]
+pub struct StatusGrace<'a> {
+    pub period: Duration,
+    pub is_new: &'a (dyn Fn(&ObjectRef) -> bool + Sync),
+}
+
 #[derive(Clone, Copy)]
 pub struct Wait<'a> {
     pub goal: Goal,
@@ -51,6 +61,20 @@ pub struct Wait<'a> {
     pub labels: Option<&'a str>,
     /// Told whenever the wait reason changes.
     pub on_wait: &'a (dyn Fn(WaitReason) + Sync),
+    /// Told of each object that passes without being ready.
+    pub on_warning: &'a (dyn Fn(Diagnostic) + Sync),
+    /// With `None`, a custom resource that has no status is ready.
+    pub status_grace: Option<StatusGrace<'a>>,
+    /// With `None`, the wait writes nothing.
+    pub replacer: Option<PodReplacer<'a>>,
+}
+
+/// Why a wait looks at its objects again.
+enum Wakeup {
+    Timeout,
+    StatusGraceOver,
+    Inspection,
+    Change,
 }
 
 impl Wait<'_> {
@@ -65,6 +89,10 @@ impl Wait<'_> {
         let mut told = None;
         loop {
             pending.iter_mut().for_each(Pending::catch_up);
+            // The objects share quotas and nodes, and need each other, so the progress of one counts for all.
+            if pending.iter().any(|object| object.has_advanced || object.readiness == Readiness::Ready) {
+                pending.iter_mut().for_each(Pending::restart_grace);
+            }
             pending.retain(|object| object.readiness != Readiness::Ready);
             if let Some(object) = pending.iter_mut().find(|object| object.has_failed()) {
                 object.read_afresh(cluster).await?;
@@ -85,18 +113,29 @@ impl Wait<'_> {
             if told.replace(wait_reason.clone()).as_ref() != Some(&wait_reason) {
                 (self.on_wait)(wait_reason);
             }
-            let inspection_is_due = tokio::select! {
+            let status_period =
+                self.status_grace.map(|grace| grace.period.min(self.timeout)).unwrap_or_default();
+            let awaits_status = pending.iter().any(|object| object.awaits_status);
+            let wakeup = tokio::select! {
                 biased;
-                () = sleep_until(started + self.timeout) => None,
-                _ = inspections.tick() => Some(true),
-                _ = select_all(pending.iter_mut().map(|object| Box::pin(object.changed())).collect::<Vec<_>>()) => Some(false),
+                () = sleep_until(started + status_period), if awaits_status => Wakeup::StatusGraceOver,
+                () = sleep_until(started + self.timeout) => Wakeup::Timeout,
+                _ = inspections.tick() => Wakeup::Inspection,
+                _ = select_all(pending.iter_mut().map(|object| Box::pin(object.changed())).collect::<Vec<_>>()) => Wakeup::Change,
             };
-            match inspection_is_due {
-                None => return self.read_at_timeout(cluster, pending).await,
-                Some(true) => {
+            match wakeup {
+                Wakeup::Timeout => return self.read_at_timeout(cluster, pending).await,
+                Wakeup::StatusGraceOver => {
+                    let ends: Vec<_> = pending
+                        .iter_mut()
+                        .map(|object| object.end_status_grace(cluster, status_period))
+                        .collect();
+                    try_join_all(ends).await?;
+                }
+                Wakeup::Inspection => {
                     drop(try_join_all(pending.iter_mut().map(|object| object.inspect(cluster))).await?)
                 }
-                Some(false) => {}
+                Wakeup::Change => {}
             }
         }
     }
@@ -122,8 +161,7 @@ impl Wait<'_> {
         }
     }
 
-    fn judge(&self, object: &ObjectRef, state: &Value) -> Readiness {
-        let built_in = readiness(object, state, self.goal);
+    fn judge(&self, object: &ObjectRef, state: &Value, built_in: Readiness) -> Readiness {
         match self.rule {
             Some(rule) => rule(object, state, built_in),
             None => built_in,
@@ -136,7 +174,7 @@ impl Wait<'_> {
         let kind = |object: &Pending| object.stall.as_ref().map(|stall| stall.kind);
         if pending.iter().any(|object| object.runs_pods() && kind(object) != Some(StallKind::CrashLoop)) {
             let crashing = pending.iter_mut().filter(|object| kind(object) == Some(StallKind::CrashLoop));
-            crashing.for_each(|object| object.stalled_since = Instant::now());
+            crashing.for_each(Pending::restart_grace);
         }
         pending.iter_mut().find(|object| object.is_past_grace())
     }

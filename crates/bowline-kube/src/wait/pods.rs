@@ -1,13 +1,13 @@
-//! Finding the pods behind a workload, and what keeps them from running.
+//! Finding the pods behind a workload.
 
 use bowline_core::ObjectRef;
 use serde_json::Value;
 
 use crate::cluster::Cluster;
-use crate::json::{condition_at, text, uid};
+use crate::json::{text, uid};
 use crate::kinds;
 use crate::object::Live;
-use crate::readiness::stall::{Stall, is_current_child, pod_stall};
+use crate::readiness::stall::is_current_child;
 use crate::resource::{Collection, Resource};
 use crate::snapshot::Snapshot;
 
@@ -32,27 +32,31 @@ pub(super) enum Source {
 #[derive(Default)]
 pub(super) struct Rollout {
     pub pods: Vec<Value>,
+    /// The pods of other revisions that the workload itself owns.
+    pub outdated: Vec<Value>,
     /// What creates them: a Deployment's newest ReplicaSet, or else the workload itself.
-    creator: Value,
+    pub creator: Value,
 }
 
 /// The rollout of a workload. Empty if the object runs no pods, or if they may not be listed.
 pub(super) async fn rollout_of(cluster: &Cluster, object: &Live, source: Source) -> Rollout {
     let reference = &object.reference;
     if reference.is("", "Pod") {
-        return Rollout { pods: vec![object.state.clone()], creator: Value::Null };
+        return Rollout { pods: vec![object.state.clone()], ..Rollout::default() };
     }
     let is_current = |child: &Value| is_current_child(reference, &object.state, child);
     if reference.is("apps", "Deployment") {
         let replica_sets = owned(cluster, &kinds::replica_sets(), reference, &object.state, source).await;
         let Some(creator) = replica_sets.into_iter().find(is_current) else { return Rollout::default() };
-        return Rollout { pods: owned(cluster, &kinds::pods(), reference, &creator, source).await, creator };
+        let pods = owned(cluster, &kinds::pods(), reference, &creator, source).await;
+        return Rollout { pods, outdated: Vec::new(), creator };
     }
     if !runs_pods(reference) {
         return Rollout::default();
     }
     let pods = owned(cluster, &kinds::pods(), reference, &object.state, source).await;
-    Rollout { pods: pods.into_iter().filter(is_current).collect(), creator: object.state.clone() }
+    let (pods, outdated) = pods.into_iter().partition(is_current);
+    Rollout { pods, outdated, creator: object.state.clone() }
 }
 
 /// The uids of an object and of what its present revision runs: the subjects of its events.
@@ -83,29 +87,6 @@ async fn owned(
         cluster.client().list(&Collection::new(resource, namespace).with_labels(selector.join(","))).await;
     let listed = listing.iter().flat_map(|listing| &listing.items);
     listed.filter(|item| item.is_owned_by(uid(owner))).map(Snapshot::json).collect()
-}
-
-/// What keeps a workload's pods from running, if anything does.
-pub(super) async fn stall_of(cluster: &Cluster, object: &Live, source: Source) -> Option<Stall> {
-    let rollout = rollout_of(cluster, object, source).await;
-    if let Some(stall) = rollout.pods.iter().filter_map(pod_stall).min_by_key(|stall| stall.kind) {
-        return Some(stall);
-    }
-    if let Some(failure) = condition_at(&rollout.creator, "ReplicaFailure", "True") {
-        return Some(Stall::without_pod(failure));
-    }
-    // The other controllers tell of a refused pod only in an event. One matters only when no pod is on its way.
-    let is_idle = rollout.pods.iter().all(|pod| condition_at(pod, "Ready", "True").is_some());
-    let has_no_condition = match object.reference.kind.as_str() {
-        "StatefulSet" | "DaemonSet" => true,
-        "Job" => rollout.pods.is_empty(),
-        _ => false,
-    };
-    if !(is_idle && has_no_condition && runs_pods(&object.reference)) {
-        return None;
-    }
-    let latest = events_of(cluster, &object.reference, &object.state).await.pop()?;
-    (latest["reason"] == "FailedCreate").then(|| Stall::without_pod(&latest))
 }
 
 /// Oldest first. Empty if they cannot be read.

@@ -43,8 +43,11 @@ async fn create_job(replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
         grace,
         labels: None,
         on_wait: &|_| {},
+        on_warning: &|_| {},
+        status_grace: None,
+        replacer: None,
     };
-    let executed = changes.execute(&cluster, POLICY, wait, &|_, _| {}).await.unwrap();
+    let executed = changes.execute(&cluster, POLICY, wait, None, &|_, _| {}).await.unwrap();
     let names: Vec<&Value> = executed.objects.iter().map(|live| &live.state["metadata"]["name"]).collect();
     assert_eq!(names, ["migrate-x"]);
     script.requests()[3..].iter().map(|request| request.split(' ').next().unwrap().to_owned()).collect()

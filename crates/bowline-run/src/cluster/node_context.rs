@@ -7,7 +7,7 @@ use std::time::Duration;
 use bowline_core::event::{ObjectChange, Phase, facts};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
-use bowline_kube::change::{ChangeSet, Depth, Dropped, Executed, OnLoss, Policy, Spared};
+use bowline_kube::change::{ChangeSet, Depth, Dropped, Executed, OnLoss, Policy, Spared, Unrestored};
 use bowline_kube::json::uid;
 use bowline_kube::object::{Kinds, Live, Object};
 use bowline_kube::wait::{Wait, WaitReason, holding_back, until_gone};
@@ -21,6 +21,7 @@ use super::admitted::Admitted;
 use super::connect::Connection;
 use super::labels::StackLabels;
 use super::lock::Address;
+use super::rollout::RolloutState;
 use crate::context::Context;
 use crate::context::items::{self, Item};
 use crate::context::mask::Masker;
@@ -48,6 +49,8 @@ pub(crate) struct NodeOptions {
     pub reapply: bool,
     pub takeover: bool,
     pub has_dependents: bool,
+    /// Whether a deletion runs none of the chart's hooks.
+    pub skips_hooks: bool,
     /// For each record that is written.
     pub stack_labels: StackLabels,
     /// The objects of the cluster that nodes outside the run declare.
@@ -70,8 +73,10 @@ pub(crate) struct NodeContext<'a> {
     pub admitted: Admitted,
     /// The objects that its plan deletes.
     pub dropped: Mutex<Vec<Dropped>>,
+    pub rollout: RolloutState,
     ready_rule: ReadyRule<'a>,
     on_wait: Box<dyn Fn(WaitReason) + Send + Sync + 'a>,
+    on_warning: Box<dyn Fn(Diagnostic) + Send + Sync + 'a>,
 }
 
 impl<'a> NodeContext<'a> {
@@ -126,11 +131,13 @@ impl<'a> NodeContext<'a> {
             options: NodeOptions::default(),
             admitted: Admitted::default(),
             dropped: Mutex::default(),
+            rollout: RolloutState::default(),
             ready_rule,
             cluster: connection.cluster.through(client),
             connection,
             timeout,
             on_wait,
+            on_warning: Box::new(move |warning| context.events.warn(Some(&node.id), warning)),
         }
     }
 
@@ -174,6 +181,9 @@ impl<'a> NodeContext<'a> {
     }
 
     pub(crate) fn changed(&self, object: &ObjectRef, change: ObjectChange) {
+        if change == ObjectChange::Created {
+            self.rollout.note_created(object);
+        }
         self.connection.note_change();
         self.context.events.emit(facts::ObjectChanged {
             node: self.node.id.clone(),
@@ -204,14 +214,37 @@ impl<'a> NodeContext<'a> {
             grace,
             labels,
             on_wait: &*self.on_wait,
+            on_warning: &*self.on_warning,
+            status_grace: None,
+            replacer: None,
         }
     }
 
+    /// Carries out changes to the node's own objects. A rollback goes on past those that are refused.
     pub(crate) async fn execute(
+        &self,
+        changes: ChangeSet,
+        policy: Policy<'_>,
+        labels: Option<&str>,
+    ) -> Result<Executed, Diagnostic> {
+        self.carry_out(changes, policy, labels, self.rollout.tolerated()).await
+    }
+
+    /// Creates the objects of a hook, which fails with any of them.
+    pub(crate) async fn execute_hook(
+        &self,
+        changes: ChangeSet,
+        policy: Policy<'_>,
+    ) -> Result<Executed, Diagnostic> {
+        self.carry_out(changes, policy, None, None).await
+    }
+
+    async fn carry_out(
         &self,
         mut changes: ChangeSet,
         policy: Policy<'_>,
         labels: Option<&str>,
+        unrestored: Option<&Unrestored>,
     ) -> Result<Executed, Diagnostic> {
         // Most nodes of most runs write nothing, and need not wait for the journal.
         let writes = changes.unsettled().next().is_some() || changes.removals().next().is_some();
@@ -221,8 +254,10 @@ impl<'a> NodeContext<'a> {
         }
         let observer = |object: &ObjectRef, change| self.changed(object, change);
         let secrets: Vec<Object> = changes.secrets().cloned().collect();
-        let applied =
-            changes.execute(&self.cluster, policy, self.wait(Goal::Running, labels), &observer).await;
+        let applied = changes
+            .execute(&self.cluster, policy, self.wait(Goal::Running, labels), unrestored, &observer)
+            .await;
+        self.rollout.unrestored.map_errors(|error| without_contents(error, &secrets));
         if writes {
             // A rollback has to know of each object that has moved.
             self.context.events.flush_journal().await;
@@ -246,12 +281,6 @@ impl<'a> NodeContext<'a> {
         } else {
             Goal::Running
         })
-    }
-
-    pub(crate) async fn await_ready(&self, objects: &[Live], labels: &str) -> Result<(), Diagnostic> {
-        let Some(goal) = self.goal() else { return Ok(()) };
-        self.enter(Phase::Wait);
-        self.wait(goal, Some(labels)).until_ready(&self.cluster, objects.to_vec()).await
     }
 
     /// Tells what the node waits for, outside a [`Wait`].
@@ -328,11 +357,21 @@ impl<'a> NodeContext<'a> {
     }
 
     pub(crate) async fn until_gone(&self, lingering: Vec<Live>) -> Result<(), Diagnostic> {
-        until_gone(&self.cluster, lingering, self.timeout, &*self.on_wait).await
+        self.until_gone_within(lingering, self.timeout).await
+    }
+
+    pub(crate) async fn until_gone_within(
+        &self,
+        lingering: Vec<Live>,
+        timeout: Duration,
+    ) -> Result<(), Diagnostic> {
+        self.release_claims(&lingering).await?;
+        until_gone(&self.cluster, lingering, timeout, &*self.on_wait).await
     }
 
     /// For objects whose deletion is not waited for. Most finalizers let go at once, so it looks again first.
     pub(crate) async fn report_lingering(&self, lingering: Vec<Live>) {
+        self.release_claims(&lingering).await.unwrap_or_else(|error| self.warn(error));
         for object in lingering {
             let Live { resource, reference, state } = &object;
             let now =

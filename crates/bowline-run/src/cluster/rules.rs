@@ -24,6 +24,7 @@ impl NodeContext<'_> {
                     .map(|rule| if rule.keep_pods { Replacement::KeepingPods } else { Replacement::Whole }),
             }
         };
+        self.keep_irreversible(changes, policy);
         changes.follow(&self.cluster, policy, rules_for).await
     }
 

@@ -119,6 +119,7 @@ fn unmapped_keys(node: &Node) -> Vec<&'static str> {
         force_conflicts,
         failure_grace,
         crash_loop_grace,
+        status_grace,
         ready_when,
         replace,
     } = &node.apply;
@@ -136,6 +137,7 @@ fn unmapped_keys(node: &Node) -> Vec<&'static str> {
         ("apply.forceConflicts", *force_conflicts && is_release),
         ("apply.failureGrace", *failure_grace != usual.failure_grace),
         ("apply.crashLoopGrace", *crash_loop_grace != usual.crash_loop_grace),
+        ("apply.statusGrace", *status_grace != usual.status_grace),
         ("delete.timeout", node.delete.timeout != DeleteOptions::default().timeout && !is_release),
         ("strategy", manifests.is_some_and(|it| matches!(it.strategy, Strategy::Replace | Strategy::Fail))),
         ("fieldManager", manifests.is_some_and(|it| it.field_manager != MANAGER)),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bowline_core::Diagnostic;
 use bowline_core::secret::MASK;
 use bowline_kube::object::Live;
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::context::secrecy::Secrecy;
@@ -34,11 +35,13 @@ pub(crate) struct Applied {
     /// A composition's status.
     pub status: Option<Outputs>,
     pub secrecy: Secrecy,
+    /// When the deployed revision began, if the node has just been applied.
+    pub revised: Option<Timestamp>,
 }
 
 impl Applied {
     /// With nothing known of their secret fields yet.
     pub(crate) fn new(objects: Vec<Live>, status: Option<Outputs>) -> Self {
-        Self { objects, status, secrecy: Secrecy::default() }
+        Self { objects, status, secrecy: Secrecy::default(), revised: None }
     }
 }

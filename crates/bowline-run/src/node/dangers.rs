@@ -4,6 +4,7 @@ use bowline_core::Diagnostic;
 use bowline_kube::change::{Danger, DangerKind};
 
 use crate::cluster::node_context::NodeContext;
+use crate::cluster::rollout::Direction;
 use crate::context::faults::merged;
 use crate::kinds::OpenNode;
 use crate::kinds::chart::hooks::runs_pods;
@@ -16,15 +17,21 @@ pub(crate) struct HooksBefore {
     pub has_job: bool,
     /// A `preApply` hook in the stack's files.
     pub has_own: bool,
+    /// A rollback goes on past what the server refuses, so that stops nothing, with hooks or without.
+    is_rollback: bool,
 }
 
 impl HooksBefore {
     pub(crate) fn of(cx: &NodeContext<'_>, node: &dyn OpenNode, action: Action) -> Self {
-        let Action::Revise(operation) = action else { return Self { has_job: false, has_own: false } };
+        let is_rollback = cx.rollout.direction() == Direction::Back;
+        let Action::Revise(operation) = action else {
+            return Self { has_job: false, has_own: false, is_rollback };
+        };
         let [before, _] = operation.hook_events();
         Self {
             has_job: node.hooks(before).into_iter().any(runs_pods),
             has_own: !cx.node.hooks.pre_apply.is_empty(),
+            is_rollback,
         }
     }
 
@@ -33,6 +40,11 @@ impl HooksBefore {
         let mut is_any_left = false;
         for danger in dangers.iter_mut().filter(|danger| danger.blocks) {
             match danger.kind {
+                DangerKind::ImmutableField | DangerKind::Refusal if self.is_rollback => {
+                    danger.problem =
+                        danger.problem.clone().with_note("the rollback restores the other objects");
+                    danger.blocks = false;
+                }
                 DangerKind::ImmutableField | DangerKind::StoredVersion if self.has_job => {
                     let note = "a hook of the chart may clear this, so it is checked again after the hooks";
                     danger.problem = danger.problem.clone().with_note(note);

@@ -4,6 +4,7 @@ pub(crate) mod adoption;
 pub(crate) mod dangers;
 pub(crate) mod deletion;
 pub(crate) mod describe;
+mod direction;
 pub(crate) mod dry_run;
 pub(crate) mod execute;
 pub(crate) mod foreign;

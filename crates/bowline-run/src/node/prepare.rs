@@ -41,6 +41,8 @@ impl NodePlan {
             has_survivors: false,
         };
 
+        cx.rollout.set_direction(facts.direction());
+
         // A composition's own pass plans its objects. Those known ahead serve only to check a new revision.
         let is_ahead_of_pass = freshness == Freshness::New && cx.options.dry_run.is_none();
         let mut changes = ChangeSet::default();
@@ -68,6 +70,9 @@ impl NodePlan {
         };
         if target != Target::Nothing {
             plan.note_dropped(cx, intent);
+        }
+        if cx.options.skips_hooks {
+            plan.steps.retain(|step| !matches!(step, Step::Hooks(_)));
         }
         plan.check_records(cx, node, &history).await;
         if !cx.options.is_checked {

@@ -1,5 +1,8 @@
 //! Carrying out the deletions of a node.
 
+use std::collections::VecDeque;
+use std::time::Duration;
+
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::ApiError;
 use bowline_kube::change::{ChangeSet, is_kept};
@@ -54,44 +57,97 @@ impl Removals {
         self.retained.label(cx).await;
     }
 
-    /// Gives the node's objects that are left.
-    pub(crate) async fn carry_out(
+    /// Announces the deletions, none of which is made yet.
+    pub(crate) async fn begin(mut self, cx: &NodeContext<'_>, occupied: Occupied) -> Removing {
+        self.announce(cx).await;
+        Removing {
+            left: self.leftovers().map(|object| Left { object: object.clone(), holds_data: false }).collect(),
+            sets: std::mem::take(&mut self.sets).into(),
+            retained: self.retained,
+            occupied,
+            held: Vec::new(),
+            lingering: Vec::new(),
+        }
+    }
+}
+
+/// Deletions that are under way.
+pub(crate) struct Removing {
+    /// Those that are still to come.
+    sets: VecDeque<ChangeSet>,
+    retained: Retained,
+    occupied: Occupied,
+    left: Vec<Left>,
+    /// The Namespaces and CRDs that have to stay, each with the reason.
+    held: Vec<(ObjectRef, Diagnostic)>,
+    /// Deleted objects that finalizers still hold. The next set waits for them.
+    lingering: Vec<Live>,
+}
+
+impl Removing {
+    /// Deletes one set after another, giving each `patience` to go. After a timeout it can be called again.
+    pub(crate) async fn advance(
+        &mut self,
+        cx: &NodeContext<'_>,
+        node: &dyn OpenNode,
+        patience: Duration,
+    ) -> Result<(), Diagnostic> {
+        loop {
+            cx.until_gone_within(self.lingering.clone(), patience).await?;
+            self.lingering.clear();
+            let Some(set) = self.sets.pop_front() else { return Ok(()) };
+            self.delete(cx, node, set).await?;
+        }
+    }
+
+    /// Whether [`Self::advance`] has stopped at objects that are deleted, and not gone.
+    pub(crate) fn awaits_finalizers(&self) -> bool {
+        !self.lingering.is_empty()
+    }
+
+    /// Makes the deletions that remain. Gives the node's objects that are left.
+    pub(crate) async fn finish(
         mut self,
         cx: &NodeContext<'_>,
         node: &dyn OpenNode,
-        occupied: Occupied,
     ) -> Result<Vec<Left>, Diagnostic> {
-        self.announce(cx).await;
-        let mut left: Vec<Left> =
-            self.leftovers().map(|object| Left { object: object.clone(), holds_data: false }).collect();
-        let mut held: Vec<(ObjectRef, Diagnostic)> = Vec::new();
-        for mut set in std::mem::take(&mut self.sets) {
-            if set.removals().any(|live| live.reference.is("", "Namespace")) {
-                self.retained.destroy(cx).await?;
-            }
-            if occupied != Occupied::Delete {
-                hold_back(cx, &mut set, occupied, &mut held).await?;
-            }
-            cx.report_spared(&set);
-            let mut spared = set.spared().to_vec();
-            if set.removals().next().is_some() {
-                let executed = cx.execute(set, node.policy(), None).await?;
-                spared.extend(executed.spared);
-                cx.until_gone(executed.lingering).await?;
-            }
-            let with_data = spared.into_iter().filter(|spared| spared.loss.is_some());
-            left.extend(with_data.map(|spared| Left { object: spared.object, holds_data: true }));
-        }
+        self.advance(cx, node, cx.timeout).await?;
         self.retained.destroy(cx).await?;
-
-        if occupied == Occupied::Fail && !held.is_empty() {
-            return Err(merged(held.into_iter().map(|(_, reason)| reason).collect::<Vec<_>>()));
+        if self.occupied == Occupied::Fail && !self.held.is_empty() {
+            return Err(merged(self.held.into_iter().map(|(_, reason)| reason).collect::<Vec<_>>()));
         }
-        for (object, reason) in held {
+        for (object, reason) in self.held {
             cx.warn(reason);
-            left.push(Left { object, holds_data: true });
+            self.left.push(Left { object, holds_data: true });
         }
-        Ok(left)
+        Ok(self.left)
+    }
+
+    async fn delete(
+        &mut self,
+        cx: &NodeContext<'_>,
+        node: &dyn OpenNode,
+        mut set: ChangeSet,
+    ) -> Result<(), Diagnostic> {
+        if set.removals().any(|live| live.reference.is("", "Namespace")) {
+            self.retained.destroy(cx).await?;
+        }
+        if self.occupied != Occupied::Delete {
+            hold_back(cx, &mut set, self.occupied, &mut self.held).await?;
+        }
+        cx.report_spared(&set);
+        let mut spared = set.spared().to_vec();
+        let leaving: Vec<ObjectRef> = set.removals().map(|live| live.reference.clone()).collect();
+        if !leaving.is_empty() {
+            let executed = cx.execute(set, node.policy(), None).await?;
+            spared.extend(executed.spared);
+            self.lingering = executed.lingering;
+        }
+        let refused = leaving.into_iter().filter(|object| cx.rollout.unrestored.contains(object));
+        self.left.extend(refused.map(|object| Left { object, holds_data: false }));
+        let with_data = spared.into_iter().filter(|spared| spared.loss.is_some());
+        self.left.extend(with_data.map(|spared| Left { object: spared.object, holds_data: true }));
+        Ok(())
     }
 }
 

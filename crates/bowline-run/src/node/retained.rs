@@ -11,6 +11,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::occupants::Owners;
+use crate::cluster::hook_pods::mounts;
 use crate::cluster::labels::RETAINED_LABEL;
 use crate::cluster::node_context::NodeContext;
 
@@ -190,15 +191,10 @@ async fn users_of_claims(
     {
         for resource in stateful_sets.iter().chain([&kinds::pods()]) {
             for user in list(cx, resource, namespace, "").await?.into_iter().flatten() {
-                let mounts = |claim: &Live| {
-                    let volumes = items(&user.state["spec"]["volumes"]);
-                    claim.reference.namespace == user.reference.namespace
-                        && volumes
-                            .iter()
-                            .any(|it| it["persistentVolumeClaim"]["claimName"] == claim.reference.name)
-                };
-                for claim in claims.iter().filter(|claim| is_claim_of(&user, claim) || mounts(claim)) {
-                    if !owners.is_leaving(user.state.clone(), namespace, &|_| false).await? {
+                for claim in claims.iter().filter(|claim| is_claim_of(&user, claim) || mounts(&user, claim)) {
+                    if !cx.is_spent_hook(&user).await?
+                        && !owners.is_leaving(user.state.clone(), namespace, &|_| false).await?
+                    {
                         users.entry(claim.reference.clone()).or_insert_with(|| user.reference.clone());
                     }
                 }

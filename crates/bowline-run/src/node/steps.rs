@@ -12,7 +12,7 @@ use futures::FutureExt;
 use super::adoption::retire_release;
 use super::dangers::refuse;
 use super::plan::NodePlan;
-use super::removal::Occupied;
+use super::removal::{Occupied, Removing};
 use super::sparing::{Sparing, unowned};
 use crate::cluster::node_context::{NodeContext, without_contents};
 use crate::kinds::outputs::Applied;
@@ -45,6 +45,8 @@ pub(super) struct Execution<'e> {
     applied: Applied,
     /// Dropped objects that finalizers still hold.
     lingering: Vec<Live>,
+    /// Deletions that go on after the post-delete hooks.
+    removing: Option<Removing>,
     /// How many objects have been written or deleted.
     writes: usize,
 }
@@ -65,6 +67,7 @@ impl<'e> Execution<'e> {
             has_run_hooks: false,
             applied: Applied::default(),
             lingering: Vec::new(),
+            removing: None,
             writes: 0,
         }
     }
@@ -72,8 +75,17 @@ impl<'e> Execution<'e> {
     /// Gives the node's live objects too.
     pub(super) async fn finish(mut self) -> Result<(Outcome, Applied), Failure> {
         match self.run().await {
-            Ok(()) => Ok((self.outcome(), Applied { secrecy: self.node.secrecy(), ..self.applied })),
-            Err(error) => Err(self.record_failure(error).await),
+            Ok(()) => {
+                let new = self.plan.revision.as_ref().map(|revision| revision.started);
+                let revised = new.or_else(|| self.history.current()?.updated);
+                Ok((self.outcome(), Applied { secrecy: self.node.secrecy(), revised, ..self.applied }))
+            }
+            Err(mut error) => {
+                if let Err(unrestored) = self.check_restored() {
+                    error = error.with_cause(format!("before that, {unrestored}"));
+                }
+                Err(self.record_failure(error).await)
+            }
         }
     }
 
@@ -89,10 +101,26 @@ impl<'e> Execution<'e> {
             cx.context.before_write().await?;
         }
         for step in std::mem::take(&mut self.plan.steps) {
+            if matches!(step, Step::Hooks(_) | Step::Commit | Step::Relabel) {
+                self.check_restored()?;
+            }
+            if step == Step::Purge {
+                cx.context.interruptible(self.finish_removal().boxed()).await?;
+            }
             let work = self.step(step).boxed();
             if step.is_interruptible() { cx.context.interruptible(work).await? } else { work.await? }
         }
         Ok(())
+    }
+
+    /// Fails with the objects that a rollback has gone past. Its revision is not deployed without them.
+    fn check_restored(&self) -> Result<(), Diagnostic> {
+        let Some(error) = self.cx.rollout.unrestored.take_error() else { return Ok(()) };
+        let Action::Revise(Operation::Rollback { to }) = self.plan.action else { return Err(error) };
+        Err(error.with_note(format!(
+            "once that is put right, `bowline rollback {} {to}` restores the rest",
+            self.cx.node.id
+        )))
     }
 
     async fn step(&mut self, step: Step) -> Result<(), Diagnostic> {
@@ -198,7 +226,7 @@ impl<'e> Execution<'e> {
             self.node.store().check_unchanged().await?;
         }
         self.writes += removals.count();
-        let left = removals.carry_out(self.cx, self.node, Occupied::Delete).await?;
+        let left = removals.begin(self.cx, Occupied::Delete).await.finish(self.cx, self.node).await?;
         self.node.removed(&left).await
     }
 
@@ -209,7 +237,24 @@ impl<'e> Execution<'e> {
         }
         self.writes += removals.count();
         let occupied = if self.plan.created.is_some() { Occupied::Leave } else { Occupied::Fail };
-        let left = removals.carry_out(self.cx, self.node, occupied).await?;
+        let cx = self.cx;
+        let removing = self.removing.insert(removals.begin(cx, occupied).await);
+        // A post-delete hook may be what lets a finalizer go, so it does not wait for one for long.
+        let has_hooks = !cx.options.skips_hooks && !self.node.hooks(HookEvent::PostDelete).is_empty();
+        if has_hooks && self.plan.action == Action::Remove {
+            match removing.advance(cx, self.node, cx.node.apply.failure_grace.min(cx.timeout)).await {
+                Err(error) if error.class == ErrorClass::Timeout && removing.awaits_finalizers() => {
+                    return Ok(());
+                }
+                result => result?,
+            }
+        }
+        self.finish_removal().await
+    }
+
+    async fn finish_removal(&mut self) -> Result<(), Diagnostic> {
+        let Some(removing) = self.removing.take() else { return Ok(()) };
+        let left = removing.finish(self.cx, self.node).await?;
         self.node.removed(&left).await
     }
 

@@ -15,17 +15,18 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::cluster::node_context::NodeContext;
+use crate::kinds::outputs::Applied;
 
 const MAX_EVENTS_SHOWN: usize = 5;
 
-/// `labels` selects `objects` in the shared watches.
-pub(crate) async fn verify(cx: &NodeContext<'_>, objects: &[Live], labels: &str) -> Result<(), Diagnostic> {
+/// `labels` selects the objects in the shared watches.
+pub(crate) async fn verify(cx: &NodeContext<'_>, applied: &Applied, labels: &str) -> Result<(), Diagnostic> {
     let options = &cx.node.verify;
     if !options.enabled {
         return Ok(());
     }
     cx.enter(Phase::Verify);
-    match cx.context.interruptible(check(cx, objects.to_vec(), labels)).await {
+    match cx.context.interruptible(check(cx, applied, labels)).await {
         Err(error) if error.class == ErrorClass::Interrupted => Err(error),
         Err(error) if options.warn_only => {
             cx.warn(error.context("verify failed"));
@@ -35,7 +36,7 @@ pub(crate) async fn verify(cx: &NodeContext<'_>, objects: &[Live], labels: &str)
     }
 }
 
-async fn check(cx: &NodeContext<'_>, objects: Vec<Live>, labels: &str) -> Result<(), Diagnostic> {
+async fn check(cx: &NodeContext<'_>, applied: &Applied, labels: &str) -> Result<(), Diagnostic> {
     let (options, started) = (&cx.node.verify, Instant::now());
     let rule = |object: &ObjectRef, state: &Value, built_in| match cx.judge(object, state, built_in) {
         Readiness::Ready => {
@@ -45,7 +46,7 @@ async fn check(cx: &NodeContext<'_>, objects: Vec<Live>, labels: &str) -> Result
     };
     let not_ready = |error: Diagnostic| error.with_class(ErrorClass::Timeout);
     let wait = Wait { rule: Some(&rule), timeout: options.timeout, ..cx.wait(Goal::Settled, Some(labels)) };
-    wait.until_ready(&cx.cluster, objects.clone()).await.map_err(not_ready)?;
+    wait.until_ready(&cx.cluster, applied.objects.clone()).await.map_err(not_ready)?;
 
     let rule = |object: &ObjectRef, state: &Value, built_in| match built_in {
         _ if is_terminating(state) => Readiness::Ready,
@@ -60,7 +61,7 @@ async fn check(cx: &NodeContext<'_>, objects: Vec<Live>, labels: &str) -> Result
     };
     wait.until_ready(&cx.cluster, companions(cx).await?).await.map_err(not_ready)?;
 
-    if options.fail_on_warnings { check_events(cx, &objects).await } else { Ok(()) }
+    if options.fail_on_warnings { check_events(cx, applied).await } else { Ok(()) }
 }
 
 /// What verify asks of a ready object besides.
@@ -124,13 +125,16 @@ async fn companions(cx: &NodeContext<'_>) -> Result<Vec<Live>, Diagnostic> {
     Ok(found)
 }
 
-async fn check_events(cx: &NodeContext<'_>, objects: &[Live]) -> Result<(), Diagnostic> {
+async fn check_events(cx: &NodeContext<'_>, applied: &Applied) -> Result<(), Diagnostic> {
     let options = &cx.node.verify;
+    let objects = &applied.objects;
     let mut subjects = HashSet::new();
     for object in objects {
         subjects.extend(family_uids(&cx.cluster, object).await);
     }
-    let since = Timestamp::now().checked_sub(options.events_window).unwrap_or(Timestamp::MIN);
+    let window = Timestamp::now().checked_sub(options.events_window).unwrap_or(Timestamp::MIN);
+    // Most events tell their time in whole seconds.
+    let since = applied.revised.map_or(window, |revised| revised.max(window)).as_second();
     let namespaces: BTreeSet<&str> =
         objects.iter().filter_map(|object| object.reference.namespace.as_deref()).collect();
     let mut warnings = Vec::new();
@@ -140,7 +144,7 @@ async fn check_events(cx: &NodeContext<'_>, objects: &[Live]) -> Result<(), Diag
     }
     warnings.retain(|event| {
         subjects.contains(text(&event["involvedObject"]["uid"]))
-            && time_of(event) >= since
+            && time_of(event).as_second() >= since
             && counts(text(&event["reason"]), options)
     });
     warnings.sort_by_key(time_of);

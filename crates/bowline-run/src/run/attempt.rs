@@ -83,7 +83,7 @@ impl Run {
         let upstream = context.interruptible(resolver.upstream(cx.node)).await?;
         let records = rendering.map_or(ReadRecords::Fresh, ReadRecords::Of);
         let (outcome, applied) = execute(cx, Intent::Apply, records, Some(&upstream)).await?;
-        verify(cx, &applied.objects, kinds::of(cx.node).owner().selector()).await?;
+        verify(cx, &applied, kinds::of(cx.node).owner().selector()).await?;
         context.interruptible(resolver.publish(cx, applied)).await.map(|()| outcome)
     }
 

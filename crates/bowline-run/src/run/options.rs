@@ -20,6 +20,8 @@ pub struct Options {
     pub allow_destroy: bool,
     /// A `delete` also removes the claims, Secrets and namespaces that would outlive its nodes.
     pub removes_retained: bool,
+    /// A `delete` runs none of the charts' hooks.
+    pub skips_hooks: bool,
     /// Take over the nodes that are another stack's.
     pub adopt: bool,
     /// After an `apply`, delete the nodes that have left the files.
@@ -60,6 +62,7 @@ impl NodeDefaults {
         let common = NodeOptions {
             allow_destroy: options.allow_destroy,
             removes_retained: options.removes_retained,
+            skips_hooks: options.skips_hooks,
             adopt: options.adopt,
             force_conflicts: options.force_conflicts,
             reapply: options.reapply,

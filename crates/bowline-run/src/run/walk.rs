@@ -196,7 +196,7 @@ impl<'a> Walk<'a> {
             return None;
         }
         let objects = seen.dry_run.objects.iter().filter_map(expected_object).collect();
-        let applied = Applied { objects, status: seen.status.clone(), secrecy: seen.wanted.clone() };
+        let applied = Applied { secrecy: seen.wanted.clone(), ..Applied::new(objects, seen.status.clone()) };
         Some(self.resolver.evaluate(node, &applied).ok().map(Arc::new))
     }
 }

@@ -111,6 +111,7 @@ fn read_apply(block: &mut Block<'_>, apply: &mut ApplyOptions, kind: Kind) {
     block.update("historyMax", &mut apply.history_max);
     block.update("failureGrace", &mut apply.failure_grace);
     block.update("crashLoopGrace", &mut apply.crash_loop_grace);
+    block.update("statusGrace", &mut apply.status_grace);
     apply.ready_when.0.extend(block.items("readyWhen").filter_map(|field| field.block(ReadyRule::read)?));
     apply.replace.extend(block.items("replace").filter_map(|field| field.block(ReplaceRule::read)));
     match kind {

@@ -127,6 +127,7 @@ pub(super) fn apply() -> Vec<Key> {
         ("historyMax", integer(), "Revisions to keep; 0 keeps all. Default: 10"),
         ("failureGrace", duration(), "How long a rollout that cannot succeed is given. Default: 20s"),
         ("crashLoopGrace", duration(), "How long crash loops and unschedulable pods are given. Default: 3m"),
+        ("statusGrace", duration(), "How long a new custom resource is given to show a status, if others need the node. Default: 10s"),
         ("readyWhen", list(ready_rule), "Readiness rules, by kind"),
         ("replace", list(replace_rule), "Objects that may be deleted and created again when an immutable field changes"),
     ]

@@ -135,6 +135,7 @@ fn post_renderer(apply: &ApplyOptions) -> Option<&PostRenderer> {
         skip_schema_validation: _,
         failure_grace: _,
         crash_loop_grace: _,
+        status_grace: _,
         ready_when: _,
         replace: _,
     } = apply;

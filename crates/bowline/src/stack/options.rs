@@ -83,6 +83,12 @@ impl Delete {
         self.allow_destroy()
     }
 
+    /// Runs none of the charts' hooks, as `helm uninstall --no-hooks`. The stack's own hooks still run.
+    pub fn no_hooks(mut self) -> Self {
+        self.options.skips_hooks = true;
+        self
+    }
+
     /// Deletes the nodes even if another stack or profile has applied them.
     pub fn adopt(mut self) -> Self {
         self.options.adopt = true;

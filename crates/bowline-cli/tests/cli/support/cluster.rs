@@ -107,6 +107,15 @@ impl TestCluster {
         self.send(kind, namespace, name, Patch::Merge(patch))
     }
 
+    /// A JSON merge patch of the status subresource, as a controller makes it.
+    pub fn set_status(&self, kind: &str, namespace: &str, name: &str, status: Value) {
+        let (resource, patch) = (self.resource(kind), serde_json::json!({"status": status}));
+        self.with_client(async |client| {
+            client.patch_status(&resource, Some(namespace), name, Patch::Merge(&patch)).await
+        })
+        .unwrap();
+    }
+
     pub fn delete(&self, kind: &str, namespace: &str, name: &str) {
         let resource = self.resource(kind);
         self.with_client(async |client| client.delete(&resource, Some(namespace), name, None).await).unwrap();

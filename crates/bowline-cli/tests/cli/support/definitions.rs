@@ -60,6 +60,15 @@ pub fn namespace(name: &str) -> String {
     format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}")
 }
 
+/// Its one pod is `NAME-0`. `spec` and `pod` are further keys of its own spec and of its pod's, each with a comma.
+pub fn stateful_set(name: &str, image: &str, spec: &str, pod: &str) -> String {
+    format!(
+        "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: {name}}}, spec: {{{spec} \
+         selector: {{matchLabels: {{app: {name}}} }}, template: {{metadata: {{labels: {{app: {name}}} }}, \
+         spec: {{{pod} containers: [{{name: main, image: '{image}'}}]}} }} }} }}"
+    )
+}
+
 /// The sandbox starts its pod after `delay`. An image under `.invalid` cannot be pulled.
 pub fn deployment(name: &str, image: &str, delay: &str) -> String {
     let pod = format!(

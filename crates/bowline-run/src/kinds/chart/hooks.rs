@@ -2,7 +2,7 @@
 
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::event::{SkipReason, facts};
-use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
+use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
 use bowline_kube::change::{ChangeSet, OnLoss, Policy, Spared, remove_hooks};
 use bowline_kube::object::{Live, Object};
 use bowline_kube::wait::pod_logs;
@@ -137,6 +137,7 @@ impl HookRunner<'_> {
         let (events, node) = (&self.cx.context.events, Some(self.cx.node.id.clone()));
         let hook = stored.record.hooks[index].hook.clone();
         let (name, stage) = names(&hook, turn.event);
+        let is_for_deletion = matches!(turn.event, HookEvent::PreDelete | HookEvent::PostDelete);
 
         stored.record.hooks[index].last_run = LastRun {
             started_at: Timestamp::now().to_string(),
@@ -163,7 +164,16 @@ impl HookRunner<'_> {
             stage: stage.clone(),
             error: result.clone().err(),
         });
-        result.map_err(|error| error.context(format!("the {stage} hook {name} failed")))
+        let error = match result {
+            Ok(()) => return Ok(()),
+            Err(error) => error.context(format!("the {stage} hook {name} failed")),
+        };
+        let can_be_skipped = is_for_deletion && error.class != ErrorClass::Interrupted;
+        Err(if can_be_skipped {
+            error.with_note("`bowline delete --no-hooks` runs no hook of the chart")
+        } else {
+            error
+        })
     }
 
     async fn start_and_await(
@@ -213,7 +223,7 @@ impl HookRunner<'_> {
         let on_loss = if self.cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Refuse };
         let policy = Policy { server_side, on_loss, ..self.cx.policy(HELM_MANAGER) };
         let changes = ChangeSet::plan(&self.cx.cluster, objects, Vec::new(), None, policy).await?;
-        Ok(self.cx.execute(changes, policy, None).await?.objects)
+        Ok(self.cx.execute_hook(changes, policy).await?.objects)
     }
 
     /// Deletes what an earlier run left, if the policy says so. A failed Job would fail every later run too,

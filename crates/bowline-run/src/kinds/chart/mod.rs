@@ -106,6 +106,7 @@ impl<'a> Kind<'a> for ChartKind<'a> {
             relies_on: identities(node, catalog, items::bodies(installed_crds)),
             is_tentative,
             doubt,
+            warnings: if catalog.is_none() { rendering.ignored_nulls() } else { Vec::new() },
             crds: setting.crds_among(rendering.objects()),
             rendering: (catalog.is_some() && !is_deferred).then(|| Arc::new(rendering)),
             ..NodeRender::new(footprint)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_chart::{Hook, HookEvent};
+use bowline_core::event::Phase;
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
 use bowline_kube::json::annotation;
@@ -195,6 +196,9 @@ impl OpenNode for ChartNode<'_> {
                 .warnings()
                 .iter()
                 .for_each(|warning| self.cx.warn(Diagnostic::coded(ErrorCode::InvalidChart, warning)));
+        }
+        if self.cx.options.dry_run.is_some_and(|depth| depth != Depth::Dangers) {
+            rendering.ignored_nulls().into_iter().for_each(|warning| self.cx.warn(warning));
         }
         let freshness = if new.is_some() { Freshness::New } else { Freshness::Current };
         let secrecy =

@@ -95,7 +95,9 @@ impl HookRunner<'_> {
             let objects = items::resolve_stored(&cx.cluster.catalog(), &items, &cx.node.namespace);
             for live in self.instances(&objects).await? {
                 let has_succeeded = match readiness(&live.reference, &live.state, Goal::Finished) {
-                    Readiness::Waiting(_) if was_running => self.let_finish(&live).await?,
+                    Readiness::Waiting(_) if was_running && !cx.options.skips_hooks => {
+                        self.let_finish(&live).await?
+                    }
                     Readiness::Waiting(_) if runs_pods(hook) => continue,
                     state => !matches!(state, Readiness::Failed(_)),
                 };

@@ -195,6 +195,11 @@ impl ReleaseRender {
         }
     }
 
+    /// The chart's nulls that Helm 3 would obey. Whatever is wrong with the chart, the render has said.
+    pub(crate) fn ignored_nulls(&self) -> Vec<Diagnostic> {
+        self.inputs.chart.ignored_nulls(&self.inputs.values).unwrap_or_default()
+    }
+
     /// The record of the new revision, with no number or status yet. `None` if the current revision stands.
     pub(crate) async fn new_record(
         self: Arc<Self>,

@@ -107,8 +107,11 @@ impl Pass<'_> {
         } else {
             Some(Goal::Settled)
         };
-        if let Some(goal) = goal {
-            live = self.until_ready(graph, resource, live, goal, Some(writer.selector())).await?;
+        match goal {
+            Some(goal) => {
+                live = self.until_ready(graph, resource, live, goal, Some(writer.selector())).await?
+            }
+            None => cx.replace_abandoned_pods(&live, writer.selector()).await?,
         }
         Ok(self.own(graph, resource, &objects, live))
     }
@@ -152,7 +155,7 @@ impl Pass<'_> {
         Observed { values, live, is_own: true, is_ready, verdicts, ..Observed::default() }
     }
 
-    /// Gives the objects as they are once they are ready.
+    /// Gives the objects as they are once they are ready. Those with no `labels` are not the node's own.
     async fn until_ready(
         &self,
         graph: &Graph,
@@ -165,7 +168,18 @@ impl Pass<'_> {
         let rule = |object: &ObjectRef, state: &Value, built_in| {
             judge(graph, resource, state, cx.judge(object, state, built_in))
         };
-        Wait { rule: Some(&rule), ..cx.wait(goal, labels) }.until_ready(&cx.cluster, live.clone()).await?;
+        let wait = Wait { rule: Some(&rule), ..cx.wait(goal, labels) };
+        if labels.is_none() {
+            wait.until_ready(&cx.cluster, live.clone()).await?;
+        } else if let Err(error) = cx.await_rollout(wait, live.clone()).await {
+            // A rollback goes on to the resources that come after this one.
+            let unready =
+                live.iter().find(|live| self.verdict(graph, resource, live, goal) != Readiness::Ready);
+            match cx.rollout.tolerated().zip(unready) {
+                Some((unrestored, unready)) => unrestored.add(unready.clone(), error)?,
+                None => return Err(error),
+            }
+        }
         let stale =
             live.iter_mut().filter(|live| self.verdict(graph, resource, live, goal) != Readiness::Ready);
         try_join_all(stale.map(|live| cx.refresh(live)).collect::<Vec<_>>()).await?;

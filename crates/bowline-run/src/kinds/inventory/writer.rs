@@ -161,13 +161,17 @@ impl<'a> InventoryWriter<'a> {
         changes.check(self.policy)?;
         let to_write: HashSet<&ObjectRef> = changes.unsettled().collect();
         self.writes.fetch_add(to_write.len(), Ordering::Relaxed);
-        let entries = self.entries(objects);
+        let mut entries = self.entries(objects);
         let unsettled = entries.iter().filter(|(object, _)| to_write.contains(object));
         let listed =
             unsettled.map(|(object, entry)| (object.clone(), Entry { applied: None, ..entry.clone() }));
         let secret_fields = self.secret_fields().clone();
         self.store.list(listed.collect(), &changes, &secret_fields).await?;
         let executed = self.cx.execute(changes, self.policy, Some(self.selector())).await?;
+        for (_, entry) in entries.iter_mut().filter(|(object, _)| self.cx.rollout.unrestored.contains(object))
+        {
+            entry.applied = None;
+        }
         locked(&self.applied).extend(entries);
         Ok(executed)
     }

@@ -90,7 +90,7 @@ impl KroInstance {
         writer.hand_over(&members).await?;
         // To kro an object with no `readyWhen` is ready once it exists, and the nodes that come next need more.
         let unjudged = members.iter().filter(|member| !self.has_conditions(&member.state)).cloned().collect();
-        cx.wait(goal, Some(MEMBER_LABEL)).until_ready(&cx.cluster, unjudged).await?;
+        cx.await_rollout(cx.wait(goal, Some(MEMBER_LABEL)), unjudged).await?;
         cx.refresh(&mut instance).await?;
         Ok((instance, members))
     }
