@@ -1,15 +1,13 @@
-//! `--log-level trace`: a masked line on standard error for each request to a cluster or a source.
+//! `--log-level trace`: a line on standard error for each request to a cluster or a source.
 //!
 //! The lines go through a queue, so that no request waits for their reader.
 
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use bowline::unstable::Mask;
-use bowline_core::sync::locked;
 use bowline_core::text::count;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -23,7 +21,6 @@ const MAX_WAITING: usize = 50_000;
 const LAST_LINES: Duration = Duration::from_secs(2);
 
 static QUEUE: OnceLock<SyncSender<Message>> = OnceLock::new();
-static MASKS: Mutex<Vec<Mask>> = Mutex::new(Vec::new());
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
 enum Message {
@@ -47,11 +44,6 @@ pub fn is_on() -> bool {
     QUEUE.get().is_some()
 }
 
-/// Hides the secrets of a stack in all later lines.
-pub fn mask_with(mask: Mask) {
-    locked(&MASKS).push(mask);
-}
-
 /// Waits for the lines that are not written yet.
 pub fn finish() {
     let (done, ended) = mpsc::channel();
@@ -70,10 +62,7 @@ fn print(messages: &Receiver<Message>) {
             ));
         }
         match message {
-            Message::Line(line) => {
-                let masked = locked(&MASKS).iter().fold(line, |line, mask| mask(&line));
-                output::note(&output::printable(masked.trim_end()));
-            }
+            Message::Line(line) => output::note(&output::printable(line.trim_end())),
             Message::End(done) => drop(done),
         }
     }

@@ -1,22 +1,25 @@
 //! Sending requests to one API server: limits, timeouts and retries.
 
 use std::fmt;
-
 use std::sync::Arc;
 use std::time::Duration;
 
+use bowline_core::Diagnostic;
+use bowline_net::{Environment, Mask};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WARNING};
 use http::{HeaderMap, Method};
 use kube::client::Body;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::config::{ConfigError, Target, tuned};
+use crate::config::{Settings, Target};
 use crate::error::{ApiError, Fault, Status};
 use crate::fence::Fence;
+use crate::login::Credentials;
 use crate::retry::Retries;
 use crate::throttle::{RateLimit, Throttle};
+use crate::transport::Transport;
 
 /// Each request in flight holds a connection of its own.
 const MAX_IN_FLIGHT: usize = 64;
@@ -48,14 +51,14 @@ pub struct Client {
     retry_budget: Duration,
     reply_timeout: Duration,
     listener: Option<Listener>,
+    /// `None` unless requests are traced.
+    mask: Option<Mask>,
     is_for_lock: bool,
 }
 
 struct Shared {
     server: String,
-    /// For renewing credentials. `None` if the caller supplied the transport.
-    config: Option<kube::Config>,
-    transport: Mutex<kube::Client>,
+    transport: Arc<Transport>,
     in_flight: Semaphore,
     throttle: Option<Throttle>,
     fence: Fence,
@@ -81,16 +84,25 @@ impl Request {
 
 impl Client {
     /// A client for the cluster that a kubeconfig names. It loads the credentials, and sends nothing.
-    pub async fn new(target: &Target, rate: Option<RateLimit>) -> Result<Self, ConfigError> {
-        let (config, context) = target.load().await?;
-        Ok(Self { context: context.map(Into::into), ..Self::from_config(config, rate).await? })
+    pub async fn new(target: &Target, rate: Option<RateLimit>) -> Result<Self, Diagnostic> {
+        let environment = Environment::from_process();
+        Self::with_settings(target.load(&environment)?, &environment, rate).await
     }
 
     /// A client for the caller's own configuration. It loads the credentials, and sends nothing.
-    pub async fn from_config(config: kube::Config, rate: Option<RateLimit>) -> Result<Self, ConfigError> {
-        let config = tuned(config);
-        let transport = build_transport(&config).await?;
-        Ok(Self::with_transport(transport, server_of(&config), Some(config), rate))
+    pub async fn from_config(config: &kube::Config, rate: Option<RateLimit>) -> Result<Self, Diagnostic> {
+        Self::with_settings(Settings::of_config(config)?, &Environment::from_process(), rate).await
+    }
+
+    async fn with_settings(
+        settings: Settings,
+        environment: &Environment,
+        rate: Option<RateLimit>,
+    ) -> Result<Self, Diagnostic> {
+        let server = settings.endpoint.server().to_owned();
+        let context = settings.context.as_deref().map(Arc::from);
+        let transport = Transport::new(settings, environment).await?;
+        Ok(Self { context, ..Self::with_transport(Arc::new(transport), server, rate) })
     }
 
     /// A client whose requests go to a tower service, with only a path for a URI. `server` names it in messages.
@@ -104,19 +116,14 @@ impl Client {
         B: http_body::Body<Data = Bytes> + Send + 'static,
         B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        Self::with_transport(kube::Client::new(service, "default"), server.to_owned(), None, rate)
+        let transport = Transport::over(kube::Client::new(service, "default"));
+        Self::with_transport(Arc::new(transport), server.to_owned(), rate)
     }
 
-    fn with_transport(
-        transport: kube::Client,
-        server: String,
-        config: Option<kube::Config>,
-        rate: Option<RateLimit>,
-    ) -> Self {
+    fn with_transport(transport: Arc<Transport>, server: String, rate: Option<RateLimit>) -> Self {
         let shared = Shared {
             server,
-            config,
-            transport: Mutex::new(transport),
+            transport,
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             throttle: rate.map(|rate| Throttle::new(rate, Instant::now())),
             fence: Fence::default(),
@@ -127,14 +134,14 @@ impl Client {
             retry_budget: DEFAULT_RETRY_BUDGET,
             reply_timeout: REPLY_TIMEOUT,
             listener: None,
+            mask: None,
             is_for_lock: false,
         }
     }
 
     /// A client for another run, with a fence and limits of its own, over the same connections and login.
-    pub async fn for_another_run(&self, rate: Option<RateLimit>) -> Self {
-        let transport = self.shared.transport.lock().await.clone();
-        let fresh = Self::with_transport(transport, self.server(), self.shared.config.clone(), rate);
+    pub fn for_another_run(&self, rate: Option<RateLimit>) -> Self {
+        let fresh = Self::with_transport(self.shared.transport.clone(), self.server(), rate);
         Self { context: self.context.clone(), ..fresh }
     }
 
@@ -165,6 +172,11 @@ impl Client {
         Self { listener: Some(Arc::new(listener)), ..self.clone() }
     }
 
+    /// A handle whose requests are `tracing` events. A path may hold a name that is secret, so it is masked.
+    pub fn with_trace(&self, mask: Mask) -> Self {
+        Self { mask: Some(mask), ..self.clone() }
+    }
+
     /// What the writes of all handles on this server have to pass.
     pub fn fence(&self) -> &Fence {
         &self.shared.fence
@@ -181,7 +193,10 @@ impl Client {
         loop {
             match self.try_once(&request).await {
                 Ok(body) => return Ok(body),
-                Err(fault) => retries.pause_after(ApiError::new(&action, fault)).await?,
+                Err(fault) => {
+                    let notes = self.shared.transport.notes_on(&fault);
+                    retries.pause_after(ApiError::new(&action, fault).with_notes(notes)).await?;
+                }
             }
         }
     }
@@ -189,7 +204,8 @@ impl Client {
     /// Starts a reply that is read as it comes. It is tried once, and holds no place among those in flight.
     pub(crate) async fn open(&self, request: &Request) -> Result<Body, Fault> {
         self.wait_for_turn().await;
-        self.traced(request, self.start(request)).await
+        let exchange = |credentials| self.traced(request, self.start(request, credentials));
+        self.shared.transport.logged_in(exchange).await
     }
 
     async fn try_once(&self, request: &Request) -> Result<Bytes, Fault> {
@@ -199,11 +215,13 @@ impl Client {
             self.wait_for_turn().await;
             Some(self.shared.in_flight.acquire().await)
         };
-        let reply = async {
-            let (code, body) = self.start(request).await?;
-            Ok((code, read_all(body).await?))
+        let exchange = |credentials| {
+            self.traced(request, async move {
+                let (code, body) = self.start(request, credentials).await?;
+                Ok((code, read_all(body).await?))
+            })
         };
-        self.traced(request, reply).await
+        self.shared.transport.logged_in(exchange).await
     }
 
     /// Awaits a reply within the timeout, and logs the exchange. Bodies and headers may be secret, and are left out.
@@ -220,7 +238,9 @@ impl Client {
             Err(fault) => (None, Some(tracing::field::debug(fault.class()))),
         };
         let ms = started.elapsed().as_millis();
-        tracing::trace!(verb = %request.method, path = %request.path, status, failure, ms, "API request");
+        if let Some(mask) = &self.mask {
+            tracing::trace!(verb = %request.method, path = %mask.apply(&request.path), status, failure, ms, "API request");
+        }
         reply.map(|(_, content)| content)
     }
 
@@ -231,7 +251,7 @@ impl Client {
     }
 
     /// Sends the request, and gives the status code and the unread body of a success.
-    async fn start(&self, request: &Request) -> Result<(u16, Body), Fault> {
+    async fn start(&self, request: &Request, credentials: Arc<Credentials>) -> Result<(u16, Body), Fault> {
         let message = http::Request::builder()
             .method(&request.method)
             .uri(&request.path)
@@ -240,11 +260,10 @@ impl Client {
             .header(USER_AGENT, concat!("bowline/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(request.body.clone()))
             .map_err(|error| Fault::Malformed(error.to_string()))?;
-        let transport = self.transport().await?;
         if request.method != Method::GET && !self.is_for_lock {
             self.shared.fence.check()?;
         }
-        let reply = transport.send(message).await.map_err(|error| Fault::from_transport(&error))?;
+        let reply = self.shared.transport.send(message, &credentials).await?;
         let (head, body) = reply.into_parts();
         for warning in head.headers.get_all(WARNING) {
             self.notify(Notice::Warning(&warning_text(&String::from_utf8_lossy(warning.as_bytes()))));
@@ -257,53 +276,11 @@ impl Client {
         Err(Fault::Refused(status))
     }
 
-    /// kube renews tokens itself, but not a client certificate that a plugin gave.
-    async fn transport(&self) -> Result<kube::Client, Fault> {
-        let mut transport = self.shared.transport.lock().await;
-        if let Some(config) = &self.shared.config
-            && transport
-                .valid_until()
-                .is_some_and(|end| end.as_second() <= jiff::Timestamp::now().as_second())
-        {
-            let renewed = build_transport(config).await;
-            *transport =
-                renewed.map_err(|error| Fault::Trust(bowline_core::Diagnostic::from(error).to_string()))?;
-        }
-        Ok(transport.clone())
-    }
-
     pub(crate) fn notify(&self, notice: Notice<'_>) {
         if let Some(listener) = &self.listener {
             listener(notice);
         }
     }
-}
-
-/// Credential plugins block, so this runs on a thread of its own.
-async fn build_transport(config: &kube::Config) -> Result<kube::Client, ConfigError> {
-    let failed = |source| ConfigError::Credentials { server: server_of(config), source };
-    let own_config = config.clone();
-    match tokio::task::spawn_blocking(move || kube::Client::try_from(own_config)).await {
-        Ok(Ok(transport)) => Ok(transport),
-        Ok(Err(error)) => Err(failed(login_failure(error))),
-        Err(error) => Err(failed(error.into())),
-    }
-}
-
-/// kube's message for a failed plugin holds the plugin's environment and standard output, which are secret.
-fn login_failure(error: kube::Error) -> Box<dyn std::error::Error + Send + Sync> {
-    match error {
-        kube::Error::Auth(kube::client::AuthError::AuthExecRun { out, .. }) => {
-            let complaint = String::from_utf8_lossy(&out.stderr);
-            format!("the credential plugin failed ({}): {}", out.status, complaint.trim()).into()
-        }
-        kube::Error::Auth(error) => error.into(),
-        error => error.into(),
-    }
-}
-
-fn server_of(config: &kube::Config) -> String {
-    config.cluster_url.to_string().trim_end_matches('/').to_owned()
 }
 
 async fn read_all(body: Body) -> Result<Bytes, Fault> {

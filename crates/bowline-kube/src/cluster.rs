@@ -24,13 +24,14 @@ use crate::verbs::ServerVersion;
 
 /// First contact is short, so that a wrong address fails within seconds.
 const CONTACT_RETRY_BUDGET: Duration = Duration::from_secs(3);
-const CONTACT_TIMEOUT: Duration = Duration::from_secs(8);
+/// For a proxy's tunnel, the TLS handshake and the reply, at 5 s each.
+const CONTACT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How far shared watches and lists reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Namespace,
-    /// One request for all namespaces, or one for each if the server forbids that.
+    /// One request for all namespaces, or one for each if the server forbids that. Secrets are read one by one.
     Cluster,
 }
 
@@ -153,6 +154,10 @@ impl Cluster {
         labels: Option<&str>,
     ) -> Result<Option<Value>, ApiError> {
         let namespace = object.namespace.as_deref();
+        // No selector tells a stack's Secrets from other teams', and a watch for each namespace would cost more.
+        if self.shared.reach == Reach::Cluster && is_secret(resource) {
+            return self.client.get(resource, namespace, &object.name).await;
+        }
         if labels.is_some()
             && let Ok(cache) = self.shared_cache(resource, namespace, labels).await
             && let Some(snapshot) = cache.get(namespace, &object.name)
@@ -185,6 +190,7 @@ impl Cluster {
         // Without labels, a whole cluster's pods would be far more than a run needs.
         if self.shared.reach == Reach::Cluster
             && labels.is_some()
+            && !is_secret(resource)
             && let Ok(cache) = self.cache_of(resource, None, labels).synced().await
         {
             return Ok(cache);
@@ -217,4 +223,8 @@ impl Cluster {
             self.client.notify(Notice::WatchFailed(error));
         }
     }
+}
+
+fn is_secret(resource: &Resource) -> bool {
+    resource.kind == "Secret" && resource.api_version == "v1"
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use bowline_core::{Diagnose, ErrorClass, ErrorCode};
+use bowline_core::{Diagnose, Diagnostic, ErrorClass, ErrorCode};
 use serde::Deserialize;
 
 /// The server's account of a refused request.
@@ -18,6 +18,9 @@ pub struct Status {
     /// The pause that a `Retry-After` header asks for.
     #[serde(skip)]
     pub(crate) retry_after: Option<Duration>,
+    /// Whether the reply is not in the API server's form, and so may be a proxy's.
+    #[serde(skip)]
+    pub(crate) is_foreign: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,7 +46,8 @@ impl Status {
             let first_line: String =
                 text.trim().lines().next().unwrap_or_default().chars().take(200).collect();
             let reason = code.canonical_reason().unwrap_or("Unknown").replace(' ', "");
-            Self { reason, message: format!("{code} {first_line}").trim_end().to_owned(), ..Self::default() }
+            let message = format!("{code} {first_line}").trim_end().to_owned();
+            Self { reason, message, is_foreign: true, ..Self::default() }
         });
         Self { code: code.as_u16(), ..status }
     }
@@ -103,9 +107,12 @@ pub enum Fault {
     Refused(Status),
     #[error("{0}")]
     Transport(String),
-    /// The connection is up, but one side does not accept the other's certificate, or a plugin failed.
+    /// The connection is up, but one side does not accept the other's certificate.
     #[error("{0}")]
     Trust(String),
+    /// The credentials had to be renewed, and could not be.
+    #[error("{0}")]
+    Login(Diagnostic),
     #[error("no answer within {} s", .0.as_secs())]
     Silent(Duration),
     #[error("{0}")]
@@ -118,14 +125,10 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn from_transport(error: &kube::Error) -> Self {
-        let chain = || std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| wrapped(error));
-        let innermost = chain().last().map(ToString::to_string).unwrap_or_default();
-        let io_kinds =
-            || chain().filter_map(|error| error.downcast_ref::<std::io::Error>()).map(std::io::Error::kind);
+        let mut io_errors = chain(error).filter_map(|error| error.downcast_ref::<std::io::Error>());
         // rustls reports every TLS failure as invalid data.
-        let is_tls = io_kinds().any(|kind| kind == std::io::ErrorKind::InvalidData);
-        let is_login = chain().any(|error| error.is::<kube::client::AuthError>());
-        if is_tls || is_login { Self::Trust(innermost) } else { Self::Transport(innermost) }
+        let is_tls = io_errors.any(|error| error.kind() == std::io::ErrorKind::InvalidData);
+        if is_tls { Self::Trust(innermost(error)) } else { Self::Transport(innermost(error)) }
     }
 
     pub(crate) fn class(&self) -> ErrorClass {
@@ -135,7 +138,7 @@ impl Fault {
             Self::Silent(_) => ErrorClass::Timeout,
             Self::LockInDoubt => ErrorClass::Unavailable,
             Self::LockLost => ErrorClass::Interrupted,
-            Self::Trust(_) | Self::Malformed(_) => ErrorClass::Other,
+            Self::Trust(_) | Self::Login(_) | Self::Malformed(_) => ErrorClass::Other,
         }
     }
 
@@ -149,6 +152,15 @@ impl Fault {
     pub(crate) fn is_transient(&self) -> bool {
         self.class().is_retryable() && self.class() != ErrorClass::Conflict
     }
+}
+
+/// The message of the error that caused all the others.
+pub(crate) fn innermost(error: &(dyn Error + 'static)) -> String {
+    chain(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| wrapped(error))
 }
 
 /// The next error down. An I/O error's `source` skips the error that it wraps.
@@ -167,11 +179,16 @@ pub struct ApiError {
     action: String,
     #[source]
     fault: Box<Fault>,
+    notes: Vec<String>,
 }
 
 impl ApiError {
     pub(crate) fn new(action: impl fmt::Display, fault: Fault) -> Self {
-        Self { action: action.to_string(), fault: Box::new(fault) }
+        Self { action: action.to_string(), fault: Box::new(fault), notes: Vec::new() }
+    }
+
+    pub(crate) fn with_notes(self, notes: Vec<String>) -> Self {
+        Self { notes, ..self }
     }
 
     pub fn fault(&self) -> &Fault {
@@ -224,7 +241,7 @@ impl Diagnose for ApiError {
         match &*self.fault {
             Fault::Refused(status) => status.error_code(),
             Fault::Transport(_) | Fault::Silent(_) => ErrorCode::ClusterUnreachable,
-            Fault::Trust(_) => ErrorCode::Unauthenticated,
+            Fault::Trust(_) | Fault::Login(_) => ErrorCode::Unauthenticated,
             Fault::Malformed(_) => ErrorCode::ApiFailed,
             Fault::LockInDoubt | Fault::LockLost => ErrorCode::LockLost,
         }
@@ -232,6 +249,13 @@ impl Diagnose for ApiError {
 
     fn class(&self) -> ErrorClass {
         self.fault.class()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match &*self.fault {
+            Fault::Login(error) => error.notes.clone(),
+            _ => self.notes.clone(),
+        }
     }
 
     fn hint(&self) -> Option<String> {
@@ -246,6 +270,7 @@ impl Diagnose for ApiError {
                 "correct the object; for a release, `apply.serverSide: false` has the server drop unknown fields"
             }
             Fault::Refused(_) | Fault::Malformed(_) | Fault::LockLost => return None,
+            Fault::Login(error) => error.hint.as_deref().unwrap_or("log in to the cluster again"),
             Fault::LockInDoubt => "check the connection to the cluster; on a slow one, raise --lock-ttl",
             Fault::Trust(_) => "check the certificate authority and the credentials in the kubeconfig",
             Fault::Transport(_) | Fault::Silent(_) => {

@@ -90,6 +90,15 @@ impl Collection {
         Self { fields: Some(format!("{field}={value}")), ..self }
     }
 
+    /// Leaves out the objects in these namespaces.
+    pub fn outside<'a>(self, namespaces: impl IntoIterator<Item = &'a str>) -> Self {
+        let tests = namespaces.into_iter().map(|namespace| format!("metadata.namespace!={namespace}"));
+        Self {
+            fields: self.fields.into_iter().chain(tests).reduce(|all, test| format!("{all},{test}")),
+            ..self
+        }
+    }
+
     /// `query` is not empty, and is already escaped.
     pub(crate) fn path(&self, query: &str) -> String {
         let mut path = format!("{}?{query}", self.resource.collection_path(self.namespace.as_deref()));

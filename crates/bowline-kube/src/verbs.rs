@@ -116,6 +116,19 @@ impl Client {
         absent_if_not_found(self.fetch(action, Request::get(resource.object_path(namespace, name))).await)
     }
 
+    /// As [`Client::get`], in the form that a list gives.
+    pub async fn get_snapshot(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Snapshot>, ApiError> {
+        let action = format!("read {}", resource.reference(Some(namespace), name));
+        absent_if_not_found(
+            self.fetch(action, Request::get(resource.object_path(Some(namespace), name))).await,
+        )
+    }
+
     pub async fn list(&self, collection: &Collection) -> Result<Listing, ApiError> {
         self.list_as(collection, "application/json").await
     }

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::io;
 
 use bowline_core::{ErrorClass, ErrorCode};
+use rustls::CertificateError;
 
 /// The class of an HTTP status. A success, and a refusal that would only be repeated, are [`ErrorClass::Other`].
 pub fn status_class(status: u16) -> ErrorClass {
@@ -44,8 +45,17 @@ pub fn transport_code(error: &reqwest::Error) -> ErrorCode {
 
 /// The way on from a request that got no whole answer, if there is one for any kind of server.
 pub fn transport_hint(error: &reqwest::Error) -> Option<String> {
-    let is_untrusted = matches!(tls_fault(error)?, rustls::Error::InvalidCertificate(_));
-    is_untrusted.then(|| "if the server has a private CA, name its certificate in BOWLINE_CA_FILE".to_owned())
+    let rustls::Error::InvalidCertificate(fault) = tls_fault(error)? else { return None };
+    let hint = match fault {
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            "use a name that the certificate lists as a subjectAltName; its common name does not count"
+        }
+        CertificateError::ExpiredContext { .. } | CertificateError::NotValidYetContext { .. } => {
+            "check this machine's clock, or have the server's certificate renewed"
+        }
+        _ => "if the server has a private CA, name its certificate in BOWLINE_CA_FILE",
+    };
+    Some(hint.to_owned())
 }
 
 /// The TLS error among the causes, if there is one.

@@ -1,44 +1,22 @@
-//! TLS settings: private authorities, client certificates, and the system's roots.
+//! TLS settings, and the certificate that a client presents.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
-use bowline_core::{Diagnose, ErrorCode, Limit, Limits, text};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
-use rustls_platform_verifier::Verifier;
+use bowline_core::{Diagnostic, ErrorCode, Limits};
+use rustls::ClientConfig;
+use rustls::crypto::CryptoProvider;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum TlsError {
-    #[error("cannot read {}", .0.display())]
-    Read(PathBuf, #[source] io::Error),
-    #[error("{} holds no {} in PEM form", .0.display(), .1)]
-    NotPem(PathBuf, &'static str),
-    #[error("a client certificate needs both a certificate file and a key file")]
-    HalfIdentity,
-    #[error("the TLS settings cannot be used")]
-    Rejected(#[source] rustls::Error),
-}
+use crate::{Pem, Trust};
 
-impl Diagnose for TlsError {
-    fn code(&self) -> ErrorCode {
-        match self {
-            Self::Read(..) => ErrorCode::FileUnreadable,
-            _ => ErrorCode::Tls,
-        }
-    }
-}
+pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
 /// Whom a client trusts, and the certificate that it presents.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tls {
-    /// Trusted besides the system's roots.
+    /// Trusted besides the system's roots. It may be a folder.
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
@@ -59,115 +37,67 @@ impl Tls {
         Self { cert_file: None, key_file: None, ..self.clone() }
     }
 
-    pub(crate) fn client_config(&self, limits: &Limits) -> Result<ClientConfig, TlsError> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let trust = Trust {
-            provider: Arc::clone(&provider),
-            authorities: self.ca_file.as_ref().map_or(Ok(Vec::new()), |path| certificates(path, limits))?,
-            insecure: self.insecure,
-            platform: OnceLock::new(),
-        };
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(TlsError::Rejected)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(trust));
-        match (&self.cert_file, &self.key_file) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(cert_file), Some(key_file)) => {
-                let key = PrivateKeyDer::from_pem_slice(read_pem(key_file, limits)?.as_bytes())
-                    .map_err(|_| TlsError::NotPem(key_file.clone(), "private key"))?;
-                let config = builder.with_client_auth_cert(certificates(cert_file, limits)?, key);
-                config.map_err(TlsError::Rejected)
+    pub(crate) fn identity(&self, limits: &Limits) -> Result<Option<Identity>, Diagnostic> {
+        match (self.cert_file.clone(), self.key_file.clone()) {
+            (None, None) => Ok(None),
+            (Some(certificate), Some(key)) => {
+                Identity::read(&Pem::Path(certificate), &Pem::Path(key), limits).map(Some)
             }
-            _ => Err(TlsError::HalfIdentity),
+            _ => Err(Diagnostic::coded(
+                ErrorCode::Tls,
+                "a client certificate needs both a certificate file and a key file",
+            )),
         }
     }
 }
 
-/// Stops at the limit, so a pipe or a device is safe to read.
-fn read_pem(path: &Path, limits: &Limits) -> Result<String, TlsError> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(limits.get(Limit::YamlBytes) as u64).read_to_end(&mut bytes)?;
-        Ok(text::decode(&bytes).map_err(io::Error::other)?.into_owned())
-    };
-    read().map_err(|error| TlsError::Read(path.to_owned(), error))
-}
+/// A client certificate with its key. Two are equal if their certificates are.
+#[derive(Clone)]
+pub struct Identity(Arc<CertifiedKey>);
 
-fn certificates(path: &Path, limits: &Limits) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    let text = read_pem(path, limits)?;
-    match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        _ => Err(TlsError::NotPem(path.to_owned(), "certificate")),
-    }
-}
-
-#[derive(Debug)]
-struct Trust {
-    provider: Arc<CryptoProvider>,
-    authorities: Vec<CertificateDer<'static>>,
-    insecure: bool,
-    /// Made at the first handshake, so plain HTTP works on a system without roots.
-    platform: OnceLock<Result<Verifier, rustls::Error>>,
-}
-
-impl ServerCertVerifier for Trust {
-    fn verify_server_cert(
-        &self,
-        presented: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.insecure {
-            return Ok(ServerCertVerified::assertion());
+impl Identity {
+    /// Takes a certificate of any version. rustls's own check refuses version 1, which MicroK8s and
+    /// `openssl x509 -req` issue.
+    pub fn read(certificate: &Pem, key: &Pem, limits: &Limits) -> Result<Self, Diagnostic> {
+        let unusable = |message: String| Diagnostic::coded(ErrorCode::Tls, message);
+        let chain = certificate.certificates(limits)?;
+        let signer = PROVIDER.key_provider.load_private_key(key.key(limits)?).map_err(|error| {
+            unusable(format!("the key in {} cannot be used", key.name()))
+                .with_cause(error)
+                .with_hint("use RSA with 2048 bits or more, ECDSA or Ed25519")
+        })?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(&chain[0])
+            .map_err(|_| unusable(format!("the certificate in {} is damaged", certificate.name())))?;
+        if signer.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
+            return Err(unusable(format!(
+                "the key in {} does not belong to the certificate in {}",
+                key.name(),
+                certificate.name()
+            )));
         }
-        let load = || Verifier::new_with_extra_roots(self.authorities.clone(), Arc::clone(&self.provider));
-        let platform = self.platform.get_or_init(load).as_ref().map_err(Clone::clone)?;
-        match platform.verify_server_cert(presented, intermediates, name, ocsp, now) {
-            // `openssl req -x509` marks its certificates as authorities. Helm lets a server present such a one
-            // if the CA file lists it; rustls refuses, after it has checked the dates.
-            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
-                if self.authorities.contains(presented) =>
-            {
-                rustls::client::verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            verdict => verdict,
+        Ok(Self(Arc::new(CertifiedKey::new(chain, signer))))
+    }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cert == other.0.cert
+    }
+}
+
+/// The configuration of every TLS connection that bowline makes.
+pub fn client_config(trust: &Arc<Trust>, identity: Option<&Identity>) -> Result<ClientConfig, Diagnostic> {
+    let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| {
+            Diagnostic::coded(ErrorCode::Tls, "the TLS settings cannot be used").with_cause(error)
+        })?
+        .dangerous()
+        .with_custom_certificate_verifier(trust.clone());
+    Ok(match identity {
+        Some(Identity(key)) => {
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key.clone())))
         }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
+        None => builder.with_no_client_auth(),
+    })
 }

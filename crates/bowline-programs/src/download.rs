@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use bowline_core::{Hasher, Limits};
-use bowline_net::{Environment, RetryPolicy, Tls, client_builder, if_retryable};
+use bowline_net::{Environment, Proxies, Proxy, RetryPolicy, Tls, client_builder, if_retryable};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 
@@ -25,24 +25,30 @@ pub(crate) fn download(
     retry: RetryPolicy,
     progress: &dyn Fn(u64, Option<u64>),
 ) -> Result<(), Error> {
-    let builder = client_builder(&Environment::from_process(), &Tls::default(), &Limits::default());
+    let environment = Environment::from_process();
+    let proxy = Proxies::new(&environment).for_url(url).map_err(|error| Error::Client(error.into()))?;
+    let builder = client_builder(&environment, &Tls::default(), &Limits::default());
     let builder = builder.map_err(|error| Error::Client(error.into()))?;
     let builder = builder.redirect(Policy::default()).connect_timeout(retry.stall).read_timeout(retry.stall);
     let client = builder.build().map_err(|error| Error::Client(error.into()))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::Client(error.into()))?;
-    runtime.block_on(retry.run(|| attempt(&client, url, sha256, target, progress), if_retryable))
+    runtime
+        .block_on(retry.run(|| attempt(&client, url, proxy.as_ref(), sha256, target, progress), if_retryable))
 }
 
 async fn attempt(
     client: &Client,
     url: &Url,
+    proxy: Option<&Proxy>,
     sha256: &str,
     target: &Path,
     progress: &dyn Fn(u64, Option<u64>),
 ) -> Result<(), Error> {
     let shown = || format!("{}{}", url.origin().ascii_serialization(), url.path());
-    let broken = |error: reqwest::Error| Error::Transfer { url: shown(), source: error.without_url() };
+    let route = || proxy.map(Proxy::note);
+    let broken =
+        |error: reqwest::Error| Error::Transfer { url: shown(), route: route(), source: error.without_url() };
     progress(0, None);
     let started = Instant::now();
     let response = client.get(url.clone()).send().await;
@@ -51,7 +57,7 @@ async fn attempt(
     tracing::trace!(method = %"GET", url = %shown(), status, ms, "source request");
     let mut response = response.map_err(broken)?;
     if !response.status().is_success() {
-        return Err(Error::Status { url: shown(), status: response.status() });
+        return Err(Error::Status { url: shown(), route: route(), status: response.status() });
     }
     let total = response.content_length();
     let mut file = File::create(target).map_err(Error::writing(target))?;

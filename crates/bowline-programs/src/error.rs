@@ -25,11 +25,13 @@ pub enum Error {
     #[error("cannot download {url}")]
     Transfer {
         url: String,
+        /// Says so if the request took a proxy.
+        route: Option<String>,
         #[source]
         source: reqwest::Error,
     },
     #[error("cannot download {url}: the server answered {status}")]
-    Status { url: String, status: StatusCode },
+    Status { url: String, route: Option<String>, status: StatusCode },
     #[error("{url} does not have the pinned checksum")]
     Checksum { url: String, expected: String, actual: Digest },
     #[error("cannot unpack {package}")]
@@ -83,6 +85,7 @@ impl Diagnose for Error {
             Self::Checksum { expected, actual, .. } => {
                 vec![format!("expected sha256:{expected}"), format!("received {actual}")]
             }
+            Self::Transfer { route, .. } | Self::Status { route, .. } => route.iter().cloned().collect(),
             _ => Vec::new(),
         }
     }

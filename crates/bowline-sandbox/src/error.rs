@@ -4,7 +4,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use bowline_core::{Diagnose, ErrorClass, ErrorCode, duration};
-use bowline_kube::{ApiError, ConfigError};
+use bowline_kube::ApiError;
 
 use crate::options::ROOT_VARIABLE;
 
@@ -27,7 +27,7 @@ pub enum Error {
     #[error("{program} was not ready after {}", duration::format(*waited))]
     NotReady { program: &'static str, waited: Duration, log: Vec<String> },
     #[error("cannot connect to the sandbox")]
-    Connect(#[source] Box<ConfigError>),
+    Connect(#[source] Box<bowline_core::Diagnostic>),
     #[error("cannot set up the sandbox")]
     Seed(#[from] ApiError),
     #[error("`{0}` cannot name a sandbox")]

@@ -107,7 +107,8 @@ impl Fetcher {
     pub fn new(options: Arc<Options>, pins: Pins) -> Self {
         Self {
             pins,
-            http: Http::new(options.environment.clone(), options.limits, options.retry),
+            http: Http::new(options.environment.clone(), options.limits, options.retry)
+                .with_mask(&options.mask),
             cache: Cache::new(options.environment.cache_dir()),
             options,
             registries: Registries::default(),

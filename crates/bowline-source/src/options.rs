@@ -22,6 +22,8 @@ pub struct Options {
     pub limits: Limits,
     pub flags: Flags,
     pub retry: RetryPolicy,
+    /// Hides secrets in the trace of a request.
+    pub mask: bowline_net::Mask,
     pub stale_archives: StaleArchives,
     /// The definitions and manifests of a stack that was built in code, under the paths that it names them by.
     pub in_memory: BTreeMap<PathBuf, Bytes>,

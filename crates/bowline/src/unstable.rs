@@ -2,8 +2,6 @@
 //!
 //! It opens a [`Stack`] with flags and variables, which a program has no use for, and renders as `helm template` does.
 
-use std::sync::Arc;
-
 use bowline_chart::{Offline, Rendered};
 pub use bowline_run::GENERATED;
 use bowline_seal::Sealed;
@@ -17,15 +15,11 @@ use crate::seal::Bundle;
 use crate::stack::{Operation, Plan, Stack};
 use crate::{Diagnostic, Error, NodeId, Result, engine};
 
-/// Hides the secrets that a call has come across so far.
-pub type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
-
 /// Reads the files for the stack's first call, and gives the settings that say how the command shows it.
-pub fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Settings, Mask)> {
+pub fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Settings)> {
     let loaded = operation.read(&options).map_err(Error::of)?;
     let settings = loaded.settings().clone();
-    let events = loaded.context().events.clone();
-    Ok((Stack::new(options, Some(loaded)), settings, Arc::new(move |text| events.mask(text))))
+    Ok((Stack::new(options, Some(loaded)), settings))
 }
 
 /// How to open a stack that was built in code again, with flags.

@@ -20,14 +20,14 @@ mod validate;
 
 use bowline::event::EventKind;
 use bowline::stack::{Apply, Operation, Stack};
-use bowline::unstable::{self, OpenOptions};
+use bowline::unstable::{OpenOptions, open};
 use bowline::{Diagnostic, Error, ErrorCode};
 use bowline_stack::Settings;
 
 use crate::args::{Cli, Command, GlobalArgs, HandoffCommand, LogLevel, PlanCommandArgs};
 use crate::console::warning_report;
 use crate::exit::Exit;
-use crate::{output, trace};
+use crate::output;
 
 pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Error> {
     let global = &global;
@@ -70,13 +70,6 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Error> {
         Command::Sandbox(command) => sandbox::sandbox(global, command).await,
     };
     done.map(|()| Exit::Done)
-}
-
-/// Reads the stack's files for one call of the library.
-fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Settings), Error> {
-    let (stack, settings, mask) = unstable::open(options, operation)?;
-    trace::mask_with(mask);
-    Ok((stack, settings))
 }
 
 /// As [`open`] for a command that has no console, with its warnings going to standard error.

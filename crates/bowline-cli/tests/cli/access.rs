@@ -1,9 +1,12 @@
 //! Finding a cluster and logging in to it.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bowline_core::Limits;
 use bowline_kube::Resource;
 use serde_json::{Value, json};
 
+use crate::locks::{gated, hold, leases};
 use crate::support::documents::SETTINGS;
 use crate::support::{TestCluster, TestStack, eventually};
 
@@ -83,4 +86,73 @@ fn a_broken_aggregated_api_stops_only_the_releases_that_use_it() {
     stack.chart("app", &[SETTINGS]).app("").applies("", "app installed 1");
     stack.chart("app", &["{apiVersion: broken.test/v1, kind: Thing, metadata: {name: a}}"]);
     stack.run("apply").fails_with(&["broken.test/v1"]);
+}
+
+/// Writes `own.yaml`, for the sandbox and this user.
+fn log_in_as(stack: &TestStack, user: Value) {
+    let mut config: Value =
+        serde_json::from_slice(&std::fs::read(stack.cluster().kubeconfig()).unwrap()).unwrap();
+    config["users"][0]["user"] = user;
+    stack.file("own.yaml", config.to_string());
+}
+
+/// A plugin that adds a line to `runs`, and gives the file `status`.
+fn with_plugin(stack: &TestStack, status: &Value) {
+    let version = "client.authentication.k8s.io/v1beta1";
+    stack.script(
+        "login",
+        &format!(r#"echo >> runs; printf '{{"apiVersion": "{version}", "status": %s}}' "$(cat status)""#),
+    );
+    stack.file("status", status.to_string());
+    log_in_as(stack, json!({"exec": {"apiVersion": version, "command": "./login"}}));
+}
+
+#[test]
+fn a_plugin_runs_once_however_near_the_end_of_its_token_is() {
+    let stack = TestStack::new("last-minute");
+    let end = jiff::Timestamp::now() + std::time::Duration::from_secs(59);
+    with_plugin(&stack, &json!({"token": token(&stack), "expirationTimestamp": end}));
+    stack.chart("app", &[SETTINGS]).chart("other", &[&SETTINGS.replace("settings", "other")]);
+    stack.releases(&["name: a, chart: ./app", "name: b, chart: ./other, cluster: {name: alias}"]);
+    stack.run("apply -k own.yaml").succeeds();
+    assert!(stack.read("runs").len() == 1 || jiff::Timestamp::now() > end);
+}
+
+#[test]
+fn a_plugin_runs_again_when_its_token_is_revoked_in_a_run() {
+    let stack = gated(TestStack::new("revoked"), &["name: next, chart: ./settings, needs: [slow]"]);
+    with_plugin(&stack, &json!({"token": token(&stack)}));
+    let running = hold(&stack, "-k own.yaml");
+    // The next credentials are a certificate, which needs new connections.
+    let admin: Value = serde_json::from_slice(&std::fs::read(stack.cluster().kubeconfig()).unwrap()).unwrap();
+    let pem = |key: &str| {
+        String::from_utf8(BASE64_STANDARD.decode(admin["users"][0]["user"][key].as_str().unwrap()).unwrap())
+            .unwrap()
+    };
+    let status = json!({"clientCertificateData": pem("client-certificate-data"), "clientKeyData": pem("client-key-data")});
+    stack.file("status", status.to_string());
+    stack.delete("ServiceAccount", "ci");
+    eventually("the server refuses the token", || stack.read("runs").len() > 1);
+    stack.file("go", "");
+    let run = running.finish().succeeds();
+    assert_eq!(run.outcomes(), "next installed 1, slow installed 1");
+    assert!(run.events_of("warning").is_empty() && leases(&stack).is_empty(), "{run}");
+    assert_eq!(stack.read("runs").len(), 2);
+}
+
+#[test]
+fn a_token_file_with_a_line_end_logs_in_and_a_missing_user_is_named() {
+    let stack = TestStack::new("token-file");
+    stack.chart("app", &[SETTINGS]).app("").file("token", token(&stack) + "\n");
+    log_in_as(
+        &stack,
+        json!({"tokenFile": "token", "token": "stale", "client-certificate-data": "", "username": ""}),
+    );
+    stack.applies("-k own.yaml", "app installed 1");
+    let mut config: Value = serde_json::from_str(&stack.read("own.yaml")).unwrap();
+    config["contexts"][0]["context"]["user"] = "nobody".into();
+    stack
+        .file("own.yaml", config.to_string())
+        .run("apply -k own.yaml")
+        .fails_with(&["no user named `nobody`"]);
 }

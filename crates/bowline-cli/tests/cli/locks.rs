@@ -12,7 +12,7 @@ use crate::support::documents::{SETTINGS, delayed, job};
 use crate::support::{Proxy, Running, TestCluster, TestStack, Verdict, eventually};
 
 /// The node `slow` is not done until the file `go` exists. Each of the others is a ConfigMap.
-fn gated(stack: TestStack, others: &[&str]) -> TestStack {
+pub fn gated(stack: TestStack, others: &[&str]) -> TestStack {
     let slow = "name: slow, chart: ./settings, hooks: {postApply: [{name: gate, type: script, script: {command: [./gate]}}]}";
     let stack = stack.with_workloads();
     stack.script("gate", "until test -e go; do sleep 0.05; done").releases(&[&[slow], others].concat());
@@ -20,7 +20,7 @@ fn gated(stack: TestStack, others: &[&str]) -> TestStack {
 }
 
 /// Returns while the run is held up by `slow`.
-fn hold(stack: &TestStack, flags: &str) -> Running {
+pub fn hold(stack: &TestStack, flags: &str) -> Running {
     let mut running = stack.start(&mut stack.command(&format!("apply -o json {flags}")));
     running.wait_for("hook-started");
     running

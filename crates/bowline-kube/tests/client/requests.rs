@@ -171,15 +171,16 @@ impl Subscriber for Recorder {
 }
 
 #[tokio::test]
-async fn each_try_is_traced_without_its_body() {
+async fn each_try_is_traced_masked_and_without_its_body() {
     let lines = Arc::new(Mutex::new(Vec::new()));
     // For all threads: a subscriber of this one alone would race with the other tests over tracing's cache.
     tracing::subscriber::set_global_default(Recorder(lines.clone())).unwrap();
     let script = Script::new([Reply::Reset, Reply::Refusal(503, "ServiceUnavailable"), found()]);
     let secret =
         json!({"metadata": {"name": "keys", "namespace": "traced"}, "data": {"password": "aHVudGVyMg=="}});
-    script.client().create(&kinds::secrets(), &secret, "test").await.unwrap();
-    let start = "message=API request verb=POST path=/api/v1/namespaces/traced/secrets?fieldManager=test";
+    let client = script.client().with_trace(bowline_net::Mask::new(|path| path.replace("hush", "***")));
+    client.create(&kinds::secrets(), &secret, "hush").await.unwrap();
+    let start = "message=API request verb=POST path=/api/v1/namespaces/traced/secrets?fieldManager=***";
     let expected = ["failure=Transport", "status=503", "status=200"].map(|end| format!("{start} {end} ms"));
     let lines = lines.lock().unwrap();
     assert_eq!(Vec::from_iter(lines.iter().filter(|line| line.contains("/traced/")).cloned()), expected);
@@ -188,5 +189,5 @@ async fn each_try_is_traced_without_its_body() {
 #[tokio::test]
 async fn a_client_from_a_configuration_names_its_server() {
     let config = kube::Config::new("http://127.0.0.1:1/".parse().unwrap());
-    assert_eq!(Client::from_config(config, None).await.unwrap().server(), "http://127.0.0.1:1");
+    assert_eq!(Client::from_config(&config, None).await.unwrap().server(), "http://127.0.0.1:1");
 }

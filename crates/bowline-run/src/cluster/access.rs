@@ -49,8 +49,8 @@ impl Access {
         };
         let pooled = self.pool.as_ref().and_then(|pool| locked(&pool.0).get(&target).cloned());
         let client = match (pooled, config) {
-            (Some(client), _) => client.for_another_run(rate).await,
-            (None, Some(config)) => Client::from_config(config.clone(), rate).await?,
+            (Some(client), _) => client.for_another_run(rate),
+            (None, Some(config)) => Client::from_config(config, rate).await?,
             (None, None) => Client::new(&target, rate).await?,
         };
         if let Some(pool) = &self.pool {

@@ -9,7 +9,7 @@ use bowline_core::event::TargetCluster;
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ErrorCode};
 use bowline_kube::{ApiError, Client, Cluster, RateLimit, Reach, Target, kinds};
-use bowline_net::OnceMap;
+use bowline_net::{Mask, OnceMap};
 use bowline_source::redact;
 use bowline_stack::{Node, Plan};
 use serde_json::json;
@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use super::labels::{CREATOR_ANNOTATION, HELM_MANAGER, StackLabels};
 use super::lock::{LeaseRenewer, Lock};
+use super::ownership::stack_digest;
 use super::releases::{ReleaseListing, StorageDriver};
 use crate::context::Context;
 use crate::context::variables::with_helm_variables;
@@ -34,6 +35,7 @@ pub(crate) struct Clusters {
     access: Access,
     rate: Option<RateLimit>,
     driver: StorageDriver,
+    mask: Mask,
     sites: BTreeMap<bowline_stack::Cluster, Site>,
     connections: OnceMap<bowline_stack::Cluster, Arc<Connection>>,
     /// Each cluster's latest failure to connect, and when that was.
@@ -43,10 +45,12 @@ pub(crate) struct Clusters {
 }
 
 /// The nodes of one cluster.
-#[derive(Default)]
 struct Site {
     namespaces: BTreeSet<String>,
-    names: BTreeSet<String>,
+    /// By namespace and name.
+    nodes: BTreeSet<(String, String)>,
+    /// What the stack labels its records with, if it has a name.
+    mark: Option<String>,
 }
 
 pub(crate) struct Connection {
@@ -70,12 +74,19 @@ impl Clusters {
             access.target = with_helm_variables(access.target, &context.environment)?;
         }
         let mut sites: BTreeMap<bowline_stack::Cluster, Site> = BTreeMap::new();
+        let stack = plan.stack();
         for node in plan.nodes() {
-            let site = sites.entry(node.cluster.clone()).or_default();
+            let site = sites.entry(node.cluster.clone()).or_insert_with(|| Site {
+                namespaces: BTreeSet::new(),
+                nodes: BTreeSet::new(),
+                mark: stack
+                    .name_is_explicit
+                    .then(|| stack_digest(&stack.name, stack.profile.as_deref(), &node.cluster.name)),
+            });
             site.namespaces.insert(node.namespace.clone());
-            site.names.insert(node.name.clone());
+            site.nodes.insert((node.namespace.clone(), node.name.clone()));
         }
-        let runner = &plan.stack().runner;
+        let runner = &stack.runner;
         let rate = (runner.kube_qps > 0.0).then(|| RateLimit {
             per_second: runner.kube_qps,
             burst: if runner.kube_burst > 0 { runner.kube_burst } else { runner.kube_qps.ceil() as u32 },
@@ -84,6 +95,7 @@ impl Clusters {
             access,
             rate,
             driver,
+            mask: context.events.trace_mask(),
             sites,
             connections: OnceMap::default(),
             failures: Mutex::default(),
@@ -166,11 +178,11 @@ impl Clusters {
     ) -> Result<Arc<Connection>, Diagnostic> {
         let (client, target) = self.access.client(named, self.rate).await?;
         let reach = if site.namespaces.len() > FEW_NAMESPACES { Reach::Cluster } else { Reach::Namespace };
-        let cluster = Cluster::connect(client, reach).await?;
+        let cluster = Cluster::connect(client.with_trace(self.mask.clone()), reach).await?;
         if let Some(expected) = named.uid.as_ref().filter(|_| !self.is_sandbox()) {
             check_identity(&cluster, expected).await?;
         }
-        let releases = ReleaseListing::new(self.driver, &site.names);
+        let releases = ReleaseListing::new(self.driver, &site.nodes, site.mark.clone());
         Ok(Arc::new(Connection {
             cluster,
             target,

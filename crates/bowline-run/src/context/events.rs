@@ -113,6 +113,15 @@ impl Events {
         locked(&self.0.masker).mask(text)
     }
 
+    /// [`Events::mask`] for the trace of requests. It does not keep the stream open, and hides all once that has ended.
+    pub fn trace_mask(&self) -> bowline_net::Mask {
+        let shared = Arc::downgrade(&self.0);
+        bowline_net::Mask::new(move |text| match shared.upgrade() {
+            Some(shared) => Self(shared).mask(text),
+            None => bowline_core::secret::MASK.to_owned(),
+        })
+    }
+
     /// Masks a field of an object, which unlike a message quotes nothing.
     pub(crate) fn mask_within(&self, text: &str, reach: Reach) -> String {
         locked(&self.0.masker).mask_within(text, reach)

@@ -3,6 +3,7 @@
 mod absent;
 mod changes;
 mod head;
+mod network;
 mod reference;
 
 use std::path::Path;
@@ -116,17 +117,20 @@ impl<'a> Repository<'a> {
         let stall = format!("http.lowSpeedTime={}", self.options.retry.stall.as_secs().max(1));
         let mut command = git(self.scratch.path(), &self.options.environment);
         command.args(["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", &stall, "-c", "gc.auto=0"]);
+        let proxy = network::configure(&mut command, self.address, self.scratch.path(), self.options).await?;
         let started = Instant::now();
         let output = run(command.args(arguments), &self.options.limits).await?;
         if arguments.contains(&self.url()) {
             let ms = started.elapsed().as_millis();
-            tracing::trace!(method = %arguments[0], url = %self.address, status = output.status.code(), ms, "source request");
+            tracing::trace!(method = %arguments[0], url = %self.options.mask.apply(self.address), status = output.status.code(), ms, "source request");
         }
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(output
-            .failure(format!("git cannot fetch from {}", self.address))
+        let error = output.failure(format!("git cannot fetch from {}", self.address));
+        Err(proxy
+            .iter()
+            .fold(error, |error, proxy| error.with_note(proxy.note()))
             .with_code(ErrorCode::SourceFailed)
             .map_text(|text| self.mask(text)))
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 pub use bowline_core::secret::redact;
 use bowline_core::{Diagnostic, Limit, Limits, Secret};
 pub(crate) use bowline_net::Tls;
-use bowline_net::{OnceMap, client_builder, if_retryable, status_class, tls_fault};
+use bowline_net::{Mask, Network, OnceMap, Proxy, if_retryable, status_class, tls_fault};
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, Method, StatusCode};
@@ -96,6 +96,7 @@ pub(crate) struct Response {
     pub status: StatusCode,
     pub body: Bytes,
     headers: HeaderMap,
+    proxy: Option<Proxy>,
 }
 
 impl Response {
@@ -117,12 +118,12 @@ impl Response {
     }
 
     pub fn failure(&self) -> Diagnostic {
-        HttpError::Status {
+        let error = HttpError::Status {
             address: self.address.clone(),
             status: self.status,
             left_origin: self.left_origin,
-        }
-        .into()
+        };
+        noting(self.proxy.as_ref(), error)
     }
 
     fn retry_after(&self) -> Duration {
@@ -132,7 +133,8 @@ impl Response {
 
 /// Costs nothing until its first request.
 pub(crate) struct Http {
-    environment: Environment,
+    network: Network,
+    mask: Mask,
     limits: Limits,
     retry: RetryPolicy,
     clients: OnceMap<Tls, Client>,
@@ -141,7 +143,17 @@ pub(crate) struct Http {
 
 impl Http {
     pub fn new(environment: Environment, limits: Limits, retry: RetryPolicy) -> Self {
-        Self { environment, limits, retry, clients: OnceMap::default(), slots: Semaphore::new(MOST_AT_ONCE) }
+        Self::through(Network::new(&environment), limits, retry)
+    }
+
+    pub fn through(network: Network, limits: Limits, retry: RetryPolicy) -> Self {
+        let slots = Semaphore::new(MOST_AT_ONCE);
+        Self { network, mask: Mask::default(), limits, retry, clients: OnceMap::default(), slots }
+    }
+
+    /// With this, the trace of a request hides the run's secrets.
+    pub fn with_mask(self, mask: &Mask) -> Self {
+        Self { mask: mask.clone(), ..self }
     }
 
     /// The last answer, whatever its status, once passing faults have had their retries.
@@ -158,9 +170,10 @@ impl Http {
     /// Whether the server at this `https://` address turns out to speak plain HTTP instead.
     pub async fn is_plain(&self, secure: &Address, plain: &Address, tls: &Tls) -> Result<bool> {
         let client = self.client(tls).await?;
+        self.network.proxy_for(secure.url())?;
         let started = Instant::now();
         let answer = client.head(secure.url().clone()).send().await;
-        trace(&Method::HEAD, secure, answer.as_ref().ok().map(reqwest::Response::status), started);
+        self.trace(&Method::HEAD, secure, answer.as_ref().ok().map(reqwest::Response::status), started);
         let Err(error) = answer else { return Ok(false) };
         if tls_fault(&error).is_some_and(|fault| !matches!(fault, rustls::Error::InvalidMessage(_))) {
             return Ok(false);
@@ -176,7 +189,7 @@ impl Http {
         for _ in 0..=MOST_REDIRECTS {
             let started = Instant::now();
             let response = self.exchange(&request, left_origin).await;
-            trace(
+            self.trace(
                 &request.method(),
                 &request.address,
                 response.as_ref().ok().map(|response| response.status),
@@ -196,7 +209,10 @@ impl Http {
 
     async fn exchange(&self, request: &Request, left_origin: bool) -> Result<Response> {
         let (client, address) = (self.client(&request.tls).await?, &request.address);
-        let broken = |error: reqwest::Error| HttpError::Transport(address.clone(), error.without_url());
+        let proxy = self.network.proxy_for(address.url())?;
+        let broken = |error: reqwest::Error| {
+            noting(proxy.as_ref(), HttpError::Transport(address.clone(), error.without_url()))
+        };
         let within_limit = |size| {
             self.limits
                 .check(Limit::DownloadBytes, size)
@@ -221,24 +237,31 @@ impl Http {
             status: answer.status(),
             body: body.into(),
             headers,
+            proxy,
         })
     }
 
     async fn client(&self, tls: &Tls) -> Result<Client> {
-        let environment = self.environment.clone();
+        let network = self.network.clone();
         let limits = self.limits;
         let stall = self.retry.stall;
         let settings = tls.clone();
         let build = move || {
-            let builder = client_builder(&environment, &settings, &limits)?;
+            let builder = network.client_builder(&settings, &limits)?;
             Ok(builder.connect_timeout(stall).read_timeout(stall).build().map_err(HttpError::Client)?)
         };
         self.clients.get(tls.clone(), blocking(build)).await
     }
+
+    /// An [`Address`] prints without its user part and its query. There is no status if no whole answer came.
+    fn trace(&self, method: &Method, url: &Address, status: Option<StatusCode>, started: Instant) {
+        let status = status.map(|status| status.as_u16());
+        let ms = started.elapsed().as_millis();
+        tracing::trace!(%method, url = %self.mask.apply(url), status, ms, "source request");
+    }
 }
 
-/// An [`Address`] prints without its user part and its query. There is no status if no whole answer came.
-fn trace(method: &Method, url: &Address, status: Option<StatusCode>, started: Instant) {
-    let status = status.map(|status| status.as_u16());
-    tracing::trace!(%method, %url, status, ms = started.elapsed().as_millis(), "source request");
+/// The error, with the proxy that its request took.
+fn noting(proxy: Option<&Proxy>, error: HttpError) -> Diagnostic {
+    proxy.map(Proxy::note).into_iter().fold(error.into(), Diagnostic::with_note)
 }

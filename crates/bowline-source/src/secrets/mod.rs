@@ -7,7 +7,12 @@ mod reference;
 mod sops;
 mod unsupported;
 mod vault;
+mod vault_aws;
+mod vault_aws_keys;
+mod vault_connection;
+mod vault_jwt;
 mod vault_login;
+mod vault_token;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -39,6 +44,8 @@ pub struct SecretOptions {
     pub offline: bool,
     pub limits: Limits,
     pub retry: RetryPolicy,
+    /// Hides secrets in the trace of a request.
+    pub mask: bowline_net::Mask,
 }
 
 /// Shared by all nodes of a run. Each reference is fetched, and each file decrypted, once.

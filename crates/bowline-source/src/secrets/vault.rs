@@ -7,100 +7,125 @@ use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
 use bowline_core::{Diagnostic, ErrorCode, Secret};
-use bowline_net::OnceMap;
+use bowline_net::{OnceMap, status_class};
 use reqwest::StatusCode;
 use serde_json::Value as Json;
 
 use super::SecretOptions;
 use super::block::Block;
 use super::provider::missing_key;
-use super::vault_login::{Method, Proof};
-use crate::http::{Address, Http, Request, Response, Tls};
+use super::vault_connection::Connection;
+use super::vault_login::{Login, Proof};
+use crate::http::Response;
 use crate::task::Result;
 
+const VERSION_QUERY: &str = "?version=";
+
 pub(super) struct Vault {
-    address: Option<String>,
-    namespace: Option<String>,
+    connection: Connection,
     mount: String,
-    is_versioned: bool,
+    /// `None` if Vault is to be asked.
+    engine: Option<Engine>,
     default_key: Option<String>,
-    tls: Tls,
-    method: Method,
-    http: Http,
+    login: Login,
     /// Counts logins. It moves on when a token nears its end.
     generation: AtomicU64,
     tokens: OnceMap<u64, Token>,
+    detected: OnceMap<(), Engine>,
+    /// By path, with the version if one is named.
     documents: OnceMap<String, Arc<Json>>,
+}
+
+/// The version of a key-value engine. Only the second keeps versions of a secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Engine {
+    V1,
+    V2,
 }
 
 #[derive(Clone)]
 struct Token {
-    value: Secret,
+    /// With `None`, an agent in front of Vault may add its own.
+    value: Option<Secret>,
     replace_at: Option<Instant>,
 }
 
 impl Vault {
     pub fn read(mut block: Block, base: &Path, options: &SecretOptions) -> Result<Self> {
-        let environment = &options.environment;
-        let variable = |name| environment.text(name).map(str::to_owned);
-        let is_versioned = match block.take("kvVersion") {
-            Json::Null => true,
-            version if version == 2 => true,
-            version if version == 1 => false,
+        let engine = match block.take("kvVersion") {
+            Json::Null => None,
+            version if version == 2 => Some(Engine::V2),
+            version if version == 1 => Some(Engine::V1),
             _ => return Err(block.error(Some("kvVersion"), "must be 1 or 2")),
         };
-        let ca_file = block.text("caFile")?.map(|file| base.join(file));
         Ok(Self {
-            address: block.text("address")?.or_else(|| variable("VAULT_ADDR")),
-            namespace: block.text("namespace")?.or_else(|| variable("VAULT_NAMESPACE")),
+            connection: Connection::read(&mut block, base, options)?,
             mount: block.text("mount")?.unwrap_or_else(|| "secret".into()),
-            is_versioned,
+            engine,
             default_key: block.text("key")?,
-            tls: Tls {
-                ca_file: ca_file.or_else(|| environment.path("VAULT_CACERT")),
-                cert_file: environment.path("VAULT_CLIENT_CERT"),
-                key_file: environment.path("VAULT_CLIENT_KEY"),
-                insecure: false,
-            },
-            method: Method::read(&mut block, base)?,
-            http: Http::new(environment.clone(), options.limits, options.retry),
+            login: Login::read(&mut block, base, &options.environment)?,
             generation: AtomicU64::new(0),
             tokens: OnceMap::default(),
+            detected: OnceMap::default(),
             documents: OnceMap::default(),
         })
     }
 
-    /// `reference` is `PATH` or `PATH#KEY`.
+    /// `reference` is `PATH`, then optionally `?version=NUMBER`, then optionally `#KEY`.
     pub async fn get(&self, reference: &str, options: &SecretOptions) -> Result<Secret> {
         let (path, key) = reference.split_once('#').unwrap_or((reference, ""));
+        if key.contains(VERSION_QUERY) {
+            return Err(invalid("the version comes after the key"));
+        }
         let document = self.documents.get(path.to_owned(), self.document(path, options)).await?;
         let key = Some(key).filter(|key| !key.is_empty()).or(self.default_key.as_deref());
         select(&document, key, &format!("the Vault secret {}/{path}", self.mount))
     }
 
-    async fn document(&self, path: &str, options: &SecretOptions) -> Result<Arc<Json>> {
-        let (infix, pointer) = if self.is_versioned { ("data", "/data/data") } else { ("", "/data") };
-        let request = self.request(&[&self.mount, infix, path])?;
+    async fn document(&self, reference: &str, options: &SecretOptions) -> Result<Arc<Json>> {
+        let (path, version) = split_version(reference)?;
+        let plain = self.connection.endpoint(&[&self.mount, path])?;
         let token = self.token(options).await?;
-        let response = self.http.send(&request.credential("x-vault-token", Some(token.clone()))).await?;
-        let context = format!("cannot read {}/{path} from Vault", self.mount);
-        let mut answer = answer(&response, &[&token]).map_err(|error| match response.status {
-            StatusCode::NOT_FOUND => error
-                .context(&context)
-                .with_code(ErrorCode::SecretUnavailable)
-                .with_hint("check the path, `mount` and `kvVersion`"),
-            StatusCode::FORBIDDEN => {
-                error.context(&context).with_hint("check the token, its policies and `kvVersion`")
+        let engine = match self.engine {
+            Some(engine) => engine,
+            None => self.detected.get((), self.detect(token.as_ref())).await?,
+        };
+        let versioned = self.connection.endpoint(&[&self.mount, "data", path])?;
+        let (endpoint, pointer) = match (engine, version) {
+            (Engine::V1, None) => (plain, "/data"),
+            (Engine::V1, Some(_)) => {
+                let message =
+                    format!("`{}` is a key-value engine of version 1, which keeps no versions", self.mount);
+                return Err(Diagnostic::coded(ErrorCode::InvalidSecretReference, message)
+                    .with_hint("remove `?version=`"));
             }
-            _ => error.context(&context),
-        })?;
+            (Engine::V2, None) => (versioned, "/data/data"),
+            (Engine::V2, Some(version)) => (versioned.with_query(&[("version", version)]), "/data/data"),
+        };
+        let response = self.connection.get(&endpoint, token.as_ref()).await?;
+        let context = format!("cannot read {}/{reference} from Vault", self.mount);
+        let mut answer = answer(&response, token.as_slice())
+            .map_err(|error| explained(error, &response, token.as_ref()).context(&context))?;
         let data = answer.pointer_mut(pointer).map(Json::take).filter(Json::is_object);
         data.map(Arc::new).ok_or_else(|| {
             Diagnostic::coded(ErrorCode::SecretUnavailable, context).with_cause("the answer holds no data")
         })
     }
 
-    async fn token(&self, options: &SecretOptions) -> Result<Secret> {
+    /// Asks as the `vault` program does, which any token with a right under the mount may. A server that does not
+    /// say is taken to have version 2.
+    async fn detect(&self, token: Option<&Secret>) -> Result<Engine> {
+        let endpoint = self.connection.endpoint(&["sys/internal/ui/mounts", &self.mount])?;
+        let response = self.connection.get(&endpoint, token).await?;
+        if status_class(response.status.as_u16()).is_retryable() {
+            return Err(response.failure());
+        }
+        let mount = &answer(&response, &[]).unwrap_or_default()["data"];
+        let is_first = mount["type"].is_string() && mount["options"]["version"] != "2";
+        Ok(if is_first { Engine::V1 } else { Engine::V2 })
+    }
+
+    async fn token(&self, options: &SecretOptions) -> Result<Option<Secret>> {
         let generation = self.generation.load(Ordering::Relaxed);
         let token = self.tokens.get(generation, self.log_in(options)).await?;
         if token.replace_at.is_none_or(|time| Instant::now() < time) {
@@ -111,56 +136,71 @@ impl Vault {
     }
 
     async fn log_in(&self, options: &SecretOptions) -> Result<Token> {
-        let (mount, fields) = match self.method.proof(options)? {
+        let failed = |error: Diagnostic| error.context("cannot log in to Vault");
+        let fields = match self.login.proof(self.connection.address()?, options).await.map_err(failed)? {
             Proof::Token(value) => return Ok(Token { value, replace_at: None }),
-            Proof::Login { mount, fields } => (mount, fields),
+            Proof::Login(fields) => fields,
         };
         let body: Json = fields.iter().map(|(name, value)| (*name, value.expose())).collect();
-        let request =
-            self.request(&["auth", mount, "login"])?.post("application/json", Secret::new(body.to_string()));
+        let endpoint = self.connection.endpoint(&["auth", &self.login.mount, "login"])?;
         let started = Instant::now();
-        let response = self.http.send(&request).await?;
-        let sent: Vec<&Secret> = fields.iter().map(|(_, value)| value).collect();
-        let answer = answer(&response, &sent).map_err(|error| error.context("cannot log in to Vault"))?;
-        let value = answer["auth"]["client_token"].as_str().map(Secret::new);
+        let response = self.connection.post(&endpoint, &body).await?;
+        let is_secret = |name: &str| !matches!(name, "role" | "iam_http_request_method");
+        let sent: Vec<Secret> =
+            fields.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value).collect();
+        let answer = answer(&response, &sent).map_err(failed)?;
+        let value = answer["auth"]["client_token"].as_str().ok_or_else(|| {
+            Diagnostic::coded(ErrorCode::SourceFailed, "Vault answered the login without a token")
+        })?;
         let lease = answer["auth"]["lease_duration"].as_u64().filter(|&seconds| seconds > 0);
         Ok(Token {
-            value: value.ok_or_else(|| {
-                Diagnostic::coded(ErrorCode::SourceFailed, "Vault answered the login without a token")
-            })?,
+            value: Some(Secret::new(value)),
             replace_at: lease.and_then(|seconds| started.checked_add(Duration::from_secs(seconds) / 4 * 3)),
         })
     }
+}
 
-    fn request(&self, parts: &[&str]) -> Result<Request> {
-        let address = self.address.as_deref().ok_or_else(|| {
-            Diagnostic::coded(ErrorCode::InvalidSecretReference, "the Vault provider has no address")
-                .with_hint("set its `address`, or VAULT_ADDR")
-        })?;
-        let segments = || parts.iter().flat_map(|part| part.split('/')).filter(|segment| !segment.is_empty());
-        if segments().any(|segment| matches!(segment, "." | "..")) {
-            return Err(Diagnostic::coded(
-                ErrorCode::InvalidSecretReference,
-                "a Vault path cannot hold `.` or `..`",
-            ));
+fn invalid(message: &str) -> Diagnostic {
+    Diagnostic::coded(ErrorCode::InvalidSecretReference, message).with_hint("write PATH?version=3#KEY")
+}
+
+fn split_version(reference: &str) -> Result<(&str, Option<&str>)> {
+    match reference.split_once(VERSION_QUERY) {
+        None => Ok((reference, None)),
+        Some((path, version)) if version.parse::<u64>().is_ok() => Ok((path, Some(version))),
+        Some(_) => Err(invalid("the version is not a whole number")),
+    }
+}
+
+/// Adds to the failure of a read what its status means.
+fn explained(error: Diagnostic, response: &Response, token: Option<&Secret>) -> Diagnostic {
+    let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
+    match response.status {
+        StatusCode::NOT_FOUND if body["data"]["metadata"].is_object() => error
+            .with_code(ErrorCode::SecretUnavailable)
+            .with_cause("that version of the secret has been deleted")
+            .with_hint("name another with `?version=`, or restore it with `vault kv undelete`"),
+        StatusCode::NOT_FOUND => {
+            error.with_code(ErrorCode::SecretUnavailable).with_hint("check the path, `mount` and `kvVersion`")
         }
-        let address =
-            Address::parse(address)?.require_http()?.with_segments(["v1"].into_iter().chain(segments()));
-        Ok(Request::new(&address, &self.tls)
-            .header("x-vault-request", Some("true"))
-            .header("x-vault-namespace", self.namespace.as_deref()))
+        StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN if token.is_none() => error
+            .with_code(ErrorCode::SourceDenied)
+            .with_cause("there is no Vault token")
+            .with_hint("set VAULT_TOKEN, run `vault login`, or give the provider a login"),
+        StatusCode::FORBIDDEN => error.with_hint("check the token, its policies and `kvVersion`"),
+        _ => error,
     }
 }
 
 /// The JSON of a success. Vault's complaints may repeat what was sent, so that is masked in them.
-fn answer(response: &Response, sent: &[&Secret]) -> Result<Json> {
+fn answer(response: &Response, sent: &[Secret]) -> Result<Json> {
     let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
     if response.status.is_success() {
         return Ok(body);
     }
     let masked = |text: &str| {
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let sent = sent.iter().map(|secret| secret.expose()).filter(|secret| !secret.is_empty());
+        let sent = sent.iter().map(Secret::expose).filter(|secret| !secret.is_empty());
         sent.fold(line, |line, secret| line.replace(secret, MASK))
     };
     let complaints = body["errors"].as_array().into_iter().flatten().filter_map(Json::as_str);

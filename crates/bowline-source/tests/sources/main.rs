@@ -13,3 +13,4 @@ mod server;
 mod support;
 mod tokens;
 mod vault;
+mod vault_logins;

@@ -76,7 +76,7 @@ async fn mistakes_are_named_without_their_values() {
         ("type: vault, secretId: HUSH", "p/x", "needs a `roleId`"),
         ("type: vault, kvVersion: HUSH", "p/x", "must be 1 or 2"),
         ("type: vault, token: HUSH", "p/x", "has no address"),
-        ("type: vault, address: 'http://127.0.0.1:1', awsRole: r", "p/x", "AWS login"),
+        ("type: vault, jwtPath: a, jwtVariable: B", "p/x", "may have only one of"),
         ("type: file, path: store.yaml, token: HUSH", "p/x", "the keys here are type, path"),
         ("type: file, path: store.yaml", "p/db/pasword", "did you mean `password`?"),
         ("type: file, path: store.yaml", "p/db", "is not text"),

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use bowline_source::{SecretOptions, Secrets};
+use bowline_core::Diagnostic;
+use bowline_source::{Environment, SecretOptions, Secrets};
 use serde_json::{Value as Json, json};
 
 use crate::secrets::{configured, resolve};
 use crate::server::{Reply, Server};
 use crate::support::{Daemon, Home, installed, keeps_quiet, says};
 
-struct Vault {
+pub struct Vault {
     daemon: Daemon,
     client: reqwest::Client,
-    home: Home,
+    pub home: Home,
 }
 
 impl Vault {
@@ -24,6 +25,7 @@ impl Vault {
             let mut command = home.command("vault");
             command.args(["server", "-dev-tls", "-dev-no-store-token", "-dev-root-token-id=HUSH"]);
             command.arg("-dev-tls-cert-dir").arg(&home.root).args(["-dev-listen-address", host]);
+            command.env("AWS_EC2_METADATA_DISABLED", "true");
             command
         });
         let authority = reqwest::Certificate::from_pem(home.read("vault-ca.pem").as_bytes()).unwrap();
@@ -31,8 +33,43 @@ impl Vault {
         Self { daemon, client, home }
     }
 
+    /// With the secret `app`, which holds `found`, and the policy `read`.
+    pub async fn with_secret() -> Self {
+        let vault = Self::start().await;
+        vault.put("secret/data/app", json!({"data": {"value": "found"}})).await;
+        vault
+            .put("sys/policies/acl/read", json!({"policy": r#"path "secret/*" { capabilities = ["read"] }"#}))
+            .await;
+        vault
+    }
+
+    fn variables(&self) -> [(&'static str, String); 2] {
+        let authority = self.home.path("vault-ca.pem").display().to_string();
+        [("VAULT_ADDR", format!("https://{}", self.daemon.host)), ("VAULT_CACERT", authority)]
+    }
+
+    /// Through a new provider. Only the test's own programs are on the `PATH`, and so no real `aws`.
+    pub async fn read(
+        &self,
+        settings: &str,
+        variables: &[(&str, &str)],
+        reference: &str,
+    ) -> Result<String, Diagnostic> {
+        configured(&self.home, &format!("type: vault, {settings}"));
+        let own = Environment::from_iter(self.variables())
+            .with("HOME", &self.home.root)
+            .with("PATH", self.home.path("bin"));
+        let environment =
+            variables.iter().fold(own, |environment, (name, value)| environment.with(name, value));
+        resolve(
+            &Secrets::new(SecretOptions { environment, ..self.home.secret_options() }),
+            &format!("secret://p/{reference}"),
+        )
+        .await
+    }
+
     /// Tries for a while, since a new server or engine takes a moment to accept writes.
-    async fn put(&self, path: &str, body: Json) {
+    pub async fn put(&self, path: &str, body: Json) {
         let mut complaint = String::new();
         for _ in 0..600 {
             let request = self.client.post(format!("https://{}/v1/{path}", self.daemon.host));
@@ -180,4 +217,128 @@ async fn neither_token_nor_login_follows_a_redirect() {
         says(&resolve(&secrets, "secret://p/a").await, words);
     }
     assert!(!format!("{:?}", other.requests()).contains("HUSH"));
+}
+
+#[tokio::test]
+async fn what_works_for_the_vault_program_works() {
+    if !installed(&["vault"]) {
+        return;
+    }
+    let vault = Vault::with_secret().await;
+    let home = &vault.home;
+    let path = |name: &str| home.path(name).display().to_string();
+    let (authority, folder, config) = (home.read("vault-ca.pem"), path("authorities"), path("helper.hcl"));
+    home.write("authorities/more/ca.crt", &authority);
+    home.script("helper", "test \"$1\" = get && test -n \"$VAULT_ADDR\" && printf HUSH");
+    home.write("helper.hcl", format!("# mine\ntoken_helper = \"{}\"\n", path("bin/helper")));
+    home.write(".vault-token", "stale\n");
+    let (no_file, root) = (("VAULT_CACERT", ""), ("VAULT_TOKEN", "HUSH"));
+    for (variables, refusal) in [
+        (&[root, no_file, ("VAULT_CAPATH", folder.as_str())][..], None),
+        (&[root, no_file, ("VAULT_CACERT_BYTES", &authority)], None),
+        (&[root, no_file, ("VAULT_SKIP_VERIFY", "1")], None),
+        (&[root, no_file, ("VAULT_SKIP_VERIFY", "false")], Some("UnknownIssuer")),
+        (&[root, ("VAULT_SKIP_VERIFY", "yes")], Some("VAULT_SKIP_VERIFY is `yes`")),
+        (&[root, ("VAULT_TLS_SERVER_NAME", "localhost")], None),
+        (&[root, ("VAULT_TLS_SERVER_NAME", "other.invalid")], Some("not valid for name")),
+        (&[("VAULT_CONFIG_PATH", &config)], None),
+        (&[("VAULT_CONFIG_PATH", &config), ("VAULT_TOKEN", "other")], Some("permission denied")),
+        (&[], Some("permission denied")),
+    ] {
+        let mut program = home.command("vault");
+        program.args(["kv", "get", "secret/app"]).envs(vault.variables()).envs(variables.iter().copied());
+        let output = program.env("VAULT_MAX_RETRIES", "0").output().unwrap();
+        assert_eq!(output.status.success(), refusal.is_none(), "{variables:?}: {output:?}");
+        let result = vault.read("", variables, "app").await;
+        match refusal {
+            Some(words) => says(&result, words),
+            None => assert_eq!(result, Ok("found".into()), "{variables:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_agent_logs_in_with_the_app_role_that_variables_also_give() {
+    if !installed(&["vault"]) {
+        return;
+    }
+    let vault = Vault::with_secret().await;
+    vault.put("sys/auth/approle", json!({"type": "approle"})).await;
+    vault.put("auth/approle/role/ci", json!({"role_id": "ci", "token_policies": ["read"]})).await;
+    vault.put("auth/approle/role/ci/custom-secret-id", json!({"secret_id": "HUSH"})).await;
+    let role = [("VAULT_ROLE_ID", "ci"), ("VAULT_SECRET_ID", "HUSH")];
+    assert_eq!(vault.read("", &role, "app").await, Ok("found".into()));
+    assert_eq!(vault.read("roleId: ci", &role[1..], "app").await, Ok("found".into()));
+    says(&vault.read("", &[role[0], role[1], ("VAULT_TOKEN", "other")], "app").await, "permission denied");
+
+    let home = &vault.home;
+    let socket = home.path("agent.sock");
+    let login = json!({"role_id_file_path": home.write("role", "ci"), "secret_id_file_path": home.write("secret", "HUSH"), "remove_secret_id_file_after_reading": false});
+    let agent = Daemon::start(&home.path("agent.log"), |host| {
+        let config = format!(
+            "auto_auth {{\nmethod \"approle\" {{\nconfig = {}\n}}\n}}\napi_proxy {{\nuse_auto_auth_token = true\n}}\n\
+             listener \"unix\" {{\naddress = {socket:?}\ntls_disable = true\n}}\n\
+             listener \"tcp\" {{\naddress = \"{host}\"\ntls_disable = true\n}}\n",
+            login.to_string().replace("\":", "\" = "),
+        );
+        let mut command = home.command("vault");
+        command.args(["agent", "-config"]).arg(home.write("agent.hcl", config)).envs(vault.variables());
+        command
+    });
+    for address in [format!("http://{}", agent.host), format!("unix://{}", socket.display())] {
+        let variables = [("VAULT_AGENT_ADDR", address.as_str())];
+        let mut result = vault.read("", &variables, "app").await;
+        // The agent listens before it has logged in.
+        for _ in 0..1200 {
+            if result.is_err() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                result = vault.read("", &variables, "app").await;
+            }
+        }
+        assert_eq!(result, Ok("found".into()), "{address}: {}", home.read("agent.log"));
+    }
+}
+
+#[tokio::test]
+async fn engines_are_detected_and_versions_read() {
+    if !installed(&["vault"]) {
+        return;
+    }
+    let vault = Vault::with_secret().await;
+    vault.put("secret/data/app", json!({"data": {"value": "second"}})).await;
+    vault.put("secret/data/app", json!({"data": {"value": "third"}})).await;
+    vault.put("secret/delete/app", json!({"versions": [2]})).await;
+    vault.put("sys/mounts/old/kv", json!({"type": "kv"})).await;
+    vault.put("old/kv/app", json!({"value": "plain"})).await;
+    let root = [("VAULT_TOKEN", "HUSH")];
+    for (settings, reference, value) in
+        [("", "app", "third"), ("", "app?version=1#value", "found"), ("mount: old/kv", "app", "plain")]
+    {
+        assert_eq!(vault.read(settings, &root, reference).await, Ok(value.into()));
+    }
+    for (settings, reference, words) in [
+        ("", "app?version=2", "has been deleted"),
+        ("", "app?version=9", "404"),
+        ("", "app?version=new", "not a whole number"),
+        ("", "app#value?version=1", "comes after the key"),
+        ("mount: old/kv", "app?version=1", "keeps no versions"),
+        ("mount: old/kv, kvVersion: 2", "app", "404"),
+    ] {
+        says(&vault.read(settings, &root, reference).await, words);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_say_has_version_2_and_is_asked_once() {
+    let server = Server::new(|request| match request.path() {
+        "http://vault.invalid/v1/secret/data/a" => Reply::ok(r#"{"data": {"data": {"value": "v"}}}"#),
+        _ => Reply::status(404),
+    });
+    let home = Home::new();
+    configured(&home, "type: vault, address: 'http://vault.invalid'");
+    let environment = home.environment().with("VAULT_PROXY_ADDR", &server.url).with("NO_PROXY", "*");
+    let secrets = Secrets::new(SecretOptions { environment, ..home.secret_options() });
+    assert_eq!(resolve(&secrets, "secret://p/a").await, Ok("v".into()));
+    assert!(resolve(&secrets, "secret://p/b").await.unwrap_err().notes[0].contains("VAULT_PROXY_ADDR"));
+    assert_eq!(server.targets().iter().filter(|target| target.contains("/sys/")).count(), 1);
 }

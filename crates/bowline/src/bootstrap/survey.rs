@@ -80,7 +80,11 @@ impl Bootstrap {
         let environment = bowline_source::Environment::from_process();
         bowline_run::variables::refuse_torque_variables(&environment)?;
         let target = bowline_run::variables::with_helm_variables(self.target.clone(), &environment)?;
-        let cluster = Cluster::connect(Client::new(&target, None).await?, Reach::Cluster).await?;
+        let cluster = Cluster::connect(
+            Client::new(&target, None).await?.with_trace(Default::default()),
+            Reach::Cluster,
+        )
+        .await?;
         let deployments = Resource::namespaced("apps/v1", "Deployment", "deployments");
         let (flux, kro, record) = futures::try_join!(
             list(&cluster, &deployments, "app.kubernetes.io/part-of=flux"),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bowline_chart::{Offline, Rendered};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, ErrorCode, Limits, NodeId};
-use bowline_run::{Access, Context, Diff, DiffMode, JournalOptions, Library, Outputs, Revision, Run};
+use bowline_run::{Access, Context, Diff, DiffMode, Events, JournalOptions, Library, Outputs, Revision, Run};
 use bowline_source::{Change, Environment, LOCKFILE, LockRequest, SecretOptions, Secrets, Sources};
 use bowline_stack::{
     Flags, HookAction, Node, Plan, Problems, Request, Selector, Settings, Source, SourcePath, StackInput,
@@ -99,7 +99,9 @@ impl Stack {
         };
         let sealed_provider = || options.sealed.as_ref()?.plan().secret_provider.clone();
 
+        let events = Events::default();
         let source_options = bowline_source::Options {
+            mask: events.trace_mask(),
             environment: environment.clone(),
             offline: options.offline,
             repositories: files.plan.stack().repositories.clone(),
@@ -110,6 +112,7 @@ impl Stack {
             ..Default::default()
         };
         let secrets = Secrets::new(SecretOptions {
+            mask: events.trace_mask(),
             environment: environment.clone(),
             root,
             config: options.secret_config.clone(),
@@ -119,6 +122,7 @@ impl Stack {
             ..Default::default()
         });
         let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
+        context.events = events;
         context.library = Library::of(&files.plan);
         let context = Arc::new(context);
         Ok(Self {

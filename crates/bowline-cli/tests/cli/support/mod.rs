@@ -15,6 +15,7 @@ mod proxy;
 mod run;
 mod stack;
 mod webhook;
+mod witness;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ pub use self::proxy::{Proxy, Request, Verdict};
 pub use self::run::{Run, Running};
 pub use self::stack::TestStack;
 pub use self::webhook::{Admission, Webhook};
+pub use self::witness::Witness;
 
 /// Generous, since it only passes in full when a test fails.
 const PATIENCE: Duration = Duration::from_secs(180);

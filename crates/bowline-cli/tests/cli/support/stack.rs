@@ -177,7 +177,11 @@ impl TestStack {
     }
 
     pub fn start_helm(&self, helm: Helm, arguments: &str) -> Running {
-        self.start(self.clean_command(&helm.path(), arguments).env("HELM_NAMESPACE", &self.name))
+        self.start(self.helm_command(helm, arguments).env("HELM_NAMESPACE", &self.name))
+    }
+
+    pub fn helm_command(&self, helm: Helm, arguments: &str) -> Command {
+        self.clean_command(&helm.path(), arguments)
     }
 
     fn clean_command(&self, program: &Path, arguments: &str) -> Command {

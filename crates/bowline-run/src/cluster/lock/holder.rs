@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use bowline_core::{Diagnostic, ErrorClass, ErrorCode, duration};
-use bowline_kube::{ApiError, Client, kinds};
+use bowline_kube::{ApiError, Client, Patch, kinds};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::lease::{Address, Sighting};
+use super::lease::{Address, Sighting, is_vacated, vacated};
+use crate::cluster::labels::MANAGER;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(400);
+const MAX_TRIES_TO_VACATE: u32 = 5;
 
 pub(crate) enum HolderState {
     /// It released its Lease, or let it run out.
@@ -19,7 +21,7 @@ pub(crate) enum HolderState {
 
 pub(crate) async fn look(client: &Client, lease: &Address) -> Result<Option<Sighting>, ApiError> {
     let found = client.get(&kinds::leases(), Some(&lease.namespace), &lease.name).await?;
-    Ok(found.as_ref().map(Sighting::of))
+    Ok(found.as_ref().filter(|lease| !is_vacated(lease)).map(Sighting::of))
 }
 
 /// Returns once the Lease is gone, or once it has been renewed and `deadline` has passed.
@@ -59,14 +61,42 @@ pub(crate) async fn evict(client: &Client, lease: &Sighting) -> Result<(), ApiEr
     Ok(())
 }
 
-/// With a `version`, only if the Lease has not been written since.
+/// Deletes a Lease, or marks it as released if the credentials may not. With a `version`, only if it has not been
+/// written since.
 pub(crate) async fn remove(client: &Client, lease: &Address, version: Option<&str>) -> Result<(), ApiError> {
     let options = json!({"preconditions": {"resourceVersion": version}});
-    client
-        .for_lock()
-        .delete_with(&kinds::leases(), Some(&lease.namespace), &lease.name, options)
-        .await
-        .map(drop)
+    let client = client.for_lock();
+    match client.delete_with(&kinds::leases(), Some(&lease.namespace), &lease.name, options).await {
+        Err(refusal) if refusal.is_forbidden() => match vacate(&client, lease, version).await {
+            Err(error) if error.is_forbidden() => Err(refusal),
+            outcome => outcome,
+        },
+        outcome => outcome.map(drop),
+    }
+}
+
+async fn vacate(client: &Client, address: &Address, version: Option<&str>) -> Result<(), ApiError> {
+    let (leases, namespace) = (kinds::leases(), Some(address.namespace.as_str()));
+    let mut tries = 0;
+    loop {
+        let Some(mut lease) = client.get(&leases, namespace, &address.name).await? else { return Ok(()) };
+        if let Some(version) = version {
+            lease["metadata"]["resourceVersion"] = version.into();
+        }
+        let lease = vacated(lease);
+        let written = match client.replace(&leases, &lease, MANAGER).await {
+            Err(error) if error.is_forbidden() => {
+                client.patch(&leases, namespace, &address.name, Patch::Merge(&lease)).await
+            }
+            written => written,
+        };
+        tries += 1;
+        match written {
+            // A renewal has come in between.
+            Err(error) if error.is_stale() && version.is_none() && tries < MAX_TRIES_TO_VACATE => {}
+            written => return written.map(drop),
+        }
+    }
 }
 
 pub(crate) fn refusal(holder: &Sighting, waited: Duration) -> Diagnostic {

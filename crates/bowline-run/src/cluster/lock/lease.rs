@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, ErrorCode, Hasher};
-use bowline_kube::json::{annotation, label, number, text};
+use bowline_kube::json::{annotation, label, map_at, number, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,6 +15,8 @@ use crate::cluster::labels::FORMAT_LABEL;
 
 const FORMAT: u32 = 1;
 const LOCK_LABEL: &str = "bowline.dev/lock";
+/// In place of the stack's mark, on a Lease that could not be deleted.
+const VACANT: &str = "released";
 const RUN_ID: &str = "bowline.dev/run-id";
 const COMMAND: &str = "bowline.dev/command";
 const NAMESPACES: &str = "bowline.dev/namespaces";
@@ -130,6 +132,25 @@ impl Claim {
             {"op": "add", "path": "/spec/renewTime", "value": micro_time(now)},
         ])
     }
+
+    /// The Lease with a new time, for an update.
+    pub(crate) fn renewed(mut lease: Value, now: Timestamp) -> Value {
+        map_at(&mut lease, "spec")["renewTime"] = micro_time(now).into();
+        lease
+    }
+}
+
+/// Makes a Lease nobody's, and takes it out of the stack's list. The result is for an update or a merge patch.
+pub(crate) fn vacated(mut lease: Value) -> Value {
+    map_at(&mut lease, "spec")["holderIdentity"] = Value::Null;
+    if let Some(mark) = lease["metadata"]["labels"].get_mut(LOCK_LABEL) {
+        *mark = VACANT.into();
+    }
+    lease
+}
+
+pub(crate) fn is_vacated(lease: &Value) -> bool {
+    label(lease, LOCK_LABEL) == Some(VACANT)
 }
 
 fn micro_time(time: Timestamp) -> String {

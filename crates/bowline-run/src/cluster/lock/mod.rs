@@ -7,6 +7,7 @@
 
 pub(crate) mod holder;
 pub(crate) mod lease;
+mod renewal;
 pub(crate) mod renewer;
 pub(crate) mod scope;
 
@@ -31,6 +32,8 @@ use crate::context::{Context, random_bytes};
 
 pub(crate) use self::lease::Address;
 pub(crate) use self::renewer::LeaseRenewer;
+
+const RIGHTS: &str = "allow get, list, create, delete, and patch or update on `leases` in the stack's namespaces, or pass --lock=false";
 
 pub(crate) struct Lock {
     context: Arc<Context>,
@@ -191,7 +194,10 @@ impl Lock {
         }
         holder.check_format()?;
         events.emit(waiting_for(&scope.name, &holder));
-        match holder::wait_for_expiry(&scope.client, holder, deadline).await? {
+        let state = holder::wait_for_expiry(&scope.client, holder, deadline).await.map_err(|error| {
+            if error.is_forbidden() { Diagnostic::from(error).with_hint(RIGHTS) } else { error.into() }
+        });
+        match state? {
             HolderState::Gone => Ok(()),
             HolderState::Alive(holder) => Err(holder::refusal(&holder, self.wait)),
         }
@@ -267,9 +273,8 @@ fn waiting_for(cluster: &str, holder: &Sighting) -> facts::LockWaiting {
 }
 
 fn unlocked(scope: &LockScope) -> Diagnostic {
-    Diagnostic::coded(ErrorCode::Forbidden, format!("this run holds no lock in the cluster `{}`", scope.name)).with_hint(
-        "allow get, list, create, patch and delete on `leases` in the stack's namespaces, or pass --lock=false",
-    )
+    Diagnostic::coded(ErrorCode::Forbidden, format!("this run holds no lock in the cluster `{}`", scope.name))
+        .with_hint(RIGHTS)
 }
 
 /// `user@host:pid`.

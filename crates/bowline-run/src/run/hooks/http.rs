@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 
 use bowline_core::{Diagnostic, ErrorCode};
-use bowline_net::{Tls, client_builder, status_class, transport_class, transport_hint};
+use bowline_net::{Network, Proxy, Tls, status_class, transport_class, transport_hint};
 use reqwest::redirect::Policy;
 
 use crate::context::Context;
@@ -20,6 +20,21 @@ pub(crate) async fn send(
     headers: &BTreeMap<String, String>,
     body: Option<&str>,
 ) -> Result<(), Diagnostic> {
+    let network = Network::new(&context.environment);
+    // The client says what is wrong with a URL that is not one.
+    let proxy = url.parse().map_or(Ok(None), |url| network.proxy_for(&url))?;
+    let outcome = exchange(context, &network, url, method, headers, body).await;
+    outcome.map_err(|error| proxy.iter().map(Proxy::note).fold(error, Diagnostic::with_note))
+}
+
+async fn exchange(
+    context: &Context,
+    network: &Network,
+    url: &str,
+    method: &str,
+    headers: &BTreeMap<String, String>,
+    body: Option<&str>,
+) -> Result<(), Diagnostic> {
     // Any header may be a credential, so a redirect is followed only within the origin.
     let redirects = Policy::custom(|attempt| {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
@@ -29,7 +44,7 @@ pub(crate) async fn send(
             attempt.error("it redirects to another host, or too often")
         }
     });
-    let builder = client_builder(&context.environment, &Tls::default(), &context.limits)?;
+    let builder = network.client_builder(&Tls::default(), &context.limits)?;
     let client = builder.redirect(redirects).build().map_err(failure)?;
     let method = method.parse().map_err(|_| {
         Diagnostic::coded(ErrorCode::InvalidStack, format!("`{method}` is not an HTTP method"))
