@@ -89,5 +89,5 @@ fn stale(site: &Site) -> Diagnostic {
         format!("{file} is out of date: the dependencies have changed since it was written"),
     )
     .with_location(Location::file(site.name_of(file)))
-    .with_hint(format!("run `helm dependency update`, or delete {file} and pin versions with `bowline lock`"))
+    .with_hint(format!("delete {file} and pin versions with `bowline lock`, or have Helm write it anew"))
 }

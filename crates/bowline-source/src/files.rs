@@ -102,6 +102,36 @@ pub(crate) fn replace(path: &Path, content: &[u8], keeping: Keeping) -> Result<(
     write().map_err(|error| FileError::Write(path.to_owned(), error))
 }
 
+/// A file for a key that a provider has given, where only a path will do. It ends with the value.
+///
+/// On Linux it has no name, so that not even a killed run leaves it behind.
+pub(crate) struct PrivateFile {
+    #[cfg(target_os = "linux")]
+    file: File,
+    #[cfg(not(target_os = "linux"))]
+    file: tempfile::NamedTempFile,
+}
+
+impl PrivateFile {
+    pub fn new(content: &[u8]) -> Result<Self, FileError> {
+        #[cfg(target_os = "linux")]
+        let file = tempfile::tempfile();
+        #[cfg(not(target_os = "linux"))]
+        let file = tempfile::NamedTempFile::new();
+        let written = file.and_then(|mut file| file.write_all(content).map(|()| Self { file }));
+        written.map_err(|error| FileError::Write(std::env::temp_dir(), error))
+    }
+
+    /// Programs that this process starts can open it too.
+    pub fn path(&self) -> PathBuf {
+        #[cfg(target_os = "linux")]
+        return format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&self.file))
+            .into();
+        #[cfg(not(target_os = "linux"))]
+        return self.file.path().to_owned();
+    }
+}
+
 /// An existing path that differs from `path` by one misspelt component.
 pub(crate) fn similar_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.as_os_str().is_empty() || ancestor.exists())?;

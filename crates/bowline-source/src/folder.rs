@@ -2,13 +2,14 @@
 
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bowline_chart::{Chart, Ignore};
 use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, Limits};
 
 use crate::LOCKFILE;
 use crate::files::{self, FileError};
-use crate::git::{self, Absent};
+use crate::git::{self, Absent, Unfetched};
 use crate::task::Result;
 
 /// What bowline and git keep beside a stack. It would change a `chart: .` on every run, and `.git` would bring a
@@ -61,8 +62,15 @@ pub(crate) struct Site {
     pub path: PathBuf,
     /// How errors name it.
     pub shown: String,
-    /// For fetched files, the folder that no link or dependency may lead out of.
-    boundary: Option<PathBuf>,
+    checkout: Option<Arc<Checkout>>,
+}
+
+/// Files that were fetched from git.
+#[derive(Debug)]
+struct Checkout {
+    /// The folder that no link or dependency may lead out of.
+    root: PathBuf,
+    unfetched: Unfetched,
 }
 
 impl Site {
@@ -71,47 +79,53 @@ impl Site {
         let from_here =
             std::env::current_dir().ok().and_then(|here| Some(path.strip_prefix(here).ok()?.to_owned()));
         let shown = from_here.as_ref().unwrap_or(&path).display().to_string();
-        Ok(Self { shown: if shown.is_empty() { ".".into() } else { shown }, path, boundary: None })
+        Ok(Self { shown: if shown.is_empty() { ".".into() } else { shown }, path, checkout: None })
     }
 
-    pub fn checkout(root: &Path, shown: String) -> Result<Self> {
+    pub fn checkout(root: &Path, shown: String, unfetched: Unfetched) -> Result<Self> {
         let path = files::canonical(root)?;
-        Ok(Self { boundary: Some(path.clone()), path, shown })
+        Ok(Self { checkout: Some(Arc::new(Checkout { root: path.clone(), unfetched })), path, shown })
     }
 
     pub fn join(&self, relative: &str) -> Result<Self> {
         let path = self.path.join(relative);
-        let Some(boundary) = &self.boundary else { return Self::local(&path) };
+        if self.checkout.is_none() {
+            return Self::local(&path);
+        }
         let shown = self.name_of(relative);
         let path = path
             .canonicalize()
             .map_err(|_| Diagnostic::coded(ErrorCode::FileUnreadable, format!("{shown} does not exist")))?;
         self.check_boundary(&path, relative)?;
-        if git::is_submodule(&path) {
-            return Err(Absent::Submodule(shown).into());
+        if let Some(absent) = self.missing_submodule(&path, relative) {
+            return Err(absent.into());
         }
-        Ok(Self { path, shown, boundary: Some(boundary.clone()) })
+        Ok(Self { path, shown, checkout: self.checkout.clone() })
     }
 
     pub fn name_of(&self, relative: &str) -> String {
         if relative.is_empty() { self.shown.clone() } else { format!("{}/{relative}", self.shown) }
     }
 
-    /// Whether this folder below the site stands for a submodule that was not fetched.
-    pub fn lacks_submodule(&self, folder: &Path) -> bool {
-        self.boundary.is_some() && git::is_submodule(folder)
+    /// What is wrong with this folder below the site, if it stands for a submodule that was not fetched.
+    pub fn missing_submodule(&self, folder: &Path, relative: &str) -> Option<Absent> {
+        let Checkout { root, unfetched } = self.checkout.as_deref()?;
+        git::is_submodule(folder).then(|| {
+            let reasons = folder.strip_prefix(root).ok().and_then(|path| unfetched.get(path.to_str()?));
+            Absent::Submodule(self.name_of(relative), reasons.cloned().unwrap_or_default())
+        })
     }
 
     /// Refuses the content of a file at or below the site if it stands for one that was not fetched.
     pub fn check_content(&self, relative: &str, content: &[u8]) -> Result<(), Absent> {
-        if self.boundary.is_some() && git::is_lfs_pointer(content) {
+        if self.checkout.is_some() && git::is_lfs_pointer(content) {
             return Err(Absent::Lfs(self.name_of(relative)));
         }
         Ok(())
     }
 
     fn check_boundary(&self, canonical: &Path, relative: &str) -> Result<(), FolderError> {
-        let is_inside = self.boundary.as_ref().is_none_or(|boundary| canonical.starts_with(boundary));
+        let is_inside = self.checkout.as_ref().is_none_or(|checkout| canonical.starts_with(&checkout.root));
         if is_inside { Ok(()) } else { Err(FolderError::Escape(self.name_of(relative))) }
     }
 
@@ -197,8 +211,8 @@ impl Walk<'_> {
         }
         self.grow(ENTRY_COST)?;
         if about.is_dir() {
-            if self.site.lacks_submodule(&path) {
-                self.absent.push((name.clone(), Absent::Submodule(self.site.name_of(&name))));
+            if let Some(absent) = self.site.missing_submodule(&path, &name) {
+                self.absent.push((name.clone(), absent));
             }
             return self.folder(path, &format!("{name}/"));
         }

@@ -14,6 +14,7 @@ mod lock;
 mod manifests;
 mod oci;
 mod options;
+mod plugin;
 pub mod program;
 mod provenance;
 mod reach;
@@ -22,24 +23,27 @@ mod repository;
 mod sealed;
 mod secrets;
 mod settings;
+mod signature;
 mod sources;
 mod task;
 mod vendored;
 mod version;
 
 pub use bowline_net::{Environment, RetryPolicy};
+pub use bowline_stack::Repository;
 pub use git::{Head, changed_files, head, repository_root};
 pub use http::redact;
 pub use locate::ChartRequest;
-pub use lock::{Change, LOCKFILE, LockRequest, lock};
+pub use lock::{Change, LOCKFILE, LockRequest, Locked, lock};
 pub use manifests::ManifestsRequest;
 pub use options::{Flags, Options};
 pub use provenance::Provenance;
 pub use reach::{Follower, Reach};
 pub use sealed::SealedSources;
 pub use secrets::{
-    CIPHERTEXT, Decrypted, LITERAL, SecretOptions, Secrets, Unsupported, escape, read_values,
-    refuse_template, unescape,
+    CIPHERTEXT, Decrypted, DecryptedDocument, LITERAL, SecretOptions, Secrets, Unsupported, escape,
+    files_named_in, may_hold_reference, read_values, reference_in, refuse_template, unescape,
+    unwritten_reference,
 };
 pub use sources::{Loaded, Sources};
 pub use vendored::StaleArchives;

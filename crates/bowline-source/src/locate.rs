@@ -8,7 +8,7 @@ use bowline_net::OnceMap;
 
 use crate::http::{Address, redact};
 use crate::remote::{Access, Origin, Remote};
-use crate::repository::HelmRepositories;
+use crate::repository::{Entries, HelmRepositories};
 use crate::task::{Result, blocking};
 use crate::{Options, files, git, oci};
 
@@ -21,6 +21,10 @@ pub struct ChartRequest {
     pub base: PathBuf,
     /// A version or a range.
     pub version: Option<String>,
+    /// Whether it needs a signed provenance file. Unless this is set, its repository decides.
+    pub verify: Option<bool>,
+    /// The keys that may sign it, in place of its repository's.
+    pub keyring: Option<PathBuf>,
 }
 
 impl ChartRequest {
@@ -53,12 +57,13 @@ pub(crate) enum Place {
 
 pub(crate) struct Locator {
     options: Arc<Options>,
+    entries: Entries,
     helm: OnceMap<(), Arc<HelmRepositories>>,
 }
 
 impl Locator {
     pub fn new(options: Arc<Options>) -> Self {
-        Self { options, helm: OnceMap::default() }
+        Self { entries: Entries::new(&options), options, helm: OnceMap::default() }
     }
 
     pub async fn chart(&self, request: &ChartRequest, version: &str) -> Result<Place> {
@@ -66,7 +71,7 @@ impl Locator {
         let version = if version.is_empty() && flags.devel { ">0.0.0-0" } else { version };
         let access = Access::from_flags(flags);
         if let Some(repository) = &flags.repo {
-            return self.in_repository(repository, reference, version, access).await.map(download);
+            return self.in_repository(repository, None, reference, version, access).await.map(download);
         }
         if let Some(path) = request.local_path() {
             return Ok(Place::Local(path));
@@ -75,21 +80,19 @@ impl Locator {
             let has_tag = reference.rsplit('/').next().is_some_and(|name| name.contains(':'));
             let version =
                 if has_tag { request.version.as_deref().unwrap_or_default().trim() } else { version };
-            return in_registry(reference, version, access).map(download);
+            return self.with_settings(in_registry(reference, version, access)?, None).await.map(download);
         }
         if reference.contains("://") {
-            let mut place = url(reference, access)?;
-            if let Place::Download(remote) = &mut place
-                && let Origin::Url(address) = &remote.origin
-            {
-                remote.access = self.with_helm_settings(address, remote.access.clone()).await?;
-            }
-            return Ok(place);
+            return match url(reference, access, Origin::Archive)? {
+                Place::Download(remote) => self.with_settings(*remote, None).await.map(download),
+                place => Ok(place),
+            };
         }
         if let Some((alias, name)) = reference.split_once('/')
             && let Some((repository, stored)) = self.alias(alias).await?
         {
-            return self.in_repository(&repository, name, version, access.or(stored)).await.map(download);
+            let remote = self.in_repository(&repository, Some(alias), name, version, access.or(stored));
+            return remote.await.map(download);
         }
         Err(self.missing_chart(reference, &request.base).await?)
     }
@@ -97,13 +100,13 @@ impl Locator {
     pub fn file(&self, reference: &str) -> Result<Place> {
         match local_file(reference) {
             Some(path) => Ok(Place::Local(path.to_owned())),
-            None => url(reference, self.anonymous()),
+            None => url(reference, self.anonymous(), Origin::Url),
         }
     }
 
-    /// `repository` is an HTTP or OCI URL.
+    /// `repository` is a URL.
     pub async fn dependency(&self, repository: &str, name: &str, version: &str) -> Result<Remote> {
-        self.in_repository(repository, name, version, self.anonymous()).await
+        self.in_repository(repository, None, name, version, self.anonymous()).await
     }
 
     pub async fn url_of(&self, alias: &str) -> Result<String> {
@@ -125,26 +128,43 @@ impl Locator {
     async fn in_repository(
         &self,
         repository: &str,
+        alias: Option<&str>,
         chart: &str,
         version: &str,
         access: Access,
     ) -> Result<Remote> {
-        if repository.starts_with("oci://") {
-            return in_registry(&format!("{}/{chart}", repository.trim_end_matches('/')), version, access);
-        }
-        let address = http_address(repository.trim_end_matches('/'))?;
-        let access = self.with_helm_settings(&address, access.or_login_of(&address)).await?;
-        let origin = Origin::Repository { address, chart: chart.to_owned() };
-        Ok(Remote { origin, requested: version.to_owned(), access })
+        let repository = repository.trim_end_matches('/');
+        let remote = if repository.starts_with("oci://") {
+            in_registry(&format!("{repository}/{chart}"), version, access)?
+        } else {
+            let address = address(repository)?;
+            let access = access.or_login_of(&address);
+            Remote::new(Origin::Repository { address, chart: chart.to_owned() }, version, access)
+        };
+        self.with_settings(remote, alias).await
     }
 
-    async fn with_helm_settings(&self, address: &Address, access: Access) -> Result<Access> {
-        Ok(access.or(self.helm().await?.holding(address).map(|stored| stored.access()).unwrap_or_default()))
+    /// Adds what the stack's repositories, and after them Helm's, say about the place where a chart lies.
+    async fn with_settings(&self, mut remote: Remote, alias: Option<&str>) -> Result<Remote> {
+        let url = match &remote.origin {
+            Origin::Registry(reference) => format!("oci://{}/{}", reference.host, reference.repository),
+            Origin::Repository { address, .. } | Origin::Archive(address) => {
+                if let Some(stored) = self.helm().await?.holding(address) {
+                    remote.access = remote.access.or(stored.access());
+                }
+                address.to_string()
+            }
+            Origin::Url(_) | Origin::Git(_) => return Ok(remote),
+        };
+        let matched = self.entries.matching(&url, alias).await;
+        remote.access.entry = matched.login;
+        remote.holder = matched.holder;
+        Ok(remote)
     }
 
     async fn alias(&self, alias: &str) -> Result<Option<(String, Access)>> {
-        if let Some(url) = self.options.repositories.get(alias) {
-            return Ok(Some((url.clone(), Access::default())));
+        if let Some(entry) = self.entries.named(alias) {
+            return Ok(Some((entry.url().await?, Access::default())));
         }
         let helm = self.helm().await?;
         Ok(helm
@@ -185,12 +205,12 @@ impl Locator {
         let file = HelmRepositories::file(&self.options.environment);
         let file = file.map(|file| format!(" or in {}", file.display())).unwrap_or_default();
         let known = self.options.repositories.keys().chain(helm.all().iter().map(|stored| &stored.name));
-        Ok(error.with_note(format!("no repository `{alias}` is in the stack's `repositories`{file}")).with_hint(
-            match text::closest(alias, known.map(String::as_str)) {
+        Ok(error
+            .with_note(format!("no repository `{alias}` is in the stack's `repositories`{file}"))
+            .with_hint(match text::closest(alias, known.map(String::as_str)) {
                 Some(similar) => format!("did you mean the repository `{similar}`?"),
-                None => format!("add `{alias}: URL` under `repositories` in stack.yaml, or run `helm repo add {alias} URL`"),
-            },
-        ))
+                None => format!("add `{alias}: URL` under `repositories` in stack.yaml"),
+            }))
     }
 }
 
@@ -200,26 +220,32 @@ fn download(remote: Remote) -> Place {
 
 fn in_registry(reference: &str, version: &str, access: Access) -> Result<Remote> {
     let (reference, version) = oci::Reference::parse(reference, version)?;
-    let requested = if reference.digest.is_some() { String::new() } else { version };
-    Ok(Remote { origin: Origin::Registry(reference), requested, access })
+    let requested = if reference.digest.is_some() { "" } else { &version };
+    Ok(Remote::new(Origin::Registry(reference), requested, access))
 }
 
-fn url(reference: &str, access: Access) -> Result<Place> {
+/// `origin` says what the URL names, unless that is a path in git.
+fn url(reference: &str, access: Access, origin: fn(Address) -> Origin) -> Result<Place> {
     if reference.starts_with(git::PREFIX) || reference.starts_with(git::SHORT_PREFIX) {
         let git::Reference { repository, path, revision } = git::Reference::parse(reference)?;
-        let remote = Remote { origin: Origin::Git(repository), requested: revision, access };
-        return Ok(Place::Checkout(Box::new(remote), path));
+        return Ok(Place::Checkout(Box::new(Remote::new(Origin::Git(repository), &revision, access)), path));
     }
-    let address = http_address(reference)?;
+    let address = address(reference)?;
     let access = access.or_login_of(&address);
-    Ok(download(Remote { origin: Origin::Url(address), requested: String::new(), access }))
+    Ok(download(Remote::new(origin(address), "", access)))
 }
 
-fn http_address(text: &str) -> Result<Address> {
-    Address::parse(text)?.require_http().map_err(|_| {
-        Diagnostic::coded(ErrorCode::InvalidSource, format!("bowline cannot fetch `{}`", redact(text)))
-            .with_hint(
-                "use https://, oci:// for a chart, or git+https://; Helm's downloader plugins are not run",
-            )
-    })
+/// An HTTP URL, or one that a plugin may serve.
+fn address(text: &str) -> Result<Address> {
+    let address = Address::parse(text)?;
+    let hint = match address.url().scheme().split('+').next() {
+        Some("oci") => "only a chart can come from a registry; use https:// or git+https://",
+        // What helm-secrets prints would be kept in clear, in the cache and in sealed plans.
+        Some("secret" | "secrets" | "sops") => {
+            "name the encrypted file itself, which bowline decrypts with SOPS"
+        }
+        _ => return Ok(address),
+    };
+    Err(Diagnostic::coded(ErrorCode::InvalidSource, format!("bowline cannot fetch `{}`", redact(text)))
+        .with_hint(hint))
 }

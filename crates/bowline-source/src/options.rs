@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bowline_core::{Limits, Secret};
 use bytes::Bytes;
 
-use crate::{Environment, RetryPolicy, SealedSources, StaleArchives};
+use crate::{Environment, Repository, RetryPolicy, SealedSources, Secrets, StaleArchives};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -15,8 +15,10 @@ pub struct Options {
 
     /// Use the cache alone.
     pub offline: bool,
-    /// The stack's aliases: name to `https://` or `oci://` URL.
-    pub repositories: BTreeMap<String, String>,
+    /// The stack's, by name.
+    pub repositories: BTreeMap<String, Repository>,
+    /// Resolves the references in `repositories`, and knows the folder that their paths start from.
+    pub secrets: Secrets,
     /// Where the lockfile is, or would be. It is obeyed if it exists.
     pub lockfile: Option<PathBuf>,
     pub limits: Limits,

@@ -11,6 +11,8 @@ pub enum Provenance {
         chart: String,
         needs_login: bool,
         is_by_digest: bool,
+        /// Whether its repository has its provenance file checked.
+        is_verified: bool,
     },
     Git {
         url: String,
@@ -18,18 +20,20 @@ pub enum Provenance {
         path: String,
         needs_login: bool,
     },
-    /// A path on this machine, or the address of an archive.
+    /// A path on this machine, the address of an archive, or a repository that takes a plugin.
     Direct,
 }
 
 impl Provenance {
     pub(crate) fn of_download(remote: &Remote) -> Self {
+        let is_verified = remote.holder.as_ref().is_some_and(|entry| entry.verifies());
         match &remote.origin {
-            Origin::Repository { address, chart } => Self::Repository {
+            Origin::Repository { address, chart } if address.is_http() => Self::Repository {
                 url: address.to_string(),
                 chart: chart.clone(),
-                needs_login: remote.access.login.is_some() || address.public_text().is_none(),
+                needs_login: remote.access.has_login() || address.public_text().is_none(),
                 is_by_digest: false,
+                is_verified,
             },
             Origin::Registry(reference) => {
                 let whole = format!("oci://{}/{}", reference.host, reference.repository);
@@ -38,11 +42,12 @@ impl Provenance {
                 Self::Repository {
                     url: url.to_owned(),
                     chart: chart.to_owned(),
-                    needs_login: false,
+                    needs_login: remote.access.has_login(),
                     is_by_digest,
+                    is_verified,
                 }
             }
-            Origin::Url(_) | Origin::Git(_) => Self::Direct,
+            Origin::Repository { .. } | Origin::Archive(_) | Origin::Url(_) | Origin::Git(_) => Self::Direct,
         }
     }
 

@@ -18,7 +18,7 @@ const MOST_LINKS: usize = 40;
 const SKIPPED_FOLDERS: [&str; 2] = [".git", ".bowline"];
 
 /// The keys of a kustomization that name files or folders. A list stands for each of its items.
-const KUSTOMIZATION_KEYS: [&str; 18] = [
+const KUSTOMIZATION_KEYS: [&str; 21] = [
     "resources",
     "bases",
     "components",
@@ -37,6 +37,9 @@ const KUSTOMIZATION_KEYS: [&str; 18] = [
     "configMapGenerator.envs",
     "secretGenerator.env",
     "secretGenerator.envs",
+    "helmGlobals.chartHome",
+    "helmCharts.valuesFile",
+    "helmCharts.additionalValuesFiles",
 ];
 /// Those whose paths may follow `KEY=`.
 const GENERATOR_KEYS: [&str; 2] = ["configMapGenerator.files", "secretGenerator.files"];

@@ -9,13 +9,14 @@ use bowline_chart::{Chart, Dependency};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, ErrorCode, Limit, Location};
 use bowline_net::OnceMap;
+use bowline_template::semver::Version;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use tempfile::TempDir;
 
 use crate::dependencies::Provides;
-use crate::fetch::Fetcher;
+use crate::fetch::{Content, Fetcher};
 use crate::folder::Site;
 use crate::http::redact;
 use crate::locate::{Locator, Place};
@@ -23,6 +24,7 @@ use crate::lock::Pins;
 use crate::manifests::{self, Files};
 use crate::remote::{Origin, Remote};
 use crate::sealed::answer;
+use crate::signature::{self, Claim};
 use crate::task::{Result, blocking};
 use crate::{
     ChartRequest, ManifestsRequest, Options, Provenance, StaleArchives, dependencies, files, git, program,
@@ -98,12 +100,17 @@ impl Sources {
             Place::Local(path) => {
                 let not_found = format!("the chart `{}` was not found", request.reference);
                 let site = Site::local(&path).map_err(|error| error.context(not_found))?;
+                self.verify_on_disk(&site, request).await?;
                 (self.top_chart(&site, &mut warnings).await?, Some(site.path), false)
             }
             Place::Checkout(remote, path) => {
-                (self.top_chart(&self.checkout(&remote, &path).await?, &mut warnings).await?, None, false)
+                let site = self.checkout(&remote, &path).await?;
+                self.verify_on_disk(&site, request).await?;
+                (self.top_chart(&site, &mut warnings).await?, None, false)
             }
-            Place::Download(remote) => (self.download(&remote).await?, None, !remote.requested.is_empty()),
+            Place::Download(remote) => {
+                (self.download(&remote, request).await?, None, !remote.requested.is_empty())
+            }
         };
         if !chosen_by_version {
             require_version(&chart, &redact(&request.reference), requested)?;
@@ -117,7 +124,7 @@ impl Sources {
             Place::Download(remote) => Provenance::of_download(&remote),
             Place::Checkout(remote, path) => {
                 let Origin::Git(address) = &remote.origin else { return Ok(Provenance::Direct) };
-                Provenance::of_checkout(address, self.fetcher.pinned(&remote).await?.resolved, path)
+                Provenance::of_checkout(address, self.fetcher.commit(&remote, address).await?, path)
             }
         })
     }
@@ -159,6 +166,7 @@ impl Sources {
             Place::Local(path) => {
                 let path: PathBuf = request.base.join(path).components().collect();
                 if let Some(bytes) = self.options.in_memory.get(&path) {
+                    request.refuse_kustomize_args(&request.reference)?;
                     return Ok(vec![(request.reference.clone(), bytes.clone())]);
                 }
                 Site::local(&path)?
@@ -167,6 +175,7 @@ impl Sources {
             Place::Download(remote) => {
                 let shown = redact(&request.reference);
                 request.refuse_choice(&shown, "a file")?;
+                request.refuse_kustomize_args(&shown)?;
                 return Ok(vec![(shown, self.fetcher.pinned(&remote).await?.blob.bytes())]);
             }
         };
@@ -182,12 +191,13 @@ impl Sources {
             (Some(Ok(bytes)), _) => Ok(bytes),
             (_, Place::Local(path)) => self.read(path).await,
             (Some(Err(not_sealed)), _) => Err(not_sealed),
-            (None, Place::Download(remote)) => {
+            // A chart does not get to run a plugin.
+            (None, Place::Download(remote)) if matches!(&remote.origin, Origin::Url(it) if it.is_http()) => {
                 let bytes = self.fetcher.unpinned(&remote).await?.blob.bytes();
                 locked(&self.schemas).insert(url.to_owned(), bytes.clone());
                 Ok(bytes)
             }
-            (None, Place::Checkout(..)) => Err(Diagnostic::coded(
+            (None, Place::Download(_) | Place::Checkout(..)) => Err(Diagnostic::coded(
                 ErrorCode::InvalidChart,
                 format!("a schema cannot refer to `{}`", redact(url)),
             )),
@@ -224,25 +234,71 @@ impl Sources {
             .await
     }
 
-    async fn download(&self, remote: &Remote) -> Result<Arc<Chart>> {
+    /// Of `request`, only what it says about provenance counts.
+    async fn download(&self, remote: &Remote, request: &ChartRequest) -> Result<Arc<Chart>> {
         let content = self.fetcher.pinned(remote).await?;
         let origin = match &remote.origin {
             Origin::Repository { chart, .. } => format!("{chart}-{}.tgz", content.resolved),
-            Origin::Url(address) => address.to_string(),
+            Origin::Archive(address) => address.to_string(),
             _ if content.resolved.is_empty() => remote.key().source,
             _ => format!("{}:{}", remote.key().source, content.resolved),
         };
+        let verified = Box::pin(self.verify_download(remote, &content, request)).await;
+        verified.map_err(|error| error.context(format!("cannot verify {origin}")))?;
         let (archive, limits) = (content.blob.bytes(), self.options.limits);
         let parse = move || Chart::from_archive(&archive, &origin, &limits).map(Arc::new);
         self.archives.get(content.blob.digest(), blocking(parse)).await
     }
 
     async fn checkout(&self, remote: &Remote, path: &str) -> Result<Site> {
-        let blob = self.fetcher.pinned(remote).await?.blob;
-        let archive = blob.bytes();
-        let folder =
-            self.checkouts.get(blob.digest(), blocking(move || git::unpack(&archive).map(Arc::new))).await?;
-        Site::checkout(folder.path(), format!("{}/", remote.key().source))?.join(path)
+        let Origin::Git(address) = &remote.origin else {
+            return Err(Diagnostic::coded(ErrorCode::Internal, "only a git source can be checked out"));
+        };
+        let tree = Box::pin(self.fetcher.tree(remote, address, path)).await?;
+        let archive = tree.blob.bytes();
+        let unpack = blocking(move || git::unpack(&archive).map(Arc::new));
+        let folder = self.checkouts.get(tree.blob.digest(), unpack).await?;
+        Site::checkout(folder.path(), format!("{}/", remote.key().source), tree.unfetched)?.join(path)
+    }
+
+    /// The request decides whether the chart must be signed and by whom, and after it the chart's repository.
+    async fn verify_download(
+        &self,
+        remote: &Remote,
+        content: &Content,
+        request: &ChartRequest,
+    ) -> Result<()> {
+        let holder = remote.holder.as_deref();
+        if !request.verify.unwrap_or(holder.is_some_and(|entry| entry.verifies())) {
+            return Ok(());
+        }
+        let keyring = match (&request.keyring, holder) {
+            (None, Some(entry)) => entry.keyring().await?,
+            (named, _) => named.clone(),
+        };
+        let packaged = |name: &str| format!("{name}-{}.tgz", content.resolved);
+        let file_name = match &remote.origin {
+            Origin::Repository { chart, .. } => Some(packaged(chart)),
+            Origin::Registry(reference) if Version::parse_strict(&content.resolved).is_ok() => {
+                reference.repository.rsplit('/').next().map(packaged)
+            }
+            Origin::Archive(address) => Some(address.file_name()),
+            _ => None,
+        };
+        let keyring = keyring.unwrap_or_else(|| signature::default_keyring(&self.options.environment));
+        self.fetcher
+            .verify(remote, content, Claim { digest: content.blob.digest(), file_name, keyring })
+            .await
+    }
+
+    async fn verify_on_disk(&self, site: &Site, request: &ChartRequest) -> Result<()> {
+        if request.verify != Some(true) {
+            return Ok(());
+        }
+        let keyring = request.keyring.clone();
+        let keyring = keyring.unwrap_or_else(|| signature::default_keyring(&self.options.environment));
+        let verified = Box::pin(signature::check_file(site.clone(), keyring, self.options.limits)).await;
+        verified.map_err(|error| error.context(format!("cannot verify {}", site.shown)))
     }
 
     /// The chart on disk that a request names. What there is to say about its archives is added to `warnings`.
@@ -347,7 +403,8 @@ impl Sources {
         if repository.is_empty() || repository.starts_with("file://") {
             return Ok(None);
         }
-        self.download(&self.locator.dependency(repository, name, version).await?).await.map(Some)
+        let remote = self.locator.dependency(repository, name, version).await?;
+        self.download(&remote, &ChartRequest::default()).await.map(Some)
     }
 
     async fn dependency_on_disk(

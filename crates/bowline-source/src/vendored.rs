@@ -66,7 +66,7 @@ pub(crate) fn warnings(chart: &Chart, shown: &str, policy: StaleArchives) -> Vec
             let metadata = subchart.metadata();
             let message =
                 format!("the archive holds {} {}, but {reason}; {outcome}", metadata.name, metadata.version);
-            let hint = "delete it, or run `helm dependency build`";
+            let hint = "delete it; bowline fetches the dependencies that are missing";
             found.push(
                 Diagnostic::coded(ErrorCode::ChartDependencies, message)
                     .with_location(Location::file(path))

@@ -23,10 +23,3 @@ pub(crate) fn public(reference: &str) -> String {
 pub(crate) fn reference<S: Serializer>(reference: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&public(reference))
 }
-
-pub(crate) fn references<S: Serializer>(
-    map: &BTreeMap<String, String>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(map.iter().map(|(name, reference)| (name, public(reference))))
-}

@@ -16,6 +16,9 @@ pub struct Manifests {
     /// Patterns, relative to the folder. Empty stands for every YAML file.
     pub include: Vec<String>,
     pub exclude: Vec<String>,
+    /// Options of `kustomize build`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kustomize_args: Vec<String>,
     pub strategy: Strategy,
     pub field_manager: String,
 }

@@ -18,6 +18,7 @@ mod options;
 mod place;
 mod plan;
 mod problems;
+mod repository;
 mod rules;
 mod schedule;
 mod schema;
@@ -29,7 +30,7 @@ mod texts;
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,
 };
-pub use files::{Entry, FileTree, Request, check_release_name, load, paths};
+pub use files::{Entry, FileTree, Request, check_release_name, load, paths, without_logins};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
 pub use input::{NeedInput, NodeInput, SetValue, Stack, StackInput, Values, ValuesLayer, ValuesSource};
@@ -39,6 +40,7 @@ pub use options::{ApplyOptions, CrdPolicy, DeleteOptions, PostRenderer, Required
 pub use place::{FileText, Place, Position};
 pub use plan::{PlacedNeed, Placement, Plan, StackInfo};
 pub use problems::Problems;
+pub use repository::Repository;
 pub use rules::{DiffOptions, IgnoreRule, ObjectFilter, ReplaceRule};
 pub use schedule::{Action, Budget, BudgetScope, Input, NodeState, Outcome, Policy, Scheduler};
 pub use schema::json_schema;

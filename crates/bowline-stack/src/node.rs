@@ -148,6 +148,12 @@ pub struct Chart {
     /// The absolute folder that a relative path starts from.
     #[serde(skip)]
     pub base: PathBuf,
+    /// Whether it needs a signed provenance file. Unless this is set, its repository decides.
+    #[serde(rename = "chartVerify", skip_serializing_if = "Option::is_none")]
+    pub verify: Option<bool>,
+    /// The absolute path of the keys that may sign it.
+    #[serde(rename = "chartKeyring", skip_serializing_if = "Option::is_none")]
+    pub keyring: Option<PathBuf>,
     #[serde(skip)]
     pub place: Place,
 }

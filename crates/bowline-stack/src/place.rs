@@ -1,6 +1,7 @@
 //! The places where a stack's values are written, cheap enough to keep with every inherited value.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, Location, text};
@@ -13,13 +14,16 @@ pub struct FileText {
     name: String,
     text: String,
     line_starts: Vec<usize>,
+    /// The numbers of the lines that hold `repositories`.
+    repositories: Range<usize>,
 }
 
 impl FileText {
     pub fn new(name: String, text: &str) -> Arc<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Arc::new(Self { name, text, line_starts })
+        let repositories = lines_of_repositories(&text);
+        Arc::new(Self { name, text, line_starts, repositories })
     }
 
     /// With `\n` for every line ending. Positions refer to this.
@@ -72,7 +76,9 @@ impl Place {
         };
         let mut location = Location::at(&source.name, line, column);
         let excerpt = source.line(line).filter(|text| (1..=MAX_EXCERPT_BYTES).contains(&text.len()));
-        location.excerpt = excerpt.filter(|text| !may_hold_credentials(text)).map(str::to_owned);
+        if !source.repositories.contains(&line) {
+            location.excerpt = excerpt.filter(|text| !may_hold_credentials(text)).map(str::to_owned);
+        }
         location
     }
 
@@ -103,8 +109,21 @@ impl Place {
     }
 }
 
-/// Whether a URL in the line may have a user part or a query. There is no telling where a faulty one ends.
+/// Found without a parser, since a file that does not parse is quoted too. Any key there may be a misspelt `password`.
+fn lines_of_repositories(text: &str) -> Range<usize> {
+    let mut lines = text.lines().zip(1..);
+    let Some((_, first)) = lines.find(|(line, _)| line.starts_with("repositories")) else { return 0..0 };
+    let next_key = lines.find(|(line, _)| line.starts_with(char::is_alphabetic));
+    first..next_key.map_or(usize::MAX, |(_, number)| number)
+}
+
+/// Whether the line spells out a password, or has a URL that may have a user part or a query. There is no telling
+/// where a faulty one ends.
 fn may_hold_credentials(line: &str) -> bool {
+    let mut passwords = line.split("password").skip(1).filter(|rest| rest.starts_with([':', '"']));
+    if passwords.any(|rest| !rest.contains("secret://") && !rest.contains("${")) {
+        return true;
+    }
     let Some((_, rest)) = line.split_once("://") else { return false };
     rest.replace("?ref=", "").replace("@sha256:", "").contains(['@', '?'])
 }

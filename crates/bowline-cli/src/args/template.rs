@@ -130,6 +130,12 @@ pub struct ChartArgs {
     /// Reach the registry without TLS
     #[arg(long)]
     plain_http: bool,
+    /// Check the chart against its provenance file
+    #[arg(long)]
+    verify: bool,
+    /// The keys that may sign it [default: ~/.gnupg/pubring.gpg]
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    keyring: Option<PathBuf>,
 }
 
 impl TemplateArgs {
@@ -163,6 +169,8 @@ impl ChartArgs {
             namespace: namespace.unwrap_or_else(|| "default".to_owned()),
             chart: chart.to_owned(),
             version: self.version,
+            verify: self.verify,
+            keyring: self.keyring,
             values: self.values,
             set: SetFlags {
                 json: self.set_json,

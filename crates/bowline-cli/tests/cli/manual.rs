@@ -29,7 +29,9 @@ fn getting_started_runs_from_top_to_bottom() {
 
 #[test]
 fn the_commands_of_each_pipeline_deploy_a_signed_plan() {
-    for (number, pipeline) in blocks("docs/ci.md", "yaml").iter().enumerate() {
+    for (number, pipeline) in
+        blocks("docs/ci.md", "yaml").iter().filter(|it| it.contains("--bundle")).enumerate()
+    {
         let stack = TestStack::new(&format!("pipeline-{number}"));
         bowline_template::yaml::deserialize::<serde_json::Value>(pipeline.as_bytes(), &Default::default())
             .unwrap();

@@ -251,3 +251,16 @@ fn a_range_follows_a_definition_into_the_compositions_that_nest_it() {
     );
     stack.editing_selects(&[("../inner.yaml", "inner outer"), ("../outer.yaml", "outer")]);
 }
+
+#[test]
+fn a_node_reads_the_files_of_its_ref_references() {
+    if !bowline_testing::installed(&["git"]) {
+        return;
+    }
+    let stack = TestStack::offline("ref-files");
+    stack.chart("app", &[]).file("values.yaml", "a: ['x:ref+sops://keys/b.yaml#/b+']").releases(&[
+        "name: inline, chart: ./app, inputs: {a: 'ref+file://keys/a.txt'}",
+        "name: filed, chart: ./app, values: [values.yaml]",
+    ]);
+    stack.editing_selects(&[("keys/a.txt", "inline"), ("keys/b.yaml", "filed"), ("keys/c.txt", "")]);
+}

@@ -35,7 +35,7 @@ fn in_each_place(stack: &TestStack, text: &str, check: impl Fn(&str)) {
 #[test]
 fn a_reference_that_would_stay_is_an_error_with_its_place() {
     let stack = TestStack::offline("unresolved");
-    for text in REFERENCES {
+    for text in ["Bearer secret://ci/TOKEN", "Bearer $(secret://ci/TOKEN"] {
         in_each_place(&stack, text, |place| {
             for command in ["validate", "template", "handoff flux --out ../flux"] {
                 stack.run(command).fails_with(&[place, "put literal:// in front"]);
@@ -66,7 +66,8 @@ fn a_reference_in_a_secret_among_the_manifests_is_an_error() {
 #[test]
 fn escaped_text_arrives_as_it_is_written() {
     let stack = TestStack::offline("escaped");
-    for text in [REFERENCES[0], REFERENCES[2], "secret://ci/TOKEN", "literal://twice"] {
+    for text in [REFERENCES[0], REFERENCES[2], "secret://ci/TOKEN", "$(secret://ci/TOKEN)", "literal://twice"]
+    {
         in_each_place(&stack, &format!("literal://{text}"), |_| {
             let run = stack.run("template").succeeds().prints(text);
             assert!(!run.stdout.contains(&format!("literal://{text}")), "{run}");
@@ -160,10 +161,82 @@ fn the_binary_store_is_withheld_key_by_key_and_never_quoted() {
     for (content, words) in [
         ("key=HUSH\n", "must be a map"),
         ("a: 1\nb: [HUSH\n", "a.enc:"),
-        ("a: 1\nb: HUSH ref+vault://b\n", "a.enc:2:1"),
+        ("a: 1\nb: HUSH secret://b\n", "a.enc:2:1"),
     ] {
         let Some((stack, run)) = with_sops_file("a.enc", "a.enc", content) else { return };
         let run = run(&stack, "validate").fails_with(&[words]);
         assert!(!run.to_string().contains("HUSH"), "{run}");
     }
+}
+
+#[test]
+fn a_reference_in_a_longer_text_is_resolved_and_withheld_in_each_place() {
+    let stack = TestStack::offline("embedded");
+    for text in ["db://me:$(secret://PW)@host", "db://me:ref+envsubst://$PW+@host"] {
+        in_each_place(&stack, text, |_| {
+            stack.run_with_secret("template", "HUSH").succeeds().prints("db://me:HUSH@host");
+            stack.run("validate").fails_with(&["cannot resolve", "PW is not set"]);
+
+            std::fs::remove_dir_all(stack.path("../flux")).ok();
+            stack.run_with_secret("handoff flux --out ../flux", "HUSH").succeeds().prints("PW)");
+            let written = stack.shell(
+                "for file in ../flux/*.yaml ../flux/*/*.yaml ../flux/*/*/*.yaml; do cat $file || true; done",
+            );
+            assert!(!written.stdout.contains("db://me"), "{written}");
+        });
+    }
+}
+
+#[test]
+fn a_field_that_follows_from_such_a_reference_is_secret() {
+    let stack = TestStack::new("embedded-fields");
+    let reversed = "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {
+        url: {{ upper .Values.url | quote }}, pin: {{ upper .Values.db.pin | quote }}, colour: {{ .Values.colour }} }}";
+    stack
+        .chart("app", &[reversed])
+        .file("note.yaml", DEFINITION.replace("spec.text}", "spec.text.upperAscii()}"));
+    let run = |arguments: &str, secret: &str, colour: &str| {
+        stack.file("store.yaml", format!("db: {{pin: {secret}}}")).nodes(&[
+            &format!("name: app, chart: ./app, inputs: {{url: 'a:$(secret://PW)', db: 'ref+file://store.yaml#/db', colour: {colour}}}"),
+            "name: note, definition: ./note.yaml, spec: {text: 'a:ref+envsubst://$PW'}",
+        ]);
+        let run = stack.run_with_secret(arguments, secret).succeeds();
+        assert!(!run.to_string().to_lowercase().contains("hush"), "{run}");
+        run
+    };
+    run("apply", "hush1", "red");
+    assert_eq!(stack.get("ConfigMap", "app")["data"]["pin"], "HUSH1");
+    run("diff", "hush2", "blue")
+        .prints("data.url")
+        .prints("data.pin")
+        .prints("data.text")
+        .prints("red -> blue");
+    run("plan --bundle plan.tgz", "hush2", "blue");
+    run("apply --from-bundle plan.tgz", "hush3", "blue");
+    assert_eq!(stack.get("ConfigMap", "note")["data"]["text"], "A:HUSH3");
+
+    stack.file("app/key.txt", "hush").app("set: {url: 'ref+file://app/key.txt', db.pin: a, colour: red}");
+    stack.run("plan --bundle plan.tgz").fails_with(&["the file of a secret provider"]);
+}
+
+#[test]
+fn outputs_cannot_bring_a_reference_into_a_text() {
+    let stack = TestStack::new("computed-references");
+    stack.chart("app", &[SETTINGS]).chart("db", &[]).file("key.txt", "HUSH");
+    let apply = |first: &str, second: &str, input: &str| {
+        let db = format!("name: db, chart: ./db, outputs: {{a: '{first}', b: '{second}'}}");
+        stack.releases(&[&db, &format!("name: app, chart: ./app, inputs: {{text: '{input}'}}")]);
+        stack.run_with_secret("apply", "HUSH")
+    };
+    for (first, second, input) in [
+        ("ref+file://key.txt", "", "${outputs.db.a}"),
+        ("x$(secret://PW)", "", "a${outputs.db.a}"),
+        ("$(secret:", "//PW)", "${outputs.db.a}${outputs.db.b}"),
+        ("key.txt", "", "ref+file://${outputs.db.a}"),
+        ("$(secret://PW)", "", r#"${true ? outputs.db.a : "secret://OTHER"}"#),
+    ] {
+        apply(first, second, input).fails_with(&["outputs put a secret reference into `text`"]);
+    }
+    apply("host", "", "me:$(secret://PW)@${outputs.db.a}").succeeds();
+    assert_eq!(stack.get("ConfigMap", "settings")["data"]["all"], r#"{"text":"me:HUSH@host"}"#);
 }

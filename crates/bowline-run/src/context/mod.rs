@@ -45,6 +45,8 @@ impl Context {
         // Twice the cores, since a render stands still during a `lookup`.
         let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get() * 2);
         let (events, interrupt) = (Events::default(), CancellationToken::new());
+        let masked = events.clone();
+        secrets.on_secret(move |secret| masked.conceal(secret));
         Self {
             sources,
             secrets,

@@ -7,7 +7,7 @@ use bowline_stack::{Mode, Node, NodeKind, Templated};
 use serde_json::{Map, Value};
 
 use super::generated::regenerated;
-use super::withheld::FROM_OUTPUTS;
+use super::withheld::{FROM_OUTPUTS, WAS_ENCRYPTED};
 use crate::context::faults::Errors;
 use crate::kinds::chart::inputs::{chart_request, values_as_written};
 use crate::kinds::composition::static_render::static_render;
@@ -54,8 +54,12 @@ impl Content {
                 Body::Release { chart, provenance, values, regenerated }
             }
             NodeKind::Manifests(source) => {
-                let items = manifests::load(context, source, &node.namespace).await?;
-                Body::Manifests(items.into_iter().map(|item| item.body).collect())
+                let (items, secret) = manifests::load(context, source, &node.namespace).await?;
+                let mut objects: Vec<Value> = items.into_iter().map(|item| item.body).collect();
+                for object in objects.iter_mut().filter(|object| !secret.of_body(object).is_empty()) {
+                    object[WAS_ENCRYPTED] = true.into();
+                }
+                Body::Manifests(objects)
             }
             NodeKind::Composition(written) => {
                 // No secret is written. Whether Flux is to put one into the instance is the user's choice.

@@ -87,8 +87,13 @@ impl Layout<'_> {
 
     /// The `chart.spec` of a HelmRelease, for exactly the version that the stack comes to now.
     pub(crate) fn chart_spec(&mut self, node: &Node, loaded: &Loaded, provenance: &Provenance) -> Value {
+        let by_repository = matches!(provenance, Provenance::Repository { is_verified: true, .. });
+        if node.release().and_then(|release| release.chart.verify).unwrap_or(by_repository) {
+            let hint = "Flux checks signatures of Cosign and Notation, under `verify` of the chart's `spec`";
+            self.gap(node, "its chart's provenance file is no longer checked", hint);
+        }
         match provenance {
-            Provenance::Repository { url, chart, needs_login, is_by_digest } => {
+            Provenance::Repository { url, chart, needs_login, is_by_digest, .. } => {
                 if *is_by_digest {
                     let hint = "an OCIRepository can pin a digest, but adds it to the chart's version";
                     self.gap(node, "its chart is pinned by version, and no longer by digest", hint);

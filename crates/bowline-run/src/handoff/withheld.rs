@@ -2,21 +2,23 @@
 
 use bowline_kube::json::LAST_APPLIED;
 use bowline_kube::object::is_secret;
-use bowline_source::CIPHERTEXT;
+use bowline_source::{CIPHERTEXT, reference_in};
 use serde_json::{Map, Value};
 
 use crate::context::mask::strings_in;
-use crate::kinds::inputs::SECRET_SCHEME;
 
 /// Stands for a value that comes from a secret output, or from one that could not be read.
 pub(crate) const FROM_OUTPUTS: &str = "secret://(outputs)";
+
+/// The key that marks an object of which SOPS had encrypted a part.
+pub(crate) const WAS_ENCRYPTED: &str = "sops";
 
 /// Where the value of a text comes from, if that is not for writing.
 fn origin(text: &str) -> Option<&str> {
     match text {
         FROM_OUTPUTS => Some("another node's outputs"),
         _ if text.starts_with(CIPHERTEXT) => Some("a SOPS file"),
-        _ => text.starts_with(SECRET_SCHEME).then_some(text),
+        _ => reference_in(text),
     }
 }
 
@@ -76,8 +78,11 @@ fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String
 
 const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 
-/// Of a Secret or a definition among the manifests.
+/// Of a Secret, a definition or a decrypted object among the manifests.
 pub(crate) fn holds_secret_values(object: &Value) -> bool {
+    if object[WAS_ENCRYPTED] == true {
+        return true;
+    }
     if object["kind"] == "ResourceGraphDefinition" {
         return !from_definition(&mut object.clone()).is_empty();
     }

@@ -183,7 +183,7 @@ impl Condition {
                             (Some(status), verdicts.into_iter().collect());
                     }
                 }
-                Workload::Manifests(objects) => {
+                Workload::Manifests(objects, _) => {
                     let objects = objects.into_iter().map(|ranked| ranked.object);
                     let jobs = objects.filter(|object| expires(&object.body));
                     expiring.extend(jobs.map(|job| job.reference));

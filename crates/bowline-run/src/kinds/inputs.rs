@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bowline_core::{Diagnostic, ErrorCode, NodeId};
-use bowline_source::{LITERAL, Unsupported};
+use bowline_source::{LITERAL, Unsupported, may_hold_reference, reference_in, unwritten_reference};
 use bowline_stack::{Reference, Templated};
 use serde_json::{Map, Value};
 
@@ -12,7 +12,7 @@ use super::outputs::Outputs;
 use crate::context::Context;
 use crate::context::mask::strings_in;
 
-pub(crate) const SECRET_SCHEME: &str = "secret://";
+const SECRET_SCHEME: &str = "secret://";
 
 /// The outputs of each node that one node refers to.
 pub(crate) type ResolvedOutputs = BTreeMap<NodeId, Arc<Outputs>>;
@@ -80,8 +80,43 @@ pub(crate) fn fill(
         .iter()
         .filter_map(|path| value_at(&values, path))
         .for_each(|value| context.events.conceal_all(value));
+    refuse_computed_references(templated, &values, upstream)?;
     refuse_unsupported(templated, Unsupported::all_in(&values))?;
     Ok(Filled { values, unknown: Vec::new(), secret })
+}
+
+/// Refuses a reference that outputs have brought into a longer text, whole or in pieces.
+fn refuse_computed_references(
+    templated: &Templated,
+    values: &Map<String, Value>,
+    upstream: &ResolvedOutputs,
+) -> Result<(), Diagnostic> {
+    if upstream.is_empty() {
+        return Ok(());
+    }
+    let written = templated.partial().values;
+    let has_reference = |reference: &Reference| {
+        read_by(reference, upstream).any(|(_, value)| strings_in(value).any(may_hold_reference))
+    };
+    let suspect = templated.paths_reading(values, has_reference);
+    for path in templated.paths_reading(values, |_| true) {
+        let expression =
+            Vec::from_iter(value_at(&written, &path).into_iter().flat_map(strings_in)).join("\n");
+        let is_foreign = |text: &str| {
+            unwritten_reference(text, &expression).is_some()
+                || (reference_in(text).is_some() && suspect.contains(&path))
+        };
+        if value_at(values, &path).is_some_and(|value| strings_in(value).any(is_foreign)) {
+            let message = format!(
+                "outputs put a secret reference into `{}`, which only the stack's own files may",
+                path.join(".")
+            );
+            return Err(Diagnostic::coded(ErrorCode::InvalidSecretReference, message)
+                .with_location(templated.place_of(&path).location())
+                .with_hint(format!("if this very text is meant, put {LITERAL} in front of the value")));
+        }
+    }
+    Ok(())
 }
 
 fn refuse_unsupported(

@@ -13,18 +13,23 @@ use bowline_kube::object::{Object, is_crd};
 use bowline_kube::served_by;
 use bowline_source::ManifestsRequest;
 use bowline_stack::{Footprint, Manifests, Node, NodeKind, Strategy};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::inputs::ResolvedOutputs;
 use super::inventory::writer::Ranked;
 use super::inventory::{InventoryNode, PayloadSource};
 use super::render::{NodeRender, RenderSetting, declared, document, identities, unserved};
-use super::{Kind, OpenNode, ReadRecords};
+use super::{Kind, OpenNode, ReadRecords, encrypted};
 use crate::cluster::node_context::NodeContext;
 use crate::context::Context;
 use crate::context::faults::{Errors, merged};
 use crate::context::items::{self, Item};
+use crate::context::secrecy::SecretFields;
 use crate::store::inventory::InventoryStore;
 use crate::store::inventory::payload::Payload;
+
+/// How many `sops` programs one node runs at a time.
+const MOST_DECRYPTIONS: usize = 8;
 
 pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
     ManifestsRequest {
@@ -33,6 +38,7 @@ pub fn manifests_request(manifests: &Manifests) -> ManifestsRequest {
         recursive: manifests.recursive,
         include: manifests.include.clone(),
         exclude: manifests.exclude.clone(),
+        kustomize_args: manifests.kustomize_args.clone(),
     }
 }
 
@@ -45,27 +51,40 @@ pub async fn fetch_manifests(context: &Context, node: &Node) -> Result<(), Diagn
 /// The objects of a manifests node.
 pub async fn read_manifests(context: &Context, node: &Node) -> Result<Vec<serde_json::Value>, Diagnostic> {
     let NodeKind::Manifests(manifests) = &node.kind else { return Ok(Vec::new()) };
-    let items = load(context, manifests, &node.namespace).await.map_err(merged)?;
+    let (items, _) = load(context, manifests, &node.namespace).await.map_err(merged)?;
     Ok(items.into_iter().map(|item| item.body).collect())
 }
 
 /// The objects in the order of application: Namespaces and CRDs, then the rest in Helm's order of kinds.
+///
+/// Also gives the fields that SOPS had encrypted, whose values are masked from here on.
 pub(crate) async fn load(
     context: &Context,
     manifests: &Manifests,
     namespace: &str,
-) -> Result<Vec<Item>, Errors> {
+) -> Result<(Vec<Item>, SecretFields), Errors> {
     let place = manifests.path.place.location();
     let files = context.sources.manifests(&manifests_request(manifests)).await;
     let files = files.map_err(|error| error.or_location(&place))?;
     for (name, _) in &files {
         bowline_source::refuse_template(name).map_err(|error| error.or_location(&place))?;
     }
+    let decryptions: Vec<_> =
+        files.iter().map(|(name, bytes)| context.secrets.decrypt_manifest(bytes, name)).collect();
+    let decrypted: Vec<_> = stream::iter(decryptions).buffered(MOST_DECRYPTIONS).try_collect().await?;
+    let mut secret = SecretFields::default();
+    for document in decrypted.iter().flatten().flatten() {
+        encrypted::note_secrets(document, &mut secret, &context.events);
+    }
     let (limits, namespace) = (context.limits, namespace.to_owned());
     let read = move || {
         let mut reader = Reader { namespace, ..Reader::default() };
-        for (name, bytes) in files {
-            match items::documents(&name, &bytes, &limits) {
+        for ((name, bytes), decrypted) in files.into_iter().zip(decrypted) {
+            let documents = match decrypted {
+                Some(documents) => Ok(documents.into_iter().map(|it| (it.line, it.clear)).collect()),
+                None => items::documents(&name, &bytes, &limits),
+            };
+            match documents {
                 Ok(documents) => {
                     documents.into_iter().for_each(|(line, document)| reader.add(&name, line, document))
                 }
@@ -87,7 +106,7 @@ pub(crate) async fn load(
     items.sort_by_key(|item| {
         !(is_crd(&item.body) || (item.body["kind"] == "Namespace" && item.body["apiVersion"] == "v1"))
     });
-    if errors.is_empty() { Ok(items) } else { Err(errors.into()) }
+    if errors.is_empty() { Ok((items, secret)) } else { Err(errors.into()) }
 }
 
 #[derive(Default)]
@@ -164,7 +183,8 @@ impl<'a> Kind<'a> for ManifestsKind<'a> {
 
     async fn template(&self, context: &Arc<Context>, _cluster: &Offline) -> Result<Rendered, Errors> {
         let mut documents = Vec::new();
-        for Item { source, body } in load(context, self.manifests, &self.node.namespace).await? {
+        let (objects, _) = load(context, self.manifests, &self.node.namespace).await?;
+        for Item { source, body } in objects {
             let file = source.rsplit_once(':').map_or(&*source, |(file, _line)| file);
             documents.push(document(file.to_owned(), &body, &[], &context.limits)?);
         }
@@ -173,7 +193,7 @@ impl<'a> Kind<'a> for ManifestsKind<'a> {
 
     async fn render(&self, setting: &RenderSetting<'_>) -> Result<NodeRender, Errors> {
         let node = self.node;
-        let objects = load(setting.context, self.manifests, &node.namespace).await?;
+        let (objects, _) = load(setting.context, self.manifests, &node.namespace).await?;
         let catalog = setting.connect(node).await?.map(|cx| cx.cluster.catalog());
         let all = identities(node, catalog.as_deref(), items::bodies(&objects));
         let owns_all = self.manifests.strategy != Strategy::SkipIfExists;
@@ -208,6 +228,7 @@ impl PayloadSource for ManifestsKind<'_> {
         context: &Context,
         _upstream: Option<&ResolvedOutputs>,
     ) -> Result<Option<Payload>, Errors> {
-        Ok(Some(Payload::Manifests { objects: load(context, self.manifests, &self.node.namespace).await? }))
+        let (objects, secret) = load(context, self.manifests, &self.node.namespace).await?;
+        Ok(Some(Payload::Manifests { objects, secret }))
     }
 }

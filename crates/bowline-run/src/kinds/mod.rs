@@ -3,6 +3,7 @@
 pub(crate) mod chart;
 pub(crate) mod composition;
 pub(crate) mod dry_run;
+mod encrypted;
 pub(crate) mod inputs;
 pub(crate) mod inventory;
 pub(crate) mod kro;

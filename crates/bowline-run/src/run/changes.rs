@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use bowline_core::{Diagnostic, NodeId};
-use bowline_source::{Follower, LOCKFILE, changed_files, repository_root};
+use bowline_source::{
+    Follower, LOCKFILE, changed_files, files_named_in, may_hold_reference, repository_root,
+};
 use bowline_stack::{Call, Changes, Mention, Node, Plan, Source, Stack};
 
 use crate::context::Context;
+use crate::context::mask::strings_in;
 use crate::kinds::chart::inputs::chart_request;
-use crate::kinds::inputs::SECRET_SCHEME;
 
 pub(crate) async fn changes(context: &Context, stack: &Stack) -> Result<Changes, Diagnostic> {
     let plan = &stack.plan;
@@ -27,7 +29,8 @@ pub(crate) async fn changes(context: &Context, stack: &Stack) -> Result<Changes,
     let of_run_hooks = plan.stack().calls().iter().flat_map(|call| paths_of(call, root)).collect();
     let of_run_hooks = follower.follow(of_run_hooks).paths;
     for node in plan.nodes() {
-        let named = Named::by(node, root);
+        let mut named = Named::by(node, root);
+        named.paths.extend(files_of_references(context, node).await.iter().map(|file| root.join(file)));
         let mut reach = follower.follow(named.paths);
         if named.is_remote || reach.is_pinned {
             reach.paths.extend(pins.iter().cloned());
@@ -160,6 +163,31 @@ async fn add_secret_files(context: &Context, plan: &Plan, follower: &mut Followe
     }
 }
 
+/// The files that the node's `ref+file://` and `ref+sops://` references read. A file that was fetched has none.
+async fn files_of_references(context: &Context, node: &Node) -> Vec<String> {
+    let mut files = Vec::new();
+    for source in node.sources() {
+        let values = match source {
+            Source::Inline(values) => values.partial().values.into(),
+            Source::Set(pair) => pair.value.as_str().into(),
+            Source::Values(file) if file.source.local().is_some() => {
+                let bytes = context.sources.values(&file.source.to_string()).await.unwrap_or_default();
+                if !may_hold_reference(&String::from_utf8_lossy(&bytes)) {
+                    continue;
+                }
+                bowline_chart::values::read(&bytes, "", &context.limits).unwrap_or_default().into()
+            }
+            Source::Values(_)
+            | Source::Chart(_)
+            | Source::Manifests(_)
+            | Source::Definitions(_)
+            | Source::Program(_) => continue,
+        };
+        files.extend(strings_in(&values).flat_map(files_named_in).map(str::to_owned));
+    }
+    files
+}
+
 async fn may_refer_to_secrets(context: &Context, node: &Node) -> bool {
     for source in node.sources() {
         let written = match source {
@@ -172,7 +200,7 @@ async fn may_refer_to_secrets(context: &Context, node: &Node) -> bool {
             }
             Source::Chart(_) | Source::Manifests(_) | Source::Definitions(_) | Source::Program(_) => continue,
         };
-        if written.contains(SECRET_SCHEME) {
+        if may_hold_reference(&written) {
             return true;
         }
     }

@@ -1,4 +1,4 @@
-//! What a fetched commit holds only a stand-in for: the files of a submodule, and the content of a file in Git LFS.
+//! What a fetched commit holds only a stand-in for: the files of a submodule that is out of reach, and the content of a file in Git LFS.
 
 use std::path::Path;
 
@@ -9,8 +9,8 @@ const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
 /// Each holds the name that messages give it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Absent {
-    #[error("{0} is a git submodule, which is not fetched")]
-    Submodule(String),
+    #[error("{0} is a git submodule, which cannot be fetched")]
+    Submodule(String, Vec<String>),
     #[error("{0} is kept in Git LFS, whose content is not fetched")]
     Lfs(String),
 }
@@ -18,6 +18,13 @@ pub(crate) enum Absent {
 impl Diagnose for Absent {
     fn code(&self) -> ErrorCode {
         ErrorCode::Unsupported
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Submodule(_, reasons) => reasons.clone(),
+            Self::Lfs(_) => Vec::new(),
+        }
     }
 
     fn hint(&self) -> Option<String> {

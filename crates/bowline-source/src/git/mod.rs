@@ -2,16 +2,19 @@
 
 mod absent;
 mod changes;
+mod commit;
 mod head;
 mod network;
 mod reference;
+mod sparse;
+mod submodule;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bowline_core::secret::MASK;
-use bowline_core::{Diagnostic, ErrorCode, Limits};
-use bytes::Bytes;
+use bowline_core::{Diagnostic, ErrorCode, Limit, Limits};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -19,6 +22,7 @@ pub(crate) use self::absent::{Absent, is_lfs_pointer, is_submodule};
 pub use self::changes::{changed_files, repository_root};
 pub use self::head::{Head, head};
 pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};
+pub(crate) use self::sparse::{Commits, Unfetched};
 use crate::files::FileError;
 use crate::http::Address;
 use crate::program::{self, Output};
@@ -37,8 +41,8 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
 
-/// Makes an archive hold each file exactly as it was committed.
-const VERBATIM: &str = "* -export-ignore -export-subst -text -ident -filter !working-tree-encoding\n";
+/// The name that a local copy has for its server. The URL may hold a token, so it is never written to the copy.
+const REMOTE: &str = "bowline-source";
 
 fn git(folder: &Path, environment: &Environment) -> Command {
     let mut command = program::command("git", environment);
@@ -58,24 +62,29 @@ pub(crate) fn scratch_folder() -> Result<TempDir> {
 }
 
 /// A remote repository, reached from an empty one so that the working directory has no say.
-pub(crate) struct Repository<'a> {
-    address: &'a Address,
-    options: &'a Options,
+pub(crate) struct Repository {
+    address: Address,
+    options: Arc<Options>,
     scratch: TempDir,
 }
 
-impl<'a> Repository<'a> {
-    pub fn new(address: &'a Address, options: &'a Options) -> Result<Self> {
-        Ok(Self { address, options, scratch: scratch_folder()? })
+impl Repository {
+    pub fn new(address: &Address, options: &Arc<Options>) -> Result<Self> {
+        Ok(Self { address: address.clone(), options: Arc::clone(options), scratch: scratch_folder()? })
+    }
+
+    /// One that can hold this commit.
+    async fn empty(address: &Address, commit: &str, options: &Arc<Options>) -> Result<Self> {
+        let repository = Self::new(address, options)?;
+        let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        repository.git(&["init", "--quiet", "--bare", "--template=", format], b"").await?;
+        Ok(repository)
     }
 
     /// The commit that a tag or branch names now. A tag wins, as it does in git.
     pub async fn resolve(self, revision: &str) -> Result<String> {
-        if is_commit(revision) {
-            return Ok(revision.to_lowercase());
-        }
         let name = if revision.is_empty() { "HEAD" } else { revision };
-        let listing = self.git(&["ls-remote", "--", self.url(), name, &format!("{name}^{{}}")]).await?;
+        let listing = self.git(&["ls-remote", "--", self.url(), name, &format!("{name}^{{}}")], b"").await?;
         let listing = String::from_utf8_lossy(&listing);
         let refs: Vec<(&str, &str)> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
         let mut spellings = ["", "refs/tags/", "refs/heads/"]
@@ -92,35 +101,39 @@ impl<'a> Repository<'a> {
         })
     }
 
-    /// The commit's files, as a tar archive.
-    pub async fn archive(self, commit: &str) -> Result<Bytes> {
-        let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-        self.git(&["init", "--quiet", "--bare", "--template=", format]).await?;
-        let attributes = self.scratch.path().join("info/attributes");
-        crate::files::replace(&attributes, VERBATIM.as_bytes(), crate::files::Keeping::Cached)?;
-        let shallow =
-            self.git(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", self.url(), commit]).await;
-        if let Err(refusal) = shallow {
-            // Some servers hand out only whole branches.
-            let everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-            self.git(&["fetch", "--quiet", "--", self.url(), everything[0], everything[1]]).await?;
-            self.git(&["cat-file", "-e", commit]).await.map_err(|_| refusal)?;
-        }
-        Ok(self.git(&["archive", "--format=tar", commit]).await?.into())
+    async fn fetch(&self, arguments: &[&str], input: &[u8]) -> Result<()> {
+        let arguments = [&["fetch", "--quiet", "--no-tags", "--recurse-submodules=no"], arguments].concat();
+        self.git(&arguments, input).await.map(drop)
     }
 
     fn url(&self) -> &str {
         self.address.url().as_str()
     }
 
-    async fn git(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let stall = format!("http.lowSpeedTime={}", self.options.retry.stall.as_secs().max(1));
+    async fn git(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut command = git(self.scratch.path(), &self.options.environment);
-        command.args(["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", &stall, "-c", "gc.auto=0"]);
+        command.arg("--git-dir=.");
+        for setting in [
+            "http.lowSpeedLimit=1",
+            &format!("http.lowSpeedTime={}", self.options.retry.stall.as_secs().max(1)),
+            "gc.auto=0",
+            "maintenance.auto=false",
+            // A server that is told of the commit takes its files for fetched too.
+            "fetch.negotiationAlgorithm=noop",
+            &format!("remote.{REMOTE}.url={}", self.url()),
+        ] {
+            command.args(["-c", setting]);
+        }
         let proxy = network::configure(&mut command, self.address, self.scratch.path(), self.options).await?;
+        let mut limits = self.options.limits;
+        if arguments[0] == "ls-tree" {
+            // The names of a commit's files are not what a lowered limit is about.
+            let most = limits.get(Limit::DownloadBytes).max(Limits::default().get(Limit::DownloadBytes));
+            limits = limits.with(Limit::DownloadBytes, most);
+        }
         let started = Instant::now();
-        let output = run(command.args(arguments), &self.options.limits).await?;
-        if arguments.contains(&self.url()) {
+        let output = program::run(command.args(arguments), input, TIMEOUT, &limits).await?;
+        if matches!(arguments[0], "ls-remote" | "fetch") {
             let ms = started.elapsed().as_millis();
             tracing::trace!(method = %arguments[0], url = %self.options.mask.apply(self.address), status = output.status.code(), ms, "source request");
         }
@@ -147,11 +160,13 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// Unpacks what [`Repository::archive`] made, into a folder that lasts as long as the value.
+/// Unpacks what [`Commits::archive`] made, into a folder that lasts as long as the value.
 pub(crate) fn unpack(archive: &[u8]) -> Result<TempDir> {
     let folder = scratch_folder()?;
-    tar::Archive::new(archive)
-        .unpack(folder.path())
-        .map_err(|error| FileError::Write(folder.path().into(), error))?;
+    unpack_into(archive, folder.path())?;
     Ok(folder)
+}
+
+fn unpack_into(archive: &[u8], folder: &Path) -> Result<(), FileError> {
+    tar::Archive::new(archive).unpack(folder).map_err(|error| FileError::Write(folder.into(), error))
 }

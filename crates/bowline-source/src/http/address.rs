@@ -41,13 +41,28 @@ impl Address {
     }
 
     pub fn require_http(self) -> Result<Self> {
-        match self.0.scheme() {
-            "http" | "https" => Ok(self),
-            _ => Err(Diagnostic::coded(
-                ErrorCode::InvalidSource,
-                format!("`{self}` is not an http:// or https:// URL"),
-            )),
+        if self.is_http() {
+            return Ok(self);
         }
+        Err(Diagnostic::coded(
+            ErrorCode::InvalidSource,
+            format!("`{self}` is not an http:// or https:// URL"),
+        ))
+    }
+
+    pub fn is_http(&self) -> bool {
+        matches!(self.0.scheme(), "http" | "https")
+    }
+
+    /// The address with something added to the name of its file.
+    pub fn with_suffix(&self, suffix: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}{suffix}", self.0.path()));
+        Self(url)
+    }
+
+    pub fn file_name(&self) -> String {
+        percent_decode_str(self.0.path().rsplit('/').next().unwrap_or_default()).decode_utf8_lossy().into()
     }
 
     pub fn url(&self) -> &Url {
@@ -125,8 +140,9 @@ impl Address {
     /// or the same host's step from port 80 up to TLS on 443.
     pub fn shares_credentials_with(&self, other: &Self) -> bool {
         let default_ports = self.0.port().is_none() && other.0.port().is_none();
-        self.0.origin() == other.0.origin()
-            || (other.is_https() && default_ports && self.0.host() == other.0.host())
+        let is_same_service = self.0.scheme() == other.0.scheme() && self.0.port() == other.0.port();
+        let steps_up = self.is_http() && other.is_https() && default_ports;
+        self.0.host() == other.0.host() && (is_same_service || steps_up)
     }
 }
 
@@ -172,6 +188,8 @@ mod tests {
             ("http://a.example/x", "https://a.example/y", true),
             ("https://a.example/x", "http://a.example/x", false),
             ("https://a.example/x", "https://a.example:8443/x", false),
+            ("s3://bucket/x", "s3://bucket/y", true),
+            ("s3://a.example/x", "https://a.example/x", false),
             ("https://a.example/x", "https://cdn.a.example/x", false),
         ] {
             assert_eq!(address(from).shares_credentials_with(&address(to)), shared, "{from} to {to}");

@@ -65,8 +65,8 @@ impl Diagnose for HttpError {
             }
             Self::Transport(_, error) => match tls_fault(error)? {
                 rustls::Error::InvalidMessage(_) => Some(
-                    "the server does not speak TLS: use http://, or for a registry list its host in \
-                     BOWLINE_PLAIN_HTTP_REGISTRIES"
+                    "the server does not speak TLS: use http://, or for a registry set `plainHttp` under `repositories` \
+                     or list its host in BOWLINE_PLAIN_HTTP_REGISTRIES"
                         .into(),
                 ),
                 _ => transport_hint(error),

@@ -119,8 +119,9 @@ impl Lockfile {
         let mut pins = BTreeMap::new();
         for entry in serde_json::from_str::<Document>(text).map_err(syntax)?.sources {
             let Entry { source, requested, resolved, digest, url } = entry;
-            let exact =
-                if source.starts_with(git::PREFIX) { git::is_commit(&resolved) } else { digest.is_some() };
+            // A plugin may serve a repository under the same scheme. Its charts follow a `#`.
+            let is_git = source.starts_with(git::PREFIX) && !source.contains('#');
+            let exact = if is_git { git::is_commit(&resolved) } else { digest.is_some() };
             let key = Key { source, requested };
             if !exact {
                 return Err(FormatError::Entry(Location::file(file), key, "has no digest or commit").into());

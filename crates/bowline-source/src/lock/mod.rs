@@ -33,8 +33,15 @@ pub(crate) enum Pins {
     },
     Collect {
         keep: Lockfile,
-        found: Arc<Mutex<Lockfile>>,
+        found: Arc<Mutex<Found>>,
     },
+}
+
+/// What `bowline lock` has come upon so far.
+#[derive(Default)]
+pub(crate) struct Found {
+    pins: Lockfile,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Pins {
@@ -59,7 +66,18 @@ impl Pins {
 
     pub fn note(&self, key: Key, pin: Pin) {
         if let Self::Collect { found, .. } = self {
-            locked(found).0.insert(key, pin);
+            locked(found).pins.0.insert(key, pin);
+        }
+    }
+
+    /// Whether the run is there to pin what it finds, for someone to review.
+    pub fn is_collecting(&self) -> bool {
+        matches!(self, Self::Collect { .. })
+    }
+
+    pub fn warn(&self, warning: Diagnostic) {
+        if let Self::Collect { found, .. } = self {
+            locked(found).warnings.push(warning);
         }
     }
 }
@@ -100,6 +118,14 @@ impl fmt::Display for Change {
     }
 }
 
+/// What came of writing the lockfile.
+#[derive(Debug)]
+pub struct Locked {
+    pub changes: Vec<Change>,
+    /// About archives that were pinned although their index gives another digest.
+    pub warnings: Vec<Diagnostic>,
+}
+
 /// Everything that a stack fetches. Local files may be listed; they are not read.
 #[derive(Clone, Debug, Default)]
 pub struct LockRequest {
@@ -115,20 +141,20 @@ pub struct LockRequest {
 ///
 /// # Errors
 /// Every failure is returned, and the file is then left as it was.
-pub async fn lock(options: Options, request: &LockRequest) -> Result<Vec<Change>, Vec<Diagnostic>> {
+pub async fn lock(options: Options, request: &LockRequest) -> Result<Locked, Vec<Diagnostic>> {
     let path = options.lockfile.clone().unwrap_or_else(|| LOCKFILE.into());
     let old = read(&path, &options.limits).await.map_err(|error| vec![error])?;
     let keep = old.clone().filter(|_| !request.update).unwrap_or_default();
     let found = Arc::default();
     resolve(&Sources::with_pins(options, Pins::Collect { keep, found: Arc::clone(&found) }), request).await?;
 
-    let new: Lockfile = std::mem::take(&mut locked(&found));
+    let Found { pins: new, warnings } = std::mem::take(&mut *locked(&found));
     if old.as_ref() != Some(&new) {
         let text = new.to_text();
         let write = blocking(move || Ok(files::replace(&path, text.as_bytes(), Keeping::Durable)?));
         write.await.map_err(|error| vec![error])?;
     }
-    Ok(changes(&old.unwrap_or_default(), &new))
+    Ok(Locked { changes: changes(&old.unwrap_or_default(), &new), warnings })
 }
 
 async fn resolve(sources: &Sources, request: &LockRequest) -> Result<(), Vec<Diagnostic>> {

@@ -71,7 +71,7 @@ fn list(root: &Site, recursive: bool, skips_charts: bool) -> Result<Vec<String>>
                 && !name.starts_with('.')
                 && !(skips_charts && path.join("Chart.yaml").exists())
             {
-                if root.lacks_submodule(&path) {
+                if root.missing_submodule(&path, &relative).is_some() {
                     files.push(relative + "/");
                     continue;
                 }

@@ -25,10 +25,21 @@ pub(super) fn is_kustomization(file: &Path, limits: &Limits) -> bool {
             .is_some_and(|version| version.starts_with("kustomize.toolkit.fluxcd.io/"))
 }
 
-pub(super) async fn build(folder: &Path, shown: &str, options: &Options) -> Result<Bytes> {
+pub(super) async fn build(
+    folder: &Path,
+    shown: &str,
+    arguments: &[String],
+    options: &Options,
+) -> Result<Bytes> {
+    let writes = |word: &&String| word.starts_with("-o") || word.split('=').next() == Some("--output");
+    if let Some(option) = arguments.iter().find(writes) {
+        return Err(ManifestsError::Redirected(option.clone()).into());
+    }
     for (name, verb) in BUILDERS {
         let mut command = program::command(name, &options.environment);
-        match program::run(command.arg(verb).arg(folder), b"", TIMEOUT, &options.limits).await {
+        // Paths among the arguments then mean the same wherever bowline is run.
+        command.arg(verb).arg(folder).args(arguments).current_dir(folder);
+        match program::run(&mut command, b"", TIMEOUT, &options.limits).await {
             Err(ProgramError::NotFound(_)) => {}
             Err(error) => return Err(error.into()),
             Ok(output) if output.status.success() => return Ok(output.stdout.into()),

@@ -26,7 +26,12 @@ pub struct ManifestsRequest {
     /// Patterns, relative to the folder. Empty stands for every YAML file.
     pub include: Vec<String>,
     pub exclude: Vec<String>,
+    /// Options of `kustomize build`.
+    pub kustomize_args: Vec<String>,
 }
+
+/// What the name of a kustomization's output ends with.
+const BUILT: &str = " (built)";
 
 /// Each file under the name that messages give it.
 pub(crate) type Files = Vec<(String, Bytes)>;
@@ -49,14 +54,20 @@ enum ManifestsError {
     Name(String),
     #[error("{0} is a kustomization, and neither `kustomize` nor `kubectl` was found")]
     NoBuilder(String),
+    #[error("`kustomizeArgs` is for a kustomization, and {0} is none")]
+    NotAKustomization(String),
+    #[error("with `{0}` among `kustomizeArgs`, kustomize would write files and print no object")]
+    Redirected(String),
 }
 
 impl Diagnose for ManifestsError {
     fn code(&self) -> ErrorCode {
         match self {
-            Self::NotAFolder { .. } | Self::Pattern { .. } | Self::UnusedPattern { .. } => {
-                ErrorCode::InvalidStack
-            }
+            Self::NotAFolder { .. }
+            | Self::Pattern { .. }
+            | Self::UnusedPattern { .. }
+            | Self::NotAKustomization(_)
+            | Self::Redirected(_) => ErrorCode::InvalidStack,
             Self::Nothing(..) | Self::InnerKustomization(..) => ErrorCode::InvalidManifest,
             Self::Irregular(..) | Self::Name(..) => ErrorCode::FileUnreadable,
             Self::NoBuilder(..) => ErrorCode::ProgramNotFound,
@@ -65,7 +76,8 @@ impl Diagnose for ManifestsError {
 
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::NotAFolder { .. } => "remove the key",
+            Self::NotAFolder { .. } | Self::NotAKustomization(_) => "remove the key",
+            Self::Redirected(_) => "remove the option",
             Self::UnusedPattern { .. } => {
                 "a pattern starts at the folder; `*` stays within a name, and `**/` stands for any folders"
             }
@@ -82,6 +94,14 @@ impl ManifestsRequest {
     /// What the names of the files start with, if the source is on this machine.
     pub fn shown_path(&self) -> Option<String> {
         Site::local(&self.base.join(local_file(&self.reference)?)).ok().map(|site| site.shown)
+    }
+
+    /// Fails if a key is set that only a kustomization has.
+    pub(crate) fn refuse_kustomize_args(&self, shown: &str) -> Result<()> {
+        if self.kustomize_args.is_empty() {
+            return Ok(());
+        }
+        Err(ManifestsError::NotAKustomization(shown.to_owned()).into())
     }
 
     /// Fails if a key is set that only a plain folder has.
@@ -108,13 +128,18 @@ enum Found {
 pub(crate) async fn load(site: Site, request: &ManifestsRequest, options: &Options) -> Result<Files> {
     let (shown, owned, limits) = (site.shown.clone(), request.clone(), options.limits);
     match blocking(move || inspect(&site, &owned, &limits)).await? {
-        Found::Files(files) => Ok(files),
+        Found::Files(files) => request.refuse_kustomize_args(&shown).map(|()| files),
         Found::Kustomization(folder) => {
             request.refuse_choice(&shown, "a kustomization")?;
-            let built = kustomize::build(&folder, &shown, options).await?;
-            Ok(vec![(format!("{shown} (built)"), built)])
+            let built = kustomize::build(&folder, &shown, &request.kustomize_args, options).await?;
+            Ok(vec![(format!("{shown}{BUILT}"), built)])
         }
     }
+}
+
+/// Whether a name among [`Files`] is that of what kustomize printed.
+pub(crate) fn is_built(name: &str) -> bool {
+    name.ends_with(BUILT)
 }
 
 fn inspect(site: &Site, request: &ManifestsRequest, limits: &Limits) -> Result<Found> {

@@ -3,7 +3,7 @@
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Challenge {
     Basic,
-    Bearer { realm: String, service: Option<String> },
+    Bearer { realm: String, service: Option<String>, scope: Option<String> },
 }
 
 impl Challenge {
@@ -15,7 +15,11 @@ impl Challenge {
         };
         match scheme.to_ascii_lowercase().as_str() {
             "basic" => Some(Self::Basic),
-            "bearer" => Some(Self::Bearer { realm: parameter("realm")?, service: parameter("service") }),
+            "bearer" => Some(Self::Bearer {
+                realm: parameter("realm")?,
+                service: parameter("service"),
+                scope: parameter("scope").filter(|scope| !scope.trim().is_empty()),
+            }),
             _ => None,
         }
     }
@@ -52,7 +56,11 @@ mod tests {
         assert_eq!(Challenge::parse(r#"Basic realm="x""#), Some(Challenge::Basic));
         assert_eq!(
             Challenge::parse(r#"bearer scope="repository:a:pull,push", Realm="https://a/token", service=a"#),
-            Some(Challenge::Bearer { realm: "https://a/token".into(), service: Some("a".into()) })
+            Some(Challenge::Bearer {
+                realm: "https://a/token".into(),
+                service: Some("a".into()),
+                scope: Some("repository:a:pull,push".into())
+            })
         );
         assert_eq!(Challenge::parse("Bearer"), None);
         assert_eq!(Challenge::parse("Negotiate"), None);

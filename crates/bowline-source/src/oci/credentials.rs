@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bowline_core::{Diagnostic, ErrorCode, Location, Secret};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::http::Login;
 use crate::task::{Result, blocking};
@@ -25,22 +25,32 @@ pub(super) enum Credential {
     RegistryToken(Secret),
 }
 
+/// As in Go, null counts as absent wherever it stands.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Config {
-    auths: Option<BTreeMap<String, Auth>>,
-    cred_helpers: Option<BTreeMap<String, String>>,
+    auths: Option<BTreeMap<String, Option<Auth>>>,
+    cred_helpers: Option<BTreeMap<String, Option<String>>>,
     creds_store: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Auth {
+    #[serde(deserialize_with = "or_empty")]
     auth: String,
+    #[serde(deserialize_with = "or_empty")]
     username: String,
+    #[serde(deserialize_with = "or_empty")]
     password: String,
+    #[serde(deserialize_with = "or_empty")]
     identitytoken: String,
+    #[serde(deserialize_with = "or_empty")]
     registrytoken: String,
+}
+
+fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 pub(super) fn config_files(environment: &Environment) -> Vec<PathBuf> {
@@ -56,13 +66,14 @@ pub(super) async fn find(host: &str, options: &Options) -> Result<Option<Credent
             continue;
         };
         let config = parse(&path, &text)?;
-        let helper = entry(&config.cred_helpers, host).or(config.creds_store.as_ref());
+        let helper =
+            entry(&config.cred_helpers, host).and_then(Option::as_ref).or(config.creds_store.as_ref());
         if let Some(helper) = helper.filter(|helper| !helper.is_empty())
             && let Some(credential) = ask_helper(helper, host, options).await?
         {
             return Ok(Some(credential));
         }
-        if let Some(auth) = entry(&config.auths, host)
+        if let Some(Some(auth)) = entry(&config.auths, host)
             && let Some(credential) = auth.credential(&path, host)?
         {
             return Ok(Some(credential));
@@ -76,7 +87,7 @@ fn parse(path: &Path, text: &str) -> Result<Config> {
         return Ok(Config::default());
     }
     // The parser's own message may quote a credential.
-    serde_json::from_str(text).map_err(|error| {
+    serde_json::from_str(text).map(Option::unwrap_or_default).map_err(|error| {
         Diagnostic::coded(
             ErrorCode::InvalidSetting,
             "the registry configuration is not JSON in Docker's format",
@@ -128,7 +139,9 @@ async fn ask_helper(helper: &str, host: &str, options: &Options) -> Result<Optio
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Answer {
+        #[serde(default, deserialize_with = "or_empty")]
         username: String,
+        #[serde(deserialize_with = "or_empty")]
         secret: String,
     }
     let name = format!("docker-credential-{helper}");

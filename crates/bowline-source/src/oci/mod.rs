@@ -2,6 +2,7 @@
 
 mod challenge;
 mod credentials;
+mod manifest;
 mod reference;
 mod session;
 
@@ -16,6 +17,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use self::credentials::Credential;
+pub(crate) use self::manifest::Layers;
+use self::manifest::Manifest;
 pub(crate) use self::reference::Reference;
 use self::reference::{tag_of_version, version_of_tag};
 use self::session::Session;
@@ -24,21 +27,21 @@ use crate::remote::Access;
 use crate::task::Result;
 use crate::{Options, version};
 
-const MANIFEST_TYPES: &str =
-    "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json";
-const CHART_LAYER_TYPES: [&str; 2] =
-    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const MOST_MANIFESTS: usize = 32;
 const MOST_TAG_PAGES: usize = 1000;
 
 /// What a run has learnt about registries.
 #[derive(Default)]
 pub(crate) struct Registries {
-    roots: OnceMap<String, Address>,
+    /// By host, and by whether plain HTTP was asked for.
+    roots: OnceMap<(String, bool), Address>,
     credentials: OnceMap<String, Option<Credential>>,
     /// By reference, and by whether a login was given for it.
     sessions: OnceMap<(Reference, bool), Arc<Session>>,
+    /// With the hosts that registries send their clients on to.
+    anonymous: OnceMap<Address, Arc<Session>>,
     versions: OnceMap<Reference, Arc<[String]>>,
-    layers: OnceMap<(Reference, String), Digest>,
+    layers: OnceMap<(Reference, String), Layers>,
 }
 
 /// One chart's repository in a registry.
@@ -51,8 +54,8 @@ pub(crate) struct Registry<'a> {
 }
 
 impl Registry<'_> {
-    /// The version that is meant, and the digest of its archive.
-    pub async fn resolve(&self, requested: &str) -> Result<(String, Digest)> {
+    /// The version that is meant, and the digests of its files.
+    pub async fn resolve(&self, requested: &str) -> Result<(String, Layers)> {
         let (version, name) = match self.reference.digest {
             Some(digest) => (String::new(), digest.to_string()),
             None if version::is_range(requested) => {
@@ -63,42 +66,52 @@ impl Registry<'_> {
             }
             None => (requested.to_owned(), tag_of_version(requested)?),
         };
-        let layer = self.known.layers.get((self.reference.clone(), name.clone()), self.chart_layer(&name));
-        Ok((version, layer.await?))
+        let layers = self.known.layers.get((self.reference.clone(), name.clone()), self.chart_layers(&name));
+        Ok((version, layers.await?))
     }
 
     pub async fn blob(&self, digest: Digest) -> Result<Bytes> {
         Ok(self.get(&format!("blobs/{digest}"), None).await?.ok()?.body)
     }
 
-    async fn chart_layer(&self, name: &str) -> Result<Digest> {
-        #[derive(Deserialize)]
-        struct Manifest {
-            layers: Option<Vec<Layer>>,
+    /// Looks through an image index for the manifest of a chart, among images and attestations.
+    async fn chart_layers(&self, name: &str) -> Result<Layers> {
+        let mut pending = vec![(name.to_owned(), self.reference.digest)];
+        let mut absent = None;
+        for _ in 0..MOST_MANIFESTS {
+            let Some((next, digest)) = pending.pop() else { break };
+            let response = self.get(&format!("manifests/{next}"), Some(manifest::TYPES)).await?;
+            // A mirror may have copied only a part of an index.
+            let is_absent = response.status == StatusCode::NOT_FOUND;
+            let response = match self.found(response, &format!("has nothing under `{next}`")) {
+                Err(error) if is_absent => {
+                    absent = Some(error);
+                    continue;
+                }
+                response => response?,
+            };
+            if digest.is_some_and(|digest| digest != Digest::of(&response.body)) {
+                return Err(Diagnostic::coded(
+                    ErrorCode::DigestMismatch,
+                    format!("the registry sent other content for {}", self.reference),
+                ));
+            }
+            let manifest: Manifest = json(&response)?;
+            if let Some(layers) = manifest.layers() {
+                return Ok(layers);
+            }
+            pending.extend(
+                manifest.children().into_iter().rev().map(|digest| (digest.to_string(), Some(digest))),
+            );
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Layer {
-            media_type: String,
-            digest: Digest,
+        let mut error = Diagnostic::coded(
+            ErrorCode::InvalidChart,
+            format!("`{name}` in {} is not a Helm chart", self.reference),
+        );
+        if !pending.is_empty() {
+            error = error.with_note(format!("only {MOST_MANIFESTS} manifests of its index were read"));
         }
-        let response = self.get(&format!("manifests/{name}"), Some(MANIFEST_TYPES)).await?;
-        let response = self.found(response, &format!("has nothing under `{name}`"))?;
-        if self.reference.digest.is_some_and(|digest| digest != Digest::of(&response.body)) {
-            return Err(Diagnostic::coded(
-                ErrorCode::DigestMismatch,
-                format!("the registry sent other content for {}", self.reference),
-            ));
-        }
-        let layers = json::<Manifest>(&response)?.layers.unwrap_or_default();
-        let chart = layers.iter().find(|layer| CHART_LAYER_TYPES.contains(&layer.media_type.as_str()));
-        let not_a_chart = || {
-            Diagnostic::coded(
-                ErrorCode::InvalidChart,
-                format!("`{name}` in {} is not a Helm chart", self.reference),
-            )
-        };
-        chart.map(|layer| layer.digest).ok_or_else(not_a_chart)
+        Err(absent.unwrap_or(error))
     }
 
     async fn versions(&self) -> Result<Arc<[String]>> {
@@ -141,10 +154,7 @@ impl Registry<'_> {
         let session = self.known.sessions.get(key, self.open()).await?;
         let address = session.base.join(path)?;
         if !session.base.shares_credentials_with(&address) {
-            return Err(Diagnostic::coded(
-                ErrorCode::SourceFailed,
-                format!("{} continues its tags on another host, {address}", self.reference),
-            ));
+            return Box::pin(self.get_elsewhere(&session, &address)).await;
         }
         // A broken credential program must not stand in the way of a public chart.
         let response =
@@ -156,15 +166,32 @@ impl Registry<'_> {
         }
     }
 
+    /// A further page of tags, from the host that the registry has sent its clients on to. It gets no credentials.
+    async fn get_elsewhere(&self, own: &Session, address: &Address) -> Result<Response> {
+        let address = address.without_login().require_http()?;
+        if own.base.is_https() && !address.is_https() {
+            let message =
+                format!("{} continues its tags at {address}, which does not use TLS", self.reference);
+            return Err(Diagnostic::coded(ErrorCode::Tls, message));
+        }
+        let base = address.join("/")?;
+        let open = async {
+            Ok(Arc::new(Session::new(
+                base.clone(),
+                &self.reference.repository,
+                self.access.tls.without_identity(),
+            )))
+        };
+        let session = self.known.anonymous.get(base.clone(), open).await?;
+        let mut response = session.get(self.http, &address, None, async { None }).await?;
+        response.left_origin = true;
+        Ok(response)
+    }
+
     async fn open(&self) -> Result<Arc<Session>> {
         let Reference { host, repository, .. } = self.reference;
-        let root = self.known.roots.get(host.clone(), self.root()).await?;
-        Ok(Arc::new(Session {
-            base: root.join(&format!("{repository}/"))?,
-            scope: format!("repository:{repository}:pull"),
-            tls: self.access.tls.clone(),
-            authorization: Default::default(),
-        }))
+        let root = self.known.roots.get((host.clone(), self.access.plain_http), self.root()).await?;
+        Ok(Arc::new(Session::new(root.join(&format!("{repository}/"))?, repository, self.access.tls.clone())))
     }
 
     async fn root(&self) -> Result<Address> {
@@ -173,7 +200,7 @@ impl Registry<'_> {
         let secure = Address::parse(&format!("https://{host}/v2/"))?;
         let plain = Address::parse(&format!("http://{host}/v2/"))?;
         let listed = self.options.environment.text("BOWLINE_PLAIN_HTTP_REGISTRIES").unwrap_or_default();
-        let is_plain = self.options.flags.plain_http
+        let is_plain = self.access.plain_http
             || listed.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(host))
             || (secure.is_loopback() && self.http.is_plain(&secure, &plain, &self.access.tls).await?);
         Ok(if is_plain { plain } else { secure })
@@ -199,7 +226,7 @@ impl Registry<'_> {
                 |error, file| error.with_note(format!("no credentials for {host} in {}", file.display())),
             ),
         };
-        error.with_hint(format!("log in with `helm registry login {host}` or `docker login {host}`"))
+        error.with_hint(format!("{}; or run `docker login {host}`", self.access.advice()))
     }
 }
 

@@ -30,7 +30,7 @@ impl Reference {
         let (host, path) = rest.split_once('/').ok_or_else(|| invalid("it names no chart"))?;
         if host.contains('@') {
             return Err(invalid("it holds credentials")
-                .with_hint("log in with `helm registry login` or `docker login`"));
+                .with_hint("give them as `username` and `password` under `repositories` in stack.yaml"));
         }
         if host.is_empty()
             || host.contains(['?', '#', '\\'])

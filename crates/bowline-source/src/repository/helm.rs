@@ -77,6 +77,7 @@ impl HelmRepository {
                 key_file: path(&self.key_file),
                 insecure: self.insecure_skip_tls_verify,
             },
+            ..Access::default()
         }
     }
 }

@@ -1,11 +1,14 @@
-//! `secret://` references and encrypted values files. No error from here holds a secret value.
+//! References to secrets, and files that SOPS has encrypted. No error from here holds a secret value.
 
 mod block;
 mod config;
+mod manifest;
 mod provider;
 mod reference;
 mod sops;
+mod text;
 mod unsupported;
+mod vals;
 mod vault;
 mod vault_aws;
 mod vault_aws_keys;
@@ -14,20 +17,27 @@ mod vault_jwt;
 mod vault_login;
 mod vault_token;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use bowline_core::{Digest, Limits, Secret};
+use bowline_core::sync::locked;
+use bowline_core::{Diagnostic, Digest, ErrorCode, Limits, Secret};
 use bowline_net::OnceMap;
 use futures::future::join_all;
 use serde_json::{Map, Value as Json};
 
 use self::config::Config;
-use self::reference::{PREFIX, Reference};
+pub use self::manifest::DecryptedDocument;
+use self::reference::Reference;
+use self::sops::Checksum;
 pub use self::sops::{CIPHERTEXT, Decrypted};
+use self::text::Part;
+pub use self::text::{LITERAL, may_hold_reference, reference_in, unwritten_reference};
 pub(crate) use self::unsupported::refuse_in_manifest;
-pub use self::unsupported::{LITERAL, Unsupported, escape, read_values, refuse_template, unescape};
+pub use self::unsupported::{Unsupported, escape, read_values, refuse_template, unescape};
+use self::vals::Vals;
+pub use self::vals::files_named_in;
 use crate::task::{Result, blocking};
 use crate::{Environment, RetryPolicy};
 
@@ -40,7 +50,7 @@ pub struct SecretOptions {
     pub config: Option<PathBuf>,
     /// `--secret-provider`: replaces `defaultProvider`.
     pub provider: Option<String>,
-    /// Refuse to ask Vault.
+    /// Refuse to ask Vault or `vals`.
     pub offline: bool,
     pub limits: Limits,
     pub retry: RetryPolicy,
@@ -48,25 +58,61 @@ pub struct SecretOptions {
     pub mask: bowline_net::Mask,
 }
 
-/// Shared by all nodes of a run. Each reference is fetched, and each file decrypted, once.
-pub struct Secrets {
+/// Shared by all nodes of a run, and by its clones. Each reference is fetched, and each file decrypted, once.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
     options: Arc<SecretOptions>,
     config: OnceMap<(), Arc<Config>>,
     /// By provider and path.
     values: OnceMap<(String, String), Secret>,
+    vals: Vals,
     /// By content and name.
-    decrypted: OnceMap<(Digest, String), Option<Decrypted>>,
+    decrypted: OnceMap<(Digest, String, Checksum), Option<Decrypted>>,
+    audience: Mutex<Audience>,
+}
+
+/// Who is told of each secret.
+#[derive(Default)]
+struct Audience {
+    listener: Option<Listener>,
+    /// Those from before there was a listener.
+    unheard: Vec<Secret>,
+}
+
+type Listener = Box<dyn Fn(&str) + Send>;
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
 }
 
 impl Secrets {
     /// Reads nothing until the first reference.
     pub fn new(options: SecretOptions) -> Self {
-        Self {
-            options: Arc::new(options),
-            config: OnceMap::default(),
-            values: OnceMap::default(),
-            decrypted: OnceMap::default(),
+        Self(Arc::new(Shared { options: Arc::new(options), ..Shared::default() }))
+    }
+
+    /// Has `listener` called with each value that a reference gives and each repository's password, before it is used.
+    pub fn on_secret(&self, listener: impl Fn(&str) + Send + 'static) {
+        let mut audience = locked(&self.0.audience);
+        audience.unheard.drain(..).for_each(|secret| listener(secret.expose()));
+        audience.listener = Some(Box::new(listener));
+    }
+
+    pub(crate) fn announce(&self, secret: &str) {
+        match &mut *locked(&self.0.audience) {
+            Audience { listener: Some(listener), .. } => listener(secret),
+            Audience { unheard, .. } => unheard.push(Secret::new(secret)),
         }
+    }
+
+    /// The stack's root, where the paths in references start.
+    pub fn root(&self) -> &Path {
+        &self.0.options.root
     }
 
     /// Reads the configuration now, without asking any provider.
@@ -74,58 +120,84 @@ impl Secrets {
         self.config().await.map(drop)
     }
 
-    /// The files that providers keep their secrets in.
+    /// The files that providers keep their secrets in, and those that `ref+file://` has read so far.
     pub async fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.config().await?.files().map(PathBuf::from).collect())
+        Ok(self.config().await?.files().map(PathBuf::from).chain(self.0.vals.clear_files()).collect())
     }
 
     /// The files in the stack's repository that may configure providers, whether they exist or not.
     pub fn config_files(&self) -> Vec<PathBuf> {
-        config::own_files(&self.options)
+        config::own_files(&self.0.options)
     }
 
-    /// Replaces every string that starts with `secret://`, and returns each reference with its value. A string
-    /// that starts with [`LITERAL`] loses that.
+    /// Replaces every reference in every string. One that starts with [`LITERAL`] loses that instead.
     ///
     /// On failure nothing is replaced.
-    pub async fn resolve(&self, values: &mut Map<String, Json>) -> Result<BTreeMap<String, Secret>> {
-        let places = strings_in(values.values_mut());
-        let references: BTreeSet<&str> =
-            places.iter().map(|place| place.as_str()).filter(|text| text.starts_with(PREFIX)).collect();
-        let fetched = join_all(references.into_iter().map(|reference| async move {
-            let value = self.get(reference).await;
-            Ok((
-                reference.to_owned(),
-                value.map_err(|error| error.context(format!("cannot resolve `{reference}`")))?,
-            ))
-        }));
-        let used: BTreeMap<String, Secret> = fetched.await.into_iter().collect::<Result<_>>()?;
-        for place in places {
-            if let Some(secret) = used.get(place.as_str()) {
-                *place = secret.expose().to_owned();
-            } else if place.starts_with(LITERAL) {
-                place.drain(..LITERAL.len());
+    pub async fn resolve(&self, values: &mut Map<String, Json>) -> Result<()> {
+        let mut places = leaves_in(values.values_mut());
+        places.retain(|leaf| {
+            leaf.as_str().is_some_and(|text| text.starts_with(LITERAL) || may_hold_reference(text))
+        });
+        let expansions: Vec<_> =
+            places.iter().map(|place| self.expand(place.as_str().unwrap_or_default())).collect();
+        let expanded = join_all(expansions).await.into_iter().collect::<Result<Vec<_>>>()?;
+        places.into_iter().zip(expanded).for_each(|(place, value)| *place = value);
+        Ok(())
+    }
+
+    /// As [`Secrets::resolve`], for a setting that takes only text.
+    pub(crate) async fn resolve_text(&self, text: &str) -> Result<String> {
+        as_text(&Box::pin(self.expand(text)).await?)
+    }
+
+    /// A text that is one reference and no more becomes its value, of whatever type.
+    async fn expand(&self, text: &str) -> Result<Json> {
+        let parts = text::parts(text);
+        let mut joined = String::new();
+        for &part in &parts {
+            let named = |error: Diagnostic| {
+                error.context(format!("cannot resolve `{}`", part.shown().unwrap_or_default()))
+            };
+            let mut value = match part {
+                Part::Text(text) => {
+                    joined.push_str(text);
+                    continue;
+                }
+                Part::Secret(reference) => self.get(reference).await.map_err(named)?.expose().into(),
+                Part::Vals(reference) => self.0.vals.get(reference, self).await.map_err(named)?,
+            };
+            for leaf in
+                leaves_in([&mut value]).into_iter().filter(|leaf| leaf.is_string() || leaf.is_number())
+            {
+                self.announce(&as_text(leaf)?);
             }
+            if parts.len() == 1 {
+                return Ok(value);
+            }
+            joined += &as_text(&value).map_err(named)?;
         }
-        Ok(used)
+        Ok(joined.into())
     }
 
     /// Decrypts a values file if SOPS has encrypted it. `name` is for errors.
     pub async fn decrypt(&self, bytes: &[u8], name: &str) -> Result<Option<Decrypted>> {
+        self.decrypt_with(bytes, name, Checksum::Check).await
+    }
+
+    async fn decrypt_with(&self, bytes: &[u8], name: &str, checksum: Checksum) -> Result<Option<Decrypted>> {
         if !sops::may_be_encrypted(bytes) {
             return Ok(None);
         }
-        let decrypted = self
-            .decrypted
-            .get((Digest::of(bytes), name.to_owned()), sops::decrypt(bytes, name, &self.options))
-            .await;
+        let key = (Digest::of(bytes), name.to_owned(), checksum);
+        let decrypted =
+            self.0.decrypted.get(key, sops::decrypt(bytes, name, checksum, &self.0.options)).await;
         decrypted.map_err(|error| error.context(format!("cannot decrypt {name}")))
     }
 
     /// Reads a values file so that each value that SOPS has encrypted starts with [`CIPHERTEXT`]. The file is
     /// decrypted only if its keys cannot be seen otherwise.
     pub async fn read_encrypted(&self, bytes: &[u8], name: &str) -> Result<Map<String, Json>> {
-        let limits = &self.options.limits;
+        let limits = &self.0.options.limits;
         if sops::hides_keys(bytes, name)
             && let Some(decrypted) = self.decrypt(bytes, name).await?
         {
@@ -144,12 +216,12 @@ impl Secrets {
         let Reference { provider, path } = Reference::parse(reference)?;
         let config = self.config().await?;
         let (name, provider) = config.provider(provider)?;
-        self.values.get((name.clone(), path.to_owned()), provider.get(path, &self.options)).await
+        self.0.values.get((name.clone(), path.to_owned()), provider.get(path, &self.0.options)).await
     }
 
     async fn config(&self) -> Result<Arc<Config>> {
-        let options = Arc::clone(&self.options);
-        self.config.get((), blocking(move || Config::load(&options).map(Arc::new))).await
+        let options = Arc::clone(&self.0.options);
+        self.0.config.get((), blocking(move || Config::load(&options).map(Arc::new))).await
     }
 }
 
@@ -159,16 +231,28 @@ fn has_extension(name: &str, extension: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, found)| found == extension)
 }
 
-fn strings_in<'v>(values: impl IntoIterator<Item = &'v mut Json>) -> Vec<&'v mut String> {
+fn as_text(value: &Json) -> Result<String> {
+    match value {
+        Json::String(text) => Ok(text.clone()),
+        Json::Number(_) | Json::Bool(_) => Ok(value.to_string()),
+        _ => Err(Diagnostic::coded(
+            ErrorCode::InvalidSecretReference,
+            "it gives a map or a list, where text is needed",
+        )),
+    }
+}
+
+/// All that is neither a map nor a list.
+fn leaves_in<'v>(values: impl IntoIterator<Item = &'v mut Json>) -> Vec<&'v mut Json> {
     let mut pending: Vec<&mut Json> = values.into_iter().collect();
-    let mut places = Vec::new();
+    let mut leaves = Vec::new();
     while let Some(value) = pending.pop() {
         match value {
             Json::Array(items) => pending.extend(items),
             Json::Object(map) => pending.extend(map.values_mut()),
-            Json::String(text) => places.push(text),
-            _ => {}
+            leaf => leaves.push(leaf),
         }
     }
-    places
+    leaves.reverse();
+    leaves
 }

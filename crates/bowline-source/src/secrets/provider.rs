@@ -95,7 +95,9 @@ impl File {
                 ErrorCode::InvalidSecretReference,
                 format!("{file} is encrypted with SOPS"),
             )
-            .with_hint("list it among a release's `values`, where it is decrypted"));
+            .with_hint(
+                "list it among a release's `values`, where it is decrypted, or write ref+sops://FILE#/KEY",
+            ));
         }
         let found = path.split('/').filter(|key| !key.is_empty()).try_fold(&*content, |map, key| {
             map.get(key).ok_or_else(|| missing_key(&file.to_string(), key, map))

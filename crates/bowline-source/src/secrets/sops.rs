@@ -1,4 +1,4 @@
-//! Values files that SOPS has encrypted.
+//! Files that SOPS has encrypted.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -25,6 +25,13 @@ pub struct Decrypted {
     pub text: Secret,
     /// The texts and numbers that were encrypted.
     pub secrets: Vec<Secret>,
+}
+
+/// Whether SOPS is to check that no value of the file has been added, removed or moved.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Checksum {
+    Check,
+    Ignore,
 }
 
 /// A quick test that spares nearly every values file a parse.
@@ -100,7 +107,12 @@ pub(super) fn conceal(value: &mut Json) {
     }
 }
 
-pub(super) async fn decrypt(bytes: &[u8], name: &str, options: &SecretOptions) -> Result<Option<Decrypted>> {
+pub(super) async fn decrypt(
+    bytes: &[u8],
+    name: &str,
+    checksum: Checksum,
+    options: &SecretOptions,
+) -> Result<Option<Decrypted>> {
     let source = text::decode(bytes).unwrap_or_default().into_owned();
     let file = name.to_owned();
     let limits = options.limits;
@@ -123,7 +135,8 @@ pub(super) async fn decrypt(bytes: &[u8], name: &str, options: &SecretOptions) -
 
     let [input, output] = store.formats();
     let mut command = program::command("sops", &options.environment);
-    command.args(["--decrypt", "--input-type", input, "--output-type", output]).arg(copy.path());
+    command.args(["--decrypt", "--input-type", input, "--output-type", output]);
+    command.args((checksum == Checksum::Ignore).then_some("--ignore-mac")).arg(copy.path());
     let output = program::run(&mut command, b"", TIMEOUT, &limits).await?;
     if !output.status.success() {
         return Err(output.failure(format!("sops failed ({})", output.status)));

@@ -5,9 +5,7 @@ use bowline_template::yaml::{self, Numbers, Part};
 use serde_json::{Map, Value as Json};
 
 use super::reference::PREFIX;
-
-/// A string that starts with this stands for the rest of it, which is not searched for references.
-pub const LITERAL: &str = "literal://";
+use super::text::{LITERAL, Part as Piece, may_hold_reference, parts};
 
 /// A reference that bowline does not resolve.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,39 +18,44 @@ pub struct Unsupported {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
-    /// `ref+BACKEND://`, of the program vals.
-    Vals,
-    /// `secret://` anywhere but at the start.
-    Embedded,
+    /// `secret://` inside a longer text, with nothing to say where it ends.
+    Bare,
+    /// `ref+BACKEND://` as a key, by which `vals` merges a document into a map.
+    Key,
+    /// `ref+BACKEND://` in a file that was fetched. It could read any file, or send a token to any server.
+    Fetched,
+}
+
+/// Where values were written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    Stack,
+    Server,
 }
 
 impl Kind {
-    fn of(text: &str) -> Option<Self> {
-        if text.starts_with(LITERAL) {
-            None
-        } else if has_vals_reference(text) {
-            Some(Self::Vals)
-        } else {
-            text.strip_prefix(PREFIX).unwrap_or(text).contains(PREFIX).then_some(Self::Embedded)
+    fn of(text: &str, author: Author) -> Option<Self> {
+        if text.starts_with(LITERAL) || !may_hold_reference(text) {
+            return None;
         }
+        parts(text).into_iter().find_map(|part| match part {
+            Piece::Text(text) => text.contains(PREFIX).then_some(Self::Bare),
+            Piece::Secret(reference) => may_hold_reference(&reference[PREFIX.len()..]).then_some(Self::Bare),
+            Piece::Vals(_) => (author == Author::Server).then_some(Self::Fetched),
+        })
     }
 
     fn description(self) -> &'static str {
         match self {
-            Self::Vals => "a `ref+` reference of Helmfile's, which bowline does not resolve",
-            Self::Embedded => "`secret://` inside a longer text, where it is not resolved",
+            Self::Bare => "`secret://` inside a longer text, with nothing to say where it ends",
+            Self::Key => "a `ref+` reference as a key, where bowline does not resolve it",
+            Self::Fetched => "a `ref+` reference, which only a file of the stack's own may",
         }
     }
 }
 
 fn has_vals_reference(text: &str) -> bool {
-    text.match_indices("ref+").any(|(at, _)| starts_with_vals_reference(&text[at..]))
-}
-
-fn starts_with_vals_reference(text: &str) -> bool {
-    let Some(rest) = text.strip_prefix("ref+") else { return false };
-    let after_backend = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    after_backend.len() < rest.len() && after_backend.starts_with("://")
+    may_hold_reference(text) && parts(text).iter().any(|part| matches!(part, Piece::Vals(_)))
 }
 
 impl Diagnose for Unsupported {
@@ -61,45 +64,63 @@ impl Diagnose for Unsupported {
     }
 
     fn hint(&self) -> Option<String> {
-        Some(format!(
-            "make the whole value one secret://PROVIDER/PATH; if this very text is meant, put {LITERAL} in front of the value"
-        ))
+        let way = match self.kind {
+            Kind::Bare => "write each reference as $(secret://PROVIDER/PATH)",
+            Kind::Key => {
+                return Some("make the reference the value of a key, which then gets the whole map".into());
+            }
+            Kind::Fetched => "move the value to a local file, or write secret://PROVIDER/PATH",
+        };
+        Some(format!("{way}; if this very text is meant, put {LITERAL} in front of the value"))
     }
 }
 
 impl Unsupported {
-    /// Every one in the values, in the order of the keys.
+    /// Every one in values that the stack's own files give, in the order of the keys.
     pub fn all_in(values: &Map<String, Json>) -> Vec<Self> {
-        let mut found = Vec::new();
-        search_map(values, &mut Vec::new(), &mut found);
-        found
+        Self::by(Author::Stack, values)
+    }
+
+    fn by(author: Author, values: &Map<String, Json>) -> Vec<Self> {
+        let mut search = Search { author, path: Vec::new(), found: Vec::new() };
+        search.map(values);
+        search.found
     }
 }
 
-fn search_map<'v>(map: &'v Map<String, Json>, path: &mut Vec<Step<'v>>, found: &mut Vec<Unsupported>) {
-    for (key, value) in map {
-        path.push(Step::Key(key));
-        // vals merges the map that such a key names into its parent.
-        if starts_with_vals_reference(key) {
-            found.push(at(path, Kind::Vals));
-        }
-        search(value, path, found);
-        path.pop();
-    }
+struct Search<'v> {
+    author: Author,
+    path: Vec<Step<'v>>,
+    found: Vec<Unsupported>,
 }
 
-fn search<'v>(value: &'v Json, path: &mut Vec<Step<'v>>, found: &mut Vec<Unsupported>) {
-    match value {
-        Json::String(text) => found.extend(Kind::of(text).map(|kind| at(path, kind))),
-        Json::Object(map) => search_map(map, path, found),
-        Json::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                path.push(Step::Index(index));
-                search(item, path, found);
-                path.pop();
+impl<'v> Search<'v> {
+    fn map(&mut self, map: &'v Map<String, Json>) {
+        for (key, value) in map {
+            self.path.push(Step::Key(key));
+            if has_vals_reference(key) {
+                self.found.push(at(&self.path, Kind::Key));
             }
+            self.value(value);
+            self.path.pop();
         }
-        _ => {}
+    }
+
+    fn value(&mut self, value: &'v Json) {
+        match value {
+            Json::String(text) => {
+                self.found.extend(Kind::of(text, self.author).map(|kind| at(&self.path, kind)))
+            }
+            Json::Object(map) => self.map(map),
+            Json::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.path.push(Step::Index(index));
+                    self.value(item);
+                    self.path.pop();
+                }
+            }
+            _ => {}
+        }
     }
 }
 
@@ -118,13 +139,16 @@ fn at(path: &[Step], kind: Kind) -> Unsupported {
 }
 
 /// Reads a values file of a stack. Unlike Helm, it refuses a template and references that would stay as they are.
+///
+/// `file` is a path or a redacted URL.
 pub fn read_values(bytes: &[u8], file: &str, limits: &Limits) -> Result<Map<String, Json>, Diagnostic> {
     refuse_template(file)?;
     let values = bowline_chart::values::read(bytes, file, limits)?;
-    let Some(first) = Unsupported::all_in(&values).into_iter().next() else { return Ok(values) };
+    let author = if crate::locate::local_file(file).is_some() { Author::Stack } else { Author::Server };
+    let Some(first) = Unsupported::by(author, &values).into_iter().next() else { return Ok(values) };
     let documents = yaml::read_all(bytes, Numbers::Floats, limits).unwrap_or_default();
     let holds_it = |document: &&yaml::Document<Json>| {
-        document.value.as_object().is_some_and(|map| Unsupported::all_in(map).contains(&first))
+        document.value.as_object().is_some_and(|map| Unsupported::by(author, map).contains(&first))
     };
     let line = documents.iter().rfind(holds_it).map_or(1, |document| document.line);
     let mut location = yaml::locate(file, bytes, line, &first.path, Part::Key, limits).unwrap_or_default();
@@ -136,18 +160,17 @@ pub fn read_values(bytes: &[u8], file: &str, limits: &Limits) -> Result<Map<Stri
 /// Refuses a Secret among manifests whose password would be the text of a reference. A file that does not parse is
 /// left for its reader to report.
 pub(crate) fn refuse_in_manifest(bytes: &[u8], file: &str, limits: &Limits) -> Result<(), Diagnostic> {
-    let has_reference = |text: &str| text.contains(PREFIX) || has_vals_reference(text);
-    if !bowline_core::text::decode(bytes).is_ok_and(|text| has_reference(&text)) {
+    if !bowline_core::text::decode(bytes).is_ok_and(|text| may_hold_reference(&text)) {
         return Ok(());
     }
     for document in yaml::read_all::<Json>(bytes, Numbers::Integers, limits).unwrap_or_default() {
         let listed = document.value["items"].as_array().into_iter().flatten();
         let secrets = listed.chain([&document.value]).filter(|object| object["kind"] == "Secret");
         let mut entries = secrets.filter_map(|secret| secret["stringData"].as_object()).flatten();
-        if let Some((key, _)) = entries.find(|(_, value)| value.as_str().is_some_and(has_reference)) {
+        if let Some((key, _)) = entries.find(|(_, value)| value.as_str().is_some_and(may_hold_reference)) {
             return Err(Diagnostic::coded(ErrorCode::Unsupported, format!("`stringData.{key}` holds a secret reference, which is not resolved in manifests"))
                 .with_location(Location::at(file, document.line, 1))
-                .with_hint("make the Secret in a chart or a composition, whose values take references; if this very text is meant, put its base64 under `data`"));
+                .with_hint("encrypt the manifest with SOPS, or make the Secret in a chart or a composition, whose values take references; if this very text is meant, put its base64 under `data`"));
         }
     }
     Ok(())
@@ -168,16 +191,18 @@ pub fn refuse_template(file: &str) -> Result<(), Diagnostic> {
     ))
 }
 
-/// The text as a stack has to write it for no reference in it to be refused. One that starts with `secret://` stays a reference.
+/// The text as a stack has to write it for nothing in it to be taken for a reference. One that starts with `secret://` stays a reference.
 pub fn escape(text: &str) -> String {
-    let needs_escape = text.starts_with(LITERAL) || (!text.starts_with(PREFIX) && Kind::of(text).is_some());
+    let needs_escape = text.starts_with(LITERAL) || (!text.starts_with(PREFIX) && may_hold_reference(text));
     if needs_escape { format!("{LITERAL}{text}") } else { text.to_owned() }
 }
 
 /// Takes the escape off every string that has it.
 pub fn unescape<'v>(values: impl IntoIterator<Item = &'v mut Json>) {
-    for text in super::strings_in(values).into_iter().filter(|text| text.starts_with(LITERAL)) {
-        text.drain(..LITERAL.len());
+    for leaf in super::leaves_in(values) {
+        if let Some(text) = leaf.as_str().and_then(|text| text.strip_prefix(LITERAL)) {
+            *leaf = text.into();
+        }
     }
 }
 
@@ -191,28 +216,31 @@ mod tests {
     #[test]
     fn only_what_would_stay_unresolved_is_refused() {
         for (text, kind) in [
-            ("ref+vault://a#/b", Some(Kind::Vals)),
-            ("user:secretref+awsssm://a+@host", Some(Kind::Vals)),
-            ("Bearer secret://ci/TOKEN", Some(Kind::Embedded)),
-            (" secret://ci/TOKEN", Some(Kind::Embedded)),
-            ("secret://ci/USER:secret://ci/PASSWORD", Some(Kind::Embedded)),
+            ("user:secretref+awsssm://a+@host", Some(Kind::Fetched)),
+            ("Bearer secret://ci/TOKEN", Some(Kind::Bare)),
+            (" secret://ci/TOKEN", Some(Kind::Bare)),
+            ("Bearer $(secret://ci/TOKEN", Some(Kind::Bare)),
+            ("secret://ci/USER:secret://ci/PASSWORD", Some(Kind::Bare)),
             ("secret://ci/TOKEN", None),
+            ("$(secret://ci/USER):$(secret://ci/PASSWORD)", None),
             ("literal://ref+vault://a secret://b", None),
             ("ref+1 = https://example.com", None),
             ("ref+://", None),
         ] {
-            assert_eq!(Kind::of(text), kind, "{text}");
+            assert_eq!(Kind::of(text, Author::Server), kind, "{text}");
         }
+        assert_eq!(Kind::of("ref+vault://a#/b", Author::Stack), None);
     }
 
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn escaped_text_is_accepted_and_arrives_as_it_was(text in "(ref\\+|secret|literal|://|[aé ]){0,7}") {
+        fn escaped_text_is_accepted_and_arrives_as_it_was(text in "(ref\\+|secret|literal|://|\\$\\(|[aé) ]){0,7}") {
             prop_assume!(!text.starts_with(PREFIX));
             let escaped = escape(&text);
-            prop_assert_eq!(Kind::of(&escaped), None);
+            prop_assert_eq!(Kind::of(&escaped, Author::Server), None);
+            prop_assert_eq!(crate::reference_in(&escaped), None);
             let mut value = Json::from(escaped);
             unescape([&mut value]);
             prop_assert_eq!(value, text);

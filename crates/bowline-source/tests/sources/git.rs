@@ -11,16 +11,24 @@ use crate::manifests::request;
 use crate::server::{Reply, Server};
 use crate::support::{Home, keeps_quiet, says, sendable};
 
-fn git(home: &Home, arguments: &str) -> String {
-    let arguments = format!("-C repo -c user.name=test -c user.email=test@example.com {arguments}");
+pub fn git_in(home: &Home, folder: &str, arguments: &str) -> String {
+    let arguments = format!("-C {folder} -c user.name=test -c user.email=test@example.com {arguments}");
     home.run("git", &arguments.split(' ').collect::<Vec<_>>()).trim().to_owned()
 }
 
+fn git(home: &Home, arguments: &str) -> String {
+    git_in(home, "repo", arguments)
+}
+
+pub fn commit_in(home: &Home, folder: &str) -> String {
+    for arguments in ["init -q -b main", "add -A", "commit -q -m change"] {
+        git_in(home, folder, arguments);
+    }
+    git_in(home, folder, "rev-parse HEAD")
+}
+
 pub fn commit(home: &Home) -> String {
-    git(home, "init -q -b main");
-    git(home, "add -A");
-    git(home, "commit -q -m change");
-    git(home, "rev-parse HEAD")
+    commit_in(home, "repo")
 }
 
 #[tokio::test]

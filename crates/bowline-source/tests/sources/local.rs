@@ -74,7 +74,7 @@ async fn a_missing_chart_says_where_it_was_looked_for() {
         ("charts", "it has no Chart.yaml"),
         ("shpo/web", "did you mean the repository `shop`?"),
         ("other/web", "repositories.yaml"),
-        ("s3://bucket/web.tgz", "plugins are not run"),
+        ("s3://bucket/web.tgz", "no plugin of Helm's serves s3://"),
         ("", "was not found"),
     ] {
         says(&home.load(home.with_shop("http://127.0.0.1:1"), reference, "").await, words);

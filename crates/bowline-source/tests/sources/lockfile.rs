@@ -9,7 +9,7 @@ use crate::support::{Home, says, sendable};
 
 /// The first word of each change.
 pub async fn relock(options: &Options, request: &LockRequest) -> Vec<String> {
-    let changes = sendable(lock(options.clone(), request)).await.unwrap();
+    let changes = sendable(lock(options.clone(), request)).await.unwrap().changes;
     changes.iter().map(|change| change.to_string().split(' ').next().unwrap().to_owned()).collect()
 }
 
@@ -106,4 +106,40 @@ async fn other_content_under_a_pin_is_an_error() {
     says(&sendable(sources.values(&values)).await, "no longer has the content that the lockfile pins");
     assert_eq!(relock(&options, &request).await, ["updated", "updated"]);
     assert_eq!(Sources::new(options).values(&values).await.unwrap(), "a: 2");
+}
+
+#[tokio::test]
+async fn locking_accepts_a_stale_index_and_pins_the_real_digest() {
+    // With a query the pin has no URL, and each download goes through the index.
+    for query in ["", "?token=1"] {
+        let home = Home::new();
+        home.publish("web", &["1.0.0"], "first");
+        let server = Server::files(home.path("site"));
+        let options = home.with_shop(&format!("{}{query}", server.url));
+        let description = async || {
+            home.load(options.clone(), "shop/web", "").await.map(|it| it.chart.metadata().description.clone())
+        };
+        home.package("web", &["1.0.0"], "second");
+        says(&description().await, "`bowline lock` pins it");
+        // The cache gets the archive that the index is still about.
+        home.publish("web", &["1.0.0"], "second");
+        description().await.unwrap();
+        home.package("web", &["1.0.0"], "third");
+
+        let request = LockRequest { charts: vec![home.request("shop/web", "")], ..LockRequest::default() };
+        let warnings = lock(options.clone(), &request).await.unwrap().warnings;
+        assert!(
+            matches!(&warnings[..], [only] if only.message.contains("in its repository's index")),
+            "{warnings:?}"
+        );
+        let real = Digest::of(std::fs::read(home.path("site/web-1.0.0.tgz")).unwrap());
+        assert!(home.read("bowline.lock").contains(&real.to_string()));
+        home.clear_cache();
+        assert_eq!(description().await.unwrap(), "third");
+
+        home.package("web", &["1.0.0"], "fourth");
+        home.clear_cache();
+        says(&description().await, "no longer has the content that the lockfile pins");
+        assert!(lock(options.clone(), &request).await.is_err());
+    }
 }

@@ -15,7 +15,14 @@ const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: sett
 pub fn request(home: &Home, reference: &str, include: &[&str], exclude: &[&str]) -> ManifestsRequest {
     let list = |patterns: &[&str]| patterns.iter().map(|&pattern| pattern.to_owned()).collect();
     let (reference, base) = (reference.to_owned(), home.root.clone());
-    ManifestsRequest { reference, base, recursive: true, include: list(include), exclude: list(exclude) }
+    ManifestsRequest {
+        reference,
+        base,
+        recursive: true,
+        include: list(include),
+        exclude: list(exclude),
+        kustomize_args: Vec::new(),
+    }
 }
 
 async fn names(home: &Home, request: ManifestsRequest) -> Result<String, Diagnostic> {
@@ -139,4 +146,25 @@ async fn a_link_cannot_lead_out_of_a_repository() {
     commit(&home);
     let repo = format!("git+file://{}", home.path("repo").display());
     says(&names(&home, request(&home, &repo, &[], &[])).await, "b.yaml leads out of its git repository");
+}
+
+#[tokio::test]
+async fn kustomize_gets_the_nodes_options() {
+    if !installed(&["kubectl"]) {
+        return;
+    }
+    let home = Home::new();
+    home.write("settings.yaml", CONFIG_MAP);
+    home.write("app/kustomization.yaml", "resources: [../settings.yaml]\n");
+    let built = async |path: &str, options: &[&str]| {
+        let kustomize_args = options.iter().map(|&option| option.to_owned()).collect();
+        content(home.options(), &ManifestsRequest { kustomize_args, ..request(&home, path, &[], &[]) }).await
+    };
+    let unrestricted = ["--load-restrictor", "LoadRestrictionsNone"];
+    says(&built("app", &[]).await, "cannot build");
+    assert!(built("app", &unrestricted).await.unwrap().contains("name: settings"));
+    says(&built("settings.yaml", &unrestricted).await, "is for a kustomization");
+    for option in ["-o", "--output=out"] {
+        says(&built("app", &[option]).await, "would write files");
+    }
 }

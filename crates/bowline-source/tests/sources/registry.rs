@@ -10,7 +10,7 @@ use crate::server::Server;
 use crate::support::{Daemon, Home, installed, keeps_quiet, says};
 
 /// Every registry of a home has the same storage.
-fn start(home: &Home, name: &str, tls: &str) -> Daemon {
+pub fn start(home: &Home, name: &str, tls: &str) -> Daemon {
     home.write("htpasswd", format!("me:{}\n", bcrypt::hash("HUSH", 4).unwrap()));
     Daemon::start(&home.path(&format!("{name}.log")), |host| {
         let config = format!(
@@ -25,7 +25,7 @@ fn start(home: &Home, name: &str, tls: &str) -> Daemon {
 }
 
 /// Returns the digest of the manifest.
-fn push(home: &Home, registry: &Daemon, version: &str, description: &str) -> String {
+pub fn push(home: &Home, registry: &Daemon, version: &str, description: &str) -> String {
     home.package("web", &[version], description);
     let login = "--plain-http --username me --password HUSH";
     let printed = home.helm(&format!("push site/web-{version}.tgz oci://{}/charts {login}", registry.host));
@@ -49,7 +49,7 @@ async fn pulls_with_a_password() {
     let charts = format!("oci://{}/charts", registry.host);
     let (web, options) = (format!("{charts}/web"), home.with_shop(&charts));
 
-    says(&home.load(home.options(), &web, "").await, "helm registry login");
+    says(&home.load(home.options(), &web, "").await, "set NAME_USERNAME and NAME_PASSWORD");
     let wrong = home.load(with_password(&home, "HUSH2", Flags::default()), &web, "").await;
     says(&wrong, "give no access");
     keeps_quiet(&wrong);
@@ -111,7 +111,7 @@ async fn dockers_credentials_are_the_fallback(home: &Home, host: &str, web: &str
 }
 
 /// Writes `NAME.crt` and `NAME.key`. Without an issuer it is a self-signed authority.
-fn certify(
+pub fn certify(
     home: &Home,
     name: &str,
     issuer: Option<&CertifiedIssuer<KeyPair>>,

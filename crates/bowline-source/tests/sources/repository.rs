@@ -123,3 +123,21 @@ async fn credentials_reach_another_host_only_when_passed() {
     home.load(with_login(true), "parent", "").await.unwrap();
     assert_eq!(archives.requests()[0].header("authorization"), None);
 }
+
+#[tokio::test]
+async fn archives_are_asked_for_as_helm_asks() {
+    let home = Home::new();
+    home.publish("web", &["1.0.0"], "first");
+    let server = Server::files(home.path("site"));
+    let url = format!("{}/web-1.0.0.tgz", server.url);
+    let accepted = || server.requests().pop().unwrap().header("accept").map(str::to_owned);
+    home.helm(&format!("pull {url}"));
+    let by_helm = accepted();
+    for reference in ["shop/web", &url] {
+        home.clear_cache();
+        home.load(home.with_shop(&server.url), reference, "").await.unwrap();
+        assert_eq!(accepted(), by_helm);
+    }
+    Sources::new(home.options()).values(&format!("{}/index.yaml", server.url)).await.unwrap();
+    assert_ne!(accepted(), by_helm);
+}

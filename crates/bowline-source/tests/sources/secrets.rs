@@ -1,5 +1,8 @@
 //! Configuration, the providers that need no server, and SOPS.
 
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
 use bowline_core::{Diagnostic, ErrorClass, Secret};
 use bowline_source::{SecretOptions, Secrets};
 use futures::future::join_all;
@@ -11,6 +14,14 @@ pub async fn resolve(secrets: &Secrets, reference: &str) -> Result<String, Diagn
     let mut values = json!({"key": reference});
     sendable(secrets.resolve(values.as_object_mut().unwrap())).await?;
     Ok(values["key"].as_str().unwrap().to_owned())
+}
+
+/// Gives a function that lists the secrets that would be masked so far.
+pub fn listen(secrets: &Secrets) -> impl Fn() -> Vec<String> + use<> {
+    let heard = Arc::new(Mutex::new(BTreeSet::new()));
+    let shared = Arc::clone(&heard);
+    secrets.on_secret(move |secret| _ = shared.lock().unwrap().insert(secret.to_owned()));
+    move || heard.lock().unwrap().iter().cloned().collect()
 }
 
 /// With one provider, `p`.
@@ -31,9 +42,10 @@ async fn replaces_whole_strings_at_any_depth() {
     let mut values = json!({
         "a": [{"b": "secret://local/db/password"}, "secret:///db/password"], "c": "secret://top", "d": "see secret://top",
     });
-    let used = secrets.resolve(values.as_object_mut().unwrap()).await.unwrap();
+    let heard = listen(&secrets);
+    secrets.resolve(values.as_object_mut().unwrap()).await.unwrap();
     assert_eq!(values, json!({"a": [{"b": "one"}, "one"], "c": "secret://top", "d": "see secret://top"}));
-    assert_eq!(used.values().map(Secret::expose).collect::<Vec<_>>(), ["one", "one", "secret://top"]);
+    assert_eq!(heard(), ["one", "secret://top"]);
 }
 
 #[tokio::test]

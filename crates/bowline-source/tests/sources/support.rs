@@ -12,7 +12,8 @@ use std::{env, fs};
 use bowline_core::Diagnostic;
 use bowline_programs::{Program, Store};
 use bowline_source::{
-    ChartRequest, Environment, LOCKFILE, Loaded, Options, RetryPolicy, SecretOptions, Sources,
+    ChartRequest, Environment, LOCKFILE, Loaded, Options, Repository, RetryPolicy, SecretOptions, Secrets,
+    Sources,
 };
 pub use bowline_testing::installed;
 use tempfile::TempDir;
@@ -117,7 +118,16 @@ impl Home {
 
     /// Options in which `shop` is an alias of this repository.
     pub fn with_shop(&self, url: &str) -> Options {
-        Options { repositories: [("shop".to_owned(), url.to_owned())].into(), ..self.options() }
+        self.with_repository(Repository { url: url.to_owned(), ..Repository::default() }, &[])
+    }
+
+    /// Options in which this is the repository `shop`, and these variables are set.
+    pub fn with_repository(&self, shop: Repository, variables: &[(&str, &str)]) -> Options {
+        let environment =
+            variables.iter().fold(self.environment(), |all, (name, value)| all.with(name, value));
+        let secrets =
+            Secrets::new(SecretOptions { environment: environment.clone(), ..self.secret_options() });
+        Options { repositories: [("shop".to_owned(), shop)].into(), environment, secrets, ..self.options() }
     }
 
     pub fn secret_options(&self) -> SecretOptions {
@@ -127,7 +137,12 @@ impl Home {
 
     pub fn request(&self, reference: &str, version: &str) -> ChartRequest {
         let version = Some(version.to_owned()).filter(|version| !version.is_empty());
-        ChartRequest { reference: reference.to_owned(), base: self.root.clone(), version }
+        ChartRequest {
+            reference: reference.to_owned(),
+            base: self.root.clone(),
+            version,
+            ..ChartRequest::default()
+        }
     }
 
     /// Loads a chart in a run of its own.

@@ -10,6 +10,7 @@ mod keys;
 mod names;
 mod node;
 pub mod paths;
+mod repositories;
 mod stack_file;
 mod yaml;
 
@@ -30,6 +31,7 @@ pub(crate) use self::field::{Block, Field, FromField};
 use self::field::{File, Places};
 use self::findings::{Finding, Look};
 pub use self::names::check_release_name;
+pub use self::repositories::without_logins;
 use self::stack_file::Contents;
 use crate::place::FileText;
 use crate::problems::quoted_list;

@@ -42,7 +42,7 @@ pub(super) fn read(block: &mut Block<'_>, kind: Kind, mut merged: Defaults) -> O
     let namespace = namespace.unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
     let content = match kind {
         Kind::Release => {
-            let chart = block.required("chart").and_then(read_chart);
+            let chart = read_chart(block);
             let version = block.text("chartVersion");
             let inputs = Templated::read(block.field("inputs"), block.whole());
             let mut layers: Vec<_> = values.into_iter().map(ValuesLayer::File).collect();
@@ -89,14 +89,26 @@ fn read_need(field: Field<'_>) -> Option<NeedInput> {
     Some(NeedInput { reference: field.word()?.to_owned(), place: field.place() })
 }
 
-fn read_chart(field: Field<'_>) -> Option<Chart> {
-    Some(Chart { reference: field.word()?.to_owned(), base: field.dir(), place: field.place() })
+fn read_chart(block: &mut Block<'_>) -> Option<Chart> {
+    let chart = block.required("chart");
+    let verify = block.get("chartVerify");
+    let keyring =
+        block.field("chartKeyring").and_then(|field| Some(paths::join(&field.dir(), &field.home_path()?)));
+    let chart = chart?;
+    Some(Chart {
+        reference: chart.word()?.to_owned(),
+        base: chart.dir(),
+        verify: verify.or(keyring.is_some().then_some(true)),
+        keyring,
+        place: chart.place(),
+    })
 }
 
 fn read_manifests(block: &mut Block<'_>) -> Option<Manifests> {
     let path = block.required("path").and_then(read_source);
     let recursive = block.get("recursive").unwrap_or(true);
     let (include, exclude) = (block.words("include"), block.words("exclude"));
+    let kustomize_args = block.words("kustomizeArgs");
     let strategy = block.field("strategy").and_then(|field| {
         field.choice(&[
             ("serverSideApply", Strategy::ServerSideApply),
@@ -116,6 +128,7 @@ fn read_manifests(block: &mut Block<'_>) -> Option<Manifests> {
         recursive,
         include,
         exclude,
+        kustomize_args,
         strategy: strategy.unwrap_or(Strategy::ServerSideApply),
         field_manager: field_manager.unwrap_or_else(|| "bowline".to_owned()),
     })

@@ -9,9 +9,9 @@ use super::defaults::Defaults;
 use super::error::FileError;
 use super::field::{Block, Field, File};
 use super::node::{self, Kind};
-use super::{hooks, names, paths};
+use super::{hooks, names, repositories};
 use crate::settings::Layer;
-use crate::{Given, Hooks, NodeInput, Origin};
+use crate::{Given, Hooks, NodeInput, Origin, Repository};
 
 const API_VERSION: &str = "bowline/v1";
 const TORQUE_API_VERSION: &str = "torque.dev/v1";
@@ -36,7 +36,7 @@ pub(super) struct Contents {
     pub name: Option<String>,
     pub profile: Option<Given<String>>,
     pub defined_profiles: BTreeSet<String>,
-    pub repositories: BTreeMap<String, String>,
+    pub repositories: BTreeMap<String, Repository>,
     pub run_wide: RunWide,
     pub nodes: Vec<NodeInput>,
 }
@@ -113,11 +113,7 @@ impl Contents {
             })
         });
         self.profile = self.profile.take().or(default_profile);
-        for entry in block.field("repositories").into_iter().flat_map(Field::entries) {
-            let expected = "a URL, such as `https://…` or `oci://…`";
-            let url = entry.parse(expected, |url| paths::is_url(url).then(|| url.to_owned()));
-            self.repositories.extend(names::repository(entry.key()).zip(url));
-        }
+        self.repositories = repositories::read(block);
     }
 
     /// An inactive profile is read too, and thrown away, so that its errors show before the day it is used.

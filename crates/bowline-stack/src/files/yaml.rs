@@ -4,6 +4,7 @@
 //! nesting makes building or dropping the tree recurse.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, Tag};
@@ -64,6 +65,8 @@ pub(super) type ItemId = usize;
 pub(super) struct Item {
     pub content: Content,
     pub position: Position,
+    /// Where a scalar is written. Empty for any other item.
+    pub bytes: Range<usize>,
     /// How many values the item would hold with its aliases written out.
     weight: usize,
 }
@@ -83,7 +86,7 @@ pub(super) enum Content {
 impl Item {
     /// An item that comes from no text, and so has no position of its own.
     pub fn unwritten(content: Content) -> Self {
-        Self { content, position: Position { line: 1, column: 1 }, weight: 1 }
+        Self { content, position: Position { line: 1, column: 1 }, bytes: 0..0, weight: 1 }
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -182,7 +185,9 @@ impl Builder {
                 let missing = unquoted && value == "~" && span.slice(source) != Some("~");
                 let text = if missing { String::new() } else { value.into_owned() };
                 let weight = 1 + text.len() / BYTES_PER_VALUE;
-                self.add(Item { content: Content::Scalar { text, plain }, position: at, weight }, anchor_id);
+                let content = Content::Scalar { text, plain };
+                let bytes = span.byte_range().unwrap_or_default();
+                self.add(Item { content, position: at, bytes, weight }, anchor_id);
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 self.open.push(Open { children: Vec::new(), anchor: anchor_id, position: at });
@@ -225,7 +230,7 @@ impl Builder {
             let weights = children.iter().map(|&child| self.document.items[child].weight);
             let weight = weights.fold(1, usize::saturating_add);
             let content = content(self, children)?;
-            self.add(Item { content, position, weight }, anchor);
+            self.add(Item { content, position, bytes: 0..0, weight }, anchor);
         }
         Ok(())
     }

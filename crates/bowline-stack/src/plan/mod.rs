@@ -18,7 +18,7 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::names::{MAX_CANDIDATES, Names, spellings};
 pub use self::placement::{PlacedNeed, Placement};
 pub(crate) use self::sequence::Sequence;
-use crate::{Hooks, Need, NeedInput, Node, NodeInput, Place, Problems, Runner, json};
+use crate::{Hooks, Need, NeedInput, Node, NodeInput, Place, Problems, Repository, Runner};
 
 /// What holds for the whole stack.
 #[derive(Clone, Debug, Serialize)]
@@ -31,9 +31,9 @@ pub struct StackInfo {
     #[serde(skip)]
     pub name_is_explicit: bool,
     pub profile: Option<String>,
-    /// From name to URL.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", serialize_with = "json::references")]
-    pub repositories: BTreeMap<String, String>,
+    /// By name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub repositories: BTreeMap<String, Repository>,
     pub runner: Runner,
     /// The `runOnce` hooks; each node carries its others.
     pub hooks: Hooks,

@@ -16,7 +16,7 @@ impl Node {
         let (reference, base, place) = (String::new(), self.dir.clone(), self.place.clone());
         let kind = if is_release {
             NodeKind::Release(Release {
-                chart: Chart { reference, base, place },
+                chart: Chart { reference, base, verify: None, keyring: None, place },
                 version: None,
                 layers: Vec::new(),
             })
@@ -26,6 +26,7 @@ impl Node {
                 recursive: true,
                 include: Vec::new(),
                 exclude: Vec::new(),
+                kustomize_args: Vec::new(),
                 strategy: Strategy::ServerSideApply,
                 field_manager: "bowline".to_owned(),
             })

@@ -6,7 +6,7 @@ mod shapes;
 
 use serde_json::{Value, json};
 
-use self::shapes::{Key, block, choice, defined, list, map, text};
+use self::shapes::{Key, block, boolean, choice, defined, list, map, text};
 
 /// One schema for `stack.yaml` and `release.yaml`, told apart by `chart` or `kind`.
 pub fn json_schema() -> Value {
@@ -50,7 +50,7 @@ fn stack() -> Vec<Key> {
     let own = vec![
         ("name", text(), "The stack's name, which marks what it owns. Root file only. Default: the folder's"),
         ("defaultProfile", text(), "The profile to use when none is asked for. Root file only"),
-        ("repositories", map(text()), "Names for chart repositories, each with its URL. Root file only"),
+        ("repositories", map(repository()), "Chart repositories by name, each a URL or a map with its login. Root file only"),
         ("profiles", map(block(&[], scope())), "Named variants of the stack, chosen with --profile"),
         ("releases", list(block(&["name", "chart"], nodes::release())), "Helm releases"),
         ("manifests", list(block(&["name", "path"], nodes::manifests())), "Sets of plain Kubernetes objects"),
@@ -58,6 +58,25 @@ fn stack() -> Vec<Key> {
             "Instances of kro ResourceGraphDefinitions"),
     ];
     [own, scope()].concat()
+}
+
+#[rustfmt::skip]
+fn repository() -> Value {
+    let mut repository = block(&["url"], [
+        ("url", text(), "An https:// repository, an oci:// registry, or one that a plugin of Helm's serves"),
+        ("username", text(), "Text or a secret:// reference. Default: the variable NAME_USERNAME"),
+        ("password", text(), "Text or a secret:// reference. Default: the variable NAME_PASSWORD"),
+        ("caFile", text(), "Certificates to trust besides the system's: a path, or a reference to the PEM"),
+        ("certFile", text(), "A client certificate: a path, or a reference to the PEM"),
+        ("keyFile", text(), "The key of `certFile`: a path, or a reference to the PEM"),
+        ("insecureSkipTlsVerify", boolean(), "Do not check the server's certificate. Default: false"),
+        ("plainHttp", boolean(), "Reach the registry without TLS. Default: false"),
+        ("passCredentials", boolean(), "Send the login to whichever host the index names. Default: false"),
+        ("verify", boolean(), "Check the provenance file of each chart. Default: true with `keyring`"),
+        ("keyring", text(), "The file of the keys that may sign its charts. Default: GnuPG's pubring.gpg"),
+    ]);
+    repository["type"] = json!(["string", "object"]);
+    repository
 }
 
 /// What a stack file and a profile have in common.

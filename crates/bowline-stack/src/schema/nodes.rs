@@ -11,6 +11,8 @@ pub(super) fn release() -> Vec<Key> {
     let own = vec![
         ("chart", text(), "A path, repository/name or a URL"),
         ("chartVersion", text(), "A version or a range"),
+        ("chartVerify", boolean(), "Check the chart's provenance file. Default: true with `chartKeyring`, else as its repository says"),
+        ("chartKeyring", text(), "The file of the keys that may sign the chart. Default: its repository's, or GnuPG's pubring.gpg"),
         ("inputs", values(), "Values over `values` and under `set`, in which ${outputs.NODE.NAME} reads another node"),
         outputs(),
     ];
@@ -24,6 +26,7 @@ pub(super) fn manifests() -> Vec<Key> {
         ("recursive", boolean(), "Read the folders below too. Default: true"),
         ("include", texts(), "Patterns of the files that count. Default: all YAML files"),
         ("exclude", texts(), "Patterns of files to leave out"),
+        ("kustomizeArgs", texts(), "Options of `kustomize build`, such as --enable-helm"),
         ("strategy", choice(&["serverSideApply", "replace", "skipIfExists", "fail"]),
             "What to do with an object that exists. Default: serverSideApply"),
         ("fieldManager", text(), "The name to write fields under. Default: bowline"),

@@ -110,8 +110,15 @@ fn content(kind: &NodeKind) -> Vec<Source<'_>> {
             [Source::Chart(release)].into_iter().chain(values).collect()
         }
         NodeKind::Manifests(manifests) => {
-            let Manifests { path: _, recursive: _, include: _, exclude: _, strategy: _, field_manager: _ } =
-                manifests;
+            let Manifests {
+                path: _,
+                recursive: _,
+                include: _,
+                exclude: _,
+                kustomize_args: _,
+                strategy: _,
+                field_manager: _,
+            } = manifests;
             vec![Source::Manifests(manifests)]
         }
         NodeKind::Composition(composition) => {

@@ -48,7 +48,7 @@ repositories: {bitnami: charts.example.com}
     error: stack.yaml:11:5: an entry of `releases` has no `name`
     error: stack.yaml:11:12: `chart` is empty
     error: stack.yaml:12:5: unknown key `colour` in an entry of `releases`
-      hint: the keys here are `name`, `cluster`, `namespace`, `values`, `set`, `tags`, `apply`, `delete`, `verify`, `diff`, `chart`, `chartVersion`, `inputs`, `outputs`, `needs`, `wave`, `critical`, `parallelismGroup`, `hooks`
+      hint: the keys here are `name`, `cluster`, `namespace`, `values`, `set`, `tags`, `apply`, `delete`, `verify`, `diff`, `chart`, `chartVerify`, `chartKeyring`, `chartVersion`, `inputs`, `outputs`, `needs`, `wave`, `critical`, `parallelismGroup`, `hooks`
     error: stack.yaml:15:5: unknown key `releases` in `unused`
       hint: the keys here are `defaults`, `hooks`, `runner`, `cli`
     error: stack.yaml:16:34: `timeout` must be longer than zero, but is `0s`

@@ -92,7 +92,13 @@ fn read_lines(text: &str) -> StackInput {
         let (name, need) = text.split_once(' ').unwrap_or((text, ""));
         let values = json!({"run": ["echo ${HOME}"]});
         let release = Release {
-            chart: Chart { reference: "c".to_owned(), base: ROOT.into(), place: place.clone() },
+            chart: Chart {
+                reference: "c".to_owned(),
+                base: ROOT.into(),
+                verify: None,
+                keyring: None,
+                place: place.clone(),
+            },
             version: None,
             layers: vec![ValuesLayer::Inline(Templated::literal(values.as_object().unwrap(), &place))],
         };

@@ -1,6 +1,7 @@
 //! Rendering one chart outside any stack, as `helm template` does.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values, values};
@@ -25,6 +26,9 @@ pub struct ChartRender {
     pub namespace: String,
     pub chart: String,
     pub version: Option<String>,
+    /// Check the chart's provenance file, against `keyring` or else GnuPG's.
+    pub verify: bool,
+    pub keyring: Option<PathBuf>,
     /// Paths or URLs, with `-` for standard input.
     pub values: Vec<String>,
     pub set: SetFlags,
@@ -56,8 +60,13 @@ impl ChartRender {
             limits,
         ));
 
-        let request =
-            ChartRequest { reference: self.chart.clone(), base: ".".into(), version: self.version.clone() };
+        let request = ChartRequest {
+            reference: self.chart.clone(),
+            base: ".".into(),
+            version: self.version.clone(),
+            verify: Some(self.verify),
+            keyring: self.keyring.clone(),
+        };
         let (loaded, values) = tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
         let render_context = RenderContext { is_install: !self.is_upgrade, ..RenderContext::FIRST_INSTALL };
         let Self { name, namespace, skip_schema_validation, post_renderer, .. } = self;

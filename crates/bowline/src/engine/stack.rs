@@ -100,27 +100,28 @@ impl Stack {
         let sealed_provider = || options.sealed.as_ref()?.plan().secret_provider.clone();
 
         let events = Events::default();
-        let source_options = bowline_source::Options {
-            mask: events.trace_mask(),
-            environment: environment.clone(),
-            offline: options.offline,
-            repositories: files.plan.stack().repositories.clone(),
-            lockfile: Some(root.join(LOCKFILE)),
-            in_memory: options.in_memory.iter().flat_map(|tree| tree.sources(&root)).collect(),
-            sealed: replay.as_ref().map(|replay| replay.sources.clone()),
-            limits,
-            ..Default::default()
-        };
         let secrets = Secrets::new(SecretOptions {
             mask: events.trace_mask(),
             environment: environment.clone(),
-            root,
+            root: root.clone(),
             config: options.secret_config.clone(),
             provider: options.secret_provider.clone().or_else(sealed_provider),
             offline: options.offline,
             limits,
             ..Default::default()
         });
+        let source_options = bowline_source::Options {
+            mask: events.trace_mask(),
+            environment: environment.clone(),
+            offline: options.offline,
+            repositories: files.plan.stack().repositories.clone(),
+            secrets: secrets.clone(),
+            lockfile: Some(root.join(LOCKFILE)),
+            in_memory: options.in_memory.iter().flat_map(|tree| tree.sources(&root)).collect(),
+            sealed: replay.as_ref().map(|replay| replay.sources.clone()),
+            limits,
+            ..Default::default()
+        };
         let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
         context.events = events;
         context.library = Library::of(&files.plan);
@@ -261,7 +262,9 @@ impl Stack {
             }
         }
         let locked = bowline_source::lock(self.source_options.clone(), &request).boxed().await;
-        locked.map_err(|errors| Problems { errors, warnings: Vec::new() })
+        let locked = self.masked(locked.map_err(|errors| Problems { errors, warnings: Vec::new() }))?;
+        locked.warnings.into_iter().for_each(|warning| self.context.events.warn(None, warning));
+        Ok(locked.changes)
     }
 
     pub(super) fn masked<T>(&self, result: Result<T, impl Into<Problems>>) -> Result<T, Problems> {

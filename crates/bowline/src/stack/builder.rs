@@ -62,6 +62,9 @@ impl StackBuilder {
     }
 
     /// Names a chart repository or registry, for charts written as `name/chart`.
+    ///
+    /// Its login comes from the variables `NAME_USERNAME` and `NAME_PASSWORD`. For any other setting, give
+    /// [`key`](Self::key) the map that a stack file would have under `repositories.NAME`.
     pub fn repository(mut self, name: impl Into<String>, url: impl Into<String>) -> Self {
         self.keys.insert("repositories", name.into(), url.into());
         self

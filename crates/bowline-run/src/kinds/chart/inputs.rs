@@ -33,6 +33,8 @@ pub fn chart_request(release: &Release) -> ChartRequest {
         reference: release.chart.reference.clone(),
         base: release.chart.base.clone(),
         version: release.version.clone(),
+        verify: release.chart.verify,
+        keyring: release.chart.keyring.clone(),
     }
 }
 
@@ -83,8 +85,7 @@ pub(crate) async fn load_values(
     let mut merged = layer(context, node, upstream, &mut secret, |_, _| {}).await?;
     let pointers = secret.pointers_in(&merged);
     let resolved = context.secrets.resolve(&mut merged).await;
-    let secrets = resolved.map_err(|error| error.or_location(&node.place.location()))?;
-    secrets.values().for_each(|secret| context.events.conceal(secret.expose()));
+    resolved.map_err(|error| error.or_location(&node.place.location()))?;
     Ok((merged, pointers))
 }
 

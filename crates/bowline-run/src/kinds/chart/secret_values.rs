@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use bowline_chart::Values;
 use bowline_core::Secret;
+use bowline_source::reference_in;
 use serde_json::Value;
 
-use crate::kinds::inputs::{SECRET_SCHEME, value_at};
+use crate::kinds::inputs::value_at;
 
 /// The secrets that the layers have set so far, each with its path. A later layer may replace one.
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl SecretValues {
 
     /// A JSON pointer to each secret of the merged values, whose references are still to be resolved.
     pub(super) fn pointers_in(mut self, merged: &Values) -> Vec<String> {
-        self.add_leaves(merged, |leaf| leaf.as_str().is_some_and(|text| text.starts_with(SECRET_SCHEME)));
+        self.add_leaves(merged, |leaf| leaf.as_str().and_then(reference_in).is_some());
         let standing = self.0.iter().filter(|(path, value)| value_at(merged, path) == Some(value));
         let paths: BTreeSet<&[String]> = standing.map(|(path, _)| path.as_slice()).collect();
         let is_outermost = |path: &&&[String]| (1..path.len()).all(|end| !paths.contains(&path[..end]));

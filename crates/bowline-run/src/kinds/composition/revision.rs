@@ -2,12 +2,13 @@
 
 use bowline_compose::{Definition, FieldPath, Instance, Step, Violation};
 use bowline_core::{Diagnostic, ErrorCode, Limits, Location};
+use bowline_source::reference_in;
 use bowline_stack::{Composition, Mode, Node};
 use serde_json::Value;
 
 use crate::context::Context;
 use crate::context::faults::{Errors, merged};
-use crate::kinds::inputs::{ResolvedOutputs, SECRET_SCHEME, fill};
+use crate::kinds::inputs::{ResolvedOutputs, fill};
 use crate::store::inventory::payload::CompositionRevision;
 
 /// Also gives the paths of the spec that are not known without a `upstream`. `deployed` is the spec that immutable
@@ -31,9 +32,7 @@ pub(crate) async fn load_revision(
         return Err(secret.iter().map(|path| exposed(composition, path)).collect::<Vec<_>>().into());
     }
     let place = composition.spec.place_of([""; 0]).location();
-    let fetched =
-        context.secrets.resolve(&mut filled.values).await.map_err(|error| error.or_location(&place))?;
-    fetched.values().for_each(|secret| context.events.conceal(secret.expose()));
+    context.secrets.resolve(&mut filled.values).await.map_err(|error| error.or_location(&place))?;
 
     let refused = |Violation { path, error }| error.with_location(location_of(composition, &path));
     let admitted = definitions[0][0].spec().admit(&filled.values.into(), deployed, &unknown);
@@ -113,7 +112,7 @@ fn typed_path(root: &Value, steps: &[String]) -> FieldPath {
 
 fn collect_secret_references(value: &Value, path: FieldPath, found: &mut Vec<FieldPath>) {
     match value {
-        Value::String(text) if text.starts_with(SECRET_SCHEME) => found.push(path),
+        Value::String(text) if reference_in(text).is_some() => found.push(path),
         Value::Array(items) => items
             .iter()
             .enumerate()

@@ -315,7 +315,7 @@ impl OpenNode for InventoryNode<'_> {
                     return direct.apply_objects(cx, None, revision.updated).await.map(Some);
                 }
                 Workload::Kro(instance) => return instance.observe(cx).await.map(Some),
-                Workload::Manifests(_) => {}
+                Workload::Manifests(..) => {}
             }
         }
         let stub =

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::writer::{InventoryWriter, Ranked};
 use crate::cluster::node_context::NodeContext;
+use crate::context::items;
 use crate::context::secrecy::SecretFields;
 use crate::kinds::composition::Composition;
 use crate::kinds::kro::KroInstance;
@@ -16,7 +17,7 @@ use crate::store::inventory::model::Inventory;
 use crate::store::inventory::payload::Payload;
 
 pub(crate) enum Workload {
-    Manifests(Vec<Ranked>),
+    Manifests(Vec<Ranked>, SecretFields),
     Composition(Box<Composition>),
     Kro(Box<KroInstance>),
 }
@@ -30,8 +31,9 @@ impl Workload {
         revision: u32,
     ) -> Result<Self, Diagnostic> {
         Ok(match payload {
-            Payload::Manifests { objects } => {
-                Self::Manifests(manifests::rank(cx.resolve(objects, &[]).await?))
+            Payload::Manifests { objects, secret } => {
+                secret.conceal(&cx.context.events, items::bodies(objects));
+                Self::Manifests(manifests::rank(cx.resolve(objects, &[]).await?), secret.clone())
             }
             Payload::Composition(content) => {
                 let composition = Composition::new(cx, content, inventory, revision).await?;
@@ -49,7 +51,7 @@ impl Workload {
         cx: &NodeContext<'_>,
     ) -> Result<(Vec<Ranked>, bool), Diagnostic> {
         match self {
-            Self::Manifests(objects) => Ok((objects.clone(), true)),
+            Self::Manifests(objects, _) => Ok((objects.clone(), true)),
             Self::Composition(composition) => composition.known_objects(cx).await,
             Self::Kro(kro_instance) => kro_instance.known_objects(cx).await,
         }
@@ -58,7 +60,7 @@ impl Workload {
     /// What is known of its secret fields ahead. A composition's pass adds those of each object.
     pub(crate) fn secret_fields(&self) -> SecretFields {
         match self {
-            Self::Manifests(_) => SecretFields::default(),
+            Self::Manifests(_, secret) => secret.clone(),
             Self::Composition(composition) => composition.graphs.secret_fields(),
             Self::Kro(kro_instance) => kro_instance.secret_fields(),
         }
@@ -66,7 +68,7 @@ impl Workload {
 
     pub(crate) fn rollout(&self) -> Rollout {
         match self {
-            Self::Manifests(_) => Rollout::List,
+            Self::Manifests(..) => Rollout::List,
             Self::Composition(_) | Self::Kro(_) => Rollout::Graph,
         }
     }
@@ -86,7 +88,7 @@ impl Workload {
         since: Timestamp,
     ) -> Result<Applied, Diagnostic> {
         match self {
-            Self::Manifests(_) => Ok(Applied::default()),
+            Self::Manifests(..) => Ok(Applied::default()),
             Self::Composition(composition) => composition.apply_objects(cx, Some(writer), since).await,
             Self::Kro(kro_instance) => kro_instance.apply_objects(cx, writer).await,
         }
@@ -98,7 +100,10 @@ impl Payload {
     pub(crate) fn digest(&self, cx: &NodeContext<'_>) -> Result<Digest, Diagnostic> {
         let mut hasher = Hasher::default();
         match self {
-            Self::Manifests { objects } => {
+            Self::Manifests { objects, secret } => {
+                if !secret.is_empty() {
+                    hasher.field(serde_json::to_vec(secret).unwrap_or_default());
+                }
                 objects.iter().fold(&mut hasher, |hasher, item| hasher.field(item.body.to_string()))
             }
             Self::Composition(content) => {

@@ -119,6 +119,7 @@ impl Parts<'_> {
                 recursive: _,
                 include: _,
                 exclude: _,
+                kustomize_args: _,
             }) => {
                 self.setting("`strategy` or `fieldManager`", &(strategy, field_manager));
             }

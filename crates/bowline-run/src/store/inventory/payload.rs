@@ -6,11 +6,17 @@ use serde_json::Value;
 
 use crate::context::items::Item;
 use crate::context::library::DefinitionFile;
+use crate::context::secrecy::SecretFields;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(crate) enum Payload {
-    Manifests { objects: Vec<Item> },
+    Manifests {
+        objects: Vec<Item>,
+        /// The fields that SOPS had encrypted.
+        #[serde(default, skip_serializing_if = "SecretFields::is_empty")]
+        secret: SecretFields,
+    },
     Composition(CompositionRevision),
 }
 

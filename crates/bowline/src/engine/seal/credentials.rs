@@ -1,14 +1,16 @@
 //! Keeping keys, passwords and tokens out of a sealed plan.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, ErrorCode};
+use bowline_core::{Diagnostic, ErrorCode, Limits, text};
 use bowline_seal::{Inputs, PrivateKey};
 use bowline_source::redact;
-use bowline_stack::{Node, Plan, Source};
+use bowline_stack::{Node, Plan, Source, without_logins};
 
 use super::Snapshot;
+
+const ROOT_FILE: &str = "stack.yaml";
 
 /// Charts and the folders of hooks are packed whole, and so may bring a signing key or a provider's secrets along.
 pub(super) fn refuse_stray(inputs: &Inputs, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
@@ -33,19 +35,34 @@ pub(crate) fn stray_secret<'f>(
         if bytes.starts_with(b"{") && PrivateKey::parse(bytes).is_ok() {
             return Some((name, "a private signing key"));
         }
+        let has_password = |text: &str| without_logins(text, &["password"], &Limits::default()).is_some();
+        if name.ends_with(ROOT_FILE) && text::decode(bytes).is_ok_and(|text| has_password(&text)) {
+            return Some((name, "the password of a repository"));
+        }
         let is_provided = secrets.iter().any(|(own, held)| name.ends_with(own) && held.as_slice() == bytes);
         is_provided.then_some((name, "the file of a secret provider"))
     })
 }
 
-/// Takes them out of the addresses of sources, which a sealed plan never fetches.
-pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
+/// Takes them out of `repositories` and the addresses of sources, since a sealed plan never fetches.
+pub(super) fn remove(snapshot: &Snapshot, plan: &Plan, limits: &Limits) -> Snapshot {
+    let mut snapshot = remove_from_addresses(snapshot, plan);
+    if let Some(root) = snapshot.0.get_mut(Path::new(ROOT_FILE))
+        && let Some(text) =
+            text::decode(root).ok().and_then(|text| without_logins(&text, &["username", "password"], limits))
+    {
+        *root = text.into_bytes();
+    }
+    snapshot
+}
+
+fn remove_from_addresses(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
     let written = plan
         .nodes()
         .iter()
         .flat_map(Node::sources)
         .flat_map(addresses)
-        .chain(plan.stack().repositories.values().cloned());
+        .chain(plan.stack().repositories.values().map(|repository| repository.url.clone()));
     let mut taken: BTreeSet<String> = written.filter(|address| address.contains("://")).collect();
     let has_credentials = |address: &&String| address.contains(['@', '?']) && redact(address) != **address;
     let mut addresses: Vec<String> = taken.iter().filter(has_credentials).cloned().collect();
@@ -67,7 +84,7 @@ pub(super) fn remove(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
             shown.push('_');
         }
         for bytes in snapshot.0.values_mut() {
-            let text = bowline_core::text::decode(bytes).ok().filter(|text| text.contains(&address));
+            let text = text::decode(bytes).ok().filter(|text| text.contains(&address));
             if let Some(text) = text.map(|text| text.replace(&address, &shown)) {
                 *bytes = text.into_bytes();
             }

@@ -46,7 +46,7 @@ pub(super) async fn inputs(
     plan: &Plan,
 ) -> Result<(Inputs, HashMap<NodeId, String>), Problems> {
     let (context, virtual_root) = (stack.context(), VirtualRoot::new());
-    let snapshot = credentials::remove(&Snapshot::of(stack)?, stack.declared());
+    let snapshot = credentials::remove(&Snapshot::of(stack)?, stack.declared(), &context.limits);
     let portable = snapshot
         .load(
             plan.stack().profile.as_deref(),
