@@ -131,7 +131,7 @@ impl<'a> Room<'a> {
             holders.iter().filter(|it| it.may_go_first && !deleted.contains(&it.removal.object.reference));
         let removals: Vec<Removal> = due.map(|holder| holder.removal.clone()).collect();
         deleted.extend(removals.iter().map(|removal| removal.object.reference.clone()));
-        remove_planned(cluster, removals, &[], policy.on_loss, self.observer).await.map(drop)
+        remove_planned(cluster, removals, &[], policy.on_loss, None, self.observer).await.map(drop)
     }
 }
 

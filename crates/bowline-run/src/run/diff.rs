@@ -155,7 +155,10 @@ impl Run {
                 Some(all)
                     if !self.settings.fail_fast && all.iter().all(|it| it.kind == DangerKind::Conflict) =>
                 {
-                    refused.insert(node.id.clone(), merged(all.into_iter().map(|it| it.problem)));
+                    refused.insert(
+                        node.id.clone(),
+                        merged(all.into_iter().map(|it| it.problem).collect::<Vec<_>>()),
+                    );
                 }
                 _ => dangers.into_iter().flatten().for_each(|danger| faults.add(&node.id, danger.problem)),
             }

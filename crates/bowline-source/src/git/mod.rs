@@ -124,7 +124,8 @@ impl Repository {
         ] {
             command.args(["-c", setting]);
         }
-        let proxy = network::configure(&mut command, self.address, self.scratch.path(), self.options).await?;
+        let proxy =
+            network::configure(&mut command, &self.address, self.scratch.path(), &self.options).await?;
         let mut limits = self.options.limits;
         if arguments[0] == "ls-tree" {
             // The names of a commit's files are not what a lowered limit is about.
@@ -135,7 +136,7 @@ impl Repository {
         let output = program::run(command.args(arguments), input, TIMEOUT, &limits).await?;
         if matches!(arguments[0], "ls-remote" | "fetch") {
             let ms = started.elapsed().as_millis();
-            tracing::trace!(method = %arguments[0], url = %self.options.mask.apply(self.address), status = output.status.code(), ms, "source request");
+            tracing::trace!(method = %arguments[0], url = %self.options.mask.apply(&self.address), status = output.status.code(), ms, "source request");
         }
         if output.status.success() {
             return Ok(output.stdout);

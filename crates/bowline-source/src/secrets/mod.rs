@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex};
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, Digest, ErrorCode, Limits, Secret};
 use bowline_net::OnceMap;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use serde_json::{Map, Value as Json};
 
 use self::config::Config;
@@ -146,8 +146,10 @@ impl Secrets {
     }
 
     /// As [`Secrets::resolve`], for a setting that takes only text.
-    pub(crate) async fn resolve_text(&self, text: &str) -> Result<String> {
-        as_text(&Box::pin(self.expand(text)).await?)
+    ///
+    /// Boxed, or proving a run's future `Send` would pass the compiler's recursion limit in a user's crate.
+    pub(crate) fn resolve_text<'a>(&'a self, text: &'a str) -> BoxFuture<'a, Result<String>> {
+        Box::pin(async move { as_text(&self.expand(text).await?) })
     }
 
     /// A text that is one reference and no more becomes its value, of whatever type.

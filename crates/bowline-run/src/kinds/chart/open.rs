@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_chart::{Hook, HookEvent};
-use bowline_core::event::Phase;
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
-use bowline_kube::change::{ChangeSet, Executed, OnLoss, Owner, Policy};
+use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy};
 use bowline_kube::json::annotation;
 use bowline_kube::object::{Object, is_crd};
 use bowline_stack::Release;
