@@ -126,6 +126,7 @@ impl Proxies {
     pub fn curl_variables(&self, url: &Url) -> Vec<(&'static str, String)> {
         let exempt = self.exempt.for_curl(url);
         let mut variables = vec![("NO_PROXY", exempt.clone()), ("no_proxy", exempt)];
+        variables.extend(["ALL_PROXY", "all_proxy"].map(|name| (name, String::new())));
         for (names, proxy) in
             [(["HTTPS_PROXY", "https_proxy"], &self.https), (["HTTP_PROXY", "http_proxy"], &self.http)]
         {
@@ -177,6 +178,7 @@ mod tests {
         let proxies = Proxies::new(&Environment::default().with("HTTP_PROXY", "me:p%40ss@a"));
         let variables = proxies.curl_variables(&"http://x.test".parse().unwrap());
         assert!(variables.contains(&("http_proxy", "http://me:p%40ss@a:80".to_owned())), "{variables:?}");
+        assert!(variables.contains(&("all_proxy", String::new())), "{variables:?}");
     }
 
     proptest! {

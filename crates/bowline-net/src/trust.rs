@@ -25,6 +25,13 @@ use crate::tls::PROVIDER;
 
 /// Go reads these unless `SSL_CERT_DIR` is set, even if `SSL_CERT_FILE` is.
 const SYSTEM_FOLDERS: [&str; 2] = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
+/// Go reads the first of these that exists unless `SSL_CERT_FILE` is set, even if `SSL_CERT_DIR` is.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
 
 /// The servers that a client accepts.
 #[derive(Debug)]
@@ -96,6 +103,10 @@ impl Trust {
                         rustls_native_certs::load_certs_from_paths(None, Some(Path::new(folder))).certs,
                     );
                 }
+            }
+            if is_set("SSL_CERT_DIR") && !is_set("SSL_CERT_FILE") {
+                let bundle = SYSTEM_BUNDLES.map(Path::new).into_iter().find(|path| path.exists());
+                certificates.extend(rustls_native_certs::load_certs_from_paths(bundle, None).certs);
             }
             Authorities::new(certificates)
         })

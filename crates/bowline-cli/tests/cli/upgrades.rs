@@ -90,8 +90,9 @@ fn a_repeated_key_is_written_client_side_and_its_change_is_no_drift() {
 fn an_unknown_field_that_was_deployed_is_left_out_with_a_warning() {
     let stack = TestStack::new("unknown-of-old");
     let web = deployment("", "extra: 1,", "bogus: 1, wrong: 2,");
-    stack.chart("app", &[&web]).helm(Helm::V3, "install app ./app --create-namespace").succeeds();
-    stack.chart("app", &[&web.replace("app:1", "app:2")]).app("").run("diff --dry-run").succeeds();
+    let hook = config_map("hook", "helm.sh/hook: pre-upgrade") + "\nbogus: 1";
+    stack.chart("app", &[&web, &hook]).helm(Helm::V3, "install app ./app --create-namespace").succeeds();
+    stack.chart("app", &[&web.replace("app:1", "app:2"), &hook]).app("").run("diff --dry-run").succeeds();
     stack.applies("", "app upgraded 2").prints("unknown field spec.template.spec.containers[name=app].wrong");
     assert_eq!(stack.pod_spec()["containers"][0]["image"], "app:2");
     stack.is_left_alone();

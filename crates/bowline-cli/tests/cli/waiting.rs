@@ -92,6 +92,21 @@ fn a_quota_that_leaves_no_room_to_surge_fails_early() {
 }
 
 #[test]
+fn a_dropped_workload_gives_up_its_pods_quota_where_it_may_be_replaced() {
+    for kind in ["files", "graph"] {
+        let stack = TestStack::new(&format!("pod-quota-{kind}"));
+        limit_pods(&stack, 1);
+        stack.only(kind, "app", &[&deployment("old", "app", "0s")]).run("apply").succeeds();
+        let new = deployment("new", "app", "0s");
+        app(&stack, kind, &[&new], "failureGrace: 1ms");
+        stack.run("apply").fails_with(&["exceeded quota", "{kind: Deployment, name: old}"]);
+        app(&stack, kind, &[&new], "failureGrace: 1ms, replace: [{kind: Deployment, name: old}]");
+        stack.run("apply").succeeds();
+        assert_eq!(stack.names("Deployment"), "new");
+    }
+}
+
+#[test]
 fn a_pod_webhook_is_waited_for_while_it_is_away_but_not_when_it_denies() {
     let stack = TestStack::on(TestCluster::with_webhooks(), "pod-webhook");
     let is_away = Arc::new(AtomicBool::new(true));

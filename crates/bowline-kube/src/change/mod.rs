@@ -57,7 +57,7 @@ pub use self::owner::Owner;
 pub use self::plan::PlanError;
 pub use self::protect::{Loss, is_kept, loss_on_deletion};
 pub use self::restore::Unrestored;
-pub use self::room::Dropped;
+pub use self::room::{Dropped, make_room_for_pods};
 pub use self::rules::Rules;
 pub use self::scale_down::loss_on_scale_down;
 pub use self::shared::{is_shared, share};

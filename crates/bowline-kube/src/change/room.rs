@@ -8,15 +8,16 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::delete::remove_planned;
-use super::{ChangeSet, Danger, DangerKind, Observer, Policy, Removal, Step};
+use super::{ChangeSet, Danger, DangerKind, Observer, OnLoss, Policy, Removal, Step};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::items;
+use crate::json::{is_terminating, items};
 use crate::object::Live;
 use crate::retry::backoff;
 
 /// For a port that another write of the same kind gives up.
 const HANDOVER_TIME: Duration = Duration::from_secs(10);
+const QUOTA_REFUSAL: &str = "exceeded quota";
 
 /// An object that the node's new revision no longer has.
 #[derive(Clone, Debug)]
@@ -54,6 +55,44 @@ impl ChangeSet {
         }
         dangers
     }
+}
+
+/// After a wait has failed with `error`: deletes the dropped workloads whose pods hold the quota that those of
+/// `waiting` need. Gives the error back if there are none, or none may go first.
+pub async fn make_room_for_pods(
+    cluster: &Cluster,
+    dropped: Vec<Dropped>,
+    waiting: &[Live],
+    error: Diagnostic,
+    observer: Observer<'_>,
+) -> Result<(), Diagnostic> {
+    if !error.to_string().contains(QUOTA_REFUSAL) {
+        return Err(error);
+    }
+    let mut holders = Vec::new();
+    for candidate in dropped {
+        let Live { resource, reference, state } = &candidate.removal.object;
+        let has_pods = reference.is("", "Pod") || state["spec"]["template"]["spec"]["containers"].is_array();
+        if has_pods && waiting.iter().any(|it| it.reference.namespace == reference.namespace) {
+            let live =
+                cluster.client().get(resource, reference.namespace.as_deref(), &reference.name).await?;
+            holders.extend(live.filter(|live| !is_terminating(live)).map(|_| candidate));
+        }
+    }
+    let Some(first) = holders.first() else { return Err(error) };
+    if !holders.iter().any(|holder| holder.may_go_first) {
+        let holder = &first.removal.object.reference;
+        let note = format!("{holder} holds some of the quota, and is deleted only afterwards");
+        return Err(error.with_note(note).with_hint(go_first_hint(holder)));
+    }
+    let removals = holders.into_iter().filter(|it| it.may_go_first).map(|it| it.removal).collect();
+    remove_planned(cluster, removals, &[], OnLoss::Spare, None, observer).await.map(drop)
+}
+
+fn go_first_hint(ObjectRef { kind, name, .. }: &ObjectRef) -> String {
+    format!(
+        "let the old one go first with `apply.replace: [{{kind: {kind}, name: {name}}}]`, or drop it in an earlier run"
+    )
 }
 
 /// What the writes of one set can free.
@@ -146,7 +185,7 @@ impl Want {
     fn of(error: &ApiError) -> Option<Self> {
         let status = error.status()?;
         match status.code {
-            403 if status.message.contains("exceeded quota") => Some(Self::Quota),
+            403 if status.message.contains(QUOTA_REFUSAL) => Some(Self::Quota),
             422 | 500 if status.message.contains("already allocated") => Some(Self::Port),
             _ => None,
         }
@@ -175,14 +214,11 @@ impl Step {
     }
 
     fn blocked(&self, what: &str, holder: &ObjectRef) -> Diagnostic {
-        let ObjectRef { kind, name, .. } = holder;
         let message = format!(
             "{} needs the {what} of {holder}, which is deleted only after it",
             self.desired.reference
         );
-        Diagnostic::coded(ErrorCode::ApiRejected, message).with_hint(format!(
-            "let the old one go first with `apply.replace: [{{kind: {kind}, name: {name}}}]`, or drop it in an earlier run"
-        ))
+        Diagnostic::coded(ErrorCode::ApiRejected, message).with_hint(go_first_hint(holder))
     }
 }
 

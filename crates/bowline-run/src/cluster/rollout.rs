@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use bowline_core::event::Phase;
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_kube::change::{ChangeSet, Depth, Policy, Unrestored};
+use bowline_kube::change::{ChangeSet, Depth, Policy, Unrestored, make_room_for_pods};
 use bowline_kube::object::Live;
 use bowline_kube::wait::{PodReplacer, StatusGrace, Wait};
 use bowline_kube::{Goal, Predecessor};
@@ -91,6 +91,9 @@ impl NodeContext<'_> {
             replacer: Some(PodReplacer { predecessor: self.predecessor(), observer: &observer }),
             ..wait
         };
+        let Err(error) = wait.until_ready(&self.cluster, objects.clone()).await else { return Ok(()) };
+        let dropped = locked(&self.dropped).clone();
+        make_room_for_pods(&self.cluster, dropped, &objects, error, &observer).await?;
         wait.until_ready(&self.cluster, objects).await
     }
 

@@ -62,7 +62,7 @@ impl Jwt {
             return variable(name)
                 .ok_or_else(|| denied(format!("the variable {name} is not set, or is empty")));
         }
-        if let Some(token) = variable(DEFAULT_VARIABLE) {
+        if let Some(token) = variable(DEFAULT_VARIABLE).filter(|_| self.audience.is_none()) {
             return Ok(token);
         }
         match environment.text("ACTIONS_ID_TOKEN_REQUEST_URL").zip(environment.text("ACTIONS_ID_TOKEN_REQUEST_TOKEN")) {

@@ -33,7 +33,7 @@ use crate::context::{Context, random_bytes};
 pub(crate) use self::lease::Address;
 pub(crate) use self::renewer::LeaseRenewer;
 
-const RIGHTS: &str = "allow get, list, create, delete, and patch or update on `leases` in the stack's namespaces, or pass --lock=false";
+const RIGHTS: &str = "allow get, list, create, and patch or update on `leases` in the stack's namespaces, or pass --lock=false";
 
 pub(crate) struct Lock {
     context: Arc<Context>,

@@ -54,6 +54,8 @@ pub(crate) fn check_replaceable(cx: &NodeContext<'_>, live: &Live) -> Result<(),
 pub(crate) struct HookRunner<'a> {
     pub cx: &'a NodeContext<'a>,
     pub records: HelmRecords<'a>,
+    /// The hooks' objects in the revisions in effect, which tell an unknown field of old from a new one.
+    pub earlier: Vec<Object>,
 }
 
 impl HookRunner<'_> {
@@ -222,7 +224,9 @@ impl HookRunner<'_> {
     async fn create_hook(&self, objects: Vec<Object>, server_side: bool) -> Result<Vec<Live>, Diagnostic> {
         let on_loss = if self.cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Refuse };
         let policy = Policy { server_side, on_loss, ..self.cx.policy(HELM_MANAGER) };
-        let changes = ChangeSet::plan(&self.cx.cluster, objects, Vec::new(), None, policy).await?;
+        let is_due = |earlier: &&Object| objects.iter().any(|it| it.reference == earlier.reference);
+        let previous = self.earlier.iter().filter(is_due).cloned().collect();
+        let changes = ChangeSet::plan(&self.cx.cluster, objects, previous, None, policy).await?;
         Ok(self.cx.execute_hook(changes, policy).await?.objects)
     }
 

@@ -50,7 +50,7 @@ pub(super) struct WantedRelease {
     pub secrecy: Secrecy,
 }
 
-impl ChartNode<'_> {
+impl<'a> ChartNode<'a> {
     /// Earlier nodes may have brought what the chart asked for, so its questions are put again.
     async fn up_to_date(&self, upstream: Option<&ResolvedOutputs>) -> Result<Arc<ReleaseRender>, Diagnostic> {
         let cx = self.cx;
@@ -99,12 +99,8 @@ impl ChartNode<'_> {
     /// The objects of the revisions in effect, and those of their hooks that are now `desired` as ordinary ones.
     fn previous_objects(&self, desired: &[Object]) -> Result<Vec<Object>, Diagnostic> {
         let mut previous = self.store.objects_in_effect()?;
-        for stored in self.store.history.in_effect() {
-            let hooks = self.objects_of_hooks(&stored.record, &HookEvent::ALL);
-            previous.extend(
-                hooks.into_iter().filter(|hook| desired.iter().any(|it| it.reference == hook.reference)),
-            );
-        }
+        let hooks = self.earlier_hook_objects().into_iter();
+        previous.extend(hooks.filter(|hook| desired.iter().any(|it| it.reference == hook.reference)));
         Ok(previous)
     }
 
@@ -153,8 +149,13 @@ impl ChartNode<'_> {
         items::resolve_stored(&cx.cluster.catalog(), &all, &cx.node.namespace)
     }
 
-    fn hook_runner(&self) -> HookRunner<'_> {
-        HookRunner { cx: self.cx, records: self.store.records }
+    fn earlier_hook_objects(&self) -> Vec<Object> {
+        let in_effect = self.store.history.in_effect().into_iter();
+        in_effect.flat_map(|stored| self.objects_of_hooks(&stored.record, &HookEvent::ALL)).collect()
+    }
+
+    fn hook_runner(&self) -> HookRunner<'a> {
+        HookRunner { cx: self.cx, records: self.store.records, earlier: self.earlier_hook_objects() }
     }
 }
 
@@ -335,7 +336,7 @@ impl OpenNode for ChartNode<'_> {
         if self.wanted.is_none() {
             self.store.open_for_uninstall().await;
         }
-        let runner = HookRunner { cx: self.cx, records: self.store.records };
+        let runner = self.hook_runner();
         match &mut self.store.open {
             Some(open) => runner.run_hooks(open, event).await,
             None => Ok(()),
