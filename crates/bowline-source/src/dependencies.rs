@@ -1,12 +1,18 @@
-//! Which versions of its missing dependencies a chart is to get.
+//! Which versions of its missing dependencies a chart is to get, and the logins in their addresses.
+
+use std::cmp::Reverse;
 
 use bowline_chart::{Chart, Dependency, Lock};
-use bowline_core::{Diagnostic, Digest, ErrorCode, Location};
-use serde::Serialize;
+use bowline_core::{Diagnostic, Digest, ErrorCode, Limits, Location, text};
+use bowline_template::yaml;
+use serde::{Deserialize, Serialize};
 
 use crate::folder::Site;
+use crate::http::redact;
 use crate::locate::Locator;
 use crate::task::Result;
+
+const LISTING_FILES: [&str; 4] = ["Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"];
 
 /// Says whether a subchart can stand for a dependency.
 pub(crate) type Provides = fn(&Chart, &Dependency) -> bool;
@@ -90,4 +96,65 @@ fn stale(site: &Site) -> Diagnostic {
     )
     .with_location(Location::file(site.name_of(file)))
     .with_hint(format!("delete {file} and pin versions with `bowline lock`, or have Helm write it anew"))
+}
+
+/// A file of a chart without the credentials in the addresses of its dependencies. `None` if it has none.
+///
+/// A chart that is packed with its dependencies has no use for them. An address that the file spells with escapes stays.
+pub fn without_dependency_logins(name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Listing {
+        dependencies: Vec<Dependency>,
+    }
+    if !LISTING_FILES.contains(&name.rsplit('/').next()?) {
+        return None;
+    }
+    let text = text::decode(bytes).ok()?;
+    let listing: Listing = yaml::deserialize(bytes, &Limits::default()).unwrap_or_default();
+    let listed = listing.dependencies.iter().map(|dependency| dependency.repository.as_str());
+    // Such as those in comments.
+    let others = text.split(|c: char| c.is_whitespace() || "\"'[]{}".contains(c));
+    let others = others.filter_map(|word| word.find("http").or(word.find("oci")).map(|at| &word[at..]));
+    let others = others.map(|word| word.trim_end_matches(',')).filter(|word| has_password(word));
+    let has_credentials = |address: &&str| {
+        address.contains(['@', '?']) && !address.contains("ssh://") && redact(address) != *address
+    };
+    let mut addresses: Vec<&str> = listed.chain(others).filter(has_credentials).collect();
+    if addresses.is_empty() {
+        return None;
+    }
+    // One may be the start of another.
+    addresses.sort_by_key(|address| Reverse(address.len()));
+    let cleaned =
+        addresses.iter().fold(text.to_string(), |text, address| text.replace(address, &redact(address)));
+    Some(cleaned.into_bytes())
+}
+
+fn has_password(address: &str) -> bool {
+    url::Url::parse(address).is_ok_and(|url| url.password().is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_credentials_leave_a_list_of_dependencies() {
+        let clean = |address: &str| {
+            let text = format!("dependencies: [{{name: a, repository: '{address}'}}]");
+            without_dependency_logins("a/Chart.lock", text.as_bytes())
+                .map(|it| String::from_utf8(it).unwrap())
+        };
+        for address in
+            ["https://u:HUSH@a/b", "https://HUSH@a/b", "oci://u:HU/SH@a/b", "https://a/b?token=HUSH"]
+        {
+            assert!(clean(address).unwrap().ends_with("://a/b'}]"), "{address}");
+        }
+        for address in ["https://a", "@shop", "file://../a@b", "git+ssh://git@a/b", "oci://a/b@sha256:0"] {
+            assert_eq!(clean(address), None);
+        }
+        assert_eq!(without_dependency_logins("Chart.yaml", b"#https://u:HUSH@a/b").unwrap(), b"#https://a/b");
+        assert_eq!(without_dependency_logins("values.yaml", b"a: https://u:HUSH@a/b"), None);
+    }
 }

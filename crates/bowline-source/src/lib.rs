@@ -31,6 +31,7 @@ mod version;
 
 pub use bowline_net::{Environment, RetryPolicy};
 pub use bowline_stack::Repository;
+pub use dependencies::without_dependency_logins;
 pub use git::{Head, changed_files, head, repository_root};
 pub use http::redact;
 pub use locate::ChartRequest;

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use bowline_core::Limits;
+use bowline_template::yaml::{self, Numbers};
 use serde_json::Value;
 
 use crate::manifests::KUSTOMIZATION_FILES;
@@ -43,6 +44,20 @@ const KUSTOMIZATION_KEYS: [&str; 21] = [
 ];
 /// Those whose paths may follow `KEY=`.
 const GENERATOR_KEYS: [&str; 2] = ["configMapGenerator.files", "secretGenerator.files"];
+/// Those that list configurations of plugins: in files, in other kustomizations, or in place.
+const PLUGIN_LISTS: [&str; 3] = ["generators", "transformers", "validators"];
+/// The keys of such a configuration that name files or folders, besides `files`.
+const PLUGIN_KEYS: [&str; 9] = [
+    "path",
+    "paths",
+    "replacements.path",
+    "targetFilePath",
+    "env",
+    "envs",
+    "chartHome",
+    "valuesFile",
+    "additionalValuesFiles",
+];
 
 /// All that some paths lead to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -141,6 +156,10 @@ fn step(path: &Path, repository: &Path, limits: &Limits) -> Step {
     for name in KUSTOMIZATION_FILES {
         let kustomization = step.read(&path.join(name), repository, limits);
         step.leads.extend(files_of(&kustomization).into_iter().map(|relative| path.join(relative)));
+        // Wherever a configuration lies, its paths start at the kustomization that uses it.
+        for config in plugin_configs(&kustomization, path, limits) {
+            step.leads.extend(paths_at(&config, &PLUGIN_KEYS, &["files"]).iter().map(|file| path.join(file)));
+        }
     }
     step
 }
@@ -178,8 +197,40 @@ fn links_below(folder: &Path) -> Vec<PathBuf> {
 
 /// The paths that a kustomization names, without remote bases and patches that are written in place.
 fn files_of(kustomization: &Value) -> Vec<&str> {
-    let plain = KUSTOMIZATION_KEYS.iter().flat_map(|key| texts_at(kustomization, key));
-    let keyed = GENERATOR_KEYS.iter().flat_map(|key| texts_at(kustomization, key));
+    paths_at(kustomization, &KUSTOMIZATION_KEYS, &GENERATOR_KEYS)
+}
+
+/// The configurations of a kustomization's plugins, as far as they can be read.
+fn plugin_configs(kustomization: &Value, folder: &Path, limits: &Limits) -> Vec<Value> {
+    let documents = |text: &str| {
+        let documents =
+            yaml::read_all::<Value>(text.as_bytes(), Numbers::Integers, limits).unwrap_or_default();
+        documents.into_iter().map(|document| document.value).filter(Value::is_object).collect::<Vec<_>>()
+    };
+    let read = |file: &Path| documents(&files::read_text(file, limits).unwrap_or_default());
+    let entries: Vec<&str> = PLUGIN_LISTS.iter().flat_map(|key| texts_at(kustomization, key)).collect();
+    let mut configs: Vec<Value> = entries.iter().flat_map(|entry| documents(entry)).collect();
+    let mut pending: Vec<PathBuf> = entries.iter().map(|entry| folder.join(entry)).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(path) = pending.pop() {
+        let Ok(path) = path.canonicalize() else { continue };
+        if path.is_file() {
+            configs.extend(read(&path));
+        } else if seen.insert(path.clone()) {
+            let files = KUSTOMIZATION_FILES.iter().map(|name| path.join(name)).filter(|file| file.is_file());
+            for inner in files.flat_map(|file| read(&file)) {
+                let parts = paths_at(&inner, &["resources", "bases", "components"], &[]);
+                pending.extend(parts.iter().map(|part| path.join(part)));
+            }
+        }
+    }
+    configs
+}
+
+/// The local paths at these keys. Those at `keyed` may follow `KEY=`.
+fn paths_at<'a>(value: &'a Value, plain: &[&str], keyed: &[&str]) -> Vec<&'a str> {
+    let plain = plain.iter().flat_map(|key| texts_at(value, key));
+    let keyed = keyed.iter().flat_map(|key| texts_at(value, key));
     let all = plain.chain(keyed.map(|entry| entry.split_once('=').map_or(entry, |(_, path)| path)));
     all.filter(|text| !text.contains('\n') && !text.contains("://")).collect()
 }

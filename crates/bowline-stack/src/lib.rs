@@ -30,7 +30,7 @@ mod texts;
 pub use expression::{
     DeclaredOutput, OutputError, OutputValues, PartialValues, ReadyRules, Reference, Templated, Verdict,
 };
-pub use files::{Entry, FileTree, Request, check_release_name, load, paths, without_logins};
+pub use files::{Entry, FileTree, Request, check_release_name, holds_login, load, paths, without_logins};
 pub use hook::{Hook, HookAction, Hooks, When};
 pub use infer::Footprint;
 pub use input::{NeedInput, NodeInput, SetValue, Stack, StackInput, Values, ValuesLayer, ValuesSource};

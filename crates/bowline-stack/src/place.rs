@@ -112,7 +112,8 @@ impl Place {
 /// Found without a parser, since a file that does not parse is quoted too. Any key there may be a misspelt `password`.
 fn lines_of_repositories(text: &str) -> Range<usize> {
     let mut lines = text.lines().zip(1..);
-    let Some((_, first)) = lines.find(|(line, _)| line.starts_with("repositories")) else { return 0..0 };
+    let is_start = |line: &str| line.trim_start_matches(['"', '\'']).starts_with("repositories");
+    let Some((_, first)) = lines.find(|(line, _)| is_start(line)) else { return 0..0 };
     let next_key = lines.find(|(line, _)| line.starts_with(char::is_alphabetic));
     first..next_key.map_or(usize::MAX, |(_, number)| number)
 }
@@ -120,7 +121,8 @@ fn lines_of_repositories(text: &str) -> Range<usize> {
 /// Whether the line spells out a password, or has a URL that may have a user part or a query. There is no telling
 /// where a faulty one ends.
 fn may_hold_credentials(line: &str) -> bool {
-    let mut passwords = line.split("password").skip(1).filter(|rest| rest.starts_with([':', '"']));
+    let mut passwords =
+        line.split("password").skip(1).filter(|rest| rest.trim_start().starts_with([':', '"', '\'']));
     if passwords.any(|rest| !rest.contains("secret://") && !rest.contains("${")) {
         return true;
     }

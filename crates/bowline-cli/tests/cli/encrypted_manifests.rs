@@ -97,7 +97,27 @@ fn a_kustomization_may_hold_them() {
     sops.stack
         .file("app/a.env", sops.encrypted("a.env", "password=HUSH-1\n", &[]))
         .file("app/kustomization.yaml", "secretGenerator: [{name: login, envs: [a.env]}]\n");
-    sops.quietly("validate").fails_with(&["encrypt the manifest of the Secret itself"]);
+    sops.quietly("validate")
+        .fails_with(&["`password` of this Secret", "encrypt the manifest of the Secret itself"]);
+    sops.stack.file("app/key.txt", sops.encrypted("key.txt", "HUSH-1", &[]));
+    let patched = |value: &str| {
+        let patch = format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, stringData: {{extra: {value}}}}}"
+        );
+        format!("resources: [../shared/all.yaml]\npatches: [patch: '{patch}']")
+    };
+    for (kustomization, words) in [
+        ("secretGenerator: [{name: a, files: [key.txt]}]", "`key.txt` of this Secret is encrypted"),
+        ("configMapGenerator: [{name: a, envs: [a.env]}]", "`password` of this ConfigMap is encrypted"),
+        (&patched("HUSH-2"), "`stringData.extra` of the Secret `login` is in clear"),
+        (&patched("1"), "`stringData.extra` of the Secret `login` is in clear"),
+    ] {
+        sops.stack.file("app/kustomization.yaml", kustomization);
+        sops.quietly("validate").fails_with(&[words]);
+    }
+    // The workload may decrypt a whole file itself.
+    sops.stack.file("app/kustomization.yaml", "configMapGenerator: [{name: a, files: [a.env]}]");
+    sops.quietly("validate").succeeds();
 }
 
 #[test]
@@ -121,7 +141,7 @@ fn what_was_encrypted_stays_masked_through_a_nodes_life() {
     assert_eq!(sops.quietly("apply --output json").outcomes(), "all unchanged 1");
 
     write(&SETTINGS.replace("q7", "z9").replace("red", "blue"));
-    sops.quietly("diff").succeeds().prints("data.pin").prints("red -> blue");
+    sops.quietly("diff").succeeds().prints("data.pin").prints(r#""red" -> "blue""#);
     sops.quietly("handoff flux --out flux").succeeds().prints("the ConfigMap `settings` is not written");
     stack
         .shell("for file in flux/*.yaml flux/*/*.yaml flux/*/*/*.yaml; do cat $file || true; done >handed")

@@ -150,11 +150,54 @@ fn a_password_reaches_nothing_that_bowline_writes() {
 }
 
 #[test]
+fn a_login_in_a_dependency_an_echo_or_a_comment_is_not_packed() {
+    let publisher = TestStack::offline("publisher");
+    let server = publish(&publisher, &["api", "db"]);
+    let address = &server.address;
+    let stack = TestStack::offline("login-packed");
+    let chart = format!(
+        "apiVersion: v2\nname: app\nversion: 1.0.0\n\
+         dependencies: [{{name: db, version: 1.0.0, repository: 'http://ci:{PASSWORD}@{address}'}}]"
+    );
+    stack.file("app/Chart.yaml", chart).helm(Helm::V4, "dependency update app").succeeds();
+    assert!(stack.read("app/Chart.lock").contains(PASSWORD));
+    fs::remove_dir_all(stack.path("app/charts")).unwrap();
+    let repositories = format!(
+        "repositories:\n  shop:\n    url: http://{address}\n    username: ci # {PASSWORD}\n    \
+         password: ref+echo://{PASSWORD}\n#   password: {PASSWORD}\n"
+    );
+    stack.stack(&format!(
+        "{repositories}releases: [{{name: app, chart: ./app}}, {{name: api, chart: shop/api}}]"
+    ));
+    run_with(&stack, "plan --bundle plan.tgz", &[]).succeeds();
+    assert_clean("the bundle", &fs::read(stack.path("plan.tgz")).unwrap());
+    run_with(&stack, "handoff flux --out flux", &[]).succeeds();
+    assert!(stack.read("flux/charts/app/Chart.lock").contains(&format!("http://{address}")));
+    assert_folder_clean(&stack.path("flux"));
+
+    let hook = "{preApply: [{type: script, script: {command: [ls, ./app]}}]}";
+    stack.stack(&format!("releases: [{{name: app, chart: ./app, hooks: {hook}}}]"));
+    run_with(&stack, "plan --bundle plan.tgz", &[]).fails_with(&["the login in the address of a dependency"]);
+}
+
+#[test]
 fn a_mistake_beside_a_password_does_not_quote_it() {
     let stack = TestStack::offline("login-mistakes");
     for (entry, words) in [
         (format!("{{url: 'https://a.example', pasword: {PASSWORD}}}"), "did you mean `password`?"),
         (format!("{{password: {PASSWORD}}}"), "`url`"),
+        (
+            format!("\n    url: https://a.example\n    password: !{PASSWORD}\nreleases: []"),
+            "put quotes around",
+        ),
+        (format!("{{url: 'https://a.example', password: a,{PASSWORD}}}"), "unknown key in `shop`"),
+        (format!("{{url: 'https://a.example', password: a,{PASSWORD},{PASSWORD}}}"), "appears twice"),
+        (format!("{{url: 'https://a.example', password:{PASSWORD}}}"), "a space after each colon"),
+        (format!("{{url: 'https://a.example', password: *{PASSWORD}}}"), "invalid YAML"),
+        (format!("\n    url:https://a.example\n    password:{PASSWORD}"), "must be a URL"),
+        (format!("https://a.example\n  password: {PASSWORD}"), "must be a URL"),
+        (format!("https://a.example\n  ? password:{PASSWORD}"), "has no `url`"),
+        (format!("ref+echo://https://ci:{PASSWORD}@a.example"), "remove `ref+echo://`"),
         (format!("{{url: 'https://a.example', password: {PASSWORD}, certFile: a}}"), "`keyFile`"),
         (format!("\n    url: https://a.example\n    password: {PASSWORD}: x"), "invalid YAML"),
         (format!("{{url: 'https://a.example', certFile: a, keyFile: \"-\\n{PASSWORD}\"}}"), "must be a path"),

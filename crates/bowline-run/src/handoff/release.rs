@@ -2,7 +2,7 @@
 
 use bowline_chart::Chart;
 use bowline_core::duration;
-use bowline_source::{Loaded, Provenance};
+use bowline_source::{Loaded, Provenance, without_dependency_logins};
 use bowline_stack::{CrdPolicy, Node};
 use serde_json::{Map, Value, json};
 
@@ -139,7 +139,10 @@ impl Layout<'_> {
     }
 
     fn copy(&mut self, chart: &Chart, folder: &str) {
-        chart.own_files().for_each(|(name, bytes)| self.file(&format!("{folder}/{name}"), bytes.to_vec()));
+        for (name, bytes) in chart.own_files() {
+            let bytes = without_dependency_logins(name, bytes).unwrap_or_else(|| bytes.to_vec());
+            self.file(&format!("{folder}/{name}"), bytes);
+        }
         let mut names = Names::default();
         for subchart in chart.subcharts() {
             self.copy(subchart, &format!("{folder}/charts/{}", names.claim(&subchart.metadata().name)));

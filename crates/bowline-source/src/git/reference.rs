@@ -61,7 +61,8 @@ impl Reference {
         if path.split('/').any(|component| component == "..") {
             return Err(invalid("its path leaves the repository"));
         }
-        Ok(Self { repository, path: path.trim_matches('/').to_owned(), revision })
+        let names: Vec<&str> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        Ok(Self { repository, path: names.join("/"), revision })
     }
 }
 
@@ -95,6 +96,8 @@ mod tests {
             ("git+ssh://git@a.example:22/r.git", ["ssh://git@a.example:22/r.git", "", ""]),
             ("git:github.com/o/r/a/b.yaml@v1", ["https://github.com/o/r", "a/b.yaml", "v1"]),
             ("git:github.com/o/r", ["https://github.com/o/r", "", "main"]),
+            ("git+file:///srv/r//./a//./b/.", ["file:///srv/r", "a/b", ""]),
+            ("git+file:///srv/r//.", ["file:///srv/r", "", ""]),
             ("git+file:///srv/r//web/?ref=a%2Fb", ["file:///srv/r", "web", "a/b"]),
         ] {
             let read = Reference::parse(text).unwrap();

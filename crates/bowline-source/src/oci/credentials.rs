@@ -7,7 +7,9 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bowline_core::{Diagnostic, ErrorCode, Location, Secret};
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value as Json};
 
 use crate::http::Login;
 use crate::task::{Result, blocking};
@@ -27,10 +29,12 @@ pub(super) enum Credential {
 
 /// As in Go, null counts as absent wherever it stands.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Config {
-    auths: Option<BTreeMap<String, Option<Auth>>>,
+    auths: Option<BTreeMap<String, Option<AnyCase<Auth>>>>,
+    #[serde(rename = "credhelpers")]
     cred_helpers: Option<BTreeMap<String, Option<String>>>,
+    #[serde(rename = "credsstore")]
     creds_store: Option<String>,
 }
 
@@ -47,6 +51,17 @@ struct Auth {
     identitytoken: String,
     #[serde(deserialize_with = "or_empty")]
     registrytoken: String,
+}
+
+/// A struct with fields in lower case, whose keys match in any case, as in Go.
+struct AnyCase<T>(T);
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for AnyCase<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Map::deserialize(deserializer)?.into_iter().filter(|(_, value)| !value.is_null());
+        let fields: Json = fields.map(|(key, value)| (key.to_lowercase(), value)).collect();
+        serde_json::from_value(fields).map(Self).map_err(D::Error::custom)
+    }
 }
 
 fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
@@ -73,7 +88,7 @@ pub(super) async fn find(host: &str, options: &Options) -> Result<Option<Credent
         {
             return Ok(Some(credential));
         }
-        if let Some(Some(auth)) = entry(&config.auths, host)
+        if let Some(Some(AnyCase(auth))) = entry(&config.auths, host)
             && let Some(credential) = auth.credential(&path, host)?
         {
             return Ok(Some(credential));
@@ -87,12 +102,17 @@ fn parse(path: &Path, text: &str) -> Result<Config> {
         return Ok(Config::default());
     }
     // The parser's own message may quote a credential.
-    serde_json::from_str(text).map(Option::unwrap_or_default).map_err(|error| {
+    let config = serde_json::from_str::<Option<AnyCase<Config>>>(text);
+    config.map(|config| config.map(|config| config.0).unwrap_or_default()).map_err(|error| {
+        let file = path.display().to_string();
         Diagnostic::coded(
             ErrorCode::InvalidSetting,
             "the registry configuration is not JSON in Docker's format",
         )
-        .with_location(Location::at(path.display().to_string(), error.line(), error.column().max(1)))
+        .with_location(match error.line() {
+            0 => Location::file(file),
+            line => Location::at(file, line, error.column().max(1)),
+        })
     })
 }
 
@@ -137,7 +157,6 @@ fn decode_login(auth: &str) -> Option<Login> {
 
 async fn ask_helper(helper: &str, host: &str, options: &Options) -> Result<Option<Credential>> {
     #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
     struct Answer {
         #[serde(default, deserialize_with = "or_empty")]
         username: String,
@@ -155,7 +174,7 @@ async fn ask_helper(helper: &str, host: &str, options: &Options) -> Result<Optio
     if !output.status.success() {
         return Err(output.failure(format!("`{name}` failed for {host} ({})", output.status)));
     }
-    let answer: Answer = serde_json::from_slice(&output.stdout).map_err(|_| {
+    let AnyCase(answer) = serde_json::from_slice::<AnyCase<Answer>>(&output.stdout).map_err(|_| {
         Diagnostic::coded(
             ErrorCode::ProgramFailed,
             format!("`{name}` did not answer with credentials in JSON"),

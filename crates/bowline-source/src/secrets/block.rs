@@ -62,7 +62,15 @@ impl<'a> Block<'a> {
 
     /// Refuses any key that was not asked for.
     pub fn finish(&self) -> Result<()> {
-        let Some(unknown) = self.entries.keys().next() else { return Ok(()) };
+        let Some((unknown, value)) = self.entries.iter().next() else { return Ok(()) };
+        if value.is_null() || !unknown.chars().all(|c| c.is_ascii_alphabetic() || matches!(c, '_' | '-')) {
+            let hint = format!(
+                "put a space after each colon, and quotes around a token; the keys here are {}",
+                self.known.join(", ")
+            );
+            let complaint = "has an unknown key, not shown because it may be part of a secret";
+            return Err(self.error(None, complaint).with_hint(hint));
+        }
         let hint = text::did_you_mean(text::closest(unknown, self.known.iter().map(String::as_str)))
             .unwrap_or_else(|| format!("the keys here are {}", self.known.join(", ")));
         Err(self.error(Some(unknown), "is not a known key").with_hint(hint))

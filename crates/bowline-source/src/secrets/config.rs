@@ -92,7 +92,12 @@ impl Config {
         let base =
             std::path::absolute(base.join(".")).map_err(|error| files::FileError::reading(base, error))?;
         for name in providers.keys() {
-            let provider = Provider::read(providers.block(&name)?, &base, options)?;
+            let block = providers.block(&name)?;
+            // Its name may be a token that lacks the space after its colon.
+            if block.keys().is_empty() {
+                return Err(providers.error(None, "has an entry with no `type`"));
+            }
+            let provider = Provider::read(block, &base, options)?;
             self.providers.insert(name, provider);
         }
         Ok(())

@@ -6,7 +6,7 @@ use bowline_core::{Diagnostic, ErrorCode, Location, text};
 use bowline_template::yaml::{self, Document, Numbers};
 use serde_json::Value as Json;
 
-use super::sops::{self, CIPHERTEXT, Checksum};
+use super::sops::{self, CIPHERTEXT, Checksum, is_ciphertext};
 use super::{Secrets, refuse_in_manifest};
 use crate::manifests::is_built;
 use crate::settings;
@@ -26,8 +26,10 @@ impl Secrets {
     pub async fn decrypt_manifest(&self, bytes: &[u8], name: &str) -> Result<Option<Vec<DecryptedDocument>>> {
         let limits = &self.0.options.limits;
         let Ok(source) = text::decode(bytes) else { return Ok(None) };
-        // The second is the first in base64, as a kustomization's `secretGenerator` leaves it.
-        if !source.contains(CIPHERTEXT) && !source.contains("RU5DW0FFUzI1Nl9HQ00s") {
+        // In the base64 that a `secretGenerator` makes, ciphertext may start anywhere.
+        let may_be_encoded =
+            source.contains("RU5DW0FFUzI1Nl9HQ00s") || is_built(name) && source.contains("Secret");
+        if !source.contains(CIPHERTEXT) && !may_be_encoded {
             return Ok(None);
         }
         let Ok(documents) = yaml::read_all::<Json>(bytes, Numbers::Integers, limits) else { return Ok(None) };
@@ -94,22 +96,36 @@ fn start_of(document: &Document<Json>, lines: &[&str]) -> usize {
     lines[..document.line.min(lines.len())].iter().rposition(|line| line.starts_with("---")).unwrap_or(0)
 }
 
-/// Refuses a Secret whose password would be ciphertext, since what says how to decrypt it is gone.
+/// Refuses an object that would be deployed with ciphertext, since what says how to decrypt it is gone.
+///
+/// A whole encrypted file may be meant for the workload, unless kustomize has put it into a Secret.
 fn refuse_ciphertext(document: &Document<Json>, file: &str) -> Result<()> {
-    let is_ciphertext = |text: &str| {
-        text.starts_with(CIPHERTEXT)
-            || BASE64_STANDARD.decode(text).is_ok_and(|bytes| bytes.starts_with(CIPHERTEXT.as_bytes()))
-    };
+    let is_built = is_built(file);
+    let holds_ciphertext = |text: &str| is_ciphertext(text) || is_built && text.contains(CIPHERTEXT);
     let listed = document.value["items"].as_array().into_iter().flatten();
-    let secrets = listed.chain([&document.value]).filter(|object| object["kind"] == "Secret");
-    let maps =
-        secrets.flat_map(|secret| [&secret["data"], &secret["stringData"]]).filter_map(Json::as_object);
-    let Some((key, _)) = maps.flatten().find(|(_, value)| value.as_str().is_some_and(is_ciphertext)) else {
-        return Ok(());
-    };
-    let message =
-        format!("`{key}` of this Secret is encrypted with SOPS, but the document has no `sops` key");
-    Err(Diagnostic::coded(ErrorCode::InvalidManifest, message)
-        .with_location(Location::at(file, document.line, 1))
-        .with_hint("encrypt the manifest of the Secret itself, and not a file that it is made from"))
+    for object in listed.chain([&document.value]) {
+        let kind = object["kind"].as_str().unwrap_or("object");
+        let is_encrypted = |section: &str, text: &str| match (kind, section) {
+            ("Secret", "data") => {
+                // Kubernetes skips the line breaks that kustomize puts into a long value.
+                let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).unwrap_or_default();
+                is_ciphertext(text) || holds_ciphertext(&String::from_utf8_lossy(&decoded))
+            }
+            ("Secret", "stringData") | ("ConfigMap", "data") => is_ciphertext(text),
+            _ => is_built && is_ciphertext(text),
+        };
+        let mut fields = sops::fields(object).into_iter();
+        let found =
+            fields.find(|(path, value)| value.as_str().is_some_and(|text| is_encrypted(path[0], text)));
+        if let Some(key) = found.as_ref().and_then(|(path, _)| path.last()) {
+            let message =
+                format!("`{key}` of this {kind} is encrypted with SOPS, but the document has no `sops` key");
+            return Err(Diagnostic::coded(ErrorCode::InvalidManifest, message)
+                .with_location(Location::at(file, document.line, 1))
+                .with_hint(format!(
+                    "encrypt the manifest of the {kind} itself, and not a file that it is made from"
+                )));
+        }
+    }
+    Ok(())
 }

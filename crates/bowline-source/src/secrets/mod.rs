@@ -38,6 +38,7 @@ pub(crate) use self::unsupported::refuse_in_manifest;
 pub use self::unsupported::{Unsupported, escape, read_values, refuse_template, unescape};
 use self::vals::Vals;
 pub use self::vals::files_named_in;
+use self::vault::Logins;
 use crate::task::{Result, blocking};
 use crate::{Environment, RetryPolicy};
 
@@ -69,6 +70,7 @@ struct Shared {
     /// By provider and path.
     values: OnceMap<(String, String), Secret>,
     vals: Vals,
+    logins: Logins,
     /// By content and name.
     decrypted: OnceMap<(Digest, String, Checksum), Option<Decrypted>>,
     audience: Mutex<Audience>,
@@ -218,7 +220,10 @@ impl Secrets {
         let Reference { provider, path } = Reference::parse(reference)?;
         let config = self.config().await?;
         let (name, provider) = config.provider(provider)?;
-        self.0.values.get((name.clone(), path.to_owned()), provider.get(path, &self.0.options)).await
+        self.0
+            .values
+            .get((name.clone(), path.to_owned()), provider.get(path, &self.0.options, &self.0.logins))
+            .await
     }
 
     async fn config(&self) -> Result<Arc<Config>> {

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::SecretOptions;
 use super::block::Block;
-use super::vault::Vault;
+use super::vault::{Logins, Vault};
 use crate::task::{Result, blocking};
 use crate::{files, program, settings};
 
@@ -47,13 +47,10 @@ impl Provider {
         }
     }
 
-    pub async fn get(&self, path: &str, options: &SecretOptions) -> Result<Secret> {
+    pub async fn get(&self, path: &str, options: &SecretOptions, logins: &Logins) -> Result<Secret> {
         match self {
             Self::File(file) => file.get(path, options).await,
-            Self::Vault(_) if options.offline => {
-                Err(Diagnostic::coded(ErrorCode::Offline, "Vault cannot be asked in an offline run"))
-            }
-            Self::Vault(vault) => vault.get(path, options).await,
+            Self::Vault(vault) => vault.get(path, options, logins).await,
             Self::Env { prefix } => {
                 let name = format!("{prefix}{path}");
                 let fault = |complaint| {
@@ -87,7 +84,8 @@ impl File {
 
     async fn get(&self, path: &str, options: &SecretOptions) -> Result<Secret> {
         let (file, limits) = (self.path.clone(), options.limits);
-        let load = move || settings::parse(&files::read_text(&file, &limits)?, &file, &limits).map(Arc::new);
+        let load =
+            move || settings::parse_secrets(&files::read_text(&file, &limits)?, &file, &limits).map(Arc::new);
         let content = self.content.get((), blocking(load)).await?;
         let file = self.path.display();
         if super::sops::has_metadata(&content) {

@@ -18,6 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What starts each encrypted value, the file's checksum included.
 pub const CIPHERTEXT: &str = "ENC[AES256_GCM,";
+const NOT_CIPHERTEXT: &str = "does not match sops' data format";
 
 #[derive(Clone, Debug)]
 pub struct Decrypted {
@@ -139,7 +140,8 @@ pub(super) async fn decrypt(
     command.args((checksum == Checksum::Ignore).then_some("--ignore-mac")).arg(copy.path());
     let output = program::run(&mut command, b"", TIMEOUT, &limits).await?;
     if !output.status.success() {
-        return Err(output.failure(format!("sops failed ({})", output.status)));
+        let failure = || output.failure(format!("sops failed ({})", output.status));
+        return Err(value_in_clear(&output.stderr, bytes, checksum, &limits).unwrap_or_else(failure));
     }
     let file = name.to_owned();
     blocking(move || {
@@ -154,6 +156,68 @@ pub(super) async fn decrypt(
         Ok(Some(Decrypted { text: Secret::new(text), secrets }))
     })
     .await
+}
+
+/// The error for a value that SOPS expected to be encrypted. Its own quotes the value and not the key, or is a panic.
+fn value_in_clear(complaints: &str, bytes: &[u8], checksum: Checksum, limits: &Limits) -> Option<Diagnostic> {
+    let is_text = complaints.contains(NOT_CIPHERTEXT);
+    if !is_text && !complaints.contains(", not string") && !complaints.contains("encrypted value as string") {
+        return None;
+    }
+    let source = text::decode(bytes).unwrap_or_default();
+    let is_quoted = |text: &str| complaints.contains(&format!("Input string {text} {NOT_CIPHERTEXT}"));
+    let in_document = |document: &Json| {
+        let fields = fields(document);
+        let is_encrypted = |section: &str| {
+            fields.iter().any(|(path, value)| path[0] == section && value.as_str().is_some_and(is_ciphertext))
+        };
+        let suspects = fields.iter().filter(|(_, value)| value.as_str().map_or(!is_text, is_quoted));
+        // A name or a label may have the same value.
+        let key = suspects.min_by_key(|(path, _)| !is_encrypted(path[0]))?.0.join(".");
+        Some(match (document["kind"].as_str(), document["metadata"]["name"].as_str()) {
+            (Some(kind), Some(name)) if !is_ciphertext(kind) && !is_ciphertext(name) => {
+                format!("`{key}` of the {kind} `{name}`")
+            }
+            _ => format!("`{key}`"),
+        })
+    };
+    let in_lines = || {
+        let mut entries = source.lines().filter_map(|line| line.split_once('='));
+        entries.find(|(_, value)| is_quoted(value.trim())).map(|(key, _)| format!("`{}`", key.trim()))
+    };
+    let subject =
+        documents(&source, limits).unwrap_or_default().iter().find_map(in_document).or_else(in_lines);
+    let message =
+        format!("{} is in clear, where SOPS expects ciphertext", subject.as_deref().unwrap_or("a value"));
+    Some(Diagnostic::coded(ErrorCode::ProgramFailed, message).with_hint(match checksum {
+        Checksum::Check => "remove it, and add it with `sops edit`",
+        Checksum::Ignore => {
+            "a kustomization cannot add to what is encrypted: add it with `sops edit`, or put it in another object"
+        }
+    }))
+}
+
+pub(super) fn is_ciphertext(text: &str) -> bool {
+    text.starts_with(CIPHERTEXT)
+}
+
+/// Every text, number and boolean outside the metadata of SOPS, with the keys that lead to it.
+pub(super) fn fields(document: &Json) -> Vec<(Vec<&str>, &Json)> {
+    let entries = document.as_object().into_iter().flatten().filter(|(key, _)| *key != "sops");
+    let mut pending: Vec<_> = entries.map(|(key, value)| (vec![key.as_str()], value)).collect();
+    let mut found = Vec::new();
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            Json::Array(items) => pending.extend(items.iter().map(|item| (path.clone(), item))),
+            Json::Object(map) => {
+                pending.extend(map.iter().map(|(key, value)| ([&path[..], &[key.as_str()]].concat(), value)));
+            }
+            Json::Null => {}
+            _ => found.push((path, value)),
+        }
+    }
+    found.reverse();
+    found
 }
 
 /// The file that the binary store holds. `None` where `data` is one line and no map, and so is a value of that name.
@@ -171,17 +235,10 @@ fn documents(text: &str, limits: &Limits) -> Result<Vec<Json>, yaml::Error> {
 
 /// Every text and number outside the metadata of SOPS.
 fn scalars(documents: &[Json]) -> BTreeSet<String> {
-    let entries = documents.iter().filter_map(Json::as_object).flatten();
-    let mut pending: Vec<&Json> = entries.filter(|(key, _)| *key != "sops").map(|(_, value)| value).collect();
-    let mut found = BTreeSet::new();
-    while let Some(value) = pending.pop() {
-        match value {
-            Json::Array(items) => pending.extend(items),
-            Json::Object(map) => pending.extend(map.values()),
-            Json::String(text) if !text.is_empty() => found.extend([text.clone()]),
-            Json::Number(number) => found.extend([number.to_string()]),
-            _ => {}
-        }
-    }
-    found
+    let text = |(_, value): (_, &Json)| match value {
+        Json::String(text) if !text.is_empty() => Some(text.clone()),
+        Json::Number(number) => Some(number.to_string()),
+        _ => None,
+    };
+    documents.iter().flat_map(fields).filter_map(text).collect()
 }

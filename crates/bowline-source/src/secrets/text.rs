@@ -19,12 +19,14 @@ pub(super) enum Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    /// The reference as a message may show it. The options of `vals` can hold credentials.
+    /// The reference as a message may show it. The options of `vals` can hold credentials, and `echo` its value.
     pub fn shown(self) -> Option<&'a str> {
         match self {
             Self::Text(_) => None,
             Self::Secret(reference) => Some(reference),
-            Self::Vals(reference) => reference.trim_end_matches('+').split('?').next(),
+            Self::Vals(reference) => {
+                reference.trim_end_matches('+').split('?').next()?.split_inclusive("ref+echo://").next()
+            }
         }
     }
 }

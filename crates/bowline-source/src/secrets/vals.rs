@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use super::block::Block;
 use super::provider::{Provider, missing_key};
 use super::text::{Part, parts};
+use super::vault::Vault;
 use super::{SecretOptions, Secrets};
 use crate::program::{self, ProgramError};
 use crate::task::{Result, blocking};
@@ -36,7 +37,7 @@ enum Native<'a> {
         path: &'a str,
         keys: &'a str,
     },
-    /// The settings of a provider, and a reference to it.
+    /// The settings of a provider, and a reference to it that starts with the mount.
     Vault {
         settings: Json,
         reference: String,
@@ -82,8 +83,8 @@ impl<'a> Native<'a> {
             Some(key) => (path, key),
             None => path.rsplit_once('/')?,
         };
-        let (mount, path) = path.trim_start_matches('/').split_once('/')?;
-        let mut settings = json!({"type": "vault", "mount": mount});
+        let path = Some(path.trim_start_matches('/')).filter(|path| path.contains('/'))?;
+        let mut settings = json!({});
         let (mut scheme, mut host) = ("https", None);
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=')? {
@@ -115,8 +116,8 @@ pub fn files_named_in(text: &str) -> Vec<&str> {
 /// What a run has learnt through these references.
 pub(super) struct Vals {
     values: OnceMap<String, Json>,
-    /// By their settings, so that each logs in once.
-    vaults: OnceMap<String, Arc<Provider>>,
+    /// By their settings, so that each secret is read once.
+    vaults: OnceMap<String, Arc<Vault>>,
     /// Those that hold secrets in clear.
     clear_files: Mutex<BTreeSet<PathBuf>>,
     slots: Semaphore,
@@ -148,15 +149,17 @@ impl Vals {
         match Native::parse(reference) {
             None => self.ask_program(reference, options).await,
             Some(Native::Echo(text)) => Ok(text.into()),
-            Some(Native::Variable(name)) => {
-                Ok(Provider::Env { prefix: String::new() }.get(name, options).await?.expose().into())
-            }
+            Some(Native::Variable(name)) => Ok(Provider::Env { prefix: String::new() }
+                .get(name, options, &secrets.0.logins)
+                .await?
+                .expose()
+                .into()),
             Some(Native::File { path, keys }) => {
                 let file = options.root.join(path);
                 let text = read(&file, options).await?;
                 locked(&self.clear_files).insert(file);
                 let Some(keys) = keys else { return Ok(text.into()) };
-                let document = settings::parse(&text, path.as_ref(), &options.limits)?;
+                let document = settings::parse_secrets(&text, path.as_ref(), &options.limits)?;
                 if super::sops::has_metadata(&document) {
                     let message = format!("{path} is encrypted with SOPS");
                     return Err(Diagnostic::coded(ErrorCode::InvalidSecretReference, message)
@@ -172,25 +175,36 @@ impl Vals {
                         format!("{path} is not encrypted with SOPS"),
                     )
                 })?;
-                select(&settings::parse(decrypted.text.expose(), path.as_ref(), &options.limits)?, path, keys)
+                select(
+                    &settings::parse_secrets(decrypted.text.expose(), path.as_ref(), &options.limits)?,
+                    path,
+                    keys,
+                )
             }
             Some(Native::Vault { settings, reference: inner }) => {
-                match self.ask_vault(settings, &inner, options).await {
-                    Ok(value) => Ok(value),
-                    // `vals` has further logins, and finds a mount whose name has a slash.
-                    Err(error) => self.ask_program(reference, options).await.map_err(|_| error),
+                match self.ask_vault(settings, &inner, secrets).await {
+                    // `vals` has further logins.
+                    Err(error) if !options.offline => {
+                        self.ask_program(reference, options).await.map_err(|_| {
+                            error.with_note(
+                                "the program `vals`, which is tried next, is missing or failed too",
+                            )
+                        })
+                    }
+                    result => result,
                 }
             }
         }
     }
 
-    async fn ask_vault(&self, settings: Json, reference: &str, options: &SecretOptions) -> Result<Json> {
-        let key = settings.to_string();
+    async fn ask_vault(&self, settings: Json, reference: &str, secrets: &Secrets) -> Result<Json> {
+        let (key, options) = (settings.to_string(), &*secrets.0.options);
         let configure = async {
             let block = Block::root(Path::new("ref+vault://"), "", settings)?;
-            Provider::read(block, &options.root, options).map(Arc::new)
+            Vault::read(block, &options.root, options).map(|vault| Arc::new(vault.without_mount()))
         };
-        Ok(self.vaults.get(key, configure).await?.get(reference, options).await?.expose().into())
+        let vault = self.vaults.get(key, configure).await?;
+        Ok(vault.get(reference, options, &secrets.0.logins).await?.expose().into())
     }
 
     async fn ask_program(&self, reference: &str, options: &SecretOptions) -> Result<Json> {
@@ -244,16 +258,13 @@ mod tests {
 
     #[test]
     fn only_forms_with_one_meaning_are_resolved_here() {
-        let vault = |settings: Json| Some(Native::Vault { settings, reference: "shop/db#key".into() });
+        let vault = |settings: Json| Some(Native::Vault { settings, reference: "kv/shop/db#key".into() });
         for (reference, expected) in [
             ("secretref+file://a/b.txt+", Some(Native::File { path: "a/b.txt", keys: None })),
             ("ref+sops:///a.yaml#/b/c", Some(Native::Sops { path: "/a.yaml", keys: "b/c" })),
             ("ref+envsubst://${A_1}", Some(Native::Variable("A_1"))),
-            ("ref+vault://kv/shop/db/key", vault(json!({"type": "vault", "mount": "kv"}))),
-            (
-                "ref+vault://kv/shop/db?host=v:1&proto=http#/key",
-                vault(json!({"type": "vault", "mount": "kv", "address": "http://v:1"})),
-            ),
+            ("ref+vault://kv/shop/db/key", vault(json!({}))),
+            ("ref+vault://kv/shop/db?host=v:1&proto=http#/key", vault(json!({"address": "http://v:1"}))),
             ("ref+vault://kv/shop?auth_method=userpass#/key", None),
             ("ref+file://a?encode=base64", None),
             ("ref+envsubst://$A/$B", None),

@@ -20,6 +20,7 @@ const BODY: &str = "Action=GetCallerIdentity&Version=2011-06-15";
 /// That of STS's global endpoint, which Vault asks unless it is told otherwise.
 const GLOBAL_REGION: &str = "us-east-1";
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Aws {
     /// With none, Vault looks for a role with the name of the AWS identity.
     role: Option<String>,

@@ -49,6 +49,10 @@ impl Connection {
         })
     }
 
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default().trim_matches('/')
+    }
+
     /// The URL of an endpoint of Vault's API, whose path is the parts joined.
     pub fn endpoint(&self, parts: &[&str]) -> Result<Address> {
         let address = self.address()?;

@@ -14,6 +14,7 @@ use crate::task::Result;
 /// The name that GitLab's manual gives a job's ID token for Vault.
 const DEFAULT_VARIABLE: &str = "VAULT_ID_TOKEN";
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Jwt {
     /// With none, the mount's default role.
     role: Option<String>,

@@ -16,12 +16,14 @@ const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 /// The fields that are posted to a login endpoint.
 pub(super) type Fields = Vec<(&'static str, Secret)>;
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Login {
     /// Where the method is mounted, under `auth/`.
     pub mount: String,
     method: Method,
 }
 
+#[derive(Clone, PartialEq, Eq)]
 enum Method {
     /// With none configured, that of the `vault` program.
     Token(Option<Secret>),

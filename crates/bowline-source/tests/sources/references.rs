@@ -4,7 +4,7 @@ use bowline_core::Diagnostic;
 use bowline_source::{SecretOptions, Secrets};
 use serde_json::{Value as Json, json};
 
-use crate::secrets::{listen, resolve};
+use crate::secrets::{configured, listen, resolve};
 use crate::support::{Home, installed, keeps_quiet, says, sendable};
 
 async fn resolved(secrets: &Secrets, mut values: Json) -> Result<Json, Diagnostic> {
@@ -61,6 +61,20 @@ async fn files_are_read_with_no_program() {
 }
 
 #[tokio::test]
+async fn only_true_and_false_are_booleans_in_a_file_of_secrets() {
+    let home = Home::new();
+    home.write(
+        "a.yaml",
+        "\u{feff}# é\r\non:\r\n  n: &a NO\r\n  list: [y, Off, *a, 'no', no way, True, 0x10]\r\n",
+    );
+    let secrets = configured(&home, "type: file, path: a.yaml");
+    assert_eq!(
+        resolved(&secrets, json!({"a": "ref+file://a.yaml#/on", "b": "secret://p/on/n"})).await.unwrap(),
+        json!({"a": {"n": "NO", "list": ["y", "Off", "NO", "no", "no way", true, 16]}, "b": "NO"})
+    );
+}
+
+#[tokio::test]
 async fn a_key_is_taken_from_a_sops_file() {
     if !installed(&["sops", "age-keygen"]) {
         return;
@@ -109,6 +123,7 @@ esac"#,
     let failed = resolve(&secrets, "ref+awsssm://other?token=HUSH").await;
     says(&failed, "cannot resolve `ref+awsssm://other`");
     keeps_quiet(&failed);
+    keeps_quiet(&resolve(&secrets, "ref+echo://HUSH%").await);
     let offline = Secrets::new(SecretOptions { offline: true, ..home.secret_options() });
     says(&resolve(&offline, "ref+awsssm://text").await, "not run in an offline run");
 }

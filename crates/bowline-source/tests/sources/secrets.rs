@@ -83,6 +83,8 @@ async fn mistakes_are_named_without_their_values() {
     for (provider, reference, words) in [
         ("type: vault, tokn: HUSH", "p/x", "`secrets.providers.p.tokn` is not a known key"),
         ("type: vault, tokn: HUSH", "p/x", ".bowline.yaml:3:5:"),
+        ("type: vault, token:HUSH", "p/x", "`secrets.providers.p` has an unknown key"),
+        ("type: vault, token: a,HUSH", "p/x", "quotes around a token"),
         ("type: vault, token: [HUSH]", "p/x", "must be text"),
         ("type: vault, token: *HUSH", "p/x", "cannot be read here"),
         ("type: vault, secretId: HUSH", "p/x", "needs a `roleId`"),
@@ -157,6 +159,17 @@ async fn sops_files_are_recognised_and_decrypted() {
         .await;
     says(&edited, "MAC mismatch");
     keeps_quiet(&edited);
+    home.write("values.env", "a=b\n");
+    home.run("sops", &["--encrypt", "--in-place", "--age", recipient.trim(), "values.env"]);
+    for added in [
+        format!("added: HUSH\n{encrypted}"),
+        format!("added: 1\n{encrypted}"),
+        format!("added=HUSH\n{}", home.read("values.env")),
+    ] {
+        let failed = secrets.decrypt(added.as_bytes(), "a").await;
+        says(&failed, "`added` is in clear");
+        keeps_quiet(&failed);
+    }
     says(
         &Secrets::new(SecretOptions {
             environment: home.environment().with("PATH", &home.root),

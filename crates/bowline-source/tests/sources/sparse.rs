@@ -97,6 +97,41 @@ async fn a_kustomization_brings_its_bases() {
 }
 
 #[tokio::test]
+async fn a_kustomization_brings_the_files_that_its_plugins_name() {
+    if !installed(&["git", "kubectl"]) {
+        return;
+    }
+    let home = Home::new();
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
+    let patcher = |name: &str| {
+        home.write(&format!("repo/shared/{name}.yaml"), format!("{map}data: {{{name}: patched}}"));
+        format!(
+            "{{apiVersion: builtin, kind: PatchTransformer, metadata: {{name: {name}}}, path: ../shared/{name}.yaml}}"
+        )
+    };
+    home.write("repo/unrelated.bin", vec![0; 200_000]);
+    home.write("repo/app/map.yaml", map);
+    home.write("repo/app/own.yaml", format!("{}\n---\n{}", patcher("first"), patcher("second")));
+    home.write("repo/far/away/kustomization.yaml", "resources: [config.yaml]");
+    home.write("repo/far/away/config.yaml", patcher("far"));
+    home.write("repo/shared/text", "patched");
+    home.write(
+        "repo/app/generator.yaml",
+        "{apiVersion: builtin, kind: ConfigMapGenerator, metadata: {name: b}, files: [key=../shared/text]}",
+    );
+    let transformers = format!("transformers: [own.yaml, ../far/away, '{}']", patcher("inline"));
+    home.write(
+        "repo/app/kustomization.yaml",
+        format!("resources: [map.yaml]\ngenerators: [generator.yaml]\n{transformers}"),
+    );
+    commit(&home);
+    let mut request = request(&home, &at(&home, "./app"), &[], &[]);
+    request.kustomize_args.push("--load-restrictor=LoadRestrictionsNone".into());
+    let built = Sources::new(limited(&home)).manifests(&request).await.unwrap();
+    assert_eq!(String::from_utf8_lossy(&built[0].1).matches("patched").count(), 5);
+}
+
+#[tokio::test]
 async fn submodules_are_fetched_at_their_commits_where_they_are_needed() {
     if !installed(&["git"]) {
         return;

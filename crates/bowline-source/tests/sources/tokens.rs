@@ -241,3 +241,21 @@ async fn null_in_a_docker_configuration_is_absent() {
     hosted.home.load(hosted.home.options(), &hosted.web, "").await.unwrap();
     assert_eq!(hosted.tokens.requests()[0].header("authorization"), Some(BASIC));
 }
+
+#[tokio::test]
+async fn the_keys_of_a_docker_configuration_match_in_any_case() {
+    let hosted = Hosted::new(|archive| Reply::ok(archive));
+    let host = &hosted.registry.host;
+    hosted.home.script("docker-credential-test", r#"echo '{"username": "me", "secret": "HUSH"}'"#);
+    for config in [
+        json!({"Auths": {host: {"Auth": "bWU6SFVTSA=="}}}),
+        json!({"auths": {host: {"UserName": "me", "Password": "HUSH"}}}),
+        json!({"credsstore": "test"}),
+        json!({"CredHelpers": {host: "test"}}),
+    ] {
+        hosted.home.clear_cache();
+        hosted.home.write(".docker/config.json", config.to_string());
+        hosted.home.load(hosted.home.options(), &hosted.web, "").await.unwrap();
+        assert_eq!(hosted.tokens.requests()[0].header("authorization"), Some(BASIC), "{config}");
+    }
+}

@@ -342,3 +342,34 @@ async fn a_server_that_does_not_say_has_version_2_and_is_asked_once() {
     assert!(resolve(&secrets, "secret://p/b").await.unwrap_err().notes[0].contains("VAULT_PROXY_ADDR"));
     assert_eq!(server.targets().iter().filter(|target| target.contains("/sys/")).count(), 1);
 }
+
+#[tokio::test]
+async fn one_login_serves_every_mount_whatever_its_name() {
+    if !installed(&["vault"]) {
+        return;
+    }
+    let vault = Vault::with_secret().await;
+    vault.put("sys/mounts/team/kv", json!({"type": "kv", "options": {"version": "2"}})).await;
+    vault.put("team/kv/data/a/b", json!({"data": {"value": "nested"}})).await;
+    vault.put("sys/mounts/team/old/kv", json!({"type": "kv"})).await;
+    vault.put("team/old/kv/a", json!({"value": "plain"})).await;
+    vault
+        .put("sys/policies/acl/team", json!({"policy": r#"path "team/*" { capabilities = ["read"] }"#}))
+        .await;
+    vault.put("sys/auth/approle", json!({"type": "approle"})).await;
+    vault.put("auth/approle/role/ci", json!({"role_id": "ci", "token_policies": ["read", "team"]})).await;
+    vault.put("auth/approle/role/ci/custom-secret-id", json!({"secret_id": "HUSH", "num_uses": 1})).await;
+    let home = &vault.home;
+    home.write(".bowline.yaml", "secrets: {providers: {p: {type: vault}, q: {type: vault, mount: team/kv}}}");
+    let environment = Environment::from_iter(vault.variables())
+        .with("PATH", home.path("bin"))
+        .with("VAULT_ROLE_ID", "ci")
+        .with("VAULT_SECRET_ID", "HUSH");
+    let secrets = Secrets::new(SecretOptions { environment, ..home.secret_options() });
+    let all = "ref+vault://secret/app#/value ref+vault://team/kv/a/b#/value ref+vault://team/old/kv/a/value \
+               $(secret://p/app) $(secret://q/a/b)";
+    assert_eq!(resolve(&secrets, all).await.unwrap(), "found nested plain found nested");
+    let absent = resolve(&secrets, "ref+vault://team/kv/gone#/value").await;
+    says(&absent, "as `vault kv get` takes it");
+    says(&absent, "the program `vals`");
+}

@@ -9,6 +9,8 @@ use crate::problems::quoted_list;
 pub(crate) enum FileError {
     #[error("unknown key `{key}` in {parent}")]
     UnknownKey { key: String, parent: String, known: Vec<&'static str> },
+    #[error("unknown key in {parent}, not shown because it may be part of a password")]
+    UnknownConfidentialKey { parent: String, known: Vec<&'static str> },
     #[error("{parent} has no `{key}`")]
     MissingKey { key: &'static str, parent: String },
     #[error("{subject} must be {expected}, but is {found}")]
@@ -52,7 +54,7 @@ pub(crate) enum FileError {
 impl Diagnose for FileError {
     fn code(&self) -> ErrorCode {
         match self {
-            Self::UnknownKey { .. } => ErrorCode::UnknownKey,
+            Self::UnknownKey { .. } | Self::UnknownConfidentialKey { .. } => ErrorCode::UnknownKey,
             Self::Placeholder(..) | Self::NotBoolean(..) => ErrorCode::InvalidExpression,
             _ => ErrorCode::InvalidStack,
         }
@@ -65,6 +67,10 @@ impl Diagnose for FileError {
         };
         Some(match self {
             Self::UnknownKey { key, known, .. } => suggest(key, known, "the keys here are"),
+            Self::UnknownConfidentialKey { known, .. } => format!(
+                "put a space after each colon, and quotes around a password; the keys here are {}",
+                quoted_list(known)
+            ),
             Self::UnknownChoice { choices, .. } if choices.len() == 1 => {
                 format!("write {}", quoted_list(choices))
             }

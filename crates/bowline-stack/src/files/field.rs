@@ -64,7 +64,13 @@ impl File {
 
     /// The document's top value, unless it is empty.
     pub fn top(&self) -> Option<Field<'_>> {
-        let top = Field { file: self, item: self.document.root?, key: None, in_list: false };
+        let top = Field {
+            file: self,
+            item: self.document.root?,
+            key: None,
+            in_list: false,
+            is_confidential: false,
+        };
         (!top.is_null()).then_some(top)
     }
 }
@@ -77,11 +83,17 @@ pub(crate) struct Field<'a> {
     /// The key that the value, or the list that holds it, stands under.
     key: Option<ItemId>,
     in_list: bool,
+    is_confidential: bool,
 }
 
 impl<'a> Field<'a> {
     fn item(self) -> &'a Item {
         &self.file.document.items[self.item]
+    }
+
+    /// The same value, of which no error quotes any part. A slip can put a password anywhere in it.
+    pub fn confidential(self) -> Self {
+        Self { is_confidential: true, ..self }
     }
 
     pub fn is_null(self) -> bool {
@@ -155,6 +167,7 @@ impl<'a> Field<'a> {
             Content::Scalar { text, .. } if text.len() > 80 || text.contains('\n') => {
                 "a long text".to_owned()
             }
+            Content::Scalar { .. } if self.is_confidential => "other text".to_owned(),
             Content::Scalar { text, .. } => format!("`{}`", json::public(text)),
             Content::List(_) => "a list".to_owned(),
             Content::Mapping(_) => "a mapping".to_owned(),
@@ -290,7 +303,7 @@ impl<'a> Field<'a> {
     }
 
     fn child(self, (key, item): (ItemId, ItemId)) -> Self {
-        Self { file: self.file, item, key: Some(key), in_list: false }
+        Self { item, key: Some(key), in_list: false, ..self }
     }
 }
 
@@ -371,7 +384,17 @@ impl<'a> Block<'a> {
     fn report_keys(&self) {
         for field in self.unknown_keys() {
             let (key, known) = (field.key_text().to_owned(), self.known.clone());
-            field.ineffective(FileError::UnknownKey { key, parent: self.field.subject(), known });
+            let parent = self.field.subject();
+            let is_misspelt =
+                || self.field.peek(&key).is_some() && closest(&key, known.iter().copied()).is_some();
+            // Never a mere warning where it is confidential: the key could hold a password, and would be sealed.
+            if !field.is_confidential {
+                field.ineffective(FileError::UnknownKey { key, parent, known });
+            } else if is_misspelt() {
+                field.error(FileError::UnknownKey { key, parent, known });
+            } else {
+                field.error(FileError::UnknownConfidentialKey { parent, known });
+            }
         }
         for &key in &self.missing {
             // Where the key is misspelt and that is an error already, one message is enough.

@@ -31,7 +31,7 @@ pub(crate) use self::field::{Block, Field, FromField};
 use self::field::{File, Places};
 use self::findings::{Finding, Look};
 pub use self::names::check_release_name;
-pub use self::repositories::without_logins;
+pub use self::repositories::{holds_login, without_logins};
 use self::stack_file::Contents;
 use crate::place::FileText;
 use crate::problems::quoted_list;
@@ -246,7 +246,7 @@ impl<'a> Loader<'a> {
         let text = text::decode(&bytes).map_err(|cause| LoadError::NotText { file: shown.clone(), cause })?;
         let source = FileText::new(shown, &text);
         let document =
-            yaml::parse(source.text(), limits).map_err(|(error, at)| source.place(at).blame(error))?;
+            yaml::parse(source.text(), limits).map_err(|(error, at)| error.at(&source.place(at)))?;
         Ok(File::new(document, Places::Text(source), dir, self.request))
     }
 

@@ -1,20 +1,28 @@
 //! The `repositories` of the root file: reading them, and taking their logins out of its text.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
 
 use bowline_core::{Limits, Secret};
 
 use super::error::FileError;
 use super::field::{Block, Field};
-use super::yaml::{self, Content, Document, ItemId};
+use super::yaml::{self, Content, Document, Item, ItemId};
 use super::{names, paths};
-use crate::Repository;
+use crate::{Repository, json};
 
 const KEY: &str = "repositories";
+/// A reference that spells out its value.
+const ECHO: &str = "ref+echo://";
 
 pub(super) fn read(root: &mut Block<'_>) -> BTreeMap<String, Repository> {
     let mut repositories = BTreeMap::new();
-    for entry in root.field(KEY).into_iter().flat_map(Field::entries) {
+    for entry in root.field(KEY).map(Field::confidential).into_iter().flat_map(Field::entries) {
+        // Its name may be what follows a comma in a password.
+        if entry.is_null() {
+            entry.key().error(FileError::MissingKey { key: "url", parent: format!("an entry of `{KEY}`") });
+            continue;
+        }
         let repository = if entry.is_mapping() {
             entry.block(read_keys).flatten()
         } else {
@@ -26,9 +34,18 @@ pub(super) fn read(root: &mut Block<'_>) -> BTreeMap<String, Repository> {
 }
 
 fn read_url(field: Field<'_>) -> Option<String> {
+    // Plans show the URL, and can take a login only out of a plain one.
+    if field.scalar().is_some_and(|url| url.contains(ECHO) && url.contains('@')) {
+        return field.reject("a URL", Some("remove `ref+echo://`"));
+    }
     field.parse("a URL, such as `https://…` or `oci://…`", |url| {
-        paths::is_url(url).then(|| url.to_owned())
+        (paths::is_url(url) && !runs_into_password(url)).then(|| url.to_owned())
     })
+}
+
+/// Without a space after its colon, the next key is part of the text before it.
+fn runs_into_password(text: &str) -> bool {
+    text.contains(" password:")
 }
 
 fn read_keys(block: &mut Block<'_>) -> Option<Repository> {
@@ -65,43 +82,85 @@ fn read_keys(block: &mut Block<'_>) -> Option<Repository> {
 /// A path with `~` expanded, or a reference. A key that is pasted in is refused, since it would be sealed.
 fn read_file(block: &mut Block<'_>, key: &'static str) -> Option<String> {
     let field = block.field(key)?;
-    if field.text()?.trim().contains('\n') {
+    let text = field.text()?;
+    if text.trim().contains('\n') || runs_into_password(text) {
         return field.reject("a path or a `secret://` reference", None);
     }
     field.home_path().map(|path| path.to_string_lossy().into_owned())
 }
 
-/// The text of a root stack file with these keys of each repository left empty. `None` if it has none to empty.
+/// The text of a root stack file that has `repositories`, with their logins left empty and without the text of its
+/// comments, where old logins linger. `None` if that changes nothing.
 ///
-/// A reference to a secret stays, and so does a value that an alias also gives to a node: it is part of what is applied.
-pub fn without_logins(text: &str, keys: &[&str], limits: &Limits) -> Option<String> {
+/// A `secret://` stays, and so does a value that an alias also gives to a node: it is part of what is applied.
+pub fn without_logins(text: &str, limits: &Limits) -> Option<String> {
     let document = yaml::parse(text, limits).ok()?;
-    let (mut logins, mut others) = (Vec::new(), Vec::new());
-    for (key, value) in entries(&document, document.root?) {
-        if key == KEY {
-            let settings = entries(&document, value).flat_map(|(_, entry)| entries(&document, entry));
-            logins.extend(settings.filter(|(key, _)| keys.contains(key)).map(|(_, value)| value));
-        } else if !key.starts_with("x-") {
-            others.push(value);
-        }
-    }
-    let applied = reachable(&document, others);
-    logins.sort_unstable();
-    logins.dedup();
-
-    let mut blanked = text.to_owned();
-    // Scalars are numbered in the order of the text, so no replacement moves an earlier one.
-    for id in logins.into_iter().rev().filter(|id| !applied.contains(id)) {
-        let item = &document.items[id];
-        let value = item.text().unwrap_or_default();
-        if value.is_empty() || value.starts_with("secret://") || value.starts_with("ref+") {
-            continue;
-        }
+    repositories(&document)?;
+    let mut edits: Vec<_> = comments(text, &document).into_iter().map(|comment| (comment, "#")).collect();
+    for item in logins(&document, &["username", "password"]) {
         let written = text.get(item.bytes.clone()).unwrap_or_default();
         let start = item.bytes.start + written.len() - written.trim_start().len();
-        blanked.replace_range(start..start + written.trim().len(), "''");
+        edits.push((start..start + written.trim().len(), "''"));
+    }
+    edits.sort_by_key(|(range, _)| range.start);
+    let mut blanked = text.to_owned();
+    for (range, replacement) in edits.into_iter().rev() {
+        blanked.replace_range(range, replacement);
     }
     (blanked != text).then_some(blanked)
+}
+
+/// Whether a root stack file spells out the login of a repository: as a password, in a URL, or in a comment.
+pub fn holds_login(text: &str, limits: &Limits) -> bool {
+    let Ok(document) = yaml::parse(text, limits) else { return false };
+    let Some(repositories) = repositories(&document) else { return false };
+    let mut passwords = logins(&document, &["password"]).into_iter().filter_map(Item::text);
+    let mut urls = entries(&document, repositories).filter_map(|(_, entry)| {
+        let url = entries(&document, entry).find(|(key, _)| *key == "url").map_or(entry, |(_, url)| url);
+        document.items[url].text()
+    });
+    let is_about_login = |comment: Range<usize>| {
+        let line = text[..comment.end].rsplit(['\n', '\r']).next().unwrap_or_default();
+        line.contains("password:") || line.contains("://") && line.contains('@')
+    };
+    passwords.any(|password| !password.starts_with("ref+") || password.contains(ECHO))
+        || urls.any(|url| url.contains('@') && json::public(url) != url)
+        || comments(text, &document).into_iter().any(is_about_login)
+}
+
+fn repositories(document: &Document) -> Option<ItemId> {
+    entries(document, document.root?).find(|(key, _)| *key == KEY).map(|(_, value)| value)
+}
+
+/// The values of these keys of each repository, unless they are empty, a `secret://` or also given to a node.
+fn logins<'d>(document: &'d Document, keys: &[&str]) -> Vec<&'d Item> {
+    let top = document.root.into_iter().flat_map(|root| entries(document, root));
+    let others = top.filter(|(key, _)| *key != KEY && !key.starts_with("x-")).map(|(_, value)| value);
+    let applied = reachable(document, others.collect());
+    let repositories = repositories(document).into_iter().flat_map(|all| entries(document, all));
+    let settings = repositories.flat_map(|(_, entry)| entries(document, entry));
+    let ids: BTreeSet<ItemId> =
+        settings.filter(|(key, id)| keys.contains(key) && !applied.contains(id)).map(|(_, id)| id).collect();
+    let is_login = |text: &str| !text.is_empty() && !text.starts_with("secret://");
+    ids.into_iter().map(|id| &document.items[id]).filter(|item| item.text().is_some_and(is_login)).collect()
+}
+
+/// Each from its `#` to the end of its line.
+fn comments(text: &str, document: &Document) -> Vec<Range<usize>> {
+    // Scalars are numbered in the order of the text.
+    let mut scalars = document.items.iter().map(|item| &item.bytes).peekable();
+    let mut comments: Vec<Range<usize>> = Vec::new();
+    for (at, _) in text.match_indices('#') {
+        while scalars.next_if(|scalar| scalar.end <= at).is_some() {}
+        let is_inside = |range: &Range<usize>| range.contains(&at);
+        if !scalars.peek().copied().is_some_and(is_inside)
+            && !comments.last().is_some_and(is_inside)
+            && text[..at].chars().next_back().is_none_or(char::is_whitespace)
+        {
+            comments.push(at..text[at..].find(['\n', '\r']).map_or(text.len(), |length| at + length));
+        }
+    }
+    comments
 }
 
 /// Nothing, unless the item is a mapping.
@@ -136,7 +195,7 @@ mod tests {
     use super::*;
 
     fn blank(text: &str) -> Option<String> {
-        without_logins(text, &["username", "password"], &Limits::default())
+        without_logins(text, &Limits::default())
     }
 
     #[test]
@@ -151,6 +210,11 @@ mod tests {
             "|\n      HUSH\n      HUSH\n",
             ">-\n      HUSH",
             "*anchor",
+            "ref+echo://HUSH",
+            "ref+vault://a/b?token=HUSH#/c",
+            "#HUSH",
+            "secret://a/b#c # was HUSH",
+            "| # HUSH\n      HUSH\n    # password: HUSH",
         ];
         for spelling in spellings {
             for line_end in ["\n", "\r\n"] {
@@ -166,6 +230,32 @@ mod tests {
                 assert_eq!([&read["repositories"]["a"]["url"], &read["name"]], ["u", "shop"], "{blanked}");
                 assert_eq!(blank(&blanked), None, "{blanked}");
             }
+        }
+    }
+
+    #[test]
+    fn only_comments_lose_their_text() {
+        let text = "# é\nrepositories: {a: 'u # v'} # b # c\nx-a: |+\n  # d\n# e\nx-b: [f#g, # h\n  \"\n  # i\"]\nx-c: # j";
+        let expected =
+            "#\nrepositories: {a: 'u # v'} #\nx-a: |+\n  # d\n#\nx-b: [f#g, #\n  \"\n  # i\"]\nx-c: #";
+        assert_eq!(blank(text).unwrap(), expected);
+        assert_eq!(blank("# a\nname: b"), None);
+    }
+
+    #[test]
+    fn a_login_is_told_from_a_reference_to_one() {
+        for (entry, expected) in [
+            ("{password: a}", true),
+            ("{password: 'ref+echo://a'}", true),
+            ("https://a:b@c", true),
+            ("{url: 'https://a:b@c'}", true),
+            ("https://c\n  # b: {password: a}", true),
+            ("https://c # ours", false),
+            ("{username: a, password: 'ref+awsssm://a?region=b'}", false),
+            ("{password: 'secret://a'}", false),
+        ] {
+            let text = format!("repositories:\n  a: {entry}");
+            assert_eq!(holds_login(&text, &Limits::default()), expected, "{entry}");
         }
     }
 

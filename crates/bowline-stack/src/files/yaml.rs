@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use bowline_core::{Diagnose, ErrorCode, Limit, LimitExceeded, Limits};
+use bowline_core::{Diagnose, Diagnostic, ErrorCode, Limit, LimitExceeded, Limits};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, Tag};
 
-use crate::place::Position;
+use crate::place::{Place, Position};
 
 /// A long scalar counts as one value for each so many bytes, so that aliases cannot multiply text either.
 const BYTES_PER_VALUE: usize = 256;
@@ -20,16 +20,31 @@ pub(super) enum YamlError {
     Syntax(ScanError),
     #[error(transparent)]
     Limit(#[from] LimitExceeded),
-    #[error("the key `{key}` appears twice; the first is on line {first_line}")]
-    DuplicateKey { key: String, first_line: usize },
+    #[error("{} appears twice; the first is on line {first_line}", called("key", .key.as_deref()))]
+    DuplicateKey { key: Option<String>, first_line: usize },
     #[error("a key must be text, not a list or a mapping")]
     ComplexKey,
     #[error("`<<` takes a mapping or a list of mappings")]
     BadMerge,
     #[error("this alias is inside the value that it refers to")]
     RecursiveAlias,
-    #[error("the tag `{0}` has no meaning in a stack file")]
-    Tag(String),
+    #[error("{} has no meaning in a stack file", called("tag", .0.as_deref()))]
+    Tag(Option<String>),
+}
+
+fn called(noun: &str, name: Option<&str>) -> String {
+    name.map_or_else(|| format!("the {noun} here"), |name| format!("the {noun} `{name}`"))
+}
+
+impl YamlError {
+    /// The error at its place, naming only what the quoted line shows too. The rest may be a password without quotes.
+    pub fn at(mut self, place: &Place) -> Diagnostic {
+        if let Self::DuplicateKey { key: name, .. } | Self::Tag(name) = &mut self {
+            let line = place.location().excerpt.unwrap_or_default();
+            name.take_if(|name| !line.contains(name.as_str()));
+        }
+        place.blame(self)
+    }
 }
 
 impl Diagnose for YamlError {
@@ -174,7 +189,7 @@ impl Builder {
     fn accept(&mut self, event: Event<'_>, span: Span, source: &str) -> Located<()> {
         let at = position(&span.start);
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
-            return Err((YamlError::Tag(tag.original()), at));
+            return Err((YamlError::Tag(Some(tag.original())), at));
         }
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -244,7 +259,7 @@ impl Builder {
             let at = items[key].position;
             let text = items[key].text().ok_or((YamlError::ComplexKey, at))?;
             if let Some(first_line) = lines.insert(text, at.line) {
-                return Err((YamlError::DuplicateKey { key: text.to_owned(), first_line }, at));
+                return Err((YamlError::DuplicateKey { key: Some(text.to_owned()), first_line }, at));
             }
             if items[key].is_plain(&["<<"]) {
                 merged = self.merged_entries(value).ok_or((YamlError::BadMerge, at))?;

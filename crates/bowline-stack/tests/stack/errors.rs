@@ -52,7 +52,7 @@ repositories: {bitnami: charts.example.com}
     error: stack.yaml:15:5: unknown key `releases` in `unused`
       hint: the keys here are `defaults`, `hooks`, `runner`, `cli`
     error: stack.yaml:16:34: `timeout` must be longer than zero, but is `0s`
-    error: stack.yaml:17:25: `bitnami` must be a URL, such as `https://…` or `oci://…`, but is `charts.example.com`
+    error: stack.yaml:17:25: `bitnami` must be a URL, such as `https://…` or `oci://…`, but is other text
     error: db/release.yaml:1:1: the file must be a mapping, but is a list
       hint: write `key: value`, with a space after the colon
     error: x/release.yaml: the file is empty, but a release needs a `name` and a `chart`

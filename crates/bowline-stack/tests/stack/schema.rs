@@ -86,9 +86,13 @@ impl Spot<'_> {
     /// The words that the reader offers in place of [`PROBE`], if it has a fixed set.
     fn offered(&self, value: Value) -> Option<BTreeSet<String>> {
         let problems = stack("").file(self.file, (self.wrap)(value).to_string()).load().err()?;
-        let is_about_probe = |error: &&bowline_core::Diagnostic| error.message.contains(PROBE);
+        // Among `repositories`, an unknown key is not quoted, and the hint starts with advice.
+        let is_about_probe = |error: &&bowline_core::Diagnostic| {
+            error.message.contains(PROBE) || error.message.contains("not shown")
+        };
         problems.errors.iter().filter(is_about_probe).find_map(|error| {
             let hint = error.hint.as_ref()?;
+            let hint = hint.split_once("a password; ").map_or(hint.as_str(), |(_, rest)| rest);
             let lists = ["the keys here are `", "write one of `", "write `"];
             let list = lists.iter().find_map(|start| hint.strip_prefix(start))?.strip_suffix('`')?;
             let words: BTreeSet<_> = list.split("`, `").map(str::to_owned).collect();

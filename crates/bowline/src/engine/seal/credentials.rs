@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bowline_core::{Diagnostic, ErrorCode, Limits, text};
 use bowline_seal::{Inputs, PrivateKey};
-use bowline_source::redact;
-use bowline_stack::{Node, Plan, Source, without_logins};
+use bowline_source::{redact, without_dependency_logins};
+use bowline_stack::{Node, Plan, Source, holds_login, without_logins};
 
 use super::Snapshot;
 
@@ -14,7 +14,10 @@ const ROOT_FILE: &str = "stack.yaml";
 
 /// Charts and the folders of hooks are packed whole, and so may bring a signing key or a provider's secrets along.
 pub(super) fn refuse_stray(inputs: &Inputs, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
+    // What the root file still holds is part of what is applied.
+    let root = inputs.stack_files().find(|(name, _)| *name == ROOT_FILE);
     let files = inputs.files().map(|(name, file)| (name, &file.bytes[..]));
+    let files = files.filter(|(_, bytes)| !root.is_some_and(|(_, root)| std::ptr::eq(root, *bytes)));
     let Some((name, what)) = stray_secret(files, provider_files) else { return Ok(()) };
     Err(Diagnostic::coded(ErrorCode::SecretExposed, format!("the sealed plan would hold {what}, in clear"))
         .with_note(format!("it would be packed as {name}"))
@@ -35,9 +38,13 @@ pub(crate) fn stray_secret<'f>(
         if bytes.starts_with(b"{") && PrivateKey::parse(bytes).is_ok() {
             return Some((name, "a private signing key"));
         }
-        let has_password = |text: &str| without_logins(text, &["password"], &Limits::default()).is_some();
-        if name.ends_with(ROOT_FILE) && text::decode(bytes).is_ok_and(|text| has_password(&text)) {
+        if name.ends_with(ROOT_FILE)
+            && text::decode(bytes).is_ok_and(|text| holds_login(&text, &Limits::default()))
+        {
             return Some((name, "the password of a repository"));
+        }
+        if without_dependency_logins(name, bytes).is_some() {
+            return Some((name, "the login in the address of a dependency"));
         }
         let is_provided = secrets.iter().any(|(own, held)| name.ends_with(own) && held.as_slice() == bytes);
         is_provided.then_some((name, "the file of a secret provider"))
@@ -48,8 +55,7 @@ pub(crate) fn stray_secret<'f>(
 pub(super) fn remove(snapshot: &Snapshot, plan: &Plan, limits: &Limits) -> Snapshot {
     let mut snapshot = remove_from_addresses(snapshot, plan);
     if let Some(root) = snapshot.0.get_mut(Path::new(ROOT_FILE))
-        && let Some(text) =
-            text::decode(root).ok().and_then(|text| without_logins(&text, &["username", "password"], limits))
+        && let Some(text) = text::decode(root).ok().and_then(|text| without_logins(&text, limits))
     {
         *root = text.into_bytes();
     }

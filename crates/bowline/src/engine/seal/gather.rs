@@ -1,5 +1,6 @@
 //! Collecting all that a plan reads, under names that do not depend on where the stack lies.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use bowline_chart::Chart;
 use bowline_core::{Diagnostic, ErrorCode, NodeId};
 use bowline_run::{chart_request, manifests_request};
 use bowline_seal::{ChartFiles, Inputs, Purpose};
-use bowline_source::redact;
+use bowline_source::{redact, without_dependency_logins};
 use bowline_stack::{Flags, Node, Plan, Problems, Request, Source, paths};
 use futures::future::try_join_all;
 
@@ -114,7 +115,7 @@ impl Gathering<'_> {
             users.entry(Arc::as_ptr(&loaded.chart).addr()).or_insert((loaded.chart, Vec::new())).1.push(id);
         }
         for (chart, nodes) in users.values() {
-            self.inputs.add_chart(nodes, &chart.metadata().name, &files_of(chart))?;
+            self.inputs.add_chart(nodes, &chart.metadata().name, &CleanChart::of(chart).files())?;
         }
         Ok(versions)
     }
@@ -168,7 +169,26 @@ impl Gathering<'_> {
     }
 }
 
-fn files_of(chart: &Chart) -> ChartFiles<'_> {
-    let subcharts = chart.subcharts().iter().map(|subchart| files_of(subchart));
-    ChartFiles { files: chart.own_files().collect(), subcharts: subcharts.collect() }
+/// The files of a chart, without the logins of its dependencies.
+struct CleanChart<'a> {
+    files: Vec<(&'a str, Cow<'a, [u8]>)>,
+    subcharts: Vec<Self>,
+}
+
+impl<'a> CleanChart<'a> {
+    fn of(chart: &'a Chart) -> Self {
+        let clean =
+            |name, bytes| without_dependency_logins(name, bytes).map_or(Cow::Borrowed(bytes), Cow::Owned);
+        Self {
+            files: chart.own_files().map(|(name, bytes)| (name, clean(name, bytes))).collect(),
+            subcharts: chart.subcharts().iter().map(|subchart| Self::of(subchart)).collect(),
+        }
+    }
+
+    fn files(&self) -> ChartFiles<'_> {
+        ChartFiles {
+            files: self.files.iter().map(|(name, bytes)| (*name, &**bytes)).collect(),
+            subcharts: self.subcharts.iter().map(Self::files).collect(),
+        }
+    }
 }
