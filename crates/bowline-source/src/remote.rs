@@ -146,12 +146,12 @@ impl Access {
                     "check the `username` and `password` of `{name}`, or {prefix}_USERNAME and {prefix}_PASSWORD"
                 )
             }
-            (Some(entry), _) => format!(
+            (Some(entry), None) => format!(
                 "set {}, or give `{}` a `username` and a `password` under `repositories`",
                 entry.lacking().join(" and "),
                 entry.name
             ),
-            (None, Some(_)) => "check the user name and password".to_owned(),
+            (_, Some(_)) => "check the user name and password".to_owned(),
             (None, None) => {
                 "list its URL as NAME under `repositories` in stack.yaml, and set NAME_USERNAME and \
                              NAME_PASSWORD; for one chart, pass --username and --password"

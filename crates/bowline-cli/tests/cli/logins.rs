@@ -107,7 +107,7 @@ fn the_manuals_stack_pulls_from_both_with_variables_alone() {
     let variables: Vec<_> =
         names.map(|name| (name, if name.ends_with("PASSWORD") { PASSWORD } else { "ci" })).collect();
     assert_eq!(fs::read_dir(stack.path("../home")).unwrap().count(), 0);
-    stack.shell("command -v helm").fails_with(&[]);
+    stack.shell("! command -v helm").succeeds();
 
     let refused = run_with(&stack, "apply", &[])
         .fails_with(&["set SHOP_USERNAME and SHOP_PASSWORD", "set TEAM_REGISTRY_USERNAME"]);

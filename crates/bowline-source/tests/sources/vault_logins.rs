@@ -32,7 +32,7 @@ async fn an_id_token_logs_in() {
         return;
     }
     let vault = Vault::with_secret().await;
-    let key = rcgen::KeyPair::generate().unwrap();
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     for mount in ["jwt", "oidc"] {
         vault.put(&format!("sys/auth/{mount}"), json!({"type": mount})).await;
         let config = json!({"jwt_validation_pubkeys": [key.public_key_pem()], "default_role": "ci"});
@@ -82,12 +82,10 @@ fn signed_region(request: &Request) -> Option<&str> {
         (field("Credential=")?.strip_prefix(KEY_ID)?.strip_prefix('/')?, field("SignedHeaders=")?);
     let lines: Option<Vec<String>> =
         names.split(';').map(|name| Some(format!("{name}:{}\n", request.header(name)?))).collect();
-    let canonical = format!(
-        "POST\n{}\n\n{}\n{names}\n{}",
-        request.path(),
-        lines?.concat(),
-        Digest::of(&request.body).hex()
-    );
+    // As AWS does, since Vault may double the slash.
+    let path = request.path().replace("//", "/");
+    let canonical =
+        format!("POST\n{path}\n\n{}\n{names}\n{}", lines?.concat(), Digest::of(&request.body).hex());
     let statement = format!(
         "AWS4-HMAC-SHA256\n{}\n{scope}\n{}",
         request.header("x-amz-date")?,
