@@ -231,7 +231,7 @@ codes! {
     InvalidBundle,
     /// A bundle or a sealed plan differs from its own digests.
     BundleAltered,
-    /// A bundle is not signed, or not by the trusted key.
+    /// A bundle, or a chart that is to be verified, is not signed, or not by a trusted key.
     BadSignature,
     /// A key file is not usable.
     InvalidKey,

@@ -219,7 +219,10 @@ impl Cluster {
 
     /// Tells the listener that a wait has to do without its watch, once for each kind.
     pub(crate) fn report_watch_failure(&self, resource: &Resource, error: &ApiError) {
-        if locked(&self.shared.unwatched).insert(resource.clone()) {
+        // The server says this for a moment of each new kind.
+        let is_starting =
+            error.status().is_some_and(|status| status.message.contains("storage is (re)initializing"));
+        if !is_starting && locked(&self.shared.unwatched).insert(resource.clone()) {
             self.client.notify(Notice::WatchFailed(error));
         }
     }

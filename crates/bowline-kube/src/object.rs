@@ -22,6 +22,11 @@ const SERVER_METADATA: [&str; 8] = [
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
 ];
+/// What a workload's controller counts in its annotations.
+const COUNTERS: [(&str, &str); 2] = [
+    ("Deployment", "deployment.kubernetes.io/revision"),
+    ("DaemonSet", "deprecated.daemonset.template.generation"),
+];
 
 /// A document of a manifest, with its kind resolved and its namespace settled.
 #[derive(Clone, Debug)]
@@ -212,6 +217,11 @@ impl Object {
                 Some(namespace) => metadata.insert("namespace".to_owned(), namespace.as_str().into()),
                 None => metadata.remove("namespace"),
             };
+        }
+        if let Some((_, counter)) = COUNTERS.iter().find(|(kind, _)| reference.is("apps", kind))
+            && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+        {
+            annotations.remove(*counter);
         }
         if reference.is("", "Secret") {
             fold_string_data(&mut body);

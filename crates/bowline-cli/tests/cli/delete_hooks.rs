@@ -37,6 +37,7 @@ fn finished_hook_pods_hold_no_claim() {
         .map(|(name, claim)| mounting(&job(name, "helm.sh/hook: post-install"), claim));
     let unrelated = job("other", "helm.sh/hook: post-install");
     stack.chart("app", &[CLAIM, DATABASE, &hooks[0], &hooks[1], &unrelated]).app("").run("apply").succeeds();
+    stack.put(&config_map("holds-the-namespace", ""));
     stack.run("delete --allow-destroy").succeeds();
     assert_eq!((stack.revisions("app"), stack.list("PersistentVolumeClaim")), (String::new(), Vec::new()));
     assert!(stack.names("Pod").contains("other-"));

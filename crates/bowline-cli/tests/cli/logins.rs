@@ -194,6 +194,7 @@ fn a_mistake_beside_a_password_does_not_quote_it() {
         (format!("{{url: 'https://a.example', password: a,{PASSWORD},{PASSWORD}}}"), "appears twice"),
         (format!("{{url: 'https://a.example', password:{PASSWORD}}}"), "a space after each colon"),
         (format!("{{url: 'https://a.example', password: *{PASSWORD}}}"), "invalid YAML"),
+        (format!("\n    url: https://a.example\n    password: &{PASSWORD}"), "put the password in quotes"),
         (format!("\n    url:https://a.example\n    password:{PASSWORD}"), "must be a URL"),
         (format!("https://a.example\n  password: {PASSWORD}"), "must be a URL"),
         (format!("https://a.example\n  ? password:{PASSWORD}"), "has no `url`"),

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::definitions::{deployment, settings, stateful_set};
+use crate::support::documents::crd;
 use crate::support::kinds::{BROKEN, KINDS, for_each_kind};
 use crate::support::{Admission, TestCluster, TestStack, Webhook, eventually};
 
@@ -52,10 +53,22 @@ fn each_way_back_keeps_a_grown_claim() {
 }
 
 #[test]
+fn the_last_good_files_pass_while_a_crd_keeps_what_an_undone_revision_added() {
+    for kind in ["chart", "files"] {
+        let stack = TestStack::new(&format!("grown-crd-{kind}"));
+        let deploy =
+            |fields, image| app(&stack, kind, &[&crd(&stack.name, &["v1"], fields), &web(image)], "");
+        deploy(&["a"], "app:1").run("apply").succeeds();
+        deploy(&["a", "b"], "registry.invalid/app").run("apply").fails_with(&["rolled back to revision 1"]);
+        deploy(&["a"], "app:1").applies("", "app unchanged 3");
+    }
+}
+
+#[test]
 fn each_way_back_goes_on_past_a_refusal_and_lists_it() {
     for_each_kind("refused", |stack, kind| {
         let listed = ["has restored all but 1 object", "settings cannot be updated"];
-        let frozen = settings("settings", "colour: blue").replace("data:", "immutable: true, data:");
+        let frozen = settings("settings", "colour: blue").replace(" data:", " immutable: true, data:");
         let is_back =
             || assert_eq!((image(stack), stack.names("ConfigMap")), (json!("app:1"), "settings".to_owned()));
         app(stack, kind, &[&settings("settings", "colour: red"), &web("app:1")], "").run("apply").succeeds();
@@ -69,6 +82,7 @@ fn each_way_back_goes_on_past_a_refusal_and_lists_it() {
             app(stack, kind, &[&frozen, &settings("added", ""), &web("app:2")], "")
                 .run(&format!("apply --run-id {id}"))
                 .succeeds();
+            stack.run(&format!("{way_back} --dry-run")).fails_with(&listed[1..]);
             stack
                 .run(way_back)
                 .fails_with(&listed)
@@ -121,17 +135,23 @@ fn a_secrets_key_that_another_manager_has_changed_is_kept() {
     for_each_kind("rotated", |stack, kind| {
         let secret = |user| {
             format!(
-                "{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, stringData: {{user: {user}, password: first}} }}"
+                "{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, stringData: {{user: {user}, password: first, token: ''}} }}"
             )
         };
         stack.only(kind, "app", &[&secret("ann")]).run("apply").succeeds();
         stack.only(kind, "app", &[&secret("bob")]).run("apply").succeeds();
-        stack.put("{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {password: cm90YXRlZA==}}");
-        stack
+        stack.put("{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {password: cm90YXRlZA==, token: eA==}}");
+        let run = stack
             .run("rollback app")
             .succeeds()
             .prints("keeps its key `password`, which someone-else has changed");
-        assert_eq!(stack.get("Secret", "login")["data"], json!({"user": "YW5u", "password": "cm90YXRlZA=="}));
+        assert!(!run.to_string().contains("`token`"), "{run}");
+        let kept = json!({"user": "YW5u", "password": "cm90YXRlZA==", "token": "eA=="});
+        assert_eq!(stack.get("Secret", "login")["data"], kept);
+
+        let refused =
+            stack.only(kind, "app", &[&secret("ann")]).run_json("apply").fails_with(&["--force-conflicts"]);
+        assert!(refused.events_of("node-started").is_empty(), "{refused}");
     });
 }
 

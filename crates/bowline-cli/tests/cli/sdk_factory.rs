@@ -278,25 +278,14 @@ fn the_kro_factory_has_the_same_calls_and_sees_the_instances_of_others() {
 }
 
 #[test]
-fn a_deploy_logs_in_once_and_waits_for_its_status_without_connecting_again() {
+fn a_deploy_waits_for_its_status_without_connecting_again() {
     let stack = TestStack::new("sdk-connection");
     let proxy = Proxy::start(&stack, |_| Verdict::Forward);
-    let api = "client.authentication.k8s.io/v1";
-    let credential = json!({"apiVersion": api, "kind": "ExecCredential", "status": {"token": "t"}});
-    stack.script("login", &format!("echo >> {}; echo '{credential}'", stack.path("logins").display()));
-    let mut config: serde_json::Value = serde_json::from_str(&stack.read("proxy.yaml")).unwrap();
-    let exec = json!({"apiVersion": api, "command": stack.path("login"), "interactiveMode": "Never"});
-    config["users"] = json!([{"name": "plugin", "user": {"exec": exec}}]);
-    config["contexts"][0]["context"]["user"] = json!("plugin");
-    stack.file("proxy.yaml", config.to_string());
-
     let late = |graph: &mut Graph, spec: Expr<Site>| {
         let page = graph.add(simple::config_map(graph.name()).data("text", cel!(spec.text)));
         cel!(SiteStatus { text: page.data["late"] })
     };
     let sites = factory(&stack, Composition::new("Site", late)).kubeconfig(stack.path("proxy.yaml"));
-    call!(sites, instances()).unwrap();
-    let one_login = stack.read("logins").len();
 
     let count = |end: &str| proxy.seen().iter().filter(|request| request.path.ends_with(end)).count();
     std::thread::scope(|scope| {
@@ -313,5 +302,28 @@ fn a_deploy_logs_in_once_and_waits_for_its_status_without_connecting_again() {
         assert_eq!(deploy.join().unwrap().unwrap().status.text, "here");
         assert_eq!(count("/version"), contacts);
     });
-    assert_eq!(stack.read("logins").len(), 2 * one_login);
+}
+
+#[test]
+fn a_deploy_logs_in_once() {
+    let stack = TestStack::new("sdk-login");
+    let mut config: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(stack.cluster().kubeconfig()).unwrap()).unwrap();
+    let user = config["users"][0]["user"].take();
+    let pem = |key: &str| bowline_kube::json::decoded(user[key].as_str().unwrap());
+    let status = json!({"clientCertificateData": pem("client-certificate-data"), "clientKeyData": pem("client-key-data")});
+    let api = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": api, "kind": "ExecCredential", "status": status});
+    stack.script("login", &format!("echo >> {}; printf %s '{credential}'", stack.path("logins").display()));
+    config["users"][0]["user"] =
+        json!({"exec": {"apiVersion": api, "command": stack.path("login"), "interactiveMode": "Never"}});
+    stack.file("plugin.yaml", config.to_string());
+
+    let page = |graph: &mut Graph, spec: Expr<Site>| {
+        let page = graph.add(simple::config_map(graph.name()).data("text", cel!(spec.text)));
+        cel!(SiteStatus { text: page.data["text"] })
+    };
+    let sites = factory(&stack, Composition::new("Site", page)).kubeconfig(stack.path("plugin.yaml"));
+    assert_eq!(call!(sites, deploy("a", &saying("one"))).unwrap().status.text, "one");
+    assert_eq!(stack.read("logins"), "\n");
 }

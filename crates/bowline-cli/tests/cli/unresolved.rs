@@ -210,7 +210,7 @@ fn a_field_that_follows_from_such_a_reference_is_secret() {
         .prints("data.url")
         .prints("data.pin")
         .prints("data.text")
-        .prints("red -> blue");
+        .prints(r#""red" -> "blue""#);
     run("plan --bundle plan.tgz", "hush2", "blue");
     run("apply --from-bundle plan.tgz", "hush3", "blue");
     assert_eq!(stack.get("ConfigMap", "note")["data"]["text"], "A:HUSH3");
@@ -229,14 +229,14 @@ fn outputs_cannot_bring_a_reference_into_a_text() {
         stack.run_with_secret("apply", "HUSH")
     };
     for (first, second, input) in [
-        ("ref+file://key.txt", "", "${outputs.db.a}"),
-        ("x$(secret://PW)", "", "a${outputs.db.a}"),
+        ("ref+file://key.txt", "unused", "${outputs.db.a}"),
+        ("x$(secret://PW)", "unused", "a${outputs.db.a}"),
         ("$(secret:", "//PW)", "${outputs.db.a}${outputs.db.b}"),
-        ("key.txt", "", "ref+file://${outputs.db.a}"),
-        ("$(secret://PW)", "", r#"${true ? outputs.db.a : "secret://OTHER"}"#),
+        ("key.txt", "unused", "ref+file://${outputs.db.a}"),
+        ("$(secret://PW)", "unused", r#"${true ? outputs.db.a : "secret://OTHER"}"#),
     ] {
         apply(first, second, input).fails_with(&["outputs put a secret reference into `text`"]);
     }
-    apply("host", "", "me:$(secret://PW)@${outputs.db.a}").succeeds();
+    apply("host", "unused", "me:$(secret://PW)@${outputs.db.a}").succeeds();
     assert_eq!(stack.get("ConfigMap", "settings")["data"]["all"], r#"{"text":"me:HUSH@host"}"#);
 }

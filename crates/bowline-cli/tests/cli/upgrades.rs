@@ -96,6 +96,10 @@ fn an_unknown_field_that_was_deployed_is_left_out_with_a_warning() {
     stack.applies("", "app upgraded 2").prints("unknown field spec.template.spec.containers[name=app].wrong");
     assert_eq!(stack.pod_spec()["containers"][0]["image"], "app:2");
     stack.is_left_alone();
+
+    stack.chart("app", &[&deployment("", "", "")]).applies("", "app upgraded 3");
+    stack.run("rollback app").succeeds();
+    assert_eq!(stack.pod_spec()["containers"][0]["image"], "app:2");
 }
 
 #[test]
@@ -115,7 +119,7 @@ fn what_the_server_put_into_an_exported_object_is_not_sent_back() {
     let list = "{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}}, {metadata: {name: b, \
         uid: 11111111-2222-3333-4444-555555555555, resourceVersion: '123', managedFields: [{manager: x}]}}]}";
     stack.only("files", "files", &[list]).applies("", "files installed 1");
-    assert_eq!(stack.names("ConfigMap"), "a, b");
+    assert_eq!(stack.names("ConfigMap"), "a b");
     stack.is_left_alone();
 
     let kept = r#"{{- with lookup "v1" "Secret" .Release.Namespace "kept" }}
@@ -148,9 +152,10 @@ fn a_hook_or_a_crd_of_the_release_may_become_an_ordinary_object() {
     stack.put(&config_map("theirs", "helm.sh/hook: pre-install"));
     stack.chart("app", &[&config_map("theirs", "")]).run("apply").fails_with(&["belongs to no node"]);
 
-    stack
-        .chart("app", &[&config_map("always", ""), &config_map("once", ""), &definition])
-        .applies("", "app upgraded 3");
+    stack.chart("app", &[&config_map("always", ""), &config_map("once", ""), &definition]);
+    let diff = stack.run("diff").succeeds();
+    assert!(!diff.stdout.contains("outside the stack"), "{diff}");
+    stack.applies("", "app upgraded 3");
     for name in ["always", "once"] {
         let annotations = stack.get("ConfigMap", name)["metadata"]["annotations"].take();
         assert_eq!(
@@ -159,6 +164,9 @@ fn a_hook_or_a_crd_of_the_release_may_become_an_ordinary_object() {
         );
     }
     stack.is_left_alone();
+
+    stack.run("rollback app 2 --allow-destroy").succeeds().prints("it is in the chart's crds/");
+    assert!(stack.has("CustomResourceDefinition", "widgets.promoted.test"));
 }
 
 #[test]
@@ -172,11 +180,15 @@ fn a_dropped_service_gives_up_its_port_where_it_may_be_replaced() {
         let node = stack.source(kind, "app", &[&service("new", &spec)]);
         stack.nodes(&[&node]).run("apply").fails_with(&["needs the port", "{kind: Service, name: old}"]);
         stack.nodes(&[&format!("{node}, apply: {{replace: [{{kind: Service, name: old}}]}}")]);
+        stack.run("apply --dry-run").succeeds();
         assert_eq!(
             stack.applies("", "app upgraded 2").changes(),
             ["deleted Service old", "created Service new"]
         );
         stack.is_left_alone();
+        stack.run("rollback app --dry-run").succeeds();
+        stack.run("rollback app").succeeds();
+        assert_eq!(stack.names("Service"), "old");
     });
 }
 
@@ -190,8 +202,11 @@ fn a_dropped_object_gives_up_its_quota_where_it_may_be_replaced() {
     });
     stack.chart("app", &[&service("new", "ports: [{port: 80}]")]);
     stack.run("apply").fails_with(&["needs the quota", "{kind: Service, name: old}"]);
-    stack.app("apply: {replace: [{kind: Service, name: old}]}").run("apply").succeeds();
+    stack.app("apply: {replace: [{kind: Service, name: old}]}").run("apply --dry-run").succeeds();
+    stack.run("apply").succeeds();
     assert_eq!(stack.names("Service"), "new");
+    stack.run("rollback app").succeeds();
+    assert_eq!(stack.names("Service"), "old");
 }
 
 #[test]
@@ -231,4 +246,77 @@ fn an_unchanged_crd_needs_no_rights() {
     stack.file("app/crds/w.yaml", crd("rights", &["v1"], &["a", "b"]));
     stack.run("apply -k ci.yaml").fails_with(&["`apply.crds: create`"]);
     stack.app("set: {v: 3}, apply: {crds: create}").applies("-k ci.yaml", "app upgraded 3");
+}
+
+#[test]
+fn a_workload_that_was_exported_leaves_the_count_of_rollouts_to_its_controller() {
+    let stack = TestStack::new("exported-count");
+    let web = deployment("", "", "").replacen(
+        "name: web",
+        "name: web, annotations: {deployment.kubernetes.io/revision: '1'}",
+        1,
+    );
+    stack.only("files", "app", &[&web]).applies("", "app installed 1");
+    stack.only("files", "app", &[&web.replace("app:1", "app:2")]).applies("", "app upgraded 2");
+    stack.is_left_alone();
+}
+
+#[test]
+fn a_map_of_a_custom_resource_may_be_emptied() {
+    let texts = json!({"type": "object", "additionalProperties": {"type": "string"}});
+    let mut definition: Value = serde_json::from_str(&crd("emptied", &["v1"], &[])).unwrap();
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"spec": {"type": "object", "properties": {"limits": texts}}});
+    let owner = TestStack::new("emptied-crd");
+    owner.only("files", "crd", &[&definition.to_string()]).applies("", "crd installed 1");
+    for_each_kind("emptied", |stack, kind| {
+        let full = json!({"limits": {"cpu": "1"}});
+        let write = |spec: &Value| {
+            let widget = json!({"apiVersion": "emptied.test/v1", "kind": "Widget", "metadata": {"name": "w"}, "spec": spec});
+            stack.only(kind, "app", &[&format!("{widget:#}")])
+        };
+        let resource = stack.cluster().resource_in("emptied.test/v1", "Widget").unwrap();
+        let live = || {
+            let read = stack
+                .cluster()
+                .with_client(async |client| client.get(&resource, Some(&stack.name), "w").await);
+            read.unwrap().unwrap()["spec"].take()
+        };
+        for emptied in [json!({"limits": {}}), json!({})] {
+            write(&full).run("apply").succeeds();
+            write(&emptied).run("apply --dry-run").succeeds();
+            stack.run("apply").succeeds();
+            assert_eq!(live(), emptied);
+            stack.is_left_alone();
+        }
+        write(&full).run("apply").succeeds();
+        stack.run("rollback app").succeeds();
+        assert_eq!(live(), json!({}));
+    });
+}
+
+#[test]
+fn a_hot_fix_that_the_files_took_over_goes_when_they_drop_it() {
+    for_each_kind("taken-over", |stack, kind| {
+        let [debug, other] = ["DEBUG", "OTHER"].map(|name| json!({"name": name, "value": "x"}));
+        let plain = deployment("", "", "");
+        stack.only(kind, "app", &[&plain]).applies("", "app installed 1");
+        stack.edit_as("kubectl-edit", "Deployment", "web", |web| {
+            web["metadata"]["labels"]["tier"] = "a".into();
+            web["spec"]["template"]["spec"]["containers"][0]["env"] = json!([debug, other]);
+            web["spec"]["template"]["spec"]["containers"][0]["workingDir"] = "/a".into();
+        });
+        stack.edit_as("operator", "Deployment", "web", |web| web["spec"]["minReadySeconds"] = 1.into());
+        let caught_up =
+            deployment("minReadySeconds: 1,", "", "workingDir: /a, env: [{name: DEBUG, value: x}],")
+                .replacen("name: web", "name: web, labels: {tier: a}", 1);
+        stack.only(kind, "app", &[&caught_up]).applies("", "app upgraded 2");
+
+        stack.only(kind, "app", &[&plain]).run("diff").succeeds().prints("DEBUG");
+        stack.applies("", "app upgraded 3");
+        let (web, container) = (stack.get("Deployment", "web"), stack.pod_spec()["containers"][0].take());
+        assert_eq!([&web["metadata"]["labels"]["tier"], &container["workingDir"]], [&Value::Null; 2]);
+        assert_eq!((&container["env"], &web["spec"]["minReadySeconds"]), (&json!([other]), &json!(1)));
+        stack.is_left_alone();
+    });
 }

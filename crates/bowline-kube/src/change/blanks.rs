@@ -68,6 +68,7 @@ impl Step {
         let is_contested = |change: &FieldChange| {
             change.is_drift
                 && !change.difference.is_order
+                && change.difference.after.is_some()
                 && change.managers.iter().any(|it| is_controller(it))
         };
         self.local_changes(live, policy).into_iter().filter(is_contested).map(|it| it.difference).collect()
@@ -82,11 +83,11 @@ impl Step {
 }
 
 /// What a person does with `kubectl` is an edit, whatever the field was.
-fn is_controller(manager: &str) -> bool {
+pub(super) fn is_controller(manager: &str) -> bool {
     !manager.starts_with("kubectl")
 }
 
-fn is_blank(value: &Value, is_encoded: bool) -> bool {
+pub(super) fn is_blank(value: &Value, is_encoded: bool) -> bool {
     match value.as_str() {
         Some(text) if is_encoded => decoded(text.trim()).is_some_and(|text| text.trim().is_empty()),
         Some(text) => text.trim().is_empty(),

@@ -49,7 +49,7 @@ impl Step {
     }
 
     /// Whether the live field has just the value that the earlier revision gave it.
-    fn is_as_sent(&self, path: &FieldPath, live: &Value, policy: Policy<'_>) -> bool {
+    pub(super) fn is_as_sent(&self, path: &FieldPath, live: &Value, policy: Policy<'_>) -> bool {
         let Some(previous) = &self.previous else { return false };
         let (Some(sent), Some(stored)) = (path.find(previous), path.find(live)) else { return false };
         if !(sent.is_object() || sent.is_array()) {

@@ -67,7 +67,8 @@ impl Danger {
         } else {
             ""
         };
-        let problem = Diagnostic::coded(ErrorCode::ImmutableField, format!("{object} cannot be updated: {} is immutable", fields.join(", ")))
+        let verb = if fields.len() == 1 { "is" } else { "are" };
+        let problem = Diagnostic::coded(ErrorCode::ImmutableField, format!("{object} cannot be updated: {} {verb} immutable", fields.join(", ")))
             .with_hint(format!(
                 "undo the change, or have it deleted and created again: `apply.replace: [{{kind: {kind}, name: {name}}}]`{pods}"
             ));

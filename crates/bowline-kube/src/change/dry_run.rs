@@ -113,7 +113,8 @@ impl ChangeSet {
     async fn predictions(&self, cluster: &Cluster, policy: Policy<'_>, depth: Depth) -> Vec<Prediction> {
         let cluster = &with_few_retries(cluster);
         let missing = self.missing_namespaces(cluster, depth).await;
-        let predictions = self.steps.iter().map(|step| step.prediction(cluster, policy, depth, &missing));
+        let predictions =
+            self.steps.iter().map(|step| step.prediction(self, cluster, policy, depth, &missing));
         join_all(predictions.collect::<Vec<_>>()).await
     }
 
@@ -167,6 +168,7 @@ impl Step {
 
     async fn prediction(
         &self,
+        set: &ChangeSet,
         cluster: &Cluster,
         policy: Policy<'_>,
         depth: Depth,
@@ -176,10 +178,12 @@ impl Step {
             _ if self.is_settled => {
                 Prediction { is_denied: self.was_merged_locally, ..Prediction::default() }
             }
-            Some(live) if !is_terminating(live) => self.predict_update(cluster, live, policy, depth).await,
+            Some(live) if !is_terminating(live) => {
+                self.predict_update(set, cluster, live, policy, depth).await
+            }
             None if self.is_tried_as_new(depth) => {
                 let refusal = self.creation_refusal(cluster, policy, missing_namespaces).await;
-                let dangers = refusal.map(|error| {
+                let dangers = refusal.filter(|error| !set.makes_room(self, error)).map(|error| {
                     let is_malformed = self.is_malformed_by(&error);
                     Danger::refusal(&self.desired.reference, error, is_malformed)
                 });
@@ -191,6 +195,7 @@ impl Step {
 
     async fn predict_update(
         &self,
+        set: &ChangeSet,
         cluster: &Cluster,
         live: &Value,
         policy: Policy<'_>,
@@ -220,6 +225,7 @@ impl Step {
                     (prediction.changes, immutable) = (self.changes(live, &updated, policy), Vec::new());
                     prediction.updated = Some(updated);
                 }
+                Err(error) if set.makes_room(self, &error) => {}
                 Err(error) => {
                     let refused = refused_fields(&error);
                     prediction.is_denied = error.is_denied();
@@ -313,7 +319,9 @@ impl Step {
     ) -> Option<ApiError> {
         let Object { resource, body, reference } = &self.desired;
         cluster.catalog().find(&resource.api_version, &resource.kind)?;
-        if !reference.namespace.as_deref().is_some_and(|namespace| missing_namespaces.contains(namespace)) {
+        let is_tried_in_place =
+            !reference.namespace.as_deref().is_some_and(|namespace| missing_namespaces.contains(namespace));
+        if is_tried_in_place {
             let error = self.dry_run_create(cluster, body, policy).await.err()?;
             if !error.is_not_found() {
                 let lacks_another =
@@ -324,6 +332,10 @@ impl Step {
         let mut moved = body.clone();
         *moved.pointer_mut("/metadata/namespace")? = ANY_NAMESPACE.into();
         let error = self.dry_run_create(cluster, &moved, policy).await.err()?;
+        // Rights differ by namespace, and the server checks them before it misses one.
+        if error.is_forbidden() && !is_tried_in_place {
+            return self.dry_run_create(cluster, body, policy).await.err().filter(ApiError::is_forbidden);
+        }
         let is_malformed = matches!(error.code(), Some(400 | 422)) || error.status()?.is_schema_refusal();
         (is_malformed && refused_fields(&error).is_empty()).then_some(error)
     }

@@ -25,7 +25,7 @@ pub struct FieldChange {
 impl Step {
     /// The live object after the write, as far as can be told without the server.
     pub(super) fn merged(&self, live: &Value, policy: Policy<'_>) -> Value {
-        self.merged_without(live, &self.stale_defaults(live, policy), policy)
+        self.merged_without(live, &self.stale_fields(live, policy), policy)
     }
 
     pub(super) fn merged_without(&self, live: &Value, stale: &[Extra], policy: Policy<'_>) -> Value {
@@ -112,11 +112,13 @@ impl Step {
             return !(before.is_none() && (is_empty(after) || is_zero) && is_held);
         }
         // Whoever changes a field takes it from its manager. If it is still ours, the server has put the value its own
-        // way, admission has changed it, or someone has written under our name.
+        // way, admission has changed it, someone has written under our name, or a rollback has kept another's value.
         if is_held {
             let is_from_last_write = holders.iter().any(|entry| is_main_entry(live, entry, &own));
             return !is_respelt(&change.difference)
-                && (!is_from_last_write || self.admission == Admission::LeavesAlone);
+                && (!is_from_last_write
+                    || self.admission == Admission::LeavesAlone
+                    || !change.managers.is_empty());
         }
         // A client-side write records no field that it left at zero.
         let mut ours = items(&live["metadata"]["managedFields"]).iter().filter(is_ours);
@@ -125,7 +127,7 @@ impl Step {
         !(is_unrecorded && change.managers.is_empty())
     }
 
-    fn sent_before(&self, path: &FieldPath) -> Option<&Value> {
+    pub(super) fn sent_before(&self, path: &FieldPath) -> Option<&Value> {
         path.find(self.previous.as_ref()?)
     }
 }

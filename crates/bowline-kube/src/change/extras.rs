@@ -20,9 +20,19 @@ pub(super) struct Extra {
 
 /// `own` are the node's managers.
 pub(super) fn extras(desired: &Value, live: &Value, own: &[&str]) -> Vec<Extra> {
+    find(desired, live, own, false)
+}
+
+/// The same with labels and annotations, and with each entry of a list or a map of texts by itself, since several
+/// managers may have filled one.
+pub(super) fn extra_entries(desired: &Value, live: &Value, own: &[&str]) -> Vec<Extra> {
+    find(desired, live, own, true)
+}
+
+fn find(desired: &Value, live: &Value, own: &[&str], by_entry: bool) -> Vec<Extra> {
     let entries = items(&live["metadata"]["managedFields"]);
     let sets: Vec<&Value> = entries.iter().map(|entry| &entry["fieldsV1"]).collect();
-    let mut search = Search { path: Vec::new(), member: Vec::new(), found: Vec::new() };
+    let mut search = Search { path: Vec::new(), member: Vec::new(), found: Vec::new(), by_entry };
     search.visit(desired, live, &sets);
     for extra in &mut search.found {
         let names = owners(live, &extra.path).into_iter().map(|entry| text(&entry["manager"]));
@@ -35,6 +45,7 @@ struct Search {
     path: Vec<PathStep>,
     member: Vec<String>,
     found: Vec<Extra>,
+    by_entry: bool,
 }
 
 impl Search {
@@ -43,9 +54,8 @@ impl Search {
             _ if desired == live => {}
             (Value::Object(wanted), Value::Object(fields)) => {
                 let is_changed = wanted.iter().any(|(key, wanted)| differs_in_itself(wanted, &live[key]));
-                let is_top = self.path.is_empty();
                 for (key, value) in fields {
-                    if is_top && matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status") {
+                    if self.passes_over(key) {
                         continue;
                     }
                     let wanted = Some(&desired[key]).filter(|wanted| !wanted.is_null());
@@ -55,6 +65,14 @@ impl Search {
             }
             (Value::Array(wanted), Value::Array(live)) => self.visit_list(wanted, live, sets),
             _ => {}
+        }
+    }
+
+    fn passes_over(&self, key: &str) -> bool {
+        match &self.member[..] {
+            [] => matches!(key, "apiVersion" | "kind" | "status") || (key == "metadata" && !self.by_entry),
+            [top] if top == "f:metadata" => !matches!(key, "labels" | "annotations"),
+            _ => false,
         }
     }
 
@@ -83,7 +101,8 @@ impl Search {
     ) {
         self.path.push(step);
         self.member.push(member);
-        match wanted {
+        let empty = self.empty_collection(live, sets);
+        match wanted.or(empty.as_ref()) {
             Some(wanted) => self.visit(wanted, live, sets),
             None => self.found.push(Extra {
                 path: self.path.iter().cloned().collect(),
@@ -94,6 +113,21 @@ impl Search {
         }
         self.path.pop();
         self.member.pop();
+    }
+
+    /// What stands for the current field where it is not wanted, if its entries are to be found one by one.
+    fn empty_collection(&self, live: &Value, sets: &[&Value]) -> Option<Value> {
+        if !self.by_entry || !matches!(self.path.last(), Some(PathStep::Key(_))) {
+            return None;
+        }
+        let has_members = sets.iter().any(|set| set.as_object().is_some_and(|members| !members.is_empty()));
+        match live {
+            Value::Array(_) if has_members => Some(Value::Array(Vec::new())),
+            Value::Object(fields) if has_members && fields.values().all(Value::is_string) => {
+                Some(Map::new().into())
+            }
+            _ => None,
+        }
     }
 }
 

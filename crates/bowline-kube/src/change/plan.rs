@@ -16,6 +16,7 @@ use super::{
 };
 use crate::cluster::Cluster;
 use crate::error::ApiError;
+use crate::json::annotation;
 use crate::object::{Live, Object};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -282,7 +283,13 @@ impl Step {
                 });
             }
         }
-        self.previous.iter_mut().chain([&mut self.desired.body]).for_each(|body| owner.stamp(body));
+        // A hook was written without marks.
+        let marked = self
+            .previous
+            .iter_mut()
+            .filter(|body| annotation(body, "helm.sh/hook").is_none() || **body == self.desired.body);
+        marked.for_each(|body| owner.stamp(body));
+        owner.stamp(&mut self.desired.body);
         Ok(())
     }
 

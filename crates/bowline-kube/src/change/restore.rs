@@ -7,8 +7,9 @@ use bowline_core::text::count;
 use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
 use serde_json::Value;
 
+use super::blanks::{is_blank, is_controller};
 use super::fields::{key_path, owners};
-use super::{ChangeSet, Policy, Step, quantity};
+use super::{ChangeSet, Loss, PlanError, Policy, Spared, Step, quantity};
 use crate::json::{is_terminating, text};
 use crate::object::Live;
 
@@ -22,6 +23,17 @@ impl ChangeSet {
     /// Leaves each claim that has grown at its size, since none can shrink. Gives a warning for each.
     pub fn keep_grown_claims(&mut self) -> Vec<Diagnostic> {
         self.updates_of("PersistentVolumeClaim").filter_map(Step::keep_size).collect()
+    }
+
+    /// Leaves each CRD that has gained fields or versions as it is, as the undo that came before did.
+    pub fn keep_grown_crds(&mut self) {
+        for objection in self.objections.clone() {
+            let PlanError::Loses { object, loss: loss @ Loss::Schema(_), .. } = objection else { continue };
+            self.objections
+                .retain(|it| matches!(it, PlanError::Foreign { .. }) || it.object() != Some(&object));
+            self.steps.iter_mut().for_each(|step| step.is_settled |= step.desired.reference == *object);
+            self.spared.push(Spared { object: *object, loss: Some(loss) });
+        }
     }
 
     /// Leaves the keys of Secrets that another manager has changed: an old password may no longer work, and the new
@@ -64,6 +76,8 @@ impl Step {
             if wanted != Some(value)
                 && (wanted.is_some() || was_sent)
                 && let Some(other) = managers.find(|name| !own.contains(name) && *name != UNKNOWN_MANAGER)
+                // A blank that a controller has filled is left to it by every run.
+                && !(is_controller(other) && wanted.is_some_and(|wanted| is_blank(wanted, true)))
             {
                 let message =
                     format!("{} keeps its key `{key}`, which {other} has changed", self.desired.reference);
@@ -133,7 +147,7 @@ impl Unrestored {
         locked(&self.0).iter_mut().for_each(|(_, error)| *error = rewrite(error.clone()));
     }
 
-    /// Empties the list into one error, which has the code and the hint of the first. `None` if all was restored.
+    /// Empties the list into one error, which has the code of the first. `None` if all was restored.
     pub fn take_error(&self) -> Option<Diagnostic> {
         let all = std::mem::take(&mut *locked(&self.0));
         let (_, first) = all.first()?;
@@ -141,7 +155,9 @@ impl Unrestored {
         let message = format!("the rollback has restored all but {}", count(all.len(), "object"));
         let error = Diagnostic::coded(first.code, message).with_cause(reasons.join("; "));
         let error = all.iter().flat_map(|(_, error)| error.notes.clone()).fold(error, Diagnostic::with_note);
-        Some(first.hint.iter().fold(error, Diagnostic::with_hint))
+        let mut hints: Vec<&str> = all.iter().filter_map(|(_, error)| error.hint.as_deref()).collect();
+        hints.dedup();
+        Some(if hints.is_empty() { error } else { error.with_hint(hints.join("; ")) })
     }
 }
 

@@ -55,6 +55,18 @@ impl ChangeSet {
         }
         dangers
     }
+
+    /// Whether the write that a dry run has refused would get its port or quota on the way.
+    pub(super) fn makes_room(&self, step: &Step, refusal: &ApiError) -> bool {
+        let Some(want) = Want::of(refusal) else { return false };
+        let gives_up_port = |peer: &Step| {
+            let before = peer.live.clone().map(|live| peer.desired.live(live));
+            before.is_some_and(|before| step.needs_port_of(&before))
+                && !step.needs_port_of(&peer.desired.live(peer.desired.body.clone()))
+        };
+        self.dropped.iter().any(|it| it.may_go_first && want.is_held_by(&it.removal.object, step))
+            || (want == Want::Port && self.steps.iter().any(gives_up_port))
+    }
 }
 
 /// After a wait has failed with `error`: deletes the dropped workloads whose pods hold the quota that those of

@@ -24,6 +24,8 @@ pub struct Rules {
     pub replacement: Option<Replacement>,
     /// The changes that admission has made to the revisions in effect. `None` if their records do not say.
     pub admitted: Option<Arc<BTreeSet<Digest>>>,
+    /// It comes from a stored revision, which nobody can correct.
+    pub is_restored: bool,
 }
 
 impl ChangeSet {

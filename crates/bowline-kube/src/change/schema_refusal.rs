@@ -4,7 +4,7 @@ use bowline_core::field::FieldPath;
 use serde_json::Value;
 
 use super::server_path;
-use crate::error::ApiError;
+use crate::error::{ApiError, Cause};
 
 /// Keys of lists in built-in kinds that a template may leave empty.
 const OPTIONAL_KEYS: [&str; 3] = ["name", "protocol", "ip"];
@@ -33,6 +33,14 @@ pub(super) fn remedies(error: &ApiError, body: &Value, previous: Option<&Value>)
     };
     let lines = complaints.lines().map(str::trim).filter(|line| *line != "errors:");
     lines.map(remedy).collect::<Option<Vec<_>>>().filter(|remedies| !remedies.is_empty())
+}
+
+/// Whether the server has refused a null of its own making: an apply that empties a map of a custom resource leaves one.
+pub(super) fn is_emptied_map(error: &ApiError) -> bool {
+    let is_null = |cause: &Cause| {
+        cause.reason == "FieldValueTypeInvalid" && cause.message.starts_with(r#"Invalid value: "null""#)
+    };
+    error.status().is_some_and(|status| status.causes().iter().any(is_null))
 }
 
 /// Whether an item of some list has a null for its key.

@@ -5,7 +5,8 @@
 use bowline_core::field::{FieldPath, Step as PathStep};
 use serde_json::{Value, json};
 
-use super::extras::{Extra, extras};
+use super::blanks::is_controller;
+use super::extras::{Extra, extra_entries, extras};
 use super::fields::{key_path, owners};
 use super::immutable::refused_fields;
 use super::{Policy, Step};
@@ -14,10 +15,36 @@ use crate::error::ApiError;
 use crate::json::{items, text};
 
 impl Step {
-    /// The defaults of a built-in kind that an install of the new files would not have. The server accepts most.
-    pub(super) fn stale_defaults(&self, live: &Value, policy: Policy<'_>) -> Vec<Extra> {
+    /// What an install of the new files would not have, and an apply would leave. The server accepts most.
+    pub(super) fn stale_fields(&self, live: &Value, policy: Policy<'_>) -> Vec<Extra> {
+        if self.previous.as_ref() == Some(&self.desired.body) {
+            return Vec::new();
+        }
+        [self.stale_defaults(live, policy), self.shared_with_kubectl(live, policy)].concat()
+    }
+
+    /// The fields that the files drop, and that someone has also set by hand, as with a hot fix that they took over.
+    fn shared_with_kubectl(&self, live: &Value, policy: Policy<'_>) -> Vec<Extra> {
+        let entries = items(&live["metadata"]["managedFields"]);
+        if self.previous.is_none() || entries.iter().all(|entry| is_controller(text(&entry["manager"]))) {
+            return Vec::new();
+        }
+        let own = self.own_managers(live, policy);
+        let is_dropped = |path: &FieldPath| {
+            owners(live, path).iter().any(|entry| own.contains(&text(&entry["manager"])))
+                || self.is_as_sent(path, live, policy)
+                || (policy.force_conflicts && self.sent_before(path).is_some())
+        };
+        let mut all = extra_entries(&self.desired.body, live, &own);
+        all.retain(|Extra { path, managers, .. }| {
+            !managers.is_empty() && !managers.iter().any(|name| is_controller(name)) && is_dropped(path)
+        });
+        all
+    }
+
+    fn stale_defaults(&self, live: &Value, policy: Policy<'_>) -> Vec<Extra> {
         let desired = &self.desired.body;
-        if !self.desired.resource.is_built_in() || self.previous.as_ref() == Some(desired) {
+        if !self.desired.resource.is_built_in() {
             return Vec::new();
         }
         let mut all = extras(desired, live, &self.own_managers(live, policy));

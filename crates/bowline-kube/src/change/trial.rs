@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::conflicts::Conflict;
 use super::extras::Extra;
-use super::schema_refusal::{Remedy, remedies};
+use super::schema_refusal::{Remedy, is_emptied_map, remedies};
 use super::stale::may_be_a_clash;
 use super::write::{MAX_STALE_READS, Write};
 use super::{Policy, Step, managed_fields};
@@ -69,7 +69,8 @@ impl Step {
         {
             conflicts = Some(self.real_conflicts(status, live, policy));
             write.takes_shared = true;
-            outcome = self.try_apply(cluster, &write.body, as_applier, true).await;
+            let forced = Policy { force_conflicts: true, ..as_applier };
+            outcome = self.try_with_remedies(cluster, &mut write, forced).await;
         }
         // Without the move of fields, the apply keeps some that the real one drops. So it settles only whether the
         // object can be applied at all, and a merge here stands in for the rest.
@@ -101,7 +102,13 @@ impl Step {
                 Ok(outcome) => return Ok(outcome),
                 Err(error) => error,
             };
-            let Some(remedies) = remedies(&error, &write.body, self.previous.as_ref()) else {
+            if is_emptied_map(&error) {
+                write.is_server_side = false;
+                return Err(error);
+            }
+            let deployed =
+                if self.rules.is_restored { Some(&self.desired.body) } else { self.previous.as_ref() };
+            let Some(remedies) = remedies(&error, &write.body, deployed) else {
                 return Err(error);
             };
             // The server names one unknown field of a map at a time, so those go first.
@@ -135,7 +142,8 @@ impl Step {
             && let Some(manager) = self.dry_run_manager(live, policy)
         {
             match self.try_apply(cluster, &body, Policy { manager, ..policy }, true).await {
-                Err(error) if error.status().is_some_and(Status::is_schema_refusal) => {}
+                Err(error)
+                    if error.status().is_some_and(Status::is_schema_refusal) || is_emptied_map(&error) => {}
                 result => return result,
             }
         }

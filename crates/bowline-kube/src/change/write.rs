@@ -25,7 +25,7 @@ const ADOPTION_MANAGER: &str = "bowline-adoption";
 pub(super) struct Write<'s> {
     pub body: Cow<'s, Value>,
     pub is_server_side: bool,
-    /// The live fields that are to go, though the node has not set them.
+    /// The live fields that are to go, though an apply would leave them.
     pub stale: Vec<Extra>,
     /// Whether it takes fields that another manager shares, and has not changed.
     pub takes_shared: bool,
@@ -77,7 +77,7 @@ impl Step {
         Write {
             body,
             is_server_side: policy.server_side,
-            stale: live.map(|live| self.stale_defaults(live, policy)).unwrap_or_default(),
+            stale: live.map(|live| self.stale_fields(live, policy)).unwrap_or_default(),
             takes_shared: false,
             warnings: Vec::new(),
         }

@@ -53,11 +53,14 @@ impl RolloutState {
 }
 
 impl NodeContext<'_> {
-    /// Takes out of a rollback what cannot or must not go back. A claim stays so for as long as that revision stands.
+    /// Takes out of a rollback what cannot or must not go back. A claim or a CRD stays so while that revision stands.
     pub(super) fn keep_irreversible(&self, changes: &mut ChangeSet, policy: Policy<'_>) {
         let kept = match self.rollout.direction() {
             Direction::Forward | Direction::AfterFailure => return,
-            Direction::AfterRollback => changes.keep_grown_claims(),
+            Direction::AfterRollback => {
+                changes.keep_grown_crds();
+                changes.keep_grown_claims()
+            }
             Direction::Back => {
                 [changes.keep_grown_claims(), changes.keep_changed_secret_keys(policy)].concat()
             }

@@ -41,10 +41,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(sources: Sources, secrets: Secrets, environment: Environment, limits: Limits) -> Self {
+    /// Each secret that is read is masked in `events`.
+    pub fn new(
+        sources: Sources,
+        secrets: Secrets,
+        events: Events,
+        environment: Environment,
+        limits: Limits,
+    ) -> Self {
         // Twice the cores, since a render stands still during a `lookup`.
         let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get() * 2);
-        let (events, interrupt) = (Events::default(), CancellationToken::new());
         let masked = events.clone();
         secrets.on_secret(move |secret| masked.conceal(secret));
         Self {
@@ -54,7 +60,7 @@ impl Context {
             limits,
             library: Library::default(),
             events,
-            interrupt,
+            interrupt: CancellationToken::new(),
             hook_groups: Groups::default(),
             processors: Arc::new(Semaphore::new(threads)),
             releases: Mutex::default(),

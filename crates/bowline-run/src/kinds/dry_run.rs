@@ -107,7 +107,10 @@ impl<'a> DryRunner<'a> {
         self.add(self.dry_run(changes, policy).await);
     }
 
-    pub(crate) async fn dry_run(&self, changes: ChangeSet, policy: Policy<'_>) -> DryRun {
+    pub(crate) async fn dry_run(&self, mut changes: ChangeSet, policy: Policy<'_>) -> DryRun {
+        if changes.unsettled().next().is_some() {
+            changes.beside(locked(&self.cx.dropped).clone());
+        }
         let cluster = &self.cx.cluster;
         if self.depth >= Depth::Updates && self.is_untried.swap(false, Ordering::Relaxed) {
             match changes.denies_dry_runs(cluster, policy).await {

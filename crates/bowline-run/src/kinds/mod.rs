@@ -151,6 +151,11 @@ pub(crate) trait OpenNode: Send + Sync {
         Vec::new()
     }
 
+    /// Whether the wanted revision has a CRD of this name in its chart's `crds/`.
+    fn brings_crd(&self, _name: &str) -> bool {
+        false
+    }
+
     /// The objects of the hooks of those events.
     fn hook_objects(&self, _events: &[HookEvent]) -> Vec<Object> {
         Vec::new()

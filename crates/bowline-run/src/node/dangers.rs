@@ -43,7 +43,7 @@ impl HooksBefore {
                 DangerKind::ImmutableField | DangerKind::Refusal if self.is_rollback => {
                     danger.problem =
                         danger.problem.clone().with_note("the rollback restores the other objects");
-                    danger.blocks = false;
+                    (danger.kind, danger.blocks) = (DangerKind::Refusal, false);
                 }
                 DangerKind::ImmutableField | DangerKind::StoredVersion if self.has_job => {
                     let note = "a hook of the chart may clear this, so it is checked again after the hooks";

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::plan::{Facts, Intent, NodePlan, check_owner};
 use super::sparing::{Created, Sparing};
 use crate::cluster::node_context::NodeContext;
+use crate::cluster::rollout::Direction;
 use crate::kinds::chart::hooks::check_replaceable;
 use crate::kinds::inputs::ResolvedOutputs;
 use crate::kinds::{Freshness, OpenNode, Rollout};
@@ -69,7 +70,7 @@ impl NodePlan {
             created,
         };
         if target != Target::Nothing {
-            plan.note_dropped(cx, intent);
+            plan.note_dropped(cx);
         }
         if cx.options.skips_hooks {
             plan.steps.retain(|step| !matches!(step, Step::Hooks(_)));
@@ -87,10 +88,10 @@ impl NodePlan {
         Ok(plan)
     }
 
-    /// A dropped object may hold what a new one needs. An undo deletes only what the failed revision made.
-    fn note_dropped(&mut self, cx: &NodeContext<'_>, intent: Intent) {
+    /// A dropped object may hold what a new one needs. A rollback would delete it even if that one is refused.
+    fn note_dropped(&mut self, cx: &NodeContext<'_>) {
         let may_go_first = |object: &ObjectRef| {
-            matches!(intent, Intent::Undo { .. })
+            cx.rollout.direction() == Direction::Back
                 || cx.node.apply.replace.iter().any(|rule| rule.objects.covers(object))
         };
         let sets = self.removals.sets.iter().chain([&self.changes]);

@@ -6,7 +6,7 @@ use bowline_chart::HookEvent;
 use bowline_core::{Diagnostic, ObjectRef};
 use bowline_kube::change::{ChangeSet, Loss, Spared};
 use bowline_kube::json::{is_terminating, text};
-use bowline_kube::object::{Live, Object};
+use bowline_kube::object::{Live, Object, is_crd};
 use bowline_kube::{ApiError, served_by};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -84,9 +84,11 @@ impl Sparing<'_> {
         let sets = std::slice::from_mut(changes);
         let objects = self.node.hook_objects(&ROLLOUT_EVENTS);
         let is_hook = |live: &Live| objects.iter().any(|hook| hook.reference == live.reference);
-        let hooks = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
+        let mut in_other_roles = take(sets, |live| is_hook(live).then_some(StayReason::BecomesHook));
+        let is_brought = |live: &Live| is_crd(&live.state) && self.node.brings_crd(&live.reference.name);
+        in_other_roles.extend(take(sets, |live| is_brought(live).then_some(StayReason::ChartCrd)));
         let mut removals = self.spare(sets, &[]).await?;
-        removals.staying.extend(hooks);
+        removals.staying.extend(in_other_roles);
         Ok(removals)
     }
 

@@ -52,6 +52,10 @@ fn read_keys(block: &mut Block<'_>) -> Option<Repository> {
     let url = block.required("url").and_then(read_url);
     let username = block.text("username").map(Secret::new);
     let password = block.text("password").map(Secret::new);
+    // YAML reads a password that starts with `&` or `#` as nothing, and it would stay in the text of a bundle.
+    for unread in block.whole().entries().filter(|it| it.is_null() && it.key().scalar() == Some("password")) {
+        unread.reject::<()>("a text", Some("put the password in quotes, or remove the key"));
+    }
     let ca_file = read_file(block, "caFile");
     let cert_file = read_file(block, "certFile");
     let key_file = read_file(block, "keyFile");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bowline_chart::{Offline, Rendered, Values, values};
 use bowline_core::{Diagnostic, ErrorCode};
-use bowline_run::{Context, Inputs, RenderContext};
+use bowline_run::{Context, Events, Inputs, RenderContext};
 use bowline_source::{ChartRequest, Environment, Secrets, Sources, StaleArchives, redact};
 use bowline_stack::PostRenderer;
 
@@ -56,6 +56,7 @@ impl ChartRender {
         let context = Arc::new(Context::new(
             Sources::new(options),
             Secrets::new(Default::default()),
+            Events::default(),
             environment,
             limits,
         ));

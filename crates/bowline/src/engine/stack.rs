@@ -122,8 +122,8 @@ impl Stack {
             limits,
             ..Default::default()
         };
-        let mut context = Context::new(Sources::new(source_options.clone()), secrets, environment, limits);
-        context.events = events;
+        let mut context =
+            Context::new(Sources::new(source_options.clone()), secrets, events, environment, limits);
         context.library = Library::of(&files.plan);
         let context = Arc::new(context);
         Ok(Self {

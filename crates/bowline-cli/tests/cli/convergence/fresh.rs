@@ -27,6 +27,8 @@ pub fn install(stack: &TestStack, object: &Value) -> Option<Value> {
     let mut object = object.clone();
     let name = "fresh-copy";
     object["metadata"]["name"] = name.into();
+    // As each install does. A Job with no label would get those of its pods.
+    object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
     let resource = stack.cluster().resource_in(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
     let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&stack.name);
     let apply = Patch::Apply { object: &object, manager: "fresh", force: true, dry_run: true };
@@ -48,7 +50,10 @@ pub fn differences(live: Option<&Value>, fresh: &Value) -> Vec<String> {
     let is_empty =
         |value: &Option<Value>| value.as_ref().is_none_or(|it| it.as_object().is_some_and(Map::is_empty));
     let mut all = compare(&live, &fresh);
-    all.retain(|it| !(it.path.keys()[0] == "metadata" && is_empty(&it.before) && is_empty(&it.after)));
+    // Only an empty selector means something else than none.
+    all.retain(|it| {
+        it.path.to_string().ends_with("elector") || !(is_empty(&it.before) && is_empty(&it.after))
+    });
     all.iter().map(|it| format!("{} is {}, not {}", it.path, show(&it.before), show(&it.after))).collect()
 }
 

@@ -53,6 +53,8 @@ const FIRST_STATES: [(&str, &str, &str); 18] = [
 const ORIGINS: [Option<Helm>; 3] = [Some(Helm::V3), Some(Helm::V4), None];
 /// After so many rounds the objects start afresh, so that they do not wander too far from the usual.
 const ROUNDS_PER_WALK: usize = 5;
+/// An object with no valid edit in so many, such as a Role that has lost its rules, goes back to its first state.
+const MAX_DRAWS: usize = 200;
 
 /// An object as the files have it, and as an install would make it.
 #[derive(Clone)]
@@ -154,11 +156,12 @@ fn one_change_at_a_time_ends_where_an_install_would() {
         if round % ROUNDS_PER_WALK == 0 {
             before.clone_from(&first);
         }
-        let step = |old: &State| {
-            let mut edits = std::iter::repeat_with(|| schemas.edit(&old.document, &mut dice));
-            edits.find_map(|edited| (edited != old.document).then(|| state(edited)).flatten()).unwrap()
+        let step = |(old, first): (&State, &State)| {
+            let mut edits = std::iter::repeat_with(|| schemas.edit(&old.document, &mut dice)).take(MAX_DRAWS);
+            let valid = edits.find_map(|edited| (edited != old.document).then(|| state(edited)).flatten());
+            valid.unwrap_or_else(|| first.clone())
         };
-        let after: Vec<State> = before.iter().map(step).collect();
+        let after: Vec<State> = before.iter().zip(&first).map(step).collect();
         let origin = ORIGINS[round % ORIGINS.len()];
         let stack = TestStack::new(&format!("converge-{round}"));
         let (faults, count) = with_bowline(&stack, origin, [&before, &after]);

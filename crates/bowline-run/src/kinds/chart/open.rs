@@ -248,6 +248,10 @@ impl OpenNode for ChartNode<'_> {
         self.record().map(|record| record.hooks_of(event)).unwrap_or_default()
     }
 
+    fn brings_crd(&self, name: &str) -> bool {
+        self.record().is_some_and(|record| self.lists_crd(record, name))
+    }
+
     fn hook_objects(&self, events: &[HookEvent]) -> Vec<Object> {
         self.record().map(|record| self.objects_of_hooks(record, events)).unwrap_or_default()
     }
