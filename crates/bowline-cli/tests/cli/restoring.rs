@@ -53,6 +53,16 @@ fn each_way_back_keeps_a_grown_claim() {
 }
 
 #[test]
+fn files_that_shrink_a_claim_are_refused_before_any_write() {
+    let stack = TestStack::new("shrunk");
+    app(&stack, "chart", &[&claim("2Gi")], "").run("apply").succeeds();
+    app(&stack, "chart", &[&claim("1Gi")], "")
+        .run("apply")
+        .fails_with(&["requests.storage", "apply.replace"]);
+    assert_eq!(stack.history("app"), "1 deployed");
+}
+
+#[test]
 fn the_last_good_files_pass_while_a_crd_keeps_what_an_undone_revision_added() {
     for kind in ["chart", "files"] {
         let stack = TestStack::new(&format!("grown-crd-{kind}"));

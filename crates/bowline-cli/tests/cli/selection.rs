@@ -258,9 +258,9 @@ fn a_node_reads_the_files_of_its_ref_references() {
         return;
     }
     let stack = TestStack::offline("ref-files");
-    stack.chart("app", &[]).file("values/app.yaml", "a: ['x:ref+sops://keys/b.yaml#/b+']").releases(&[
-        "name: inline, chart: ./app, inputs: {a: 'ref+file://keys/a.txt'}",
+    stack.chart("app", &[]).file("values/app.yaml", "a: ['x:ref+sops://../keys/b.yaml#/b+']").releases(&[
+        "name: inline, chart: ./app, inputs: {a: 'ref+file://../keys/a.txt'}",
         "name: filed, chart: ./app, values: [values/app.yaml]",
     ]);
-    stack.editing_selects(&[("keys/a.txt", "inline"), ("keys/b.yaml", "filed"), ("keys/c.txt", "")]);
+    stack.editing_selects(&[("../keys/a.txt", "inline"), ("../keys/b.yaml", "filed"), ("../keys/c.txt", "")]);
 }

@@ -232,11 +232,11 @@ fn outputs_cannot_bring_a_reference_into_a_text() {
         ("ref+file://key.txt", "unused", "${outputs.db.a}"),
         ("x$(secret://PW)", "unused", "a${outputs.db.a}"),
         ("$(secret:", "//PW)", "${outputs.db.a}${outputs.db.b}"),
-        ("key.txt", "unused", "ref+file://${outputs.db.a}"),
         ("$(secret://PW)", "unused", r#"${true ? outputs.db.a : "secret://OTHER"}"#),
     ] {
         apply(first, second, input).fails_with(&["outputs put a secret reference into `text`"]);
     }
+    apply("key.txt", "unused", "ref+file://${outputs.db.a}").fails_with(&["cannot resolve `ref+file://${"]);
     apply("host", "unused", "me:$(secret://PW)@${outputs.db.a}").succeeds();
     assert_eq!(stack.get("ConfigMap", "settings")["data"]["all"], r#"{"text":"me:HUSH@host"}"#);
 }

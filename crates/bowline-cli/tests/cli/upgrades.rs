@@ -320,3 +320,36 @@ fn a_hot_fix_that_the_files_took_over_goes_when_they_drop_it() {
         stack.is_left_alone();
     });
 }
+
+#[test]
+fn a_setting_that_is_dropped_gives_way_to_the_default_of_an_install() {
+    let database = |spec: &str| deployment(spec, "", "").replace("Deployment", "StatefulSet");
+    let sleeping =
+        |fields: &str| deployment("", "", &format!("lifecycle: {{preStop: {{sleep: {{{fields}}} }} }},"));
+    for_each_kind("defaults", |stack, kind| {
+        let before = [
+            service("dual", "ipFamilyPolicy: PreferDualStack, ports: [{port: 80}]"),
+            service("headless", "clusterIP: None"),
+            database("updateStrategy: {rollingUpdate: {partition: 2}},"),
+            sleeping("seconds: 1"),
+        ];
+        let after = [
+            service("dual", "ports: [{port: 80}]"),
+            service("headless", "clusterIP: None, selector: {app: web}"),
+            database(""),
+            sleeping(""),
+        ];
+        for objects in [before, after] {
+            stack.only(kind, "app", &objects.each_ref().map(String::as_str)).run("apply").succeeds();
+        }
+        for name in ["dual", "headless"] {
+            assert_eq!(stack.get("Service", name)["spec"]["ipFamilyPolicy"], "SingleStack");
+        }
+        assert_eq!(
+            stack.get("StatefulSet", "web")["spec"]["updateStrategy"]["rollingUpdate"]["partition"],
+            0
+        );
+        assert_eq!(stack.pod_spec()["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 0);
+        stack.is_left_alone();
+    });
+}

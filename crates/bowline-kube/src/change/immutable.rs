@@ -24,7 +24,8 @@ const INVALID_ENDINGS: [&str; 5] = [
     "cannot be changed",
     "cannot be updated",
 ];
-const FORBIDDEN_PHRASES: [&str; 4] = ["immutable", "updates to ", "may not change", "may not be changed"];
+const FORBIDDEN_PHRASES: [&str; 5] =
+    ["immutable", "updates to ", "may not change", "may not be changed", "can not be less than"];
 const MUTABLE_IN_STATEFUL_SET: [&str; 7] = [
     "replicas",
     "ordinals",

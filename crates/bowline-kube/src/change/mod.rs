@@ -17,6 +17,7 @@ mod explain;
 mod extras;
 mod fields;
 mod immutable;
+mod ip_families;
 mod managed_fields;
 mod normalise;
 mod outage;

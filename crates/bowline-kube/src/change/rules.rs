@@ -45,6 +45,7 @@ impl ChangeSet {
             if scaled.contains(&step.desired.reference) {
                 step.keep_live_replicas();
             }
+            step.spell_out_family_policy();
             step.keep_admitted(policy);
             step.leave_blanks(policy);
             step.keep_ignored_fields(policy);

@@ -3,11 +3,11 @@
 //! A write first makes such a field the node's own, so that the apply which follows drops it.
 
 use bowline_core::field::{FieldPath, Step as PathStep};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::blanks::is_controller;
 use super::extras::{Extra, extra_entries, extras};
-use super::fields::{key_path, owners};
+use super::fields::{Difference, compare, key_path, owners};
 use super::immutable::refused_fields;
 use super::{Policy, Step};
 use crate::cluster::Cluster;
@@ -50,8 +50,34 @@ impl Step {
         let mut all = extras(desired, live, &self.own_managers(live, policy));
         let theirs: Vec<FieldPath> =
             all.extract_if(.., |extra| !extra.managers.is_empty()).map(|extra| extra.path).collect();
-        all.retain(|extra| is_stale(&extra.path, desired, live, &theirs));
+        all.retain(|extra| {
+            is_stale(&extra.path, desired, live, &theirs) || self.hides_default_partition(&extra.path)
+        });
         all
+    }
+
+    /// A StatefulSet that drops its `rollingUpdate` gets the default one only along with that of its `type`.
+    fn hides_default_partition(&self, path: &FieldPath) -> bool {
+        let rolling = key_path(&["spec", "updateStrategy", "rollingUpdate"]);
+        self.desired.reference.is("apps", "StatefulSet")
+            && matches!(path.keys()[..], ["spec", "updateStrategy"] | ["spec", "updateStrategy", "type"])
+            && self.sent_before(&rolling).is_some()
+            && rolling.find(&self.desired.body).is_none()
+    }
+
+    /// Whether the files have emptied a map. An apply would remove it, and an empty one may mean something.
+    pub(super) fn empties_a_map(&self) -> bool {
+        let desired = &self.desired.body;
+        let is_in_empty_map = |Difference { path, .. }: &Difference| {
+            let mut nearest = desired;
+            for step in path.steps() {
+                let Some(inner) = step.find(nearest) else { break };
+                nearest = inner;
+            }
+            path.keys().first() != Some(&"metadata") && nearest.as_object().is_some_and(Map::is_empty)
+        };
+        let differences = self.previous.iter().flat_map(|previous| compare(previous, desired));
+        differences.filter(|it| it.after.is_none()).any(|it| is_in_empty_map(&it))
     }
 
     /// If the server refused the write for what else the live object has: the fewest fields that have to go, beside
@@ -101,7 +127,8 @@ impl Step {
             && spec["type"] != "ExternalName"
             && self.previous.as_ref() != Some(&self.desired.body)
             && was_ours();
-        Vec::from_iter(stays_headless.then(|| address.to_string()))
+        let families = self.reorders_families().then(|| "spec.ipFamilies".to_owned());
+        stays_headless.then(|| address.to_string()).into_iter().chain(families).collect()
     }
 }
 

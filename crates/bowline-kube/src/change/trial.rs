@@ -79,6 +79,9 @@ impl Step {
                 || error.code() == Some(400)
                 || error.status().is_some_and(Status::is_schema_refusal)
         });
+        if !is_refused_outright && self.empties_a_map() {
+            write.is_server_side = false;
+        }
         let is_inexact = applier.is_none() || !write.stale.is_empty();
         if !write.is_server_side || (is_inexact && !is_refused_outright) {
             match self.dry_run_merge(cluster, live, &write.stale, policy).await {

@@ -91,6 +91,15 @@ impl Step {
         policy: Policy<'_>,
     ) -> Result<Value, ApiError> {
         let mut write = self.plain_write(&self.desired.body, live, policy);
+        if let Some(live) = live.filter(|_| policy.server_side && self.empties_a_map()) {
+            // An update knows no conflicts, so it is sent only once a dry run has found none.
+            let reply = self.dry_run_update(cluster, live, policy).await;
+            if reply.outcome.is_ok()
+                && reply.conflicts.is_some_and(|all| all.is_empty() || policy.force_conflicts)
+            {
+                return self.send_and_warn(cluster, Some(live), &reply.write, policy).await;
+            }
+        }
         let error = match self.send(cluster, live, &write, policy).await {
             Err(error) if is_negotiable(&error) => error,
             result => return result,
@@ -121,7 +130,17 @@ impl Step {
             Err(_) if write.warnings.is_empty() && !write.takes_shared => return Err(error),
             Err(_) => {}
         }
-        let written = self.send(cluster, live.as_ref(), &write, policy).await?;
+        self.send_and_warn(cluster, live.as_ref(), &write, policy).await
+    }
+
+    async fn send_and_warn(
+        &self,
+        cluster: &Cluster,
+        live: Option<&Value>,
+        write: &Write<'_>,
+        policy: Policy<'_>,
+    ) -> Result<Value, ApiError> {
+        let written = self.send(cluster, live, write, policy).await?;
         for warning in &write.warnings {
             cluster.client().notify(Notice::Adjusted(&format!("{} {warning}", self.desired.reference)));
         }

@@ -27,6 +27,8 @@ struct Counts {
     after_a_refusal: usize,
     /// Steps to an input that does not install here.
     unusable: usize,
+    /// Upgrades that the chart's own `fail` forbids.
+    forbidden: usize,
     faults: Vec<String>,
 }
 
@@ -73,12 +75,13 @@ fn differences(stack: &TestStack) -> Vec<String> {
 /// Runs the command, and again with the way on that a refusal before any write names. Says whether it had to.
 fn run_as_hinted(stack: &TestStack, input: &Input, command: &str) -> (Run, bool) {
     configure(stack, input, "");
-    let run = stack.run_json(command);
+    // A rollback goes on past a refusal, so only its dry run names one before any write.
+    let is_rollback = command.starts_with("rollback");
+    let run = if is_rollback { stack.run(&format!("{command} --dry-run")) } else { stack.run_json(command) };
     let printed = run.to_string();
-    if !run.outcomes().is_empty()
-        || !(printed.contains("apply.replace") || printed.contains("--allow-destroy"))
-    {
-        return (run, false);
+    let names_a_way = printed.contains("apply.replace") || printed.contains("--allow-destroy");
+    if run.code == Some(0) || !names_a_way || !(is_rollback || run.outcomes().is_empty()) {
+        return (if is_rollback { stack.run_json(command) } else { run }, false);
     }
     configure(stack, input, "{kind: '*', name: '*'}");
     (stack.run_json(&format!("{command} --allow-destroy")), true)
@@ -117,6 +120,10 @@ fn walk(stack: &TestStack, inputs: &[Input], counts: &mut Counts) {
             is_installed = installs(stack, input);
             if !is_installed {
                 counts.unusable += 1;
+                continue;
+            }
+            if upgrade.outcomes().is_empty() && upgrade.stdout.contains("render-failed") {
+                counts.forbidden += 1;
                 continue;
             }
             faults.push(error_of(&upgrade));
