@@ -59,6 +59,13 @@ fn files_that_shrink_a_claim_are_refused_before_any_write() {
     app(&stack, "chart", &[&claim("1Gi")], "")
         .run("apply")
         .fails_with(&["requests.storage", "apply.replace"]);
+    stack.put(
+        "{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {containers: [{name: a, image: a}], \
+         volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]}}",
+    );
+    app(&stack, "chart", &[&claim("1Gi")], "replace: [{kind: PersistentVolumeClaim, name: data}]")
+        .run("apply --allow-destroy")
+        .fails_with(&["cannot be replaced while the pod user uses it"]);
     assert_eq!(stack.history("app"), "1 deployed");
 }
 

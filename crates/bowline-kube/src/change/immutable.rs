@@ -10,10 +10,12 @@ use super::protect::{Loss, RESOURCE_POLICY, is_kept};
 use super::{Danger, DangerKind, OnLoss, PlanError, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::{ApiError, Cause};
+use crate::json::{is_terminating, items};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::object::Live;
 use crate::verbs::Effect;
 use crate::wait::{Wait, until_gone};
+use crate::{Collection, has_ended, kinds};
 
 /// The server has no reason code for immutability, so the wording of each cause is the only sign. An
 /// `Invalid value` quotes the value first, and so only its end counts.
@@ -136,6 +138,15 @@ impl Step {
             let message = format!("{object} cannot be replaced, since the server refuses the new one");
             return obstacle(Diagnostic::from(error).context(message).with_hint("correct the object"));
         }
+        if let Some(cluster) = cluster
+            && let Some(pod) = user_of_claim(cluster, object).await
+        {
+            let message = format!("{object} cannot be replaced while the pod {pod} uses it");
+            return obstacle(
+                Diagnostic::coded(ErrorCode::ImmutableField, message)
+                    .with_hint("undo the change, or stop its pods in an earlier run"),
+            );
+        }
         match cluster {
             Some(cluster) if !keeps_pods => {
                 Cascade::of(cluster, &[live], &[]).await.or_else(|error| obstacle(error.into()))
@@ -188,6 +199,22 @@ impl Step {
             Deletion::Declined(danger) => Err(danger.problem),
         }
     }
+}
+
+/// A claim that is deleted stays, doomed, for as long as a pod runs with it. `None` too if pods cannot be listed.
+async fn user_of_claim(cluster: &Cluster, object: &ObjectRef) -> Option<String> {
+    if !object.is("", "PersistentVolumeClaim") {
+        return None;
+    }
+    let pods =
+        cluster.client().list(&Collection::new(&kinds::pods(), object.namespace.as_deref())).await.ok()?;
+    let is_user = |pod: &Value| {
+        let mut volumes = items(&pod["spec"]["volumes"]).iter();
+        !has_ended(pod)
+            && !is_terminating(pod)
+            && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == object.name)
+    };
+    pods.items.iter().find(|pod| is_user(&pod.json())).map(|pod| pod.name().to_owned())
 }
 
 /// The name, addresses, ports and quota of the old object are free once it has gone.

@@ -9,7 +9,13 @@ impl Step {
     /// Sends the policy that an install would get, where the earlier revision came to another.
     pub(super) fn spell_out_family_policy(&mut self) {
         let Some([before, after]) = self.service_specs() else { return };
-        if after["ipFamilyPolicy"].is_null() && family_policy(before) != family_policy(after) {
+        // That takes a replacement, and the server panics at an update that also asks for a family which it lacks.
+        let becomes_headless = after["clusterIP"] == "None"
+            && self.live.as_ref().is_some_and(|live| live["spec"]["clusterIP"] != "None");
+        if after["ipFamilyPolicy"].is_null()
+            && !becomes_headless
+            && family_policy(before) != family_policy(after)
+        {
             let policy = family_policy(after).to_owned();
             self.desired.body["spec"]["ipFamilyPolicy"] = policy.into();
         }

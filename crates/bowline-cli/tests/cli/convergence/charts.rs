@@ -16,6 +16,8 @@ use crate::support::{Helm, Run, TestCluster, TestStack, corpus};
 const CHARTS_PER_CLUSTER: usize = 6;
 /// A copy under another name says nothing about these, or a controller has a say in them.
 const UNCOMPARED: [&str; 4] = ["CustomResourceDefinition", "APIService", "PersistentVolumeClaim", "Pod"];
+/// The chart's own `fail`, and a smaller claim for a pod that runs.
+const FORBIDDEN: [&str; 2] = ["render-failed", "cannot be replaced while the pod"];
 
 /// A chart and its values.
 type Input = (PathBuf, Option<PathBuf>);
@@ -27,7 +29,7 @@ struct Counts {
     after_a_refusal: usize,
     /// Steps to an input that does not install here.
     unusable: usize,
-    /// Upgrades that the chart's own `fail` forbids.
+    /// Upgrades that no tool can make, and that were refused before any write.
     forbidden: usize,
     faults: Vec<String>,
 }
@@ -122,7 +124,7 @@ fn walk(stack: &TestStack, inputs: &[Input], counts: &mut Counts) {
                 counts.unusable += 1;
                 continue;
             }
-            if upgrade.outcomes().is_empty() && upgrade.stdout.contains("render-failed") {
+            if upgrade.outcomes().is_empty() && FORBIDDEN.iter().any(|sign| upgrade.stdout.contains(sign)) {
                 counts.forbidden += 1;
                 continue;
             }
