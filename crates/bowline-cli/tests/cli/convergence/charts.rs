@@ -2,6 +2,7 @@
 //!
 //! `BOWLINE_TEST_CHARTS` sets how many of the corpus's charts are taken. `BOWLINE_TEST_HISTORIES` names a folder with a
 //! folder for each chart, whose entries are its versions in the order of their names.
+#![expect(clippy::print_stderr, reason = "a long run reports its counts as it goes")]
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
