@@ -250,8 +250,12 @@ mod tests {
             fields("FieldValueInvalid", r#"Invalid value: "field is immutable": must be a number"#)
                 .is_empty()
         );
+        assert_eq!(
+            fields("FieldValueForbidden", "Forbidden: field can not be less than previous value"),
+            ["spec.x"]
+        );
         assert!(
-            fields("FieldValueForbidden", "Forbidden: field can not be less than previous value").is_empty()
+            fields("FieldValueForbidden", "Forbidden: may not specify more than 1 volume type").is_empty()
         );
         assert!(fields("FieldValueRequired", "Required value").is_empty());
     }
