@@ -6,7 +6,7 @@ use bowline_core::{Diagnose, ErrorCode, ObjectRef};
 use serde_json::Value;
 
 use crate::discovery::{Catalog, served_by};
-use crate::json::{map_at, text};
+use crate::json::{annotation, items, map_at, text};
 use crate::kinds::{CRD_GROUP, CRD_KIND};
 use crate::resource::Resource;
 use crate::snapshot::Snapshot;
@@ -109,6 +109,18 @@ pub fn is_crd(document: &Value) -> bool {
 
 pub fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+/// Whether it is one of a chart's hooks.
+pub fn is_hook(object: &Value) -> bool {
+    annotation(object, "helm.sh/hook").is_some()
+}
+
+/// Whether the pod has the claim as a volume.
+pub fn mounts(pod: &Live, claim: &Live) -> bool {
+    let volumes = items(&pod.state["spec"]["volumes"]);
+    claim.reference.namespace == pod.reference.namespace
+        && volumes.iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim.reference.name)
 }
 
 /// Whether it is a Job that its TTL removes once it has finished.

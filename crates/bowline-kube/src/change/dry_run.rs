@@ -12,6 +12,7 @@ use super::fields::{Difference, key_path};
 use super::immutable::{known_fields, refused_fields};
 use super::owner::Owner;
 use super::protect::loss_on_update;
+use super::room::PORT_REFUSAL;
 use super::trial::DryRunReply;
 use super::{ChangeSet, Danger, OnLoss, PlanError, Policy, Replacement, Spared, Step};
 use crate::cluster::Cluster;
@@ -273,7 +274,7 @@ impl Step {
     /// Whether the error says that the object itself is invalid. A CRD, a webhook or a policy may be changed by an
     /// earlier step, and a port may be freed.
     fn is_malformed_by(&self, error: &ApiError) -> bool {
-        const PASSING: [&str; 3] = ["admission webhook", "AdmissionPolicy", "already allocated"];
+        const PASSING: [&str; 3] = ["admission webhook", "AdmissionPolicy", PORT_REFUSAL];
         self.desired.resource.is_built_in()
             && error.status().is_some_and(|status| {
                 (status.is_schema_refusal() || matches!(status.code, 400 | 422))

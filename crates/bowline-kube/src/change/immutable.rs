@@ -7,12 +7,13 @@ use super::cascade::Cascade;
 use super::delete::{Deletion, Propagation, delete_judged};
 use super::explain::FieldChange;
 use super::protect::{Loss, RESOURCE_POLICY, is_kept};
+use super::room::{PORT_REFUSAL, QUOTA_REFUSAL};
 use super::{Danger, DangerKind, OnLoss, PlanError, Policy, Step};
 use crate::cluster::Cluster;
 use crate::error::{ApiError, Cause};
-use crate::json::{is_terminating, items};
+use crate::json::is_terminating;
 use crate::kinds::{CRD_GROUP, CRD_KIND};
-use crate::object::Live;
+use crate::object::{Live, mounts};
 use crate::verbs::Effect;
 use crate::wait::{Wait, until_gone};
 use crate::{Collection, has_ended, kinds};
@@ -139,7 +140,7 @@ impl Step {
             return obstacle(Diagnostic::from(error).context(message).with_hint("correct the object"));
         }
         if let Some(cluster) = cluster
-            && let Some(pod) = user_of_claim(cluster, object).await
+            && let Some(pod) = user_of_claim(cluster, live).await
         {
             let message = format!("{object} cannot be replaced while the pod {pod} uses it");
             return obstacle(
@@ -202,26 +203,27 @@ impl Step {
 }
 
 /// A claim that is deleted stays, doomed, for as long as a pod runs with it. `None` too if pods cannot be listed.
-async fn user_of_claim(cluster: &Cluster, object: &ObjectRef) -> Option<String> {
-    if !object.is("", "PersistentVolumeClaim") {
+async fn user_of_claim(cluster: &Cluster, claim: &Live) -> Option<String> {
+    if !claim.reference.is("", "PersistentVolumeClaim") {
         return None;
     }
-    let pods =
-        cluster.client().list(&Collection::new(&kinds::pods(), object.namespace.as_deref())).await.ok()?;
-    let is_user = |pod: &Value| {
-        let mut volumes = items(&pod["spec"]["volumes"]).iter();
-        !has_ended(pod)
-            && !is_terminating(pod)
-            && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == object.name)
-    };
-    pods.items.iter().find(|pod| is_user(&pod.json())).map(|pod| pod.name().to_owned())
+    let resource = kinds::pods();
+    let listing = cluster
+        .client()
+        .list(&Collection::new(&resource, claim.reference.namespace.as_deref()))
+        .await
+        .ok()?;
+    let mut pods = listing.items.iter().map(|item| Live::listed(&resource, item));
+    let user =
+        pods.find(|pod| mounts(pod, claim) && !has_ended(&pod.state) && !is_terminating(&pod.state))?;
+    Some(user.reference.name)
 }
 
 /// The name, addresses, ports and quota of the old object are free once it has gone.
 fn is_invalid_in_itself(error: &ApiError) -> bool {
     error.status().is_none_or(|status| {
         !error.is_already_exists()
-            && !["already allocated", "exceeded quota"].iter().any(|taken| status.message.contains(taken))
+            && ![PORT_REFUSAL, QUOTA_REFUSAL].iter().any(|taken| status.message.contains(taken))
     })
 }
 

@@ -16,8 +16,7 @@ use super::{
 };
 use crate::cluster::Cluster;
 use crate::error::ApiError;
-use crate::json::annotation;
-use crate::object::{Live, Object};
+use crate::object::{Live, Object, is_hook};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PlanError {
@@ -284,10 +283,7 @@ impl Step {
             }
         }
         // A hook was written without marks.
-        let marked = self
-            .previous
-            .iter_mut()
-            .filter(|body| annotation(body, "helm.sh/hook").is_none() || **body == self.desired.body);
+        let marked = self.previous.iter_mut().filter(|body| !is_hook(body) || **body == self.desired.body);
         marked.for_each(|body| owner.stamp(body));
         owner.stamp(&mut self.desired.body);
         Ok(())

@@ -17,7 +17,8 @@ use crate::retry::backoff;
 
 /// For a port that another write of the same kind gives up.
 const HANDOVER_TIME: Duration = Duration::from_secs(10);
-const QUOTA_REFUSAL: &str = "exceeded quota";
+pub(super) const PORT_REFUSAL: &str = "already allocated";
+pub(super) const QUOTA_REFUSAL: &str = "exceeded quota";
 
 /// An object that the node's new revision no longer has.
 #[derive(Clone, Debug)]
@@ -198,7 +199,7 @@ impl Want {
         let status = error.status()?;
         match status.code {
             403 if status.message.contains(QUOTA_REFUSAL) => Some(Self::Quota),
-            422 | 500 if status.message.contains("already allocated") => Some(Self::Port),
+            422 | 500 if status.message.contains(PORT_REFUSAL) => Some(Self::Port),
             _ => None,
         }
     }

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use bowline_core::event::ObjectChange;
 use bowline_kube::change::is_kept;
-use bowline_kube::json::{annotation, is_terminating, items, text, uid};
-use bowline_kube::object::Live;
+use bowline_kube::json::{is_terminating, items, text, uid};
+use bowline_kube::object::{Live, is_hook, mounts};
 use bowline_kube::{ApiError, Collection, has_ended, kinds};
-use serde_json::Value;
 
 use super::node_context::NodeContext;
 
@@ -40,7 +39,6 @@ impl NodeContext<'_> {
 
     /// Whether the pod has ended, and is a hook or the pod of one.
     pub(crate) async fn is_spent_hook(&self, pod: &Live) -> Result<bool, ApiError> {
-        let is_hook = |object: &Value| annotation(object, "helm.sh/hook").is_some();
         if !has_ended(&pod.state) || is_terminating(&pod.state) || is_kept(&pod.state) {
             return Ok(false);
         }
@@ -54,10 +52,4 @@ impl NodeContext<'_> {
             job => Ok(job?.is_some_and(|job| is_hook(&job))),
         }
     }
-}
-
-pub(crate) fn mounts(pod: &Live, claim: &Live) -> bool {
-    let volumes = items(&pod.state["spec"]["volumes"]);
-    claim.reference.namespace == pod.reference.namespace
-        && volumes.iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim.reference.name)
 }

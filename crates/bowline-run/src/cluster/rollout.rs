@@ -38,6 +38,10 @@ impl RolloutState {
         *locked(&self.direction)
     }
 
+    pub(crate) fn goes_back(&self) -> bool {
+        self.direction() == Direction::Back
+    }
+
     pub(crate) fn set_direction(&self, direction: Direction) {
         *locked(&self.direction) = direction;
     }
@@ -48,7 +52,7 @@ impl RolloutState {
 
     /// Where a refusal is noted, if it is not to stop the node.
     pub(crate) fn tolerated(&self) -> Option<&Unrestored> {
-        (self.direction() == Direction::Back).then_some(&self.unrestored)
+        self.goes_back().then_some(&self.unrestored)
     }
 }
 

@@ -5,7 +5,6 @@ use bowline_kube::ApiError;
 use bowline_kube::change::{ChangeSet, Depth, Policy, Replacement, Rules};
 
 use super::node_context::NodeContext;
-use super::rollout::Direction;
 
 impl NodeContext<'_> {
     /// Takes in `diff.ignore`, `apply.replace`, the cluster's autoscalers and what its admission has changed.
@@ -20,7 +19,7 @@ impl NodeContext<'_> {
             let replacing = self.node.apply.replace.iter().rfind(|rule| rule.objects.covers(object));
             Rules {
                 admitted: admitted.clone(),
-                is_restored: self.rollout.direction() == Direction::Back,
+                is_restored: self.rollout.goes_back(),
                 ignored: ignoring.map(|rule| rule.path.clone()).collect(),
                 replacement: replacing
                     .map(|rule| if rule.keep_pods { Replacement::KeepingPods } else { Replacement::Whole }),

@@ -4,7 +4,6 @@ use bowline_core::Diagnostic;
 use bowline_kube::change::{Danger, DangerKind};
 
 use crate::cluster::node_context::NodeContext;
-use crate::cluster::rollout::Direction;
 use crate::context::faults::merged;
 use crate::kinds::OpenNode;
 use crate::kinds::chart::hooks::runs_pods;
@@ -23,7 +22,7 @@ pub(crate) struct HooksBefore {
 
 impl HooksBefore {
     pub(crate) fn of(cx: &NodeContext<'_>, node: &dyn OpenNode, action: Action) -> Self {
-        let is_rollback = cx.rollout.direction() == Direction::Back;
+        let is_rollback = cx.rollout.goes_back();
         let Action::Revise(operation) = action else {
             return Self { has_job: false, has_own: false, is_rollback };
         };

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use bowline_core::ObjectRef;
 use bowline_kube::change::is_kept;
-use bowline_kube::json::{annotation, is_terminating, items, text, uid};
-use bowline_kube::object::Live;
+use bowline_kube::json::{is_terminating, items, text, uid};
+use bowline_kube::object::{Live, is_hook};
 use bowline_kube::{ApiError, Collection, Resource, kinds, served_by};
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -82,9 +82,7 @@ pub(crate) struct Owners<'a> {
 
 /// What a chart's hook has left is nobody's, and holds nothing, unless it is a claim or asks to be kept.
 fn is_spent_hook(object: &Value) -> bool {
-    annotation(object, "helm.sh/hook").is_some()
-        && object["kind"] != "PersistentVolumeClaim"
-        && !is_kept(object)
+    is_hook(object) && object["kind"] != "PersistentVolumeClaim" && !is_kept(object)
 }
 
 impl<'a> Owners<'a> {

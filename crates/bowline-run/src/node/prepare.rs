@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use super::plan::{Facts, Intent, NodePlan, check_owner};
 use super::sparing::{Created, Sparing};
 use crate::cluster::node_context::NodeContext;
-use crate::cluster::rollout::Direction;
 use crate::kinds::chart::hooks::check_replaceable;
 use crate::kinds::inputs::ResolvedOutputs;
 use crate::kinds::{Freshness, OpenNode, Rollout};
@@ -91,8 +90,7 @@ impl NodePlan {
     /// A dropped object may hold what a new one needs. A rollback would delete it even if that one is refused.
     fn note_dropped(&mut self, cx: &NodeContext<'_>) {
         let may_go_first = |object: &ObjectRef| {
-            cx.rollout.direction() == Direction::Back
-                || cx.node.apply.replace.iter().any(|rule| rule.objects.covers(object))
+            cx.rollout.goes_back() || cx.node.apply.replace.iter().any(|rule| rule.objects.covers(object))
         };
         let sets = self.removals.sets.iter().chain([&self.changes]);
         let dropped: Vec<_> = sets.flat_map(|set| set.dropped(may_go_first)).collect();

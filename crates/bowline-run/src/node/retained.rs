@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use bowline_core::{Diagnostic, ErrorCode, Hasher, ObjectRef};
 use bowline_kube::change::{Loss, is_kept, loss_on_deletion, remove};
 use bowline_kube::json::{is_terminating, items, text};
-use bowline_kube::object::Live;
+use bowline_kube::object::{Live, mounts};
 use bowline_kube::{ApiError, Collection, Resource, kinds};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::occupants::Owners;
-use crate::cluster::hook_pods::mounts;
 use crate::cluster::labels::RETAINED_LABEL;
 use crate::cluster::node_context::NodeContext;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use bowline_core::event::Phase;
 use bowline_core::text::count;
 use bowline_core::{Diagnostic, ErrorClass, ErrorCode, ObjectRef};
-use bowline_kube::json::{annotation, explanation, is_terminating, items, number, text};
-use bowline_kube::object::Live;
+use bowline_kube::json::{explanation, is_terminating, items, number, text};
+use bowline_kube::object::{Live, is_hook};
 use bowline_kube::wait::{Wait, family_uids};
 use bowline_kube::{Collection, Goal, Readiness, Snapshot, kinds};
 use bowline_stack::{RequiredCondition, VerifyOptions};
@@ -119,7 +119,7 @@ async fn companions(cx: &NodeContext<'_>) -> Result<Vec<Live>, Diagnostic> {
     let is_answered_for = |state: &Value| {
         let owners = items(&state["metadata"]["ownerReferences"]);
         owners.iter().any(|owner| owner["kind"] == "Job" || state["status"]["phase"] == "Failed")
-            || annotation(state, "helm.sh/hook").is_some()
+            || is_hook(state)
     };
     found.retain(|object| !is_answered_for(&object.state));
     Ok(found)

@@ -10,8 +10,8 @@ use base64::prelude::BASE64_STANDARD;
 use bowline_chart::{Cluster, Rendered};
 use bowline_core::{Diagnostic, Limits, ObjectRef};
 use bowline_kube::change::Owner;
-use bowline_kube::json::{annotation, decoded, items as list, label, text};
-use bowline_kube::object::is_secret;
+use bowline_kube::json::{decoded, items as list, label, text};
+use bowline_kube::object::{is_hook, is_secret};
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
 
@@ -97,10 +97,9 @@ impl GeneratedValues<'_> {
                 &secret.name,
             )?;
             let is_left = |live: &Value| {
-                let is_failed_hook =
-                    !self.history.in_effect().is_empty() && annotation(live, "helm.sh/hook").is_some();
+                let is_failed_hook = !self.history.in_effect().is_empty() && is_hook(live);
                 // An ordinary object that exists is moved or adopted with its values, or else refused.
-                annotation(body, "helm.sh/hook").is_none()
+                !is_hook(body)
                     || Owner::release(namespace, name).owns(live)
                     || label(live, RETAINED_LABEL).is_some()
                     || is_failed_hook

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 
 use crate::cluster::labels::HELM_MANAGER;
 use crate::cluster::node_context::NodeContext;
-use crate::cluster::rollout::Direction;
 use crate::context::items;
 use crate::store::helm::history::StoredRelease;
 use crate::store::helm::progress::HookProgress;
@@ -226,7 +225,7 @@ impl HookRunner<'_> {
         let on_loss = if self.cx.options.allow_destroy { OnLoss::Destroy } else { OnLoss::Refuse };
         let policy = Policy { server_side, on_loss, ..self.cx.policy(HELM_MANAGER) };
         let is_due = |earlier: &&Object| objects.iter().any(|it| it.reference == earlier.reference);
-        let deployed = if self.cx.rollout.direction() == Direction::Back { &objects } else { &self.earlier };
+        let deployed = if self.cx.rollout.goes_back() { &objects } else { &self.earlier };
         let previous = deployed.iter().filter(is_due).cloned().collect();
         let changes = ChangeSet::plan(&self.cx.cluster, objects, previous, None, policy).await?;
         Ok(self.cx.execute_hook(changes, policy).await?.objects)

@@ -6,11 +6,9 @@ use async_trait::async_trait;
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::{Diagnostic, ErrorCode, ObjectRef};
 use bowline_kube::change::{ChangeSet, Depth, Executed, OnLoss, Owner, Policy};
-use bowline_kube::json::annotation;
-use bowline_kube::object::{Object, is_crd};
+use bowline_kube::object::{Object, is_crd, is_hook};
 use bowline_stack::Release;
 use futures::future::try_join_all;
-use serde_json::Value;
 
 use super::fingerprint::Fingerprint;
 use super::hooks::HookRunner;
@@ -106,7 +104,6 @@ impl<'a> ChartNode<'a> {
 
     /// Finds the objects that the release has made as hooks or from its `crds/`. They carry no mark.
     async fn recognise_own(&self, changes: &mut ChangeSet) -> Result<(), Diagnostic> {
-        let is_hook = |live: &Value| annotation(live, "helm.sh/hook").is_some();
         let mut records: Vec<Record> = Vec::new();
         // A hook may be of any earlier revision, such as one that runs only at install.
         if changes.strangers().any(|(_, live)| is_hook(live) || is_crd(live)) {

@@ -2,8 +2,8 @@
 
 use bowline_chart::{Hook, HookEvent};
 use bowline_core::{Diagnostic, ErrorClass};
-use bowline_kube::json::{annotation, text, uid};
-use bowline_kube::object::{Live, Object, expires};
+use bowline_kube::json::{text, uid};
+use bowline_kube::object::{Live, Object, expires, is_hook};
 use bowline_kube::{ApiError, Collection, Goal, Readiness, kinds, readiness};
 
 use super::hooks::{FAILED, HookRunner, RUNNING, SUCCEEDED, is_deleted_at, runs_pods};
@@ -25,7 +25,7 @@ impl HookRunner<'_> {
             found.extend(listed.filter(|live| live.state["metadata"]["generateName"] == prefix));
         }
         // A chart may use one name for a hook and for an object that stays.
-        found.retain(|live| annotation(&live.state, "helm.sh/hook").is_some());
+        found.retain(|live| is_hook(&live.state));
         Ok(found)
     }
 
