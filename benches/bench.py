@@ -15,7 +15,14 @@ from results import Results
 from stacks import Stack, check_out
 
 BOWLINE, HELM, HELMFILE, BARE_CLIENT = "bowline", "helm", "helmfile", "bare client"
-VERSION_ARGUMENTS = {BOWLINE: ["--version"], HELM: ["version", "--short"], HELMFILE: ["--version"]}
+HELMFILE_APPLY, TORQUE, HELMWAVE = "helmfile apply", "torque", "helmwave"
+VERSION_ARGUMENTS = {
+    BOWLINE: ["--version"],
+    HELM: ["version", "--short"],
+    HELMFILE: ["--version"],
+    TORQUE: ["version", "--short"],
+    HELMWAVE: ["--version"],
+}
 
 Preparation = Callable[[Path, Path], None]
 """Changes a checkout, given its folder and the home folder."""
@@ -26,6 +33,9 @@ class Tool:
     name: str
     """The program, then any flags that set this run apart."""
     command: Command
+    prepare: Preparation | None = None
+    keeps_checkout: bool = False
+    """Whether it runs again where it installed, since it has a cache there."""
 
 
 @contextmanager
@@ -49,6 +59,7 @@ class Bench:
     with_peers: bool
     helmfile_concurrency: list[int]
     large_concurrency: int
+    baseline: Path | None
 
     def program(self, name: str) -> Path:
         found = shutil.which(self.programs[name])
@@ -91,16 +102,30 @@ def deploy(
     tool: Tool, stack: Stack, plane: ControlPlane, port: int | None = None, prepare: Preparation | None = None
 ) -> Sample:
     """Runs the tool from a fresh checkout, and checks that it did the work."""
-    with fresh_checkout(stack, prepare) as (folder, home):
+    with fresh_checkout(stack, prepare or tool.prepare) as (folder, home):
+        sample, _ = measure_against([plane], tool, folder, home, port)
+    check_deployed(tool, stack, plane)
+    return sample
+
+
+def measure_against(
+    planes: list[ControlPlane], tool: Tool, folder: Path, home: Path, port: int | None = None
+) -> tuple[Sample, bytes]:
+    """Runs the tool once the clusters are at rest, and counts its requests to them all. KUBECONFIG is the first's."""
+    for plane in planes:
         plane.settle()
-        before = plane.requests()
-        sample, _ = measure(tool.command, folder, home, plane.kubeconfig(port))
-        requests = plane.requests() - before
+    before = sum(plane.requests() for plane in planes)
+    sample, output = measure(tool.command, folder, home, planes[0].kubeconfig(port))
+    requests = sum(plane.requests() for plane in planes) - before
     if requests == 0:
         raise Failure(f"the API server counted no request of {tool.name}")
+    return replace(sample, requests=requests), output
+
+
+def check_deployed(tool: Tool, stack: Stack, plane: ControlPlane, upgrades: int = 0) -> None:
+    """Fails unless the cluster has the stack's releases, and bowline has made just that many upgrades."""
     revisions = plane.deployed_revisions()
     if tool.name != BARE_CLIENT and len(revisions) != len(stack):
         raise Failure(f"{tool.name} left {len(revisions)} of {len(stack)} releases deployed")
-    if tool.name == BOWLINE and set(revisions) != {1}:
-        raise Failure("bowline upgraded a release that had not changed")
-    return replace(sample, requests=requests)
+    if tool.name == BOWLINE and sum(revisions) != len(stack) + upgrades:
+        raise Failure(f"bowline made {sum(revisions) - len(stack)} upgrades for {upgrades} changes")

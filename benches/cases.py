@@ -1,15 +1,31 @@
 """What is measured. Tools take turns within each round, so that a change in the machine's load falls on all."""
 
 import csv
+import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
-from bench import BARE_CLIENT, BOWLINE, HELM, HELMFILE, Bench, Tool, deploy, fresh_checkout
-from control_plane import fresh_control_plane
-from measure import Command, Failure, measure
+from bench import (
+    BARE_CLIENT,
+    BOWLINE,
+    HELM,
+    HELMFILE,
+    Bench,
+    Tool,
+    check_deployed,
+    deploy,
+    fresh_checkout,
+    measure_against,
+)
+from control_plane import ControlPlane, fresh_control_plane
+from measure import HERE, Command, Failure, measure, output_of
+from rivals import link_helm_diff, rivals
 from slow_link import slow_link
-from stacks import Stack, add_templates, add_tenants, generate, narrow, read_platform
+from stacks import Stack, add_large_values, add_templates, add_tenants, generate, narrow, read_platform, spread
 
 TEMPLATE_FLAGS = ["--namespace", "ns", "--kube-version", "1.34.3", "--include-crds"]
 
@@ -36,18 +52,37 @@ def template(bench: Bench) -> None:
 
 
 def install_and_again(bench: Bench, case: str, stack: Stack, tools: list[Tool]) -> None:
+    """A rival that cannot deploy the stack drops out of the case, and the report says so."""
+    failures: dict[str, Failure] = {}
     for _ in range(bench.rounds):
-        for tool in tools:
+        for tool in (tool for tool in tools if tool.name not in failures):
+            note = f"{tool.name} in `{case}`"
+            bench.results.notes.pop(note, None)
             with fresh_control_plane(bench.program(BOWLINE)) as plane:
-                bench.record(f"{case} install", tool.name, deploy(tool, stack, plane))
-                for _ in range({BOWLINE: bench.repeats, BARE_CLIENT: 0}.get(tool.name, 1)):
-                    bench.record(f"{case} again", tool.name, deploy(tool, stack, plane))
+                try:
+                    take_turn(bench, case, stack, tool, plane)
+                except Failure as failure:
+                    if tool.name in (BOWLINE, BARE_CLIENT):
+                        raise
+                    failures[tool.name] = failure
+                    bench.results.notes[note] = f"**failed**: {str(failure).splitlines()[-1]}"
+                    print(f"warning: {note}: {failure}", file=sys.stderr)
+
+
+def take_turn(bench: Bench, case: str, stack: Stack, tool: Tool, plane: ControlPlane) -> None:
+    works = [f"{case} install", *[f"{case} again"] * {BOWLINE: bench.repeats, BARE_CLIENT: 0}.get(tool.name, 1)]
+    for in_one_checkout in [works] if tool.keeps_checkout else [[work] for work in works]:
+        with fresh_checkout(stack, tool.prepare) as (folder, home):
+            for work in in_one_checkout:
+                sample, _ = measure_against([plane], tool, folder, home)
+                check_deployed(tool, stack, plane)
+                bench.record(work, tool.name, sample)
 
 
 def generated(bench: Bench) -> None:
     workload = bench.results.workload
     stack = generate(workload.releases, workload.seed)
-    install_and_again(bench, "generated", stack, [bench.bowline(), *bench.helmfiles()])
+    install_and_again(bench, "generated", stack, [bench.bowline(), *rivals(bench, stack)])
 
 
 def project(bench: Bench) -> None:
@@ -65,10 +100,8 @@ def project(bench: Bench) -> None:
 
     def prepare(folder: Path, home: Path) -> None:
         add_templates(folder)
-        plugins = home / ".local/share/helm/plugins"
-        plugins.mkdir(parents=True)
         if bench.with_peers:
-            (plugins / "diff").symlink_to(bench.helm_diff())
+            link_helm_diff(bench.helm_diff(), folder, home)
 
     outputs = set()
     for tool in tools("template") * bench.rounds:
@@ -89,7 +122,7 @@ def platform(bench: Bench) -> None:
     stack = read_platform(bench.corpus / "platform")
     if names := bench.results.workload.platform_releases:
         stack = narrow(stack, names)
-    install_and_again(bench, "platform", stack, [bench.bowline(), *bench.helmfiles()])
+    install_and_again(bench, "platform", stack, [bench.bowline(), *rivals(bench, stack)])
 
 
 def large(bench: Bench) -> None:
@@ -100,6 +133,87 @@ def large(bench: Bench) -> None:
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         peers = [bench.bare_client(stack, Path(scratch))] if bench.with_peers else []
         install_and_again(bench, "large", stack, [bench.bowline(flag), *peers])
+
+
+def changed(bench: Bench) -> None:
+    """The change is to one ConfigMap, so no rollout follows it."""
+    workload = bench.results.workload
+    stack = generate(workload.large_releases, workload.seed)
+    apply = bench.bowline(f"--concurrency={bench.large_concurrency}")
+    diff = Tool(BOWLINE, [bench.program(BOWLINE), "diff"])
+    with fresh_control_plane(bench.program(BOWLINE)) as plane:
+
+        def run(work: str, tool: Tool, upgrades: int) -> bytes:
+            with fresh_checkout(stack) as (folder, home):
+                sample, output = measure_against([plane], tool, folder, home)
+            check_deployed(tool, stack, plane, upgrades)
+            bench.record(work, BOWLINE, sample)
+            return output
+
+        deploy(apply, stack, plane)
+        for upgrades in range(bench.repeats):
+            run("changed none", apply, upgrades)
+            stack[len(stack) // 2].values["greeting"] = f"Hello-{upgrades}"
+            if b"Changes in 1 of" not in run("changed diff", diff, upgrades):
+                raise Failure("the diff does not show one changed release")
+            run("changed apply", apply, upgrades + 1)
+
+
+def fleet(bench: Bench) -> None:
+    """One stack, in which each cluster has the releases of `large`."""
+    workload = bench.results.workload
+    stack = generate(workload.large_releases, workload.seed)
+    bowline = bench.bowline(f"--concurrency={bench.large_concurrency}")
+    with ExitStack() as sandboxes:
+        program = bench.program(BOWLINE)
+        planes = [sandboxes.enter_context(fresh_control_plane(program)) for _ in range(workload.clusters)]
+        for work in ["fleet install", *["fleet again"] * bench.repeats]:
+            with fresh_checkout(stack) as (folder, home):
+                spread([plane.kubeconfig() for plane in planes], folder)
+                sample, _ = measure_against(planes, bowline, folder, home)
+            for plane in planes:
+                check_deployed(bowline, stack, plane)
+            bench.record(work, BOWLINE, sample)
+
+
+def prune(bench: Bench) -> None:
+    """The first release stays, since a stack with no node refuses to prune."""
+    workload = bench.results.workload
+    stack = generate(workload.pruned_releases + 1, workload.seed)
+    for _ in range(bench.rounds):
+        with fresh_control_plane(bench.program(BOWLINE)) as plane:
+            deploy(bench.bowline(), stack, plane)
+            bench.record("prune", BOWLINE, deploy(bench.bowline("--prune", "--yes"), stack[:1], plane))
+
+
+def values(bench: Bench) -> None:
+    workload = bench.results.workload
+    with fresh_checkout(generate(1, workload.seed)) as (folder, home):
+        add_large_values(workload.values_megabytes, folder)
+        for _ in range(bench.rounds):
+            bench.record("values", BOWLINE, measure([bench.program(BOWLINE), "template"], folder, home)[0])
+
+
+def binary(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        stripped = Path(scratch, "bowline")
+        output_of(["strip", "-o", stripped, bench.program(BOWLINE)])
+        bench.results.binary_megabytes = stripped.stat().st_size / 1e6
+
+
+def build(bench: Bench) -> None:
+    """The build that the README's first command makes, once, with the sources already downloaded."""
+    cargo = shutil.which("cargo")
+    if not cargo:
+        raise Failure("cannot find `cargo` on PATH")
+    homes = {"CARGO_HOME": ".cargo", "RUSTUP_HOME": ".rustup"}
+    variables = [f"{name}={os.environ.get(name, Path.home() / default)}" for name, default in homes.items()]
+    checkouts = {"build": HERE.parent, **({"build baseline": bench.baseline} if bench.baseline else {})}
+    for work, checkout in checkouts.items():
+        output_of([cargo, "fetch", "--locked", "--manifest-path", checkout / "Cargo.toml"])
+        with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+            command = ["/usr/bin/env", *variables, cargo, "build", "--release", "--locked", "--target-dir", scratch]
+            bench.record(work, BOWLINE, measure(command, checkout, Path(scratch, "home"))[0])
 
 
 def latency(bench: Bench) -> None:
@@ -132,5 +246,21 @@ def tenants(bench: Bench) -> None:
 
 
 CASES: dict[str, Callable[[Bench], None]] = {
-    case.__name__: case for case in (template, generated, project, platform, large, latency, plan, tenants)
+    case.__name__: case
+    for case in (
+        template,
+        generated,
+        project,
+        platform,
+        large,
+        changed,
+        fleet,
+        prune,
+        latency,
+        plan,
+        tenants,
+        values,
+        binary,
+        build,
+    )
 }

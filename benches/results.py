@@ -18,6 +18,9 @@ class Workload:
     template_cases: int | None
     platform_releases: list[str] | None
     round_trip_ms: int
+    clusters: int
+    pruned_releases: int
+    values_megabytes: int
 
 
 class Results:
@@ -27,12 +30,14 @@ class Results:
         self.notes: dict[str, str] = {}
         self.samples: dict[str, dict[str, list[Sample]]] = {}
         """By work, then by tool."""
+        self.binary_megabytes: float | None = None
         self.renewed: set[tuple[str, str]] = set()
         if file and file.exists():
             stored = json.loads(file.read_text())
             if stored["workload"] != asdict(workload):
                 raise Failure(f"{file} is of another workload; name a new file, or repeat these: {stored['workload']}")
             self.notes = stored["notes"]
+            self.binary_megabytes = stored["binary_megabytes"]
             for work, tools in stored["samples"].items():
                 self.samples[work] = {tool: [Sample(**one) for one in samples] for tool, samples in tools.items()}
 
@@ -55,7 +60,12 @@ class Results:
             work: {tool: [asdict(one) for one in samples] for tool, samples in tools.items()}
             for work, tools in self.samples.items()
         }
-        return {"workload": asdict(self.workload), "notes": self.notes, "samples": samples}
+        return {
+            "workload": asdict(self.workload),
+            "notes": self.notes,
+            "samples": samples,
+            "binary_megabytes": self.binary_megabytes,
+        }
 
     def save(self) -> None:
         if self.file:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures bowline beside Helm, Helmfile and a bare API client. docs/performance.md gives the method."""
+"""Measures bowline beside Helm, its rivals and a bare API client. docs/performance.md gives the method."""
 
 import argparse
 import os
@@ -10,7 +10,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import report
-from bench import BOWLINE, HELM, HELMFILE, Bench
+from bench import BOWLINE, HELM, HELMFILE, HELMWAVE, TORQUE, Bench
 from cases import CASES
 from measure import HERE, Failure
 from results import Results, Workload
@@ -43,7 +43,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--helm", default=HELM, metavar="PATH", help="Helm 4.2.0 (default: on PATH)")
     add("--helmfile", default=HELMFILE, metavar="PATH", help="default: on PATH")
-    add("--helm-diff", type=Path, metavar="DIR", help="the plugin's folder, for `project`")
+    add("--helm-diff", type=Path, metavar="DIR", help="the plugin's folder, for `helmfile apply` and `project`")
+    add("--torque", default="", metavar="PATH", help="without it, torque is left out")
+    add("--helmwave", default="", metavar="PATH", help="one that embeds Helm 4; without it, helmwave is left out")
+    add("--baseline", type=Path, metavar="DIR", help="an earlier checkout, for `build` to compare with")
     corpus = os.environ.get("BOWLINE_CORPUS", HERE.parent.parent / "shared/corpus")
     add("--corpus", type=Path, default=corpus, metavar="DIR", help="default: BOWLINE_CORPUS, or ../shared/corpus")
 
@@ -58,12 +61,15 @@ def parse_arguments() -> argparse.Namespace:
         metavar="N[,N...]",
         help="several make a sweep, of which the fastest counts (default: 0, no limit)",
     )
-    add("--large-concurrency", type=positive, default=256, metavar="N", help="bowline's in `large` (default: 256)")
+    add("--large-concurrency", type=positive, default=256, metavar="N", help="bowline's in large stacks (default: 256)")
 
     add = parser.add_argument_group("workload").add_argument
     add("--seed", type=int, default=4, metavar="N", help="of the generated stacks (default: 4)")
     add("--releases", type=positive, default=100, metavar="N", help="in `generated` and `latency` (default: 100)")
-    add("--large-releases", type=positive, default=1000, metavar="N", help="in `large` (default: 1000)")
+    add("--large-releases", type=positive, default=1000, metavar="N", help="in `large` and `changed` (default: 1000)")
+    add("--clusters", type=positive, default=5, metavar="N", help="in `fleet`, each as in `large` (default: 5)")
+    add("--pruned-releases", type=positive, default=200, metavar="N", help="in `prune` (default: 200)")
+    add("--values-megabytes", type=positive, default=10, metavar="N", help="in `values` (default: 10)")
     add("--plan-releases", type=positive, default=10000, metavar="N", help="beside a tenth as many (default: 10000)")
     add("--template-cases", type=positive, metavar="N", help="only the first N")
     add(
@@ -86,7 +92,7 @@ def run_cases(options: argparse.Namespace, results: Results) -> bool:
     """Says whether all could be measured. One that fails does not stop the rest."""
     bench = Bench(
         results,
-        programs={name: getattr(options, name) for name in (BOWLINE, HELM, HELMFILE)},
+        programs={name: getattr(options, name) for name in (BOWLINE, HELM, HELMFILE, TORQUE, HELMWAVE)},
         helm_diff_folder=options.helm_diff,
         corpus=options.corpus.resolve(),
         rounds=options.rounds,
@@ -94,6 +100,7 @@ def run_cases(options: argparse.Namespace, results: Results) -> bool:
         with_peers=not options.no_peers,
         helmfile_concurrency=options.helmfile_concurrency,
         large_concurrency=options.large_concurrency,
+        baseline=options.baseline,
     )
     results.notes["machine"] = f"{len(os.sched_getaffinity(0))} cores, {platform.system()} on {platform.machine()}"
     succeeded = True

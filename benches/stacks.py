@@ -140,3 +140,22 @@ def add_tenants(count: int, folder: Path) -> None:
     ]
     with open(folder / "stack.yaml", "a") as file:
         file.write("\n".join(lines) + "\n")
+
+
+def spread(kubeconfigs: list[Path], folder: Path) -> None:
+    """Gives each of several clusters all the releases of a stack that is checked out."""
+    head, _, releases = (folder / "stack.yaml").read_text().partition("releases:\n")
+    clusters = [{"name": f"cluster-{number}", "kubeconfig": str(file)} for number, file in enumerate(kubeconfigs)]
+    copies = [releases.replace("    needs:", f"    cluster: {json.dumps(one)}\n    needs:") for one in clusters]
+    (folder / "stack.yaml").write_text(head + "releases:\n" + "".join(copies))
+
+
+def add_large_values(megabytes: int, folder: Path) -> None:
+    """Gives the last release of a stack that is checked out a values file of many small mappings."""
+    with open(folder / "large.yaml", "w") as file:
+        number = 0
+        while file.tell() < megabytes * 1_000_000:
+            file.write(f"route-{number}:\n  host: host-{number}.example.com\n  port: 8080\n  tags: [web, public]\n")
+            number += 1
+    with open(folder / "stack.yaml", "a") as file:
+        file.write("    values: [large.yaml]\n")

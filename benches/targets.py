@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench import BARE_CLIENT, BOWLINE, HELM, HELMFILE
 from measure import Sample
 from results import Results
+from rivals import RIVALS
 from stacks import critical_path, generate
 
 SLOWEST_COUNTED = 10
@@ -46,6 +47,17 @@ def targets(results: Results) -> list[Target]:
     def beside_helmfile(work: str, figure: str = "wall") -> float | None:
         return ratio(of(work, HELMFILE, figure), of(work, BOWLINE, figure))
 
+    def beside_fastest(title: str, work: str, bound: float) -> Target:
+        """Names the rivals that have samples, since the figure says nothing of the others."""
+        times = {rival: time for rival in RIVALS if (time := of(work, rival))}
+        ranking = ", ".join(sorted(times, key=times.__getitem__)) or "none"
+        measure = f"The fastest rival's time over bowline's (fastest first: {ranking})"
+        return Target(title, measure, ratio(min(times.values(), default=None), of(work)), "at least", bound)
+
+    def beside_unchanged(command: str) -> Target:
+        figure = ratio(of(f"changed {command}"), of("changed none"))
+        return Target(f"{many}, one changed, `{command}`", "Time over an unchanged apply's", figure, "at most", 1.5)
+
     workload = results.workload
     pairs = template_pairs(results)
     summed = ratio(sum(helm.wall for _, helm, _ in pairs), sum(own.wall for _, _, own in pairs))
@@ -59,6 +71,8 @@ def targets(results: Results) -> list[Target]:
     far = f"{some}, {workload.round_trip_ms} ms away, again"
     planning = f"`plan`, {workload.plan_releases:,} releases"
     project = f"A Helmfile project of {workload.releases:,}"
+    fleet = f"{workload.large_releases * workload.clusters:,} releases over {workload.clusters} clusters, again"
+    large_values = f"`template`, {workload.values_megabytes} MB of values"
     faster = "Helmfile's time over bowline's"
     return [
         Target(rendering, "Helm's time over bowline's, summed", summed, "at least", 10),
@@ -77,12 +91,12 @@ def targets(results: Results) -> list[Target]:
             "at least",
             30,
         ),
-        Target(f"{some}, again", faster, beside_helmfile("generated again"), "at least", 50),
+        beside_fastest(f"{some}, again", "generated again", 40),
         Target(f"{some}, again", "API requests", of("generated again", figure="requests"), "under", 50, ""),
         Target(f"{project}, `template`", faster, beside_helmfile("project template"), "at least", 30),
         Target(f"{project}, `apply` again", faster, beside_helmfile("project again"), "at least", 100),
-        Target("Platform, install", faster, beside_helmfile("platform install"), "at least", 2.5),
-        Target("Platform, again", faster, beside_helmfile("platform again"), "at least", 20),
+        beside_fastest("Platform, install", "platform install", 2.5),
+        beside_fastest("Platform, again", "platform again", 60),
         Target(
             f"{many}, install",
             "Time over a bare API client's",
@@ -98,6 +112,21 @@ def targets(results: Results) -> list[Target]:
             12,
         ),
         Target(many, "Peak memory", peak, "under", 300, " MB"),
+        beside_unchanged("diff"),
+        beside_unchanged("apply"),
+        Target(fleet, f"Time over that of {many}", ratio(of("fleet again"), of("large again")), "at most", 6),
+        Target(fleet, "Peak memory", of("fleet again", figure="megabytes"), "under", 400, " MB"),
+        Target(
+            f"Prune {workload.pruned_releases:,} releases",
+            "API requests",
+            of("prune", figure="requests"),
+            "under",
+            1000,
+            "",
+        ),
+        Target(large_values, "Peak memory", of("values", figure="megabytes"), "under", 200, " MB"),
+        Target("A cold build", "Time over the baseline's", ratio(of("build"), of("build baseline")), "under", 0.5),
+        Target("The stripped binary", "Size", results.binary_megabytes, "under", 30, " MB"),
         Target(far, "Whole time, in round trips", round_trips, "under", 30, ""),
         Target(
             planning,

@@ -1,1 +1,2 @@
 startDelay: 0s
+greeting: Hello

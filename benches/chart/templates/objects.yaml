@@ -3,7 +3,7 @@ kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}
 data:
-  greeting: Hello from {{ .Release.Name }}
+  greeting: {{ .Values.greeting }} from {{ .Release.Name }}
 ---
 apiVersion: v1
 kind: Service
