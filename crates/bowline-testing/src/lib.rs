@@ -5,10 +5,17 @@ use std::path::{Path, PathBuf};
 use std::{env, io, thread};
 
 /// The folder of public charts, stacks and definitions: `BOWLINE_CORPUS`, or `shared/corpus` beside the checkout.
+///
+/// A plain clone has none, so CI fails for want of it only if the variable names one.
 pub fn corpus() -> Option<PathBuf> {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    let folder = env::var_os("BOWLINE_CORPUS").map_or_else(beside, PathBuf::from);
-    if folder.is_dir() { Some(folder) } else { skip(&format!("there is no corpus at {}", folder.display())) }
+    let named = env::var_os("BOWLINE_CORPUS");
+    let folder = named.as_ref().map_or_else(beside, PathBuf::from);
+    if folder.is_dir() {
+        return Some(folder);
+    }
+    let reason = format!("there is no corpus at {}", folder.display());
+    if named.is_some() { skip(&reason) } else { say_skipped(&reason) }
 }
 
 /// A program that the test cannot do without.
@@ -40,7 +47,8 @@ fn skip<T>(reason: &str) -> Option<T> {
     say_skipped(reason)
 }
 
-fn say_skipped<T>(reason: &str) -> Option<T> {
+/// Says that this test is skipped, in the form that `.ci/tally.awk` counts. Even CI goes on.
+pub fn say_skipped<T>(reason: &str) -> Option<T> {
     // The test harness would swallow `eprintln!` from a test that passes.
     let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap_or("a test"));
     io::stderr().write_all(line.as_bytes()).ok();

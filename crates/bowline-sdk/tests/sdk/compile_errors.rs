@@ -109,6 +109,7 @@ fn each_error_is_readable_and_on_the_users_own_token() {
         assert_errors("types.rs");
         assert_errors("plain_rust.rs");
     } else {
-        eprintln!("skipped the errors of types: they are those of Rust {}", env!("CARGO_PKG_RUST_VERSION"));
+        let reason = concat!("the errors of types are those of Rust ", env!("CARGO_PKG_RUST_VERSION"));
+        bowline_testing::say_skipped::<()>(reason);
     }
 }
