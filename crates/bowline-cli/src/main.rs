@@ -35,20 +35,27 @@ fn main() -> ExitCode {
         return helmfile(words.into_iter().skip(if is_link { 1 } else { 2 }));
     }
     let mut definition = args::definition();
+    let (words, switched_off) = args::words::normalise(&definition, words);
     let given = definition.try_get_matches_from_mut(words);
     let flags = given.as_ref().map(|given| args::own_flags(&definition, given)).unwrap_or_default();
     let cluster = given.as_ref().map(ClusterArgs::among).unwrap_or_default();
+    let mut unused = given.as_ref().map(args::torque::unused).unwrap_or_default();
     let mut cli = match given.and_then(|mut given| Cli::from_arg_matches_mut(&mut given)) {
         Ok(cli) => cli,
         Err(usage) => return print_usage(&args::synonyms::explain(usage)),
     };
     cli.global.cluster = cluster;
+    cli.global.switched_off = switched_off;
     if cli.global.no_color {
         use_colours(false);
     }
     if let Err(error) = bowline::unstable::refuse_flag_variables(flags) {
         return exit::report(error).into();
     }
+    if !cli.global.feature.is_empty() {
+        unused.push("--feature".to_owned());
+    }
+    unused.iter().for_each(|flag| commands::warn_unused(&cli.global, &[(flag, true)]));
     run(cli.global.log_level(), commands::dispatch(cli))
 }
 

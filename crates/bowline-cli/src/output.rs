@@ -17,9 +17,13 @@ pub fn data(text: &str) -> Result<(), Diagnostic> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<(), Diagnostic> {
+    data(&json_text(value)?)
+}
+
+pub fn json_text(value: &impl Serialize) -> Result<String, Diagnostic> {
     let text = serde_json::to_string_pretty(value)
         .map_err(|error| Diagnostic::coded(ErrorCode::Internal, "cannot write JSON").with_cause(error))?;
-    data(&(text + "\n"))
+    Ok(text + "\n")
 }
 
 /// Adds a line end. A closed log is no reason to abandon a deployment, so a failure is ignored.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bowline::stack::Cancel;
 use bowline::{Diagnostic, ErrorCode};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -16,6 +16,28 @@ const OUTPUT_GRACE: Duration = Duration::from_secs(3);
 /// A terminal that has been paused takes nothing, not even the erasing of the live area.
 const SCREEN_GRACE: Duration = Duration::from_millis(500);
 
+/// Ctrl-C and SIGTERM, which no longer end the process by themselves.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn listen() -> Result<Self, Diagnostic> {
+        let listen = |kind| {
+            signal(kind).map_err(|error| {
+                Diagnostic::coded(ErrorCode::System, "cannot listen for signals").with_cause(error)
+            })
+        };
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupts, terminations] = &mut self.0;
+        tokio::select! {
+            _ = interrupts.recv() => {}
+            _ = terminations.recv() => {}
+        }
+    }
+}
+
 /// The listener for signals. Drop it once the call that they cancel has returned, and only output is left to write.
 pub struct Signals {
     pub cancel: Cancel,
@@ -24,31 +46,19 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen(screen: Screen) -> Result<Self, Diagnostic> {
-        let listen = |kind| {
-            signal(kind).map_err(|error| {
-                Diagnostic::coded(ErrorCode::System, "cannot listen for signals").with_cause(error)
-            })
-        };
-        let mut interrupts = listen(SignalKind::interrupt())?;
-        let mut terminations = listen(SignalKind::terminate())?;
+        let mut stops = StopSignals::listen()?;
         let (is_at_work, work_ended) = oneshot::channel();
         let signals = Self { cancel: Cancel::new(), _is_at_work: is_at_work };
         let cancel = signals.cancel.clone();
         tokio::spawn(async move {
-            let mut next = async || {
-                tokio::select! {
-                    _ = interrupts.recv() => {}
-                    _ = terminations.recv() => {}
-                }
-            };
-            next().await;
+            stops.next().await;
             cancel.cancel();
             let output_is_stuck = async {
                 work_ended.await.ok();
                 sleep(OUTPUT_GRACE).await;
             };
             tokio::select! {
-                () = next() => {}
+                () = stops.next() => {}
                 () = output_is_stuck => {}
             }
             cancel.kill();

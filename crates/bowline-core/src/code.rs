@@ -245,6 +245,12 @@ codes! {
     StalePlan,
     /// Something that the run needs cannot be sealed, or was not.
     NotSealed,
+    /// An agent does not know the client, or its configuration does not allow the request.
+    NotAllowed,
+    /// An agent has run a bundle of the stack that was signed later.
+    BundleSuperseded,
+    /// An agent or a live page cannot be started or reached, is busy, or has lost the run.
+    AgentFailed,
     /// What the cluster has of Flux or kro does not fit what is asked for.
     BootstrapConflict,
     /// Flux would not do something as bowline does.

@@ -92,6 +92,7 @@ impl<'a> Audit<'a> {
             ("Sealed plan", record.sealed_plan.map(|hash| hash.to_string())),
             ("Started", Some(self.created_at.strftime("%F %T UTC").to_string())),
             ("By", Some(format!("{user}@{host}, pid {}, bowline {}", by.pid, by.bowline_version))),
+            ("Asked for by", by.requested_by.clone()),
             ("CI run", by.ci_run_url.clone()),
             ("Commit", commit),
             ("Author", by.git_author.clone()),
@@ -124,6 +125,12 @@ impl<'a> Audit<'a> {
 
     /// One page, which loads nothing and runs no script.
     pub fn to_html(&self) -> String {
+        let title = format!("{}: {}", self.summary.entry.heading(), self.status);
+        html::document(&title, &self.main_html(), None)
+    }
+
+    /// What that page has inside `<main>`.
+    pub fn main_html(&self) -> String {
         html::Page::new(self).to_string()
     }
 }

@@ -1,9 +1,10 @@
 //! The digests that bind a run's plan, its events and its row to each other.
 
 use bowline_core::{Digest, Hasher};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// An event as it is stored. The digest is over this very text, so that no later version need write it alike.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Link {
     pub seq: i64,
     pub body: String,
@@ -11,6 +12,8 @@ pub(crate) struct Link {
 }
 
 /// What a run's row says of it. It is rewritten with each batch of events, so it always names the last.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Row {
     pub number: i64,
     pub id: String,

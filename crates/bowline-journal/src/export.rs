@@ -1,45 +1,79 @@
 //! One run as a bundle, to keep or to sign.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use bowline_core::{Diagnostic, Digest};
 use bowline_seal::{Archive, Bundle};
-use serde_json::{Map, json};
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
 
 use crate::error::Doing;
-use crate::{DATABASE, Journal};
+use crate::{DATABASE, Journal, RawRun};
 
 const KIND: &str = "StackRunBundle";
+const REFUSAL: &str = "refusal.json";
+
+/// The user's own, for the manifest of an export.
+pub type Tags = BTreeMap<String, String>;
 
 impl Journal {
-    /// Packs the run, or else the latest, as a journal of its own. Refuses one that does not verify.
-    ///
-    /// Gives the path that was written: `out`, or else a file in `exports/` beside the journal.
+    /// Exports the run, or else the latest. Gives the path: `out`, or else [`RawRun::export_path`].
     pub fn export(&self, run_id: Option<&str>, out: Option<PathBuf>) -> Result<PathBuf, Diagnostic> {
-        let id = self.load(run_id)?.record.run_id;
-        let scratch = Doing::Write.on(&std::env::temp_dir(), || Ok(tempfile::tempdir()?))?;
-        let copy = Self::create(scratch.path())?;
-        self.copy_run(&id, &copy)?;
-        let run = copy.load(Some(&id))?;
+        let run = self.raw(run_id)?;
+        let out = out.unwrap_or_else(|| run.export_path());
+        run.export(&out, &Tags::new()).map(|()| out)
+    }
+}
+
+impl RawRun {
+    /// A file in `exports/`, beside the journal.
+    pub fn export_path(&self) -> PathBuf {
+        let name = self.row.id.replace(|c: char| !(c.is_alphanumeric() || "-_.".contains(c)), "_");
+        self.path.with_file_name("exports").join(format!("{name}.tgz"))
+    }
+
+    /// Packs it as a journal of its own. Refuses one that does not verify.
+    pub fn export(&self, out: &Path, tags: &Tags) -> Result<(), Diagnostic> {
+        let run = self.read()?;
         run.verify()?;
+        let scratch = Doing::Write.on(&std::env::temp_dir(), || Ok(tempfile::tempdir()?))?;
+        let copy = Journal::create(scratch.path())?;
+        copy.add_copy(self)?;
         let state = Doing::Write.on(&copy.path.clone(), || {
             // Without its log, the file can be read in a folder that cannot be written.
             copy.connection.execute_batch("PRAGMA journal_mode = DELETE")?;
             copy.connection.close().map_err(|(_, error)| error)?;
             Ok(std::fs::read(&copy.path)?)
         })?;
-
         let fields = [
             ("createdAt", json!(run.summary.entry.updated_at)),
-            ("runId", json!(id)),
+            ("runId", json!(run.id())),
             ("runDigest", json!(run.integrity.run_digest_stored)),
             ("stateSha256", json!(Digest::of(&state).hex())),
         ];
-        let mut files = Archive::default();
-        files.insert(DATABASE, state)?;
-        let name = id.replace(|c: char| !(c.is_alphanumeric() || "-_.".contains(c)), "_");
-        let out = out.unwrap_or_else(|| self.path.with_file_name("exports").join(format!("{name}.tgz")));
-        let fields = Map::from_iter(fields.map(|(name, value)| (name.to_owned(), value)));
-        Bundle::new(KIND, fields, files)?.write(&out).map(|()| out)
+        write(out, &fields, tags, (DATABASE, state))
     }
+}
+
+/// For a run that never started, and so is in no journal.
+pub fn export_refusal(errors: &[Diagnostic], out: &Path, tags: &Tags) -> Result<(), Diagnostic> {
+    let refusal = format!("{:#}\n", json!({"errors": errors}));
+    write(out, &[("createdAt", json!(Timestamp::now()))], tags, (REFUSAL, refusal.into_bytes()))
+}
+
+fn write(
+    out: &Path,
+    fields: &[(&str, Value)],
+    tags: &Tags,
+    (name, content): (&str, Vec<u8>),
+) -> Result<(), Diagnostic> {
+    let mut fields: Map<_, _> =
+        fields.iter().map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
+    if !tags.is_empty() {
+        fields.insert("tags".to_owned(), json!(tags));
+    }
+    let mut files = Archive::default();
+    files.insert(name, content)?;
+    Bundle::new(KIND, fields, files)?.write(out)
 }

@@ -123,6 +123,9 @@ pub struct Provenance {
     pub git_dirty: Option<bool>,
     pub git_author: Option<String>,
     pub bowline_version: String,
+    /// For a run on an agent: the client, its address, and the key that signed the bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
 }
 
 #[cfg(test)]

@@ -12,10 +12,11 @@ use rusqlite::{
     Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params,
 };
 
-use crate::chain::{Integrity, Link, Row};
+use crate::chain::{Link, Row};
 use crate::error::{Doing, Fault};
 use crate::folder::{DATABASE, Presence, make_folder, private_file};
-use crate::{RunEntry, Status, StoredRun};
+use crate::raw::events_in;
+use crate::{RawRun, RunEntry, Status, StoredRun};
 
 pub(crate) const FORMAT: i64 = 1;
 /// For another process's transaction, none of which is long.
@@ -150,6 +151,11 @@ impl Journal {
 
     /// The run with this id, or else the latest. One that fails its checks loads too, and says so.
     pub fn load(&self, run_id: Option<&str>) -> Result<StoredRun, Diagnostic> {
+        self.raw(run_id)?.read()
+    }
+
+    /// As [`Journal::load`], unread and unchecked.
+    pub fn raw(&self, run_id: Option<&str>) -> Result<RawRun, Diagnostic> {
         Doing::Read.on(&self.path, || {
             let Row { id, number, .. } = self.row(run_id)?;
             // Asked first: a run that ends in between then shows as ended, and not as abandoned.
@@ -157,8 +163,7 @@ impl Journal {
             let _snapshot = self.connection.unchecked_transaction()?;
             let (row, record, links) =
                 (self.row(Some(&id))?, self.record(number)?, self.links(number, i64::MIN)?);
-            let integrity = Integrity::check(&row, &record, &links);
-            Ok(StoredRun::new(serde_json::from_str(&record)?, events_in(&links), integrity, is_alive))
+            Ok(RawRun { path: self.path.clone(), row, record, links, is_alive })
         })
     }
 
@@ -193,18 +198,12 @@ impl Journal {
         })
     }
 
-    /// Copies one run, byte for byte, into another journal.
-    pub(crate) fn copy_run(&self, run_id: &str, into: &Self) -> Result<(), Diagnostic> {
-        let (row, record, links) = Doing::Read.on(&self.path, || {
-            let _snapshot = self.connection.unchecked_transaction()?;
-            let row = self.row(Some(run_id))?;
-            let (record, links) = (self.record(row.number)?, self.links(row.number, i64::MIN)?);
-            Ok((row, record, links))
-        })?;
-        Doing::Write.on(&into.path, || {
-            let transaction = into.writing()?;
-            let number = into.add_run(&row.id, &record)?;
-            into.add_events(&Row { number, ..row }, &links)?;
+    /// Adds a run of another journal, byte for byte.
+    pub(crate) fn add_copy(&self, run: &RawRun) -> Result<(), Diagnostic> {
+        Doing::Write.on(&self.path, || {
+            let transaction = self.writing()?;
+            let number = self.add_run(&run.row.id, &run.record)?;
+            self.add_events(&Row { number, ..run.row.clone() }, &run.links)?;
             Ok(transaction.commit()?)
         })
     }
@@ -268,9 +267,4 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         last_digest: row.get(3)?,
         digest: row.get(4)?,
     })
-}
-
-/// One that does not read is damaged, which the chain shows, or of a kind that a later version added.
-fn events_in(links: &[Link]) -> Vec<Event> {
-    links.iter().filter_map(|link| serde_json::from_str(&link.body).ok()).collect()
 }

@@ -22,7 +22,7 @@ pub use mask::Mask;
 pub use once::OnceMap;
 pub use proxy::{Proxies, Proxy};
 pub use retry::{RetryPolicy, if_retryable};
-pub use tls::{Identity, Tls, client_config};
+pub use tls::{Identity, Tls, client_config, server_config};
 pub use trust::Trust;
 
 pub use self::pem::Pem;

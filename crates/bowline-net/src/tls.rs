@@ -1,12 +1,13 @@
-//! TLS settings, and the certificate that a client presents.
+//! TLS settings, and the certificate that a client or a server presents.
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use bowline_core::{Diagnostic, ErrorCode, Limits};
-use rustls::ClientConfig;
 use rustls::crypto::CryptoProvider;
+use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use crate::{Pem, Trust};
 
@@ -51,7 +52,7 @@ impl Tls {
     }
 }
 
-/// A client certificate with its key. Two are equal if their certificates are.
+/// A certificate with its key. Two are equal if their certificates are.
 #[derive(Clone)]
 pub struct Identity(Arc<CertifiedKey>);
 
@@ -89,9 +90,7 @@ impl PartialEq for Identity {
 pub fn client_config(trust: &Arc<Trust>, identity: Option<&Identity>) -> Result<ClientConfig, Diagnostic> {
     let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
-        .map_err(|error| {
-            Diagnostic::coded(ErrorCode::Tls, "the TLS settings cannot be used").with_cause(error)
-        })?
+        .map_err(unusable)?
         .dangerous()
         .with_custom_certificate_verifier(trust.clone());
     Ok(match identity {
@@ -100,4 +99,31 @@ pub fn client_config(trust: &Arc<Trust>, identity: Option<&Identity>) -> Result<
         }
         None => builder.with_no_client_auth(),
     })
+}
+
+/// A client may present no certificate, so that a probe gets through. One that it presents must be from `clients`.
+pub fn server_config(
+    Identity(key): Identity,
+    clients: Option<&Pem>,
+    limits: &Limits,
+) -> Result<ServerConfig, Diagnostic> {
+    let builder = ServerConfig::builder_with_provider(PROVIDER.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(unusable)?;
+    let builder = match clients {
+        Some(authorities) => {
+            let mut roots = RootCertStore::empty();
+            for certificate in authorities.certificates(limits)? {
+                roots.add(certificate).map_err(unusable)?;
+            }
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), PROVIDER.clone());
+            builder.with_client_cert_verifier(verifier.allow_unauthenticated().build().map_err(unusable)?)
+        }
+        None => builder.with_no_client_auth(),
+    };
+    Ok(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(key))))
+}
+
+fn unusable(cause: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::coded(ErrorCode::Tls, "the TLS settings cannot be used").with_cause(cause)
 }

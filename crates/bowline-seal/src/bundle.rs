@@ -111,12 +111,19 @@ impl Bundle {
         Self::from_archive(archive).map_err(|error| unusable(path, error))
     }
 
-    fn from_archive(archive: Archive) -> Result<Self, Diagnostic> {
+    pub fn from_archive(archive: Archive) -> Result<Self, Diagnostic> {
         Ok(Self { manifest: document::read(MANIFEST, archive.get(MANIFEST), MANIFEST_VERSION)?, archive })
     }
 
     pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         Ok(self.archive.write(path)?)
+    }
+
+    /// What [`Bundle::write`] writes.
+    pub fn pack(&self) -> Result<Vec<u8>, Diagnostic> {
+        let failed =
+            |error| Diagnostic::coded(ErrorCode::Internal, "cannot pack the bundle").with_cause(error);
+        self.archive.pack().map_err(failed)
     }
 
     pub fn kind(&self) -> &str {
@@ -147,16 +154,17 @@ impl Bundle {
 
     /// Checks that `trusted` has signed every byte of every file, and gives the time of the signature.
     pub fn verify(&self, trusted: &PublicKey) -> Result<String, Diagnostic> {
-        let bytes = self.file(SIGNATURE).ok_or(BundleError::Unsigned)?;
-        let signature: Signature = document::read(SIGNATURE, Some(bytes), SIGNATURE_VERSION)?;
-        let found = PublicKey::from_base64(&signature.public_key).ok_or(BundleError::Forged)?;
+        let (signature, found) = self.signature()?;
         if found != *trusted {
             return Err(BundleError::OtherKey { found, trusted: *trusted }.into());
         }
         let is_valid = key::decode(&signature.signature)
             .is_some_and(|raw| trusted.has_signed(signature.message(), &raw));
         // The file has one spelling, so that nothing unsigned can be added to it.
-        if !is_valid || signature.algorithm != ALGORITHM || signature.bytes() != bytes {
+        if !is_valid
+            || signature.algorithm != ALGORITHM
+            || self.file(SIGNATURE) != Some(&signature.bytes()[..])
+        {
             return Err(BundleError::Forged.into());
         }
         if signature.manifest_sha256 != self.manifest_digest().hex() {
@@ -164,6 +172,18 @@ impl Bundle {
         }
         self.check_files()?;
         Ok(signature.created_at)
+    }
+
+    /// The key that the signature names. That proves nothing until [`Bundle::verify`] has passed with it.
+    pub fn signer(&self) -> Result<PublicKey, Diagnostic> {
+        Ok(self.signature()?.1)
+    }
+
+    fn signature(&self) -> Result<(Signature, PublicKey), Diagnostic> {
+        let bytes = self.file(SIGNATURE).ok_or(BundleError::Unsigned)?;
+        let signature: Signature = document::read(SIGNATURE, Some(bytes), SIGNATURE_VERSION)?;
+        let key = PublicKey::from_base64(&signature.public_key).ok_or(BundleError::Forged)?;
+        Ok((signature, key))
     }
 
     fn manifest_digest(&self) -> Digest {

@@ -15,6 +15,8 @@ use crate::archive::{ArchiveError, staged};
 use crate::document::{self, DocumentError};
 
 const VERSION: &str = "bundle-key/v1";
+/// Its files have the same fields.
+const TORQUE_VERSION: &str = "torque.dev/bundle-key/v1";
 pub(crate) const ALGORITHM: &str = "ed25519";
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
@@ -163,7 +165,8 @@ fn parse(bytes: &[u8]) -> Result<(PublicKey, Option<PrivateKey>), Diagnostic> {
     if let Some(key) = bare.transpose()? {
         return Ok((key.public, Some(key)));
     }
-    match document::read("it", Some(text.as_bytes()), VERSION) {
+    let read = |version| document::read("it", Some(text.as_bytes()), version);
+    match read(TORQUE_VERSION).or_else(|_| read(VERSION)) {
         Ok(document) => Ok(from_document(&document)?),
         Err(error @ DocumentError::Version { .. }) => Err(error.into()),
         Err(_) => Err(KeyError::Unknown.into()),

@@ -14,7 +14,7 @@ pub use archive::{Archive, ArchiveError, File};
 pub use bundle::{Bundle, unusable};
 pub use inputs::{ChartFiles, Inputs, Purpose};
 pub use key::{PrivateKey, PublicKey};
-pub use plan::{Binding, Pruning, SealedNode, SealedPlan, SeenRevision, Sighting};
+pub use plan::{Binding, Pruning, SealedNode, SealedPlan, SeenRevision, Selection, Sighting};
 pub use sealed::{FileNames, PLAN_BUNDLE, Sealed};
 
 #[cfg(test)]

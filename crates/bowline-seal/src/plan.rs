@@ -32,6 +32,20 @@ pub struct SealedPlan {
     pub inputs_hash: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
+    /// In a plan for an agent. `nodes` are then all whose inputs it has, and the run chooses among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
+}
+
+/// How a run is to choose its nodes, as it would from the files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Selection {
+    pub selector: Selector,
+    pub infer_deps: bool,
+    pub infer_config_refs: bool,
+    /// Whether it also deletes the nodes that have left the files.
+    pub prune: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,6 +17,8 @@ pub const PLAN_BUNDLE: &str = "StackPlanBundle";
 const PLAN_VERSION: &str = "stack-plan/v1";
 /// A reader of version 1 would pass over the overrides, and apply something else.
 const OVERRIDDEN_PLAN_VERSION: &str = "stack-plan/v2";
+/// A reader of version 2 would pass over `selection`, and run every node.
+const SELECTING_PLAN_VERSION: &str = "stack-plan/v3";
 const ATTESTATION_VERSION: &str = "stack-seal-attestation/v1";
 const INPUTS_MANIFEST: &str = "inputs.manifest.json";
 const DIFF_SUMMARY: &str = "diff_summary.json";
@@ -119,7 +121,13 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn new(plan: SealedPlan, inputs: Inputs, diff_summary: Option<Vec<u8>>) -> Result<Self, Diagnostic> {
-        let version = if plan.overrides.is_empty() { PLAN_VERSION } else { OVERRIDDEN_PLAN_VERSION };
+        let version = if plan.selection.is_some() {
+            SELECTING_PLAN_VERSION
+        } else if plan.overrides.is_empty() {
+            PLAN_VERSION
+        } else {
+            OVERRIDDEN_PLAN_VERSION
+        };
         let mut document = document::versioned(&plan, version);
         document["planHash"] = document::digest_without(&document, "planHash").to_string().into();
         Self { plan, document: document::sorted(&document), inputs: None, diff_summary }.with_inputs(inputs)
@@ -291,8 +299,11 @@ fn attestations_in(folder: &Path) -> Vec<String> {
 }
 
 fn read_plan<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, DocumentError> {
-    match document::read(name, Some(bytes), PLAN_VERSION) {
-        Err(DocumentError::Version { .. }) => document::read(name, Some(bytes), OVERRIDDEN_PLAN_VERSION),
-        read => read,
+    for version in [PLAN_VERSION, OVERRIDDEN_PLAN_VERSION] {
+        match document::read(name, Some(bytes), version) {
+            Err(DocumentError::Version { .. }) => {}
+            read => return read,
+        }
     }
+    document::read(name, Some(bytes), SELECTING_PLAN_VERSION)
 }

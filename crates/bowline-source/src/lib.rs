@@ -4,6 +4,7 @@
 
 mod built;
 mod cache;
+pub mod confinement;
 mod dependencies;
 mod fetch;
 mod files;

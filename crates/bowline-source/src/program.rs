@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::Environment;
+use crate::confinement::Confinement;
 
 const STDERR_KEPT: u64 = 16 << 10;
 
@@ -65,6 +66,8 @@ impl Output {
 pub fn command(program: impl AsRef<OsStr>, environment: &Environment) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(environment.variables()).kill_on_drop(true);
+    // It is about this run, and not about a bowline that a hook starts.
+    command.env_remove(Confinement::VARIABLE);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -15,6 +15,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use tempfile::TempDir;
 
+use crate::confinement::refuse_local;
 use crate::dependencies::Provides;
 use crate::fetch::{Content, Fetcher};
 use crate::folder::Site;
@@ -27,8 +28,8 @@ use crate::sealed::answer;
 use crate::signature::{self, Claim};
 use crate::task::{Result, blocking};
 use crate::{
-    ChartRequest, ManifestsRequest, Options, Provenance, StaleArchives, built, dependencies, files, git,
-    program, vendored, version,
+    ChartRequest, ManifestsRequest, Options, StaleArchives, built, dependencies, files, git, program,
+    vendored, version,
 };
 
 const DEEPEST_DEPENDENCY: usize = 32;
@@ -48,9 +49,9 @@ pub struct Loaded {
 
 /// Shared by all nodes of a run. Each index, chart and file is fetched and parsed once.
 pub struct Sources {
-    options: Arc<Options>,
-    locator: Locator,
-    fetcher: Fetcher,
+    pub(crate) options: Arc<Options>,
+    pub(crate) locator: Locator,
+    pub(crate) fetcher: Fetcher,
     /// Charts on disk as they lie there, and with their dependencies added.
     bare: OnceMap<PathBuf, Arc<Chart>>,
     complete: Mutex<HashMap<PathBuf, Arc<Chart>>>,
@@ -145,20 +146,6 @@ impl Sources {
         Ok(version::newer(&self.chart(request).await?.version, &remote.requested, &offered))
     }
 
-    pub async fn provenance(&self, request: &ChartRequest) -> Result<Provenance> {
-        if request.is_empty || !request.added.is_empty() {
-            return Ok(Provenance::Direct);
-        }
-        Ok(match self.locator.chart(request, request.version.as_deref().unwrap_or_default().trim()).await? {
-            Place::Local(_) => Provenance::Direct,
-            Place::Download(remote) => Provenance::of_download(&remote),
-            Place::Checkout(remote, path) => {
-                let Origin::Git(address) = &remote.origin else { return Ok(Provenance::Direct) };
-                Provenance::of_checkout(address, self.fetcher.commit(&remote, address).await?, path)
-            }
-        })
-    }
-
     /// The bytes of a values file or a definition: a path, an HTTP URL or a git source.
     pub async fn values(&self, reference: &str) -> Result<Bytes> {
         if let Some(sealed) = &self.options.sealed {
@@ -230,7 +217,11 @@ impl Sources {
         let sealed = self.options.sealed.as_ref().map(|sealed| answer(&sealed.schemas, &url.to_owned(), url));
         match (sealed, self.locator.file(url)?) {
             (Some(Ok(bytes)), _) => Ok(bytes),
-            (_, Place::Local(path)) => self.read(path).await,
+            (_, Place::Local(path)) => {
+                let what = format!("a schema's reference to `{url}`, which is a path on its disk");
+                refuse_local(&self.options.environment, &what, "put that schema into the chart")?;
+                self.read(path).await
+            }
             (Some(Err(not_sealed)), _) => Err(not_sealed),
             // A chart does not get to run a plugin.
             (None, Place::Download(remote)) if matches!(&remote.origin, Origin::Url(it) if it.is_http()) => {
@@ -291,7 +282,7 @@ impl Sources {
         self.archives.get(content.blob.digest(), blocking(parse)).await
     }
 
-    async fn checkout(&self, remote: &Remote, path: &str) -> Result<Site> {
+    pub(crate) async fn checkout(&self, remote: &Remote, path: &str) -> Result<Site> {
         let Origin::Git(address) = &remote.origin else {
             return Err(Diagnostic::coded(ErrorCode::Internal, "only a git source can be checked out"));
         };
@@ -354,14 +345,18 @@ impl Sources {
         self.on_disk(site, &[]).await.map_err(explained)
     }
 
-    async fn bare(&self, site: &Site) -> Result<Arc<Chart>> {
+    pub(crate) async fn bare(&self, site: &Site) -> Result<Arc<Chart>> {
         let owned = site.clone();
         let limits = self.options.limits;
         self.bare.get(site.path.clone(), blocking(move || owned.load(&limits).map(Arc::new))).await
     }
 
     /// Tasks share the result but do not wait for each other: two that entered a cycle would wait for ever.
-    fn on_disk<'a>(&'a self, site: &'a Site, parents: &'a [&'a Site]) -> BoxFuture<'a, Result<Arc<Chart>>> {
+    pub(crate) fn on_disk<'a>(
+        &'a self,
+        site: &'a Site,
+        parents: &'a [&'a Site],
+    ) -> BoxFuture<'a, Result<Arc<Chart>>> {
         async move {
             if let Some(chart) = locked(&self.complete).get(&site.path) {
                 return Ok(Arc::clone(chart));
@@ -439,7 +434,7 @@ impl Sources {
         Ok(())
     }
 
-    async fn downloaded_dependency(&self, dependency: &Dependency) -> Result<Option<Arc<Chart>>> {
+    pub(crate) async fn downloaded_dependency(&self, dependency: &Dependency) -> Result<Option<Arc<Chart>>> {
         let Dependency { name, version, repository, .. } = dependency;
         if repository.is_empty() || repository.starts_with("file://") {
             return Ok(None);

@@ -4,6 +4,7 @@
 //! and takes a Helmfile project one batch of state files at a time.
 
 use bowline_chart::{Offline, Rendered};
+use bowline_core::event::Command;
 pub use bowline_run::GENERATED;
 use bowline_run::{Diff, DiffMode};
 use bowline_seal::Sealed;
@@ -11,11 +12,11 @@ use bowline_stack::Settings;
 
 pub use crate::engine::helmfile;
 pub use crate::engine::in_memory::to_yaml;
-pub use crate::engine::seal::now as signing_time;
+pub use crate::engine::seal::{is_run_variable, now as signing_time};
 pub use crate::engine::{ChartRender, OpenOptions, SetFlags, limits};
 #[cfg(feature = "sandbox")]
 pub use crate::engine::{DEFAULT_SANDBOX, Sandboxes};
-use crate::seal::Bundle;
+use crate::seal::{Bundle, Seal};
 use crate::stack::{Apply, Operation, Plan, Stack};
 use crate::{Diagnostic, Error, NodeId, Result, engine};
 
@@ -24,6 +25,13 @@ pub fn open(options: OpenOptions, operation: &Operation) -> Result<(Stack, Setti
     let loaded = operation.read(&options).map_err(Error::of)?;
     let settings = loaded.settings().clone();
     Ok((Stack::new(options, Some(loaded)), settings))
+}
+
+/// The name that the stack's files give it.
+pub fn name_of(options: &OpenOptions) -> Result<Option<String>> {
+    let loaded = engine::Stack::open(options, Command::Apply).map_err(Error::of)?;
+    let stack = loaded.declared().stack();
+    Ok(stack.name_is_explicit.then(|| stack.name.clone()))
 }
 
 /// How to open a stack that was built in code again, with flags.
@@ -51,6 +59,11 @@ pub async fn diff_of_declared(stack: &Stack, options: Apply) -> Result<Diff> {
 /// What a bundle holds, and its plan if this process has sealed it.
 pub fn contents(bundle: &Bundle) -> (&Sealed, Option<&Plan>) {
     (&bundle.sealed, bundle.plan.as_ref())
+}
+
+/// As [`Stack::seal`], for a run that selects and prunes as it would from the files.
+pub async fn seal_for_agent(stack: &Stack, command: Command, options: Seal) -> Result<bowline_seal::Bundle> {
+    stack.seal_for_agent(command, options).await
 }
 
 /// Adds the inputs to a plan that was sealed without them, from the stack's files.

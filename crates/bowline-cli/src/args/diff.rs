@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
-use super::{ClusterArgs, OverrideArgs, SealedArgs, SelectArgs, SourceArgs};
+use super::{ClusterArgs, OverrideArgs, SealedArgs, SelectArgs, SendArgs, SourceArgs};
 
 #[derive(Args)]
 pub struct DiffArgs {
@@ -43,6 +43,8 @@ pub struct DiffArgs {
     pub source: SourceArgs,
     #[command(flatten)]
     pub sealed: SealedArgs,
+    #[command(flatten)]
+    pub send: SendArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

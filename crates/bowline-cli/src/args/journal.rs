@@ -1,14 +1,16 @@
 //! Flags of the commands that read the journal, and of those that carry on a run.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bowline_remote::listen_address;
 use bowline_stack::Flags;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::run::time;
 use super::stack::Switch;
-use super::{Format, RunArgs};
+use super::{Format, ListenArgs, RemoteArgs, RunArgs, View};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Resuming")]
@@ -63,6 +65,8 @@ pub struct RunsArgs {
     /// How to print it [default: the stack's cli.output, or table]
     #[arg(short, long, value_enum)]
     pub output: Option<Format>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
     #[command(subcommand)]
     pub command: Option<RunsCommand>,
 }
@@ -94,9 +98,15 @@ pub struct StatusArgs {
     /// Go on until the run ends
     #[arg(short, long)]
     pub follow: bool,
-    /// With `tty` on a terminal, show the latest objects under each running node
-    #[arg(long)]
-    pub console_details: bool,
+    /// Serve its audit page, kept current, and its events, until Ctrl-C [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address, num_args = 0..=1, default_missing_value = "0")]
+    pub serve: Option<SocketAddr>,
+    #[command(flatten)]
+    pub view: View,
+    #[command(flatten)]
+    pub listen: ListenArgs,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -131,6 +141,8 @@ pub struct AuditArgs {
     /// How many events to include, from the first; -1 for all [default: 1000]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
     pub events: Option<i64>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -148,4 +160,6 @@ pub struct ExportArgs {
     /// The file to write [default: exports/ID.tgz, beside the journal]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
 }

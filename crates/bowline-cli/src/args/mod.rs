@@ -1,6 +1,7 @@
 //! The command line.
 
 mod bootstrap;
+mod console;
 mod diff;
 pub mod examples;
 mod handoff;
@@ -9,13 +10,16 @@ mod journal;
 mod overrides;
 #[cfg(test)]
 mod reference;
+mod remote;
 mod run;
 mod seal;
 mod stack;
 mod survey;
 pub mod synonyms;
 mod template;
+pub mod torque;
 mod types;
+pub mod words;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -23,6 +27,7 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use self::bootstrap::BootstrapArgs;
+pub use self::console::{ConsoleArgs, HelmLogs, ListenArgs, NodeFilter, View, WatchArgs};
 pub use self::diff::{DiffArgs, DiffFormat};
 pub use self::handoff::{FluxArgs, HandoffCommand};
 pub use self::helmfile::HelmfileArgs;
@@ -31,7 +36,10 @@ pub use self::journal::{
     StatusFormat,
 };
 pub use self::overrides::OverrideArgs;
-pub use self::run::{ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, LogLevel, RollbackArgs, RunArgs};
+pub use self::remote::{AgentArgs, RemoteArgs, SendArgs};
+pub use self::run::{
+    ApplyArgs, ClusterArgs, DeleteArgs, LockArgs, LogLevel, RollbackArgs, RunArgs, RunnerArgs,
+};
 pub use self::seal::{FailMode, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 pub use self::stack::{Format, SelectArgs, SourceArgs};
 pub use self::survey::{OutdatedArgs, SurveyArgs, ValuesArgs, ValuesFormat};
@@ -50,7 +58,7 @@ pub struct Cli {
 
 /// The definitions, with their examples.
 pub fn definition() -> clap::Command {
-    examples::add(Cli::command(), &[])
+    examples::add(torque::add_unused(Cli::command()), &[])
 }
 
 /// The long flags of the command that was given, without the global ones but `--log-level`. `--version` is left out too, since
@@ -62,7 +70,10 @@ pub fn own_flags<'c>(command: &'c clap::Command, given: &clap::ArgMatches) -> Ve
         return own_flags(command, given);
     }
     let own = command.get_arguments().filter(|arg| !arg.is_global_set() || arg.get_id() == "log_level");
-    own.filter_map(clap::Arg::get_long).filter(|flag| !["help", "version"].contains(flag)).collect()
+    own.filter(|arg| !torque::is_unused(arg))
+        .filter_map(clap::Arg::get_long)
+        .filter(|flag| !["help", "version"].contains(flag))
+        .collect()
 }
 
 /// The same as a reader sees them: each command has its full name and the global options.
@@ -97,7 +108,7 @@ pub struct GlobalArgs {
     /// Read variables from a YAML file
     #[arg(long, global = true, value_name = "FILE")]
     pub var_file: Vec<String>,
-    /// The name of a Helmfile project, which --prune needs
+    /// The name of a Helmfile project, which --prune and an agent need; for a journal, the stack that is meant
     #[arg(long, global = true, value_name = "NAME")]
     pub stack_name: Option<String>,
     /// Print no colours; NO_COLOR does the same
@@ -106,6 +117,15 @@ pub struct GlobalArgs {
     /// How much to say; `debug` adds each phase and object, and `trace` each request [default: info]
     #[arg(long, global = true, value_enum, value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
+    /// Above 0, as --log-level trace
+    #[arg(long, global = true, value_name = "N", hide = true)]
+    kube_log_level: Option<u8>,
+    /// Changes nothing: there are no experimental features
+    #[arg(long, global = true, value_name = "NAME", hide = true)]
+    pub feature: Vec<String>,
+    /// The switches that were given as `--name=false`.
+    #[arg(skip)]
+    pub switched_off: Vec<String>,
     /// The command's own, which a Helmfile project needs as it is read.
     #[arg(skip)]
     pub cluster: ClusterArgs,
@@ -113,6 +133,9 @@ pub struct GlobalArgs {
 
 impl GlobalArgs {
     pub fn log_level(&self) -> LogLevel {
+        if self.kube_log_level.is_some_and(|level| level > 0) {
+            return LogLevel::Trace;
+        }
         self.log_level.unwrap_or(LogLevel::Info)
     }
 
@@ -245,6 +268,11 @@ pub enum Command {
         #[arg(short, long, value_enum, default_value = "table")]
         output: Format,
     },
+    /// Run signed bundles for clients that cannot reach the clusters; --config names its configuration
+    Agent(AgentArgs),
+    /// The process that an agent starts for each request
+    #[command(hide = true)]
+    AgentWorker,
     /// Pin the versions and digests of remote charts and values in bowline.lock
     Lock {
         /// Resolve everything afresh, rather than keep the pins that still fit

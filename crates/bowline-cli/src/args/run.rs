@@ -6,9 +6,10 @@ use std::time::Duration;
 use bowline_core::duration;
 use bowline_stack::Flags;
 use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
 
 use super::stack::Switch;
-use super::{Format, OverrideArgs, ResumeArgs, SealedArgs, SelectArgs, SourceArgs};
+use super::{ConsoleArgs, OverrideArgs, ResumeArgs, SealedArgs, SelectArgs, SendArgs, SourceArgs, WatchArgs};
 
 #[derive(Args)]
 pub struct ApplyArgs {
@@ -47,6 +48,8 @@ pub struct ApplyArgs {
     pub resume: ResumeArgs,
     #[command(flatten)]
     pub sealed: SealedArgs,
+    #[command(flatten)]
+    pub send: SendArgs,
 }
 
 #[derive(Args)]
@@ -75,6 +78,8 @@ pub struct DeleteArgs {
     pub resume: ResumeArgs,
     #[command(flatten)]
     pub sealed: SealedArgs,
+    #[command(flatten)]
+    pub send: SendArgs,
 }
 
 #[derive(Args)]
@@ -113,6 +118,8 @@ pub struct RollbackArgs {
     pub source: SourceArgs,
     #[command(flatten)]
     pub console: ConsoleArgs,
+    #[command(flatten)]
+    pub watch: WatchArgs,
 }
 
 #[derive(Args)]
@@ -144,6 +151,8 @@ pub struct RunArgs {
     pub source: SourceArgs,
     #[command(flatten)]
     pub console: ConsoleArgs,
+    #[command(flatten)]
+    pub watch: WatchArgs,
 }
 
 #[derive(Args, Default)]
@@ -176,13 +185,10 @@ impl ClusterArgs {
             sandbox: given.try_get_one("sandbox").ok().flatten() == Some(&true),
         }
     }
-
-    pub fn is_given(&self) -> bool {
-        self.sandbox || self.kubeconfig.is_some() || self.context.is_some()
-    }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[command(next_help_heading = "Locking")]
 #[group(id = "locking")]
 pub struct LockArgs {
@@ -220,27 +226,18 @@ impl LockArgs {
     }
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Output")]
-pub struct ConsoleArgs {
-    /// With `json`, one event a line on standard output
-    #[arg(short, long, value_enum)]
-    pub output: Option<Format>,
-    /// On a terminal, show the latest objects and hook output under each running node
-    #[arg(long)]
-    pub console_details: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum LogLevel {
     Error,
+    #[value(alias = "warning")]
     Warn,
     Info,
     Debug,
     Trace,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[command(next_help_heading = "Scheduling")]
 pub struct RunnerArgs {
     /// How many nodes run at once [default: 32]

@@ -7,12 +7,14 @@ use bowline::unstable::helmfile::{HelmfileOptions, HookLog, Target};
 use bowline_stack::{Filter, Filters, Flags, Output, OverrideFlag};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, Args, ValueEnum};
+use serde::{Deserialize, Serialize};
 
 use super::GlobalArgs;
 use super::overrides::given;
 use crate::output;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Format {
     Table,
     Json,

@@ -1,4 +1,4 @@
-//! What Helm and Helmfile call a command or a flag, for the error that such a word gets.
+//! What Helm, Helmfile and torque call a command or a flag, for the error that such a word gets.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
@@ -18,6 +18,8 @@ const SYNONYMS: &[(&[&str], &str)] = &[
     (&["--kube-context"], "use --context"),
     (&["--include-needs", "--include-transitive-needs"], "use --include-deps"),
     (&["--skip-needs"], "needs that are not selected have to be deployed, unless --allow-missing-deps is given"),
+    (&["--remote-agent"], "only apply, delete, diff, status, runs, audit and export go through an agent"),
+    (&["--mirror-bus"], "--listen serves the events of a run"),
     (&["--wait", "--atomic", "--timeout", "--create-namespace"], "this is a key under `apply` in the stack's files"),
 ];
 

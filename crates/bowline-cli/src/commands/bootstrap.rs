@@ -60,7 +60,7 @@ async fn carry_out(global: &GlobalArgs, args: BootstrapArgs) -> Result<Exit, Err
         Operation::apply(Apply::new())
     };
     let mut job = run::Job::new(operation, open, args.cluster, args.console);
-    job.is_confirmed = !args.remove || args.yes || confirm::is_answered_by_variable()?;
+    job.conduct.is_confirmed = !args.remove || confirm::is_answered(global, args.yes)?;
     let exit = job.run(global).await?;
     if args.remove || args.dry_run || exit == Exit::Interrupted {
         return Ok(exit);

@@ -2,35 +2,40 @@
 
 use std::io::IsTerminal;
 
+use bowline::diff::Diff;
 use bowline::event::Command;
 use bowline::stack::{Cancel, PreparedRun};
-use bowline::{Diagnostic, Error, ErrorClass, ErrorCode};
+use bowline::{Diagnostic, ErrorClass, ErrorCode};
 use bowline_core::text;
+use bowline_remote::protocol::Question;
 use bowline_stack::Output;
 
+use crate::args::GlobalArgs;
+use crate::args::words::truth;
 use crate::console::Screen;
 use crate::{diff, output};
 
 const NODES_NAMED: usize = 30;
 
-/// `BOWLINE_YES=1`, or `TORQUE_YES`, answers for the user.
-pub fn is_answered_by_variable() -> Result<bool, Diagnostic> {
+/// `--yes` answers for the user, and so does `BOWLINE_YES=1` or `TORQUE_YES`, unless there is `--yes=false`.
+pub fn is_answered(global: &GlobalArgs, has_flag: bool) -> Result<bool, Diagnostic> {
+    if has_flag || global.switched_off.iter().any(|flag| flag == "yes") {
+        return Ok(has_flag);
+    }
     let set = ["BOWLINE_YES", "TORQUE_YES"]
         .into_iter()
         .find_map(|name| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?)));
     let Some((name, value)) = set else { return Ok(false) };
-    match value.to_lowercase().as_str() {
-        "1" | "true" | "t" | "yes" | "y" | "on" => Ok(true),
-        "0" | "false" | "f" | "no" | "n" | "off" => Ok(false),
-        _ => Err(Diagnostic::coded(
+    truth(&value).ok_or_else(|| {
+        Diagnostic::coded(
             ErrorCode::InvalidSetting,
             format!("{name} must be true or false, but is `{value}`"),
-        )),
-    }
+        )
+    })
 }
 
-/// The lines to put to the user, or `None` if the run needs no confirmation.
-pub fn question(run: &PreparedRun, threshold: usize, allows_losses: bool) -> Option<(String, Vec<String>)> {
+/// What to put to the user, or `None` if the run needs no confirmation.
+pub fn question(run: &PreparedRun, threshold: usize, allows_losses: bool) -> Option<Question<Diff>> {
     let plan = run.plan();
     let (verb, nodes): (_, Vec<String>) = match run.command() {
         Command::Delete => ("deleting", plan.steps().iter().map(|step| step.id.to_string()).collect()),
@@ -45,16 +50,24 @@ pub fn question(run: &PreparedRun, threshold: usize, allows_losses: bool) -> Opt
         let rest = if more > 0 { format!(", and {more} more") } else { String::new() };
         lines.insert(0, format!("the nodes: {}{rest}", nodes[..nodes.len() - more].join(", ")));
     }
-    (is_large || loses_data).then_some((summary, lines))
+    (is_large || loses_data).then_some(Question::Deletion { summary, lines })
 }
 
-/// Fails unless the user types `yes`.
-pub async fn ask(
-    (summary, losses): (String, Vec<String>),
-    run: &PreparedRun,
+/// Fails unless the user agrees.
+pub async fn put(
+    question: Question<Diff>,
+    format: Output,
     screen: &Screen,
     cancel: &Cancel,
 ) -> Result<(), Diagnostic> {
+    screen.clear();
+    match question {
+        Question::Deletion { summary, lines } => ask(&summary, lines, cancel).await,
+        Question::Review(found) => review(&found, format, cancel).await,
+    }
+}
+
+async fn ask(summary: &str, losses: Vec<String>, cancel: &Cancel) -> Result<(), Diagnostic> {
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
         let error = Diagnostic::coded(
             ErrorCode::NotConfirmed,
@@ -65,23 +78,14 @@ pub async fn ask(
             .fold(error, Diagnostic::with_note)
             .with_hint("pass --yes if that is intended"));
     }
-    run.flush_events().await;
-    screen.clear();
     losses.iter().for_each(|loss| output::note(&format!("  {}", output::printable(loss))));
-    output::note(&format!("Type `yes` to go on with {}:", output::printable(&summary)));
+    output::note(&format!("Type `yes` to go on with {}:", output::printable(summary)));
     read_answer("deleted", &["yes"], cancel).await
 }
 
 /// Shows the diff and, if there is anything in it, fails unless the answer is `yes`. The answer may be piped in.
-pub async fn review(
-    run: &PreparedRun,
-    format: Output,
-    screen: &Screen,
-    cancel: &Cancel,
-) -> Result<(), Error> {
-    let found = run.diff().await?;
-    screen.clear();
-    let text = diff::text(&found, false);
+async fn review(found: &Diff, format: Output, cancel: &Cancel) -> Result<(), Diagnostic> {
+    let text = diff::text(found, false);
     match format {
         // Standard output is for the events.
         Output::Json => output::note(&text),
@@ -91,7 +95,7 @@ pub async fn review(
         return Ok(());
     }
     output::note("Type `yes` to apply this:");
-    Ok(read_answer("applied", &["yes"], cancel).await?)
+    read_answer("applied", &["yes"], cancel).await
 }
 
 /// `agreeing` are the answers that count.

@@ -1,55 +1,55 @@
 //! `bowline diff`, and `--dry-run` and `--diff` on `apply`, `delete` and `rollback`.
 
 use bowline::diff::{DangerKind, Diff};
-use bowline::stack::{Apply, PreparedRun, Stack};
+use bowline::stack::Stack;
 use bowline::{Diagnostic, Error, NodeId};
-use bowline_stack::{Output, Settings};
+use bowline_remote::protocol::Ending;
+use bowline_stack::Output;
 
-use super::{in_clusters, open_for_reading};
-use crate::args::{DiffArgs, DiffFormat, GlobalArgs};
+use super::order::{Action, Order};
+use super::remote::{self, Submission};
+use super::{in_clusters, open_for_reading, prepared};
+use crate::args::{DiffArgs, DiffFormat, GlobalArgs, View};
 use crate::exit::Exit;
 use crate::{diff, output};
 
 pub async fn diff(global: &GlobalArgs, args: DiffArgs) -> Result<Exit, Error> {
-    let flags = args.overrides.add_to(args.select.flags())?;
-    let open = super::seal::choose(&args.sealed, args.source.open_options(global, flags)).await?;
-    let (stack, settings) = open_for_reading(global, open)?;
-    let mut options = Apply::new().list_removed();
-    if args.allow_destroy {
-        options = options.allow_destroy();
-    }
-    if args.force_conflicts {
-        options = options.force_conflicts();
-    }
-    if args.adopt {
-        options = options.adopt();
-    }
-    if args.reapply {
-        options = options.reapply();
-    }
-    if args.prune {
-        options = options.prune();
-    }
-    let compare = async |stack: Stack| {
-        if args.dry_run { stack.dry_run(options).await } else { stack.diff(options).await }
+    let order = Order {
+        action: if args.dry_run { Action::CheckedDiff } else { Action::Diff },
+        allow_destroy: args.allow_destroy,
+        force_conflicts: args.force_conflicts,
+        adopt: args.adopt,
+        reapply: args.reapply,
+        prune: args.prune,
+        ..Order::default()
     };
-    let found = in_clusters(stack, &args.cluster, compare).await?;
-    print(&found, args.output.unwrap_or(format_of(&settings)), args.full)?;
+    let open = args.source.open_options(global, args.overrides.add_to(args.select.flags())?);
+    let (found, format) = if let Some(agent) = remote::connect(&args.send.remote)? {
+        let submission = Submission { order, open, sealed: args.sealed, key: args.send.key, run_id: None };
+        match submission.send(global, &agent, View::default(), &|_| {}).await? {
+            (Ending::Diff(found), format) => (found, format),
+            (ending, format) => return prepared::conclude(ending, format),
+        }
+    } else {
+        let (stack, settings) = open_for_reading(global, super::seal::choose(&args.sealed, open).await?)?;
+        let compare = async |stack: Stack| order.compare(&stack).await;
+        (in_clusters(stack, &args.cluster, compare).await?, settings.output)
+    };
+    print(&found, args.output.unwrap_or(format_of(format)), args.full)?;
     check(&found, args.dry_run)?;
     Ok(if args.detailed_exitcode && found.has_changes() { Exit::Findings } else { Exit::Done })
 }
 
-/// Prints what the run would do, and fails if it would be refused.
-pub async fn dry_run(run: &PreparedRun, settings: &Settings) -> Result<Exit, Error> {
-    let found = if settings.dry_run.value { run.dry_run().await } else { run.diff().await }?;
-    print(&found, format_of(settings), false)?;
-    check(&found, true)?;
+/// Prints what a run would do, and fails if it would be refused.
+pub fn conclude_dry_run(found: &Diff, format: Output) -> Result<Exit, Error> {
+    print(found, format_of(format), false)?;
+    check(found, true)?;
     output::note("This was a dry run: nothing was written, and no hook ran.");
     Ok(Exit::Done)
 }
 
-fn format_of(settings: &Settings) -> DiffFormat {
-    if settings.output == Output::Json { DiffFormat::Json } else { DiffFormat::Text }
+fn format_of(format: Output) -> DiffFormat {
+    if format == Output::Json { DiffFormat::Json } else { DiffFormat::Text }
 }
 
 pub(super) fn print(found: &Diff, format: DiffFormat, is_full: bool) -> Result<(), Diagnostic> {

@@ -1,46 +1,52 @@
 //! `bowline runs`, `status`, `audit` and `export`.
 
-use std::time::Duration;
-
 use bowline::event::Event;
 use bowline::stack::{Apply, Operation};
-use bowline::unstable::OpenOptions;
-use bowline::{Diagnostic, Error, NodeId};
+use bowline::unstable::{self, OpenOptions};
+use bowline::{Diagnostic, Error, ErrorCode, NodeId};
 use bowline_core::duration::brief;
 use bowline_core::text::count;
-use bowline_journal::{Audit, AuditOptions, Journal, Retention, RunEntry, StoredRun, Summary};
+use bowline_journal::{Audit, AuditOptions, Retention, RunEntry, Summary, Tags};
+use bowline_remote::protocol::Search;
 use bowline_stack::{Flags, Output};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::refuse_flags;
+use super::records::Records;
+use super::{refuse_flags, remote, warn_unused, watch};
 use crate::args::{
-    AuditArgs, AuditFormat, ExportArgs, Format, GlobalArgs, RunsArgs, RunsCommand, SourceArgs, StatusArgs,
-    StatusFormat,
+    AuditArgs, AuditFormat, ExportArgs, Format, GlobalArgs, RemoteArgs, RunsArgs, RunsCommand, SourceArgs,
+    StatusArgs, StatusFormat, View,
 };
 use crate::console::{Console, Style};
 use crate::output::printable;
+use crate::signals::StopSignals;
 use crate::{output, table};
 
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 const DEFAULT_TAIL: usize = 50;
 /// The whole of a failure is in `audit`, and would make a table unreadable.
 const LONGEST_DETAIL: usize = 100;
 
-pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Error> {
-    let runs = open(global)?;
+pub async fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Error> {
     if let Some(RunsCommand::Trim { keep, older_than }) = args.command {
+        refuse_flags("the runs of every profile are trimmed", &global.reading_flags())?;
         let since = older_than.map(|age| Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN));
-        let removed = runs.trim(Retention { latest: keep.unwrap_or(0), since })?;
+        let removed = open_options(global).journal()?.trim(Retention { latest: keep.unwrap_or(0), since })?;
         output::note(&format!("Removed {}.", count(removed.len(), "run")));
         return Ok(());
     }
-    let entries = runs.runs(args.limit)?;
+    let (records, search) = open(global, &args.remote, None)?;
+    let entries = records.list(&Search { limit: Some(args.limit), ..search }).await?;
     if args.output.map_or_else(|| prefers_json(global), |format| format == Format::Json) {
         return Ok(output::json(&entries)?);
     }
     if entries.is_empty() {
-        output::note(&format!("No run is recorded in {}.", runs.path().display()));
+        output::note(&match records {
+            Records::Local(options) => {
+                format!("No run is recorded in {}.", options.journal()?.path().display())
+            }
+            Records::Remote(_) => "No run is recorded on the agent.".to_owned(),
+        });
         return Ok(());
     }
     let row = |entry: &RunEntry| {
@@ -60,6 +66,9 @@ pub fn runs(global: &GlobalArgs, args: RunsArgs) -> Result<(), Error> {
 }
 
 pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> {
+    if args.serve.or(args.listen.listen).or(args.listen.ws_listen).is_some() {
+        return serve(global, args).await;
+    }
     let format = args.output.unwrap_or_else(|| match (args.follow, prefers_json(global)) {
         (false, false) => StatusFormat::Table,
         (false, true) => StatusFormat::Json,
@@ -69,13 +78,11 @@ pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> 
     let (is_raw, is_tty) = (format == StatusFormat::Raw, format == StatusFormat::Tty);
     refuse_flags("--output is neither tty nor raw", &[("--follow", args.follow && !is_tty && !is_raw)])?;
     refuse_flags("--output is not raw", &[("--tail", args.tail.is_some() && !is_raw)])?;
-    if !is_tty {
-        let flags =
-            [("--log-level", global.log_level.is_some()), ("--console-details", args.console_details)];
-        refuse_flags("--output is not tty", &flags)?;
-    }
-    let runs = open(global)?;
-    let run = runs.load(args.run_id.as_deref())?;
+    refuse_flags("--output is not tty", &[("--console-details", args.view.console_details && !is_tty)])?;
+    warn_unused(global, &[("a flag of the console", args.view != View::default() && !is_tty)]);
+    let (records, search) = open(global, &args.remote, args.run_id)?;
+    let found = records.find(&search, args.follow).await?;
+    let run = &found.run;
     match format {
         StatusFormat::Table => {
             output::data(&format!("{}\n\n{}", headline(&run.summary), nodes(&run.summary)))?
@@ -83,21 +90,21 @@ pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> 
         StatusFormat::Json => output::json(&run.summary)?,
         StatusFormat::Raw => {
             json_line(&run.summary.entry)?;
-            let skipped = run.events.len().saturating_sub(args.tail.unwrap_or(DEFAULT_TAIL));
-            replay(&runs, &run, skipped, args.follow, json_line).await?;
+            let last_skipped = run.events.iter().nth_back(args.tail.unwrap_or(DEFAULT_TAIL));
+            records.replay(&found, last_skipped.map_or(0, |event| event.seq), args.follow, json_line).await?;
         }
         StatusFormat::Tty => {
-            let console = Console::open(global.log_level(), Style::text(args.console_details));
+            let console = Console::open(global.log_level(), Style::Text(args.view));
             let observer = console.observer();
             let show = |event: &Event| {
                 observer(event);
                 Ok(())
             };
-            let replayed = replay(&runs, &run, 0, args.follow, show).await;
+            let replayed = records.replay(&found, 0, args.follow, show).await;
             console.close();
             replayed?;
             // The console sums up only a run that has ended.
-            let summary = runs.load(Some(run.id()))?.summary;
+            let summary = records.reload(run).await?.summary;
             if !summary.entry.status.has_ended() {
                 output::note(&format!("\n{}", headline(&summary)));
             }
@@ -106,29 +113,34 @@ pub async fn status(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> 
     Ok(run.verify()?)
 }
 
-/// With `follow`, goes on for as long as the run's process lives.
-async fn replay(
-    runs: &Journal,
-    run: &StoredRun,
-    skipped: usize,
-    follow: bool,
-    mut show: impl FnMut(&Event) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
-    run.events.iter().skip(skipped).try_for_each(&mut show)?;
-    let (mut seen, mut is_alive) = (run.events.last().map_or(0, |event| event.seq), follow);
-    while is_alive {
-        let events;
-        (events, is_alive) = runs.events_after(run.id(), seen)?;
-        events.iter().try_for_each(&mut show)?;
-        seen = events.last().map_or(seen, |event| event.seq);
-        if is_alive {
-            tokio::time::sleep(FOLLOW_INTERVAL).await;
-        }
+/// Goes on after the run has ended, until a signal.
+async fn serve(global: &GlobalArgs, args: StatusArgs) -> Result<(), Error> {
+    let flags = [
+        ("--output", args.output.is_some()),
+        ("--tail", args.tail.is_some()),
+        ("a flag of the console", args.view != View::default()),
+    ];
+    refuse_flags("the run is served and not printed", &flags)?;
+    let (records, search) = open(global, &args.remote, args.run_id)?;
+    let found = records.find(&search, true).await?;
+    let mut stops = StopSignals::listen()?;
+    let Some(live) = watch::serve(args.serve, &args.listen, &records)? else { return Ok(()) };
+    let observer = live.observer();
+    let show = |event: &Event| {
+        observer(event);
+        Ok(())
+    };
+    tokio::select! {
+        replayed = records.replay(&found, 0, true, show) => replayed?,
+        () = stops.next() => return Ok(()),
     }
+    live.end();
+    output::note("The run has ended. Its page is served until Ctrl-C.");
+    stops.next().await;
     Ok(())
 }
 
-pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Error> {
+pub async fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Error> {
     let preferred = || if prefers_json(global) { AuditFormat::Json } else { AuditFormat::Table };
     let format = args.output.unwrap_or_else(preferred);
     if format == AuditFormat::Table {
@@ -151,9 +163,10 @@ pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Error> {
         include_plan: args.include_plan.unwrap_or(usual.include_plan),
         events,
     };
-    let runs = open(global)?;
-    let run = runs.load(args.run_id.as_deref())?;
-    let audit = Audit::new(&run, runs.path(), options);
+    let (records, search) = open(global, &args.remote, args.run_id)?;
+    let raw = records.raw(&search).await?;
+    let run = raw.read()?;
+    let audit = Audit::new(&run, raw.path(), options);
     match format {
         AuditFormat::Html => output::data(&audit.to_html())?,
         AuditFormat::Json => output::json(&audit)?,
@@ -162,15 +175,49 @@ pub fn audit(global: &GlobalArgs, args: AuditArgs) -> Result<(), Error> {
     Ok(if options.verify { run.verify() } else { Ok(()) }?)
 }
 
-pub fn export(global: &GlobalArgs, args: ExportArgs) -> Result<(), Error> {
-    let written = open(global)?.export(args.run_id.as_deref(), args.out)?;
-    Ok(output::data(&format!("{}\n", written.display()))?)
+pub async fn export(global: &GlobalArgs, args: ExportArgs) -> Result<(), Error> {
+    let (records, search) = open(global, &args.remote, args.run_id)?;
+    let out = match (args.out, &records) {
+        (None, Records::Remote(_)) => {
+            let error = Diagnostic::coded(ErrorCode::Usage, "a run from an agent has no folder here");
+            return Err(error.with_hint("name a file with --out").into());
+        }
+        (out, _) => out,
+    };
+    let raw = records.raw(&search).await?;
+    let out = out.unwrap_or_else(|| raw.export_path());
+    raw.export(&out, &Tags::new())?;
+    Ok(output::data(&format!("{}\n", out.display()))?)
 }
 
-fn open(global: &GlobalArgs) -> Result<Journal, Diagnostic> {
-    refuse_flags("the journal holds the runs of every profile", &global.reading_flags())
-        .map_err(|error| error.with_hint("choose a run with --run-id"))?;
-    open_options(global).journal()
+/// The records, and which of their runs the flags mean. On an agent, that is this folder's stack if it has one.
+fn open(
+    global: &GlobalArgs,
+    remote: &RemoteArgs,
+    run_id: Option<String>,
+) -> Result<(Records, Search), Diagnostic> {
+    let variables = [("--var", !global.var.is_empty()), ("--var-file", !global.var_file.is_empty())];
+    refuse_flags("a recorded run is only read", &variables)?;
+    let search =
+        Search { stack: global.stack_name.clone(), profile: global.profile.clone(), run_id, limit: None };
+    let Some(agent) = remote::connect(remote)? else { return Ok((Records::local(global), search)) };
+    let stack = match search.stack {
+        Some(name) => Some(name),
+        None => own_name(global)?,
+    };
+    Ok((Records::Remote(agent), Search { stack, ..search }))
+}
+
+fn own_name(global: &GlobalArgs) -> Result<Option<String>, Diagnostic> {
+    match unstable::name_of(&open_options(global)) {
+        Ok(name) => Ok(name),
+        Err(error) if error.code() == ErrorCode::StackNotFound && global.config.is_none() => Ok(None),
+        // Showing another stack's run in its place would mislead.
+        Err(error) => Err(error.problems()[0]
+            .clone()
+            .context("cannot tell which stack is meant")
+            .with_hint("name it with --stack-name")),
+    }
 }
 
 fn open_options(global: &GlobalArgs) -> OpenOptions {

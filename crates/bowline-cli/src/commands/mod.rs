@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod agent;
 mod bootstrap;
 mod confirm;
 mod describe;
@@ -12,9 +13,13 @@ mod init;
 mod journal;
 mod list;
 mod lock;
+mod order;
 mod outdated;
 mod outputs;
 mod plan;
+mod prepared;
+mod records;
+mod remote;
 mod run;
 mod sandbox;
 mod seal;
@@ -23,8 +28,10 @@ mod test;
 mod types;
 mod validate;
 mod values;
+mod watch;
+mod worker;
 
-use bowline::event::EventKind;
+use bowline::event::{Event, EventKind};
 use bowline::stack::{Apply, Operation, Stack};
 use bowline::unstable::{OpenOptions, open};
 use bowline::{Diagnostic, Error, ErrorCode};
@@ -54,11 +61,13 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<Exit, Error> {
         Command::Test(args) => return test::test(global, args).await,
         Command::Outdated(args) => return outdated::outdated(global, args).await,
         Command::Values(args) => values::values(global, args).await,
-        Command::Runs(args) => journal::runs(global, args),
+        Command::Runs(args) => journal::runs(global, args).await,
         Command::Status(args) => journal::status(global, args).await,
-        Command::Audit(args) => journal::audit(global, args),
-        Command::Export(args) => journal::export(global, args),
+        Command::Audit(args) => journal::audit(global, args).await,
+        Command::Export(args) => journal::export(global, args).await,
         Command::Bootstrap(args) => return bootstrap::bootstrap(global, *args).await,
+        Command::Agent(args) => agent::agent(global, args).await,
+        Command::AgentWorker => worker::work().await,
         Command::Init { dir } => init::init(global, &dir),
         Command::Plan(args) => seal::plan(global, args).await,
         Command::Seal(args) => seal::seal(global, args).await,
@@ -117,11 +126,21 @@ fn with_warnings(level: LogLevel, stack: Stack) -> Stack {
     if level < LogLevel::Warn {
         return stack;
     }
-    stack.observe(|event| {
-        if let EventKind::Warning { node, warning, .. } = &event.kind {
-            output::note(&warning_report(node.as_ref(), warning));
-        }
-    })
+    stack.observe(print_warning)
+}
+
+fn print_warning(event: &Event) {
+    if let EventKind::Warning { node, warning, .. } = &event.kind {
+        output::note(&warning_report(node.as_ref(), warning));
+    }
+}
+
+/// Warns of each flag that is marked as given.
+pub fn warn_unused(global: &GlobalArgs, flags: &[(&str, bool)]) {
+    for (flag, _) in flags.iter().filter(|(_, is_given)| *is_given && global.log_level() >= LogLevel::Warn) {
+        let warning = Diagnostic::coded(ErrorCode::Usage, format!("{flag} changes nothing in this command"));
+        output::note(&warning_report(None, &warning));
+    }
 }
 
 fn refuse_stack_flags(global: &GlobalArgs, command: &str) -> Result<(), Diagnostic> {

@@ -30,8 +30,12 @@ pub async fn graph(global: &GlobalArgs, options: OpenOptions, format: GraphForma
 }
 
 pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
+    output::data(&render(plan, format)?)
+}
+
+pub fn render(plan: &Plan, format: Output) -> Result<String, Diagnostic> {
     if format == Output::Json {
-        return output::json(plan);
+        return output::json_text(plan);
     }
     let profile = plan.profile().map(|profile| format!(", profile {profile}")).unwrap_or_default();
     let nodes = text::count(plan.steps().len(), "node");
@@ -54,5 +58,5 @@ pub fn print(plan: &Plan, format: Output) -> Result<(), Diagnostic> {
     };
     let rows = plan.groups().into_iter().flatten().map(row);
     let table = table::render(["GROUP", "WAVE", "ID", "SOURCE", "NEEDS", "TAGS", "SELECTED BY"], rows);
-    output::data(&format!("{}\n\n{table}", output::printable(&heading)))
+    Ok(format!("{}\n\n{table}", output::printable(&heading)))
 }

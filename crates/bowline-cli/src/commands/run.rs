@@ -1,17 +1,23 @@
 //! `bowline apply`, `delete`, `rollback` and `rerun-failed`: their flags as an [`Operation`], and its showing.
 
-use bowline::event::{Command, RunStatus};
+use bowline::event::Command;
 use bowline::journal::Resume;
-use bowline::stack::{Apply, Cancel, Delete, Operation, Report, Rollback, Stack};
+use bowline::stack::{Operation, Rollback, Stack};
 use bowline::unstable::OpenOptions;
 use bowline::{Diagnostic, Error, ErrorCode};
+use bowline_remote::Client;
 use bowline_stack::{Flags, Output, Settings};
 
+use super::order::{Action, Order};
+use super::prepared::{self, Conduct};
+use super::records::Records;
+use super::remote::{self, Submission};
 use super::sandbox::Reach;
-use super::{confirm, diff, plan, refuse_flags, seal};
+use super::watch::Watch;
+use super::{confirm, refuse_flags, seal};
 use crate::args::{
-    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, RerunArgs, ResumeArgs,
-    RollbackArgs, RunArgs, SealedArgs,
+    ApplyArgs, ClusterArgs, ConsoleArgs, DeleteArgs, GlobalArgs, LogLevel, OverrideArgs, RerunArgs,
+    ResumeArgs, RollbackArgs, RunArgs, SealedArgs, SendArgs, WatchArgs,
 };
 use crate::console::{self, Console, Style};
 use crate::exit::Exit;
@@ -21,68 +27,59 @@ use crate::signals::Signals;
 pub(super) const SANDBOX_REMOVED: &str =
     "The sandbox has been removed. To keep one, run `bowline sandbox up` first.";
 
-/// All that the flags say about a run.
+/// All that the flags say about a run on this machine.
 pub(super) struct Job {
     operation: Operation,
     open: OpenOptions,
     sealed: SealedArgs,
     cluster: ClusterArgs,
     console: ConsoleArgs,
-    plan_only: bool,
+    watch: WatchArgs,
+    pub conduct: Conduct,
     /// Whether `--allow-drift` was given without `--resume`.
     has_idle_drift_flag: bool,
-    /// Whether it goes on without asking.
-    pub is_confirmed: bool,
-    /// Whether it shows the diff, and asks if there is any.
-    is_interactive: bool,
-    /// Whether a loss of data alone is no reason to ask.
-    allows_losses: bool,
+}
+
+/// The flags that `apply`, `delete` and `rerun-failed` have in common.
+struct Selected {
+    run: RunArgs,
+    overrides: OverrideArgs,
+    resume: ResumeArgs,
+    sealed: SealedArgs,
+    send: SendArgs,
 }
 
 pub async fn apply(global: &GlobalArgs, args: ApplyArgs) -> Result<Exit, Error> {
-    let mut options = Apply::new();
-    if args.allow_destroy {
-        options = options.allow_destroy();
-    }
-    if args.reapply {
-        options = options.reapply();
-    }
-    if args.force_conflicts {
-        options = options.force_conflicts();
-    }
-    if args.prune {
-        options = options.prune();
-    }
-    if args.adopt {
-        options = options.adopt();
-    }
-    let mut job = Job::of_selection(global, Operation::apply(options), args.run, args.resume, args.sealed);
-    job.open.flags = args.overrides.add_to(job.open.flags)?;
-    job.is_interactive = args.interactive;
-    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
-    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
-    job.run(global).await
+    let is_confirmed = confirm::is_answered(global, args.yes)?;
+    let order = Order {
+        action: Action::Apply,
+        allow_destroy: args.allow_destroy,
+        reapply: args.reapply,
+        force_conflicts: args.force_conflicts,
+        prune: args.prune,
+        adopt: args.adopt,
+        confirm_threshold: args.delete_confirm_threshold,
+        conduct: Conduct { is_confirmed, is_interactive: args.interactive, ..Conduct::default() },
+        ..Order::default()
+    };
+    let ApplyArgs { run, overrides, resume, sealed, send, .. } = args;
+    Selected { run, overrides, resume, sealed, send }.run(global, order).await
 }
 
 pub async fn delete(global: &GlobalArgs, args: DeleteArgs) -> Result<Exit, Error> {
-    let mut options = Delete::new();
-    if args.allow_destroy {
-        options = options.remove_retained();
-    }
-    if args.prune {
-        options = options.prune();
-    }
-    if args.no_hooks {
-        options = options.no_hooks();
-    }
-    if args.adopt {
-        options = options.adopt();
-    }
-    let mut job = Job::of_selection(global, Operation::delete(options), args.run, args.resume, args.sealed);
-    job.allows_losses = args.allow_destroy;
-    job.open.flags.confirm_threshold = args.delete_confirm_threshold;
-    job.is_confirmed = args.yes || confirm::is_answered_by_variable()?;
-    job.run(global).await
+    let is_confirmed = confirm::is_answered(global, args.yes)?;
+    let order = Order {
+        action: Action::Delete,
+        allow_destroy: args.allow_destroy,
+        prune: args.prune,
+        no_hooks: args.no_hooks,
+        adopt: args.adopt,
+        confirm_threshold: args.delete_confirm_threshold,
+        conduct: Conduct { is_confirmed, allows_losses: args.allow_destroy, ..Conduct::default() },
+        ..Order::default()
+    };
+    let DeleteArgs { run, resume, sealed, send, .. } = args;
+    Selected { run, overrides: OverrideArgs::default(), resume, sealed, send }.run(global, order).await
 }
 
 pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, Error> {
@@ -90,21 +87,21 @@ pub async fn rerun_failed(global: &GlobalArgs, args: RerunArgs) -> Result<Exit, 
     // If the run cannot be read, opening the stack says why.
     let earlier = journal.and_then(|journal| journal.load(args.run.run_id.as_deref()));
     let is_delete = earlier.is_ok_and(|run| run.record.command == Command::Delete);
-    let operation = if is_delete && args.allow_destroy {
-        Operation::delete(Delete::new().remove_retained())
-    } else if is_delete {
-        Operation::delete(Delete::new())
-    } else if args.allow_destroy {
-        Operation::apply(Apply::new().allow_destroy())
-    } else {
-        Operation::apply(Apply::new())
+    let order = Order {
+        action: if is_delete { Action::Delete } else { Action::Apply },
+        allow_destroy: args.allow_destroy,
+        conduct: Conduct {
+            is_confirmed: !is_delete || confirm::is_answered(global, args.yes)?,
+            ..Conduct::default()
+        },
+        ..Order::default()
     };
     let resume =
         ResumeArgs { rerun_failed: Some(true), allow_drift: args.allow_drift, ..ResumeArgs::default() };
-    let mut job = Job::of_selection(global, operation, args.run, resume, SealedArgs::default());
-    job.open.flags = args.overrides.add_to(job.open.flags)?;
-    job.is_confirmed = !is_delete || args.yes || confirm::is_answered_by_variable()?;
-    job.run(global).await
+    let RerunArgs { run, overrides, .. } = args;
+    Selected { run, overrides, resume, sealed: SealedArgs::default(), send: SendArgs::default() }
+        .run(global, order)
+        .await
 }
 
 pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, Error> {
@@ -132,7 +129,69 @@ pub async fn rollback(global: &GlobalArgs, args: RollbackArgs) -> Result<Exit, E
         diff: args.diff,
         ..Flags::default()
     });
-    Job::new(operation, args.source.open_options(global, flags), args.cluster, args.console).run(global).await
+    let job = Job::new(operation, args.source.open_options(global, flags), args.cluster, args.console);
+    Job { watch: args.watch, ..job }.run(global).await
+}
+
+impl Selected {
+    async fn run(self, global: &GlobalArgs, order: Order) -> Result<Exit, Error> {
+        let Self { run: args, overrides, resume, sealed, send } = self;
+        let order = Order {
+            conduct: Conduct { plan_only: args.plan_only, ..order.conduct },
+            dry_run: args.dry_run,
+            diff: args.diff,
+            output: args.console.output,
+            runner: args.runner,
+            lock: args.lock,
+            ..order
+        };
+        let mut open = args.source.open_options(global, resume.add_to(order.add_to(args.select.flags())));
+        open.flags = overrides.add_to(open.flags)?;
+        if args.plan_only {
+            let flags = [("--dry-run", args.dry_run == Some(true)), ("--diff", args.diff == Some(true))];
+            refuse_flags("--plan-only prints no diff", &flags)?;
+        }
+        if let Some(agent) = remote::connect(&send.remote)? {
+            if resume.is_resuming() || resume.allow_drift == Some(true) {
+                let error = Diagnostic::coded(ErrorCode::Usage, "a run on an agent is not resumed");
+                return Err(error
+                    .with_hint("send it again, which leaves alone the nodes that are done")
+                    .into());
+            }
+            let submission = Submission { order, open, sealed, key: send.key, run_id: args.run_id };
+            return run_remotely(global, agent, submission, &args.console, args.watch).await;
+        }
+        let mut operation = order.operation();
+        if resume.is_resuming() {
+            let earlier = args.run_id.map_or_else(Resume::latest, Resume::run);
+            operation = operation.resume(if resume.replan { earlier.replan() } else { earlier });
+        } else if let Some(id) = args.run_id {
+            operation = operation.run_id(id);
+        }
+        if args.sandbox_hooks {
+            operation = operation.sandbox_hooks();
+        }
+        let job = Job {
+            sealed,
+            watch: args.watch,
+            conduct: order.conduct,
+            has_idle_drift_flag: resume.allow_drift == Some(true) && !resume.is_resuming(),
+            ..Job::new(operation, open, args.cluster, args.console)
+        };
+        job.run(global).await
+    }
+}
+
+async fn run_remotely(
+    global: &GlobalArgs,
+    agent: Client,
+    submission: Submission,
+    console: &ConsoleArgs,
+    watch: WatchArgs,
+) -> Result<Exit, Error> {
+    let watch = Watch::start(global, &watch, Records::Remote(agent.clone()))?;
+    let sent = submission.send(global, &agent, console.view, &watch.observer()).await;
+    watch.finish(sent.and_then(|(ending, format)| prepared::conclude(ending, format))).await
 }
 
 impl Job {
@@ -148,60 +207,29 @@ impl Job {
             sealed: SealedArgs::default(),
             cluster,
             console,
-            plan_only: false,
+            watch: WatchArgs::default(),
+            conduct: Conduct { is_confirmed: true, ..Conduct::default() },
             has_idle_drift_flag: false,
-            is_confirmed: true,
-            is_interactive: false,
-            allows_losses: false,
-        }
-    }
-
-    /// For an apply or a delete of the selected nodes.
-    fn of_selection(
-        global: &GlobalArgs,
-        mut operation: Operation,
-        args: RunArgs,
-        resume: ResumeArgs,
-        sealed: SealedArgs,
-    ) -> Self {
-        let flags = args.runner.add_to(Flags {
-            output: args.console.output.map(Into::into),
-            dry_run: args.dry_run,
-            diff: args.diff,
-            ..args.select.flags()
-        });
-        let open = args.source.open_options(global, args.lock.add_to(resume.add_to(flags)));
-        if resume.is_resuming() {
-            let earlier = args.run_id.map_or_else(Resume::latest, Resume::run);
-            operation = operation.resume(if resume.replan { earlier.replan() } else { earlier });
-        } else if let Some(id) = args.run_id {
-            operation = operation.run_id(id);
-        }
-        if args.sandbox_hooks {
-            operation = operation.sandbox_hooks();
-        }
-        if args.plan_only {
-            operation = operation.read_only();
-        }
-        Self {
-            sealed,
-            plan_only: args.plan_only,
-            has_idle_drift_flag: resume.allow_drift == Some(true) && !resume.is_resuming(),
-            ..Self::new(operation, open, args.cluster, args.console)
         }
     }
 
     pub(super) async fn run(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let watch = Watch::start(global, &self.watch, Records::local(global))?;
+        let result = self.show(global, &watch).await;
+        watch.finish(result).await
+    }
+
+    async fn show(&self, global: &GlobalArgs, watch: &Watch) -> Result<Exit, Error> {
         let (stack, settings) = self.open_stack().await.inspect_err(|error| {
             // The files' own choice of output is unknown, since they could not be read.
-            if self.open.flags.output == Some(Output::Json) && !self.plan_only {
+            if self.open.flags.output == Some(Output::Json) && !self.conduct.plan_only {
                 console::print_refusal(error);
             }
         })?;
-        let style = if settings.output == Output::Json && !self.plan_only && !settings.is_dry_run() {
+        let style = if settings.output == Output::Json && !self.conduct.is_preview(&settings) {
             Style::Json
         } else {
-            Style::text(self.console.console_details)
+            Style::Text(self.console.view)
         };
         let console = Console::open(global.log_level(), style);
         let screen = console.screen();
@@ -218,11 +246,26 @@ impl Job {
                 return Err(error);
             }
         };
-        let stack = reach.direct(stack).cancelled_by(&signals.cancel).observe(console.observer());
-        let result = self.carry_out(&stack, &settings, &console, &signals.cancel).await;
+        let cancel = &signals.cancel;
+        let stack =
+            reach.direct(stack).cancelled_by(cancel).observe(watch.observer()).observe(console.observer());
+        screen.say_busy(if self.cluster.sandbox {
+            "Checking the stack against a sandbox"
+        } else {
+            "Checking the stack"
+        });
+        let approve = async |question| match question {
+            Some(question) => confirm::put(question, settings.output, screen, cancel).await,
+            None => Ok(()),
+        };
+        let ending = match stack.prepare(self.operation.clone()).await {
+            Ok(run) => self.conduct.carry_out(run, &settings, approve).await,
+            Err(error) => Err(error),
+        };
         let closed = reach.close();
         drop(signals);
         console.close();
+        let result = ending.and_then(|ending| prepared::conclude(ending, settings.output));
         if closed? && result.is_ok() && global.log_level() >= LogLevel::Info {
             output::note(SANDBOX_REMOVED);
         }
@@ -231,62 +274,12 @@ impl Job {
 
     async fn open_stack(&self) -> Result<(Stack, Settings), Error> {
         let mut open = seal::choose(&self.sealed, self.open.clone()).await?;
-        open.helmfile.is_for_run = !self.plan_only;
-        if self.plan_only {
-            let flags =
-                [("--dry-run", open.flags.dry_run == Some(true)), ("--diff", open.flags.diff == Some(true))];
-            refuse_flags("--plan-only prints no diff", &flags)?;
-        }
+        open.helmfile.is_for_run = !self.conduct.plan_only;
         if self.has_idle_drift_flag {
             return Err(
                 Diagnostic::coded(ErrorCode::Usage, "--allow-drift has no effect without --resume").into()
             );
         }
         super::open(open, &self.operation)
-    }
-
-    async fn carry_out(
-        &self,
-        stack: &Stack,
-        settings: &Settings,
-        console: &Console,
-        cancel: &Cancel,
-    ) -> Result<Exit, Error> {
-        let screen = console.screen();
-        screen.say_busy(if self.cluster.sandbox {
-            "Checking the stack against a sandbox"
-        } else {
-            "Checking the stack"
-        });
-        let run = stack.prepare(self.operation.clone()).await?;
-        if self.plan_only {
-            run.flush_events().await;
-            screen.clear();
-            plan::print(&run.plan(), settings.output)?;
-            return Ok(Exit::Done);
-        }
-        if settings.is_dry_run() {
-            screen.clear();
-            return diff::dry_run(&run, settings).await;
-        }
-        let confirmed = if self.is_interactive {
-            confirm::review(&run, settings.output, screen, cancel).await
-        } else if !self.is_confirmed
-            && let Some(question) = confirm::question(&run, settings.confirm_threshold, self.allows_losses)
-        {
-            confirm::ask(question, &run, screen, cancel).await.map_err(Error::from)
-        } else {
-            Ok(())
-        };
-        if let Err(error) = confirmed {
-            return Err(run.refuse(error).await);
-        }
-        let Err(error) = run.confirm().execute().await else { return Ok(Exit::Done) };
-        // The console has shown what became of a run that began.
-        match error.report().and_then(Report::status) {
-            Some(RunStatus::Interrupted) => Ok(Exit::Interrupted),
-            Some(_) => Ok(Exit::Failed),
-            None => Err(error),
-        }
     }
 }

@@ -13,9 +13,12 @@ use bowline_stack::Output;
 use serde_json::{Value, json};
 
 use super::sandbox::Reach;
-use super::{open, open_for_reading, plan, refuse_flags, refuse_stack_flags, with_warnings};
+use super::{open, open_for_reading, plan, warn_unused, with_warnings};
 use crate::args::{FailMode, Format, GlobalArgs, PlanCommandArgs, SealArgs, SealedArgs, SealedCommand};
 use crate::{diff, output};
+
+/// In the folder of the stack's state.
+pub(super) const DEFAULT_KEY: &str = "keys/ed25519.json";
 
 pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Error> {
     let packs_inputs = args.bundle.unwrap_or(true);
@@ -59,10 +62,18 @@ pub async fn seal(global: &GlobalArgs, args: SealArgs) -> Result<(), Error> {
 
 /// `bowline plan`, which seals if it is given a bundle to write.
 pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Error> {
-    if !args.bundle_diff_summary && args.cluster.is_given() {
+    if !args.bundle_diff_summary && args.cluster.sandbox {
         let error =
             Diagnostic::coded(ErrorCode::Usage, "`plan` reaches a cluster only with --bundle-diff-summary");
-        return Err(error.with_hint("leave out --sandbox, --kubeconfig and --context").into());
+        return Err(error.with_hint("leave out --sandbox").into());
+    }
+    // A Helmfile project takes its default namespace from them.
+    if !args.bundle_diff_summary && !unstable::helmfile::is_project(global.config.as_deref()) {
+        let cluster = &args.cluster;
+        warn_unused(
+            global,
+            &[("--kubeconfig", cluster.kubeconfig.is_some()), ("--context", cluster.context.is_some())],
+        );
     }
     let Some(path) = &args.bundle else { return plan::plan(global, args.plan).await };
     let (stack, settings) = open_for_reading(global, plan::options(global, args.plan)?)?;
@@ -93,10 +104,11 @@ pub async fn plan(global: &GlobalArgs, args: PlanCommandArgs) -> Result<(), Erro
 }
 
 pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Error> {
-    refuse_flags("a key is for every profile", &global.reading_flags())?;
+    warn_unused(global, &global.reading_flags());
+    warn_unused(global, &[("--config", global.config.is_some() && out.is_some())]);
     let path = match out {
-        Some(path) => refuse_stack_flags(global, "keygen --out").map(|()| path)?,
-        None => own_folder(global, "keys")?.join("ed25519.json"),
+        Some(path) => path,
+        None => own_folder(global, DEFAULT_KEY)?,
     };
     let public_path = match path.extension() {
         Some(ending) if ending == "json" => path.with_extension("pub.json"),
@@ -115,7 +127,7 @@ pub fn keygen(global: &GlobalArgs, out: Option<PathBuf>) -> Result<(), Error> {
 }
 
 pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Error> {
-    refuse_stack_flags(global, "sign")?;
+    warn_of_stack_flags(global);
     let key = PrivateKey::read(key)?;
     let mut bundle = Bundle::read(path, &limits()?)?;
     let (content, _) = examine(&bundle, path)?;
@@ -126,7 +138,7 @@ pub fn sign(global: &GlobalArgs, path: &Path, key: &Path) -> Result<(), Error> {
 }
 
 pub fn verify(global: &GlobalArgs, path: &Path, key: &Path, format: Format) -> Result<(), Error> {
-    refuse_stack_flags(global, "verify")?;
+    warn_of_stack_flags(global);
     let key = PublicKey::read(key)?;
     let bundle = Bundle::read_unchecked(path, &limits()?)?;
     let time = bundle.verify(&key).map_err(|error| unusable(path, error))?;
@@ -142,6 +154,12 @@ pub fn verify(global: &GlobalArgs, path: &Path, key: &Path, format: Format) -> R
     }?)
 }
 
+/// torque takes them on every command.
+fn warn_of_stack_flags(global: &GlobalArgs) {
+    warn_unused(global, &[("--config", global.config.is_some())]);
+    warn_unused(global, &global.reading_flags());
+}
+
 /// Says what the bundle holds, once that is known to be usable, and gives the hash of a plan.
 fn examine(bundle: &Bundle, path: &Path) -> Result<(String, Value), Diagnostic> {
     if bundle.kind() != PLAN_BUNDLE {
@@ -155,7 +173,7 @@ fn examine(bundle: &Bundle, path: &Path) -> Result<(String, Value), Diagnostic> 
 /// Has the stack opened from the sealed plan that the flags name, if they name one.
 pub async fn choose(args: &SealedArgs, options: OpenOptions) -> Result<OpenOptions, Error> {
     let sealed = match (&args.from_bundle, &args.sealed_dir) {
-        (Some(path), _) => read_bundle(path, trust(args)?)?,
+        (Some(path), _) => read_bundle(path, args)?.1,
         (None, Some(folder)) => {
             unstable::with_inputs(Sealed::read_folder(folder, &limits()?)?, &options).await?
         }
@@ -174,7 +192,9 @@ enum Trust {
     SignedBy(PublicKey),
 }
 
-fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
+/// Checks it as far as the flags say.
+pub(super) fn read_bundle(path: &Path, args: &SealedArgs) -> Result<(Bundle, Sealed), Diagnostic> {
+    let trust = trust(args)?;
     let limits = limits()?;
     let bundle = match trust {
         Trust::Intact => Bundle::read(path, &limits)?,
@@ -184,7 +204,8 @@ fn read_bundle(path: &Path, trust: Trust) -> Result<Sealed, Diagnostic> {
     if let Trust::SignedBy(key) = &trust {
         bundle.verify(key).map_err(refused)?;
     }
-    Sealed::from_bundle(&bundle, &limits).map_err(refused)
+    let sealed = Sealed::from_bundle(&bundle, &limits).map_err(refused)?;
+    Ok((bundle, sealed))
 }
 
 fn trust(args: &SealedArgs) -> Result<Trust, Diagnostic> {

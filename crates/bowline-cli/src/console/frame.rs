@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::state::{Node, State, Status};
 use super::words;
+use crate::args::NodeFilter;
 use crate::output::printable;
 use crate::report::{styled, wrapped};
 
@@ -14,14 +15,12 @@ const MAX_NODE_ROWS: usize = 20;
 const ROWS_FOR_TROUBLE: usize = 3;
 
 /// `size` is in columns and rows.
-pub fn render(
-    state: &State,
-    now: Timestamp,
-    (width, height): (usize, usize),
-    with_details: bool,
-) -> Vec<String> {
+pub fn render(state: &State, now: Timestamp, (width, height): (usize, usize)) -> Vec<String> {
     let mut lines = vec![header(state, now)];
     lines.extend(state.hook.iter().map(|hook| format!("{} {hook}", styled("▶").blue())));
+
+    let hooks = state.hook_lines.iter().skip(state.hook_lines.len().saturating_sub(height / 3));
+    lines.extend(hooks.map(|line| styled(format!("  ↳ {line}")).dim().to_string()));
 
     // Trouble first, then the longest running, then those that only lack a place in a budget.
     let is_shown = |node: &&Node| {
@@ -29,10 +28,13 @@ pub fn render(
             || (node.status == Status::Planned && !node.activity.is_empty())
     };
     let mut nodes: Vec<&Node> = state.nodes.iter().filter(is_shown).collect();
+    if state.view.console_filter == Some(NodeFilter::Failed) {
+        nodes.retain(|node| node.is_stalled);
+    }
     nodes.sort_by_key(|node| (!node.is_stalled, node.began.is_none(), node.began, &node.id));
     let rows = height
         .saturating_sub(lines.len() + 3)
-        .clamp(1, if with_details { usize::MAX } else { MAX_NODE_ROWS });
+        .clamp(1, if state.view.detail_lines() > 0 { usize::MAX } else { MAX_NODE_ROWS });
     let (label_width, last_row) = (label_width(state, width), lines.len() + rows);
     for (index, node) in nodes.iter().enumerate() {
         if lines.len() >= last_row {
@@ -41,7 +43,7 @@ pub fn render(
         }
         let room = last_row - lines.len();
         lines.extend(rows_of(node, now, label_width, width).into_iter().take(room));
-        let room = if with_details { last_row - lines.len() } else { 0 };
+        let room = last_row - lines.len();
         lines.extend(
             node.details.iter().take(room).map(|detail| styled(format!("    {detail}")).dim().to_string()),
         );
@@ -51,7 +53,7 @@ pub fn render(
 }
 
 pub fn label_width(state: &State, width: usize) -> usize {
-    state.longest_label.min(width / 3)
+    if state.view.console_wide { state.longest_label } else { state.longest_label.min(width / 3) }
 }
 
 fn header(state: &State, now: Timestamp) -> String {

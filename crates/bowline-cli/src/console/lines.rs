@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::frame::label_width;
 use super::state::{Node, State};
 use super::{warning_report, words};
-use crate::args::LogLevel;
+use crate::args::{HelmLogs, LogLevel, NodeFilter, View};
 use crate::report::styled;
 
 /// The least verbose level that shows the event.
@@ -35,9 +35,29 @@ fn level_of(event: &EventKind) -> LogLevel {
     }
 }
 
+/// Whether `--console-filter` lets the event through. It has no say in what concerns the whole run.
+pub fn passes_filter(state: &State, event: &EventKind) -> bool {
+    match state.view.console_filter {
+        Some(NodeFilter::Running) => !matches!(event, EventKind::NodeSucceeded { .. }),
+        Some(NodeFilter::Failed) => event.node().is_none() || level_of(event) <= LogLevel::Warn,
+        _ => true,
+    }
+}
+
+/// Whether a flag asks for the event, whatever the level.
+pub fn is_asked_for(view: &View, event: &EventKind) -> bool {
+    match event {
+        EventKind::PhaseStarted { .. } => view.console_noisy_phases,
+        EventKind::RevisionStarted { .. }
+        | EventKind::ObjectChanged { .. }
+        | EventKind::ObjectEvent { .. } => view.helm_logs() != HelmLogs::Off,
+        _ => false,
+    }
+}
+
 /// Time, type, node, attempt and message, with tabs between.
 pub fn in_log(state: &State, event: &Event, level: LogLevel) -> Option<String> {
-    if level < level_of(&event.kind) {
+    if level < level_of(&event.kind) && !is_asked_for(&state.view, &event.kind) {
         return None;
     }
     let node = event.kind.node();
@@ -67,6 +87,14 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
     const MOST_NODES_WITH_UNCHANGED: usize = 30;
     let is_debug = level >= LogLevel::Debug;
     let mark = match &event.kind {
+        EventKind::PhaseStarted { .. } if state.view.console_noisy_phases => styled("·").dim(),
+        EventKind::RevisionStarted { .. }
+        | EventKind::ObjectChanged { .. }
+        | EventKind::ObjectEvent { .. }
+            if state.view.helm_logs() == HelmLogs::All =>
+        {
+            styled("·").dim()
+        }
         kind if level < level_of(kind) => return None,
         EventKind::Warning { node, warning, .. } => return Some(warning_report(node.as_ref(), warning)),
         EventKind::NodeSucceeded {
@@ -101,5 +129,9 @@ pub fn on_terminal(state: &State, event: &Event, level: LogLevel, width: usize) 
         event.kind,
         EventKind::RunStarted { .. } | EventKind::HookOutput { .. } | EventKind::LockWaiting { .. }
     );
-    Some(if is_whole { line } else { truncate_str(&line, width, "…").into_owned() })
+    Some(if is_whole || state.view.console_wide {
+        line
+    } else {
+        truncate_str(&line, width, "…").into_owned()
+    })
 }

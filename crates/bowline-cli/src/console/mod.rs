@@ -22,7 +22,7 @@ use jiff::Timestamp;
 pub use self::screen::Screen;
 use self::state::State;
 pub use self::words::output_text;
-use crate::args::LogLevel;
+use crate::args::{LogLevel, NodeFilter, View};
 use crate::output;
 use crate::report::{self, Severity};
 
@@ -35,17 +35,9 @@ pub struct Console(Arc<Shared>);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     /// On standard error, with a live area if that is a terminal.
-    Text,
-    /// As `Text`, with the latest objects and hook output under each running node.
-    Detailed,
+    Text(View),
     /// On standard output, one a line.
     Json,
-}
-
-impl Style {
-    pub fn text(console_details: bool) -> Self {
-        if console_details { Self::Detailed } else { Self::Text }
-    }
 }
 
 struct Shared {
@@ -58,10 +50,15 @@ struct Shared {
 
 impl Console {
     pub fn open(level: LogLevel, style: Style) -> Self {
-        let screen = if style == Style::Json { Screen::plain() } else { Screen::open() };
+        Self::on(if style == Style::Json { Screen::plain() } else { Screen::open() }, level, style)
+    }
+
+    /// On a screen that is in use already.
+    pub fn on(screen: Screen, level: LogLevel, style: Style) -> Self {
+        let view = if let Style::Text(view) = style { view } else { View::default() };
         let shared = Arc::new(Shared {
             screen,
-            state: Mutex::default(),
+            state: Mutex::new(State::new(view)),
             level,
             style,
             is_closed: AtomicBool::new(false),
@@ -113,7 +110,13 @@ impl Shared {
         let mut state = self.state();
         let is_news = state.record(event);
         let line = match self.screen.is_live() {
-            _ if !is_news && self.level < LogLevel::Debug => None,
+            _ if !lines::passes_filter(&state, &event.kind) => None,
+            _ if !is_news
+                && !lines::is_asked_for(&state.view, &event.kind)
+                && self.level < LogLevel::Debug =>
+            {
+                None
+            }
             true => lines::on_terminal(&state, event, self.level, self.screen.size().0),
             false => lines::in_log(&state, event, self.level),
         };
@@ -131,7 +134,6 @@ impl Shared {
 
 /// Redraws a terminal. In a log, says now and then what each slow node is waiting for.
 fn paint(shared: &Shared) {
-    let with_details = shared.style == Style::Detailed;
     while !shared.is_closed.load(Ordering::Relaxed) {
         std::thread::sleep(FRAME_INTERVAL);
         let (mut state, now) = (shared.state(), Timestamp::now());
@@ -139,8 +141,8 @@ fn paint(shared: &Shared) {
             continue;
         }
         if shared.screen.is_live() {
-            shared.screen.draw(&frame::render(&state, now, shared.screen.size(), with_details));
-        } else if shared.level >= LogLevel::Info {
+            shared.screen.draw(&frame::render(&state, now, shared.screen.size()));
+        } else if shared.level >= LogLevel::Info && state.view.console_filter != Some(NodeFilter::Failed) {
             state.overdue(now).into_iter().for_each(|node| shared.screen.print(&lines::reminder(node, now)));
         }
     }

@@ -10,8 +10,8 @@ use bowline_core::id::short_labels;
 use jiff::{SignedDuration, Timestamp};
 
 use super::words;
+use crate::args::View;
 
-const DETAIL_LINES: usize = 4;
 /// In a log, a running node first says what it is waiting for after this long.
 const FIRST_REMINDER: SignedDuration = SignedDuration::from_secs(10);
 /// From then on, and after news of trouble, it is silent for this long.
@@ -21,6 +21,9 @@ const MAX_REPEATS: usize = 3;
 
 #[derive(Default)]
 pub struct State {
+    pub view: View,
+    /// The latest starts and ends of hooks, for their panel.
+    pub hook_lines: VecDeque<String>,
     pub heading: String,
     pub command: Option<Command>,
     pub concurrency: usize,
@@ -83,6 +86,10 @@ pub struct Totals {
 }
 
 impl State {
+    pub fn new(view: View) -> Self {
+        Self { view, ..Self::default() }
+    }
+
     pub fn node(&self, id: &NodeId) -> Option<&Node> {
         self.nodes.get(*self.positions.get(id)?)
     }
@@ -128,6 +135,14 @@ impl State {
 
     /// Says whether the event is worth a line, rather than routine or more of what was just said.
     pub fn record(&mut self, event: &Event) -> bool {
+        if let EventKind::HookStarted { node, .. }
+        | EventKind::HookFinished { node, .. }
+        | EventKind::HookSkipped { node, .. } = &event.kind
+        {
+            let owner = node.as_ref().map_or("the stack", |id| self.label(id));
+            self.hook_lines.push_back(format!("{owner}: {}", words::describe(&event.kind, self)));
+            keep_last(&mut self.hook_lines, self.view.hook_lines());
+        }
         match &event.kind {
             EventKind::RunStarted { command, stack, profile, concurrency, nodes, .. } => {
                 let profile = profile.as_ref().map(|profile| format!(" ({profile})")).unwrap_or_default();
@@ -158,7 +173,10 @@ impl State {
             kind => {
                 let text = words::describe(kind, self);
                 if let Some(&position) = kind.node().and_then(|id| self.positions.get(id)) {
-                    return self.nodes[position].record(event, text);
+                    let node = &mut self.nodes[position];
+                    let is_news = node.record(event, text);
+                    keep_last(&mut node.details, self.view.detail_lines());
+                    return is_news;
                 }
             }
         }
@@ -219,11 +237,11 @@ impl Node {
                 return hook.split_once('/').is_none_or(|(kind, _)| matches!(kind, "Job" | "Pod"));
             }
             EventKind::ObjectChanged { object, change, .. } => {
-                self.add_detail(text);
+                self.details.push_back(text);
                 let is_hook = self.hooks.contains(&format!("{}/{}", object.kind, object.name));
                 return !(is_hook || (self.is_uninstalling && *change == ObjectChange::Deleted));
             }
-            EventKind::HookOutput { .. } | EventKind::ObjectEvent { .. } => self.add_detail(text),
+            EventKind::HookOutput { .. } | EventKind::ObjectEvent { .. } => self.details.push_back(text),
             EventKind::NodeFailed { retry_in_ms: Some(_), .. } => {
                 self.status = Status::Retrying;
                 self.take_up(text, true);
@@ -246,11 +264,6 @@ impl Node {
         (self.activity, self.is_stalled) = (activity, is_stalled);
     }
 
-    fn add_detail(&mut self, text: String) {
-        self.details.push_back(text);
-        self.details.drain(..self.details.len().saturating_sub(DETAIL_LINES));
-    }
-
     /// Trouble is news at once. Plain waiting is left to [`State::overdue`].
     fn hold(&mut self, reason: String, is_stalled: bool, at: Timestamp) -> bool {
         let is_news = is_stalled && !self.is_stalled;
@@ -260,4 +273,8 @@ impl Node {
         }
         is_news
     }
+}
+
+fn keep_last(lines: &mut VecDeque<String>, count: usize) {
+    lines.drain(..lines.len().saturating_sub(count));
 }

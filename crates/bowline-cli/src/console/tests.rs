@@ -15,6 +15,14 @@ fn at(seconds: i64) -> Timestamp {
 
 /// A run of the nodes, each with the names of its needs, after the events, each with its time.
 fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
+    viewed("", nodes, events)
+}
+
+/// As `state`, with these flags of the console.
+fn viewed(flags: &str, nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
+    use clap::{Args, FromArgMatches};
+    let command = View::augment_args(clap::Command::new("").no_binary_name(true));
+    let view = View::from_arg_matches(&command.get_matches_from(flags.split_whitespace())).unwrap();
     let nodes = nodes
         .iter()
         .map(|(name, needs)| PlannedNode::new(id(name), needs.iter().map(|need| id(need)).collect()))
@@ -28,7 +36,7 @@ fn state(nodes: &[(&str, &[&str])], events: Vec<(i64, EventKind)>) -> State {
         nodes,
         clusters: Vec::new(),
     });
-    let mut state = State::default();
+    let mut state = State::new(view);
     for (time, kind) in [(0, opening)].into_iter().chain(events) {
         state.record(&Event::new(0, at(time), kind));
     }
@@ -58,7 +66,7 @@ fn the_frame_puts_trouble_first_and_says_what_each_node_waits_for() {
         (3, waiting("cache", "pod cache-1: container redis: ImagePullBackOff: Back-off pulling image", true)),
     ];
     let state = state(&[("api", &["db"]), ("cache", &[]), ("db", &[])], events);
-    insta::assert_snapshot!(strip_ansi_codes(&frame::render(&state, at(65), (80, 24), false).join("\n")), @r"
+    insta::assert_snapshot!(strip_ansi_codes(&frame::render(&state, at(65), (80, 24)).join("\n")), @r"
     apply shop • 0/3 done • 2/32 running • 1m05s
     ! cache  1m03s  Deployment cache: pod cache-1: container redis:
                     ImagePullBackOff: Back-off pulling image
@@ -75,7 +83,7 @@ fn a_thousand_running_nodes_fit_a_small_terminal() {
         .iter()
         .flat_map(|name| [(0, started(name)), (1, waiting(name, &"宽".repeat(90), false))])
         .collect();
-    let frame = frame::render(&state(&nodes, events), at(2), (80, 24), true);
+    let frame = frame::render(&viewed("--console-details", &nodes, events), at(2), (80, 24));
     assert!(frame.len() < 24 && frame.iter().all(|line| measure_text_width(line) < 80));
     assert_eq!(strip_ansi_codes(frame.last().unwrap()), "  and 980 more");
 }
@@ -138,4 +146,22 @@ fn a_warning_that_many_nodes_repeat_is_counted_after_the_first_few() {
     let mut state = state(&[], Vec::new());
     let told = ["a", "b", "c", "d", "e"].map(|name| state.record(&Event::new(0, at(1), warning(name))));
     assert_eq!((told, state.repeated_warnings()), ([true, true, true, false, false], 2));
+}
+
+#[test]
+fn the_panel_of_hooks_keeps_the_latest_and_a_filter_hides_the_nodes_that_are_well() {
+    let hook = |name: &str| {
+        EventKind::from(facts::HookStarted {
+            node: Some(id("db")),
+            hook: name.into(),
+            stage: "preApply".into(),
+        })
+    };
+    let events = vec![(1, started("db")), (1, hook("one")), (2, hook("two")), (3, hook("three"))];
+    let state = viewed("--console-hooks-tail 2 --console-filter failed", &[("db", &[])], events);
+    insta::assert_snapshot!(strip_ansi_codes(&frame::render(&state, at(4), (80, 24)).join("\n")), @r"
+    apply shop • 0/1 done • 1/32 running • 4.0s
+      ↳ db: running the preApply hook two
+      ↳ db: running the preApply hook three
+    ");
 }

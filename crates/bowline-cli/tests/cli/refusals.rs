@@ -33,12 +33,11 @@ fn a_flag_that_another_makes_idle_is_refused() {
         ("delete --plan-only --diff", "--diff"),
         ("status --follow -o json", "--follow"),
         ("status --tail 5", "--tail"),
-        ("status -o raw --log-level debug", "--log-level"),
+        ("status -o raw --console-details", "--console-details"),
         ("audit --events 5", "--events"),
         ("audit --include-plan=false", "--include-plan"),
         ("audit -o json --include-events=false --events 5", "--events"),
-        ("keygen --profile prod", "--profile"),
-        ("keygen --out key.json --config .", "--config"),
+        ("runs trim --keep 1 --profile prod", "--profile"),
     ] {
         stack.run(command).fails_with(&[&format!("so {flag} does not apply")]);
     }

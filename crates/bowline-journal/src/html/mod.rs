@@ -13,10 +13,12 @@ use bowline_core::text::count;
 use bowline_core::{Diagnostic, NodeId};
 
 use self::markup::Text;
-use crate::{Audit, NodeStatus, NodeSummary, causes};
+use crate::{Audit, NodeStatus, NodeSummary, Status, causes};
 
 /// A second line of defence: whatever got into the page, it could load nothing and run nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+const SCRIPT_POLICY: &str = "; script-src 'self'; connect-src 'self'";
 
 pub(crate) struct Page<'a> {
     audit: &'a Audit<'a>,
@@ -93,7 +95,11 @@ impl<'a> Page<'a> {
             (NodeStatus::Succeeded, totals.succeeded, "succeeded"),
             (NodeStatus::Failed, totals.failed, "failed"),
             (NodeStatus::Blocked, totals.blocked, "blocked"),
-            (NodeStatus::Running, totals.running, "unfinished"),
+            (
+                NodeStatus::Running,
+                totals.running,
+                if status == Status::Running { "running" } else { "unfinished" },
+            ),
             (NodeStatus::Planned, totals.not_started(), "not started"),
         ];
         for (class, number, word) in tiles.into_iter().filter(|(_, number, _)| *number > 0) {
@@ -184,25 +190,44 @@ fn explain(f: &mut Formatter<'_>, error: &Diagnostic) -> fmt::Result {
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            r#"<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{POLICY}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{}: {}</title>
-<style>{}</style></head><body><main>
-"#,
-            Text(self.audit.summary.entry.heading()),
-            self.audit.status,
-            include_str!("style.css"),
-        )?;
         self.header(f)?;
         self.failures(f)?;
         self.graph(f)?;
         self.timeline(f)?;
         self.table(f)?;
-        self.events(f)?;
-        f.write_str("</main></body></html>\n")
+        self.events(f)
     }
+}
+
+/// A whole page around `main`, which is markup. With `script`, it runs that file of its own server.
+pub fn document(title: &str, main: &str, script: Option<&str>) -> String {
+    let (sources, script) = match script {
+        Some(path) => (SCRIPT_POLICY, format!(r#"<script src="{}"></script>"#, Text(path))),
+        None => ("", String::new()),
+    };
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}{sources}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{}</title>
+<style>{}</style></head><body><main>
+{main}</main>{script}</body></html>
+"#,
+        Text(title),
+        include_str!("style.css"),
+    )
+}
+
+/// In the place of an audit, for a run that is not recorded.
+pub fn notice(heading: &str, errors: &[Diagnostic]) -> String {
+    let cards = fmt::from_fn(|f| {
+        for error in errors {
+            f.write_str(r#"<div class="card cause">"#)?;
+            explain(f, error)?;
+            f.write_str("</div>")?;
+        }
+        Ok(())
+    });
+    format!("<header><h1>{}</h1></header><p></p>{cards}", Text(heading))
 }

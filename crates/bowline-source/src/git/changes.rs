@@ -32,6 +32,8 @@ pub async fn changed_files(dir: &Path, range: &str, environment: &Environment) -
 
 /// The root of the repository around `dir`, with its symbolic links resolved.
 pub async fn repository_root(dir: &Path, environment: &Environment) -> Result<PathBuf> {
+    let hint = "it has no checkout; select the nodes in another way";
+    crate::confinement::refuse_local(environment, "to prune by a git range", hint)?;
     let root = run(git(dir, environment).args(["rev-parse", "--show-toplevel"]), &Limits::default()).await?;
     if !root.status.success() {
         return Err(root.failure(format!("{} is not in a git repository", dir.display())));

@@ -17,6 +17,10 @@ pub struct Head {
 
 /// `None` outside a repository, and wherever git gives no answer.
 pub async fn head(dir: &Path, environment: &Environment) -> Option<Head> {
+    // On an agent the folder holds a bundle's files, and a `.git/config` among them could name a program.
+    if crate::confinement::Confinement::of(environment).is_some() {
+        return None;
+    }
     dir.ancestors().find(|folder| folder.join(".git").exists())?;
     let ask = async |arguments: &[&str]| {
         let output = run(git(dir, environment).args(arguments), &Limits::default()).await.ok()?;

@@ -12,6 +12,7 @@ use serde_json::{Value as Json, json};
 
 use super::{ManifestsError, api_version};
 use crate::Options;
+use crate::confinement::{Capability, require};
 use crate::files::FileError;
 use crate::program::{self, ProgramError};
 use crate::task::Result;
@@ -64,6 +65,7 @@ pub(super) async fn build(
     if let Some(option) = arguments.iter().find(writes) {
         return Err(ManifestsError::Redirected(option.clone()).into());
     }
+    require(&options.environment, Capability::Transformers, &format!("kustomize to build {shown}"))?;
     for (name, verb) in BUILDERS {
         let mut command = program::command(name, &options.environment);
         // Paths among the arguments then mean the same wherever bowline is run.

@@ -42,6 +42,9 @@ use self::vault::Logins;
 use crate::task::{Result, blocking};
 use crate::{Environment, RetryPolicy};
 
+/// It is base64 too, since charts decode such values.
+const STAND_IN: &str = "c3RhbmRzLWluMDAw";
+
 #[derive(Clone, Debug, Default)]
 pub struct SecretOptions {
     pub environment: Environment,
@@ -53,6 +56,9 @@ pub struct SecretOptions {
     pub provider: Option<String>,
     /// Refuse to ask Vault or `vals`.
     pub offline: bool,
+    /// Gives a made-up value for one that cannot be had. Only for sealing, which renders to find edges and keeps
+    /// no render.
+    pub uses_stand_ins: bool,
     pub limits: Limits,
     pub retry: RetryPolicy,
     /// Hides secrets in the trace of a request.
@@ -142,7 +148,11 @@ impl Secrets {
         });
         let expansions: Vec<_> =
             places.iter().map(|place| self.expand(place.as_str().unwrap_or_default())).collect();
-        let expanded = join_all(expansions).await.into_iter().collect::<Result<Vec<_>>>()?;
+        let or_stand_in = |value: Result<Json>| match value {
+            Err(_) if self.0.options.uses_stand_ins => Ok(STAND_IN.into()),
+            value => value,
+        };
+        let expanded = join_all(expansions).await.into_iter().map(or_stand_in).collect::<Result<Vec<_>>>()?;
         places.into_iter().zip(expanded).for_each(|(place, value)| *place = value);
         Ok(())
     }
@@ -195,6 +205,13 @@ impl Secrets {
         let key = (Digest::of(bytes), name.to_owned(), checksum);
         let decrypted =
             self.0.decrypted.get(key, sops::decrypt(bytes, name, checksum, &self.0.options)).await;
+        let options = &self.0.options;
+        if decrypted.is_err()
+            && options.uses_stand_ins
+            && let Some(stand_in) = sops::stand_in(bytes, name, &options.limits)
+        {
+            return Ok(Some(stand_in));
+        }
         decrypted.map_err(|error| error.context(format!("cannot decrypt {name}")))
     }
 

@@ -10,6 +10,7 @@ use bowline_template::yaml::{self, Numbers};
 use serde_json::Value as Json;
 
 use super::SecretOptions;
+use crate::confinement::{Capability, require};
 use crate::files::FileError;
 use crate::task::{Result, blocking};
 use crate::{program, settings};
@@ -108,6 +109,27 @@ pub(super) fn conceal(value: &mut Json) {
     }
 }
 
+/// The file with a value of the same type in the place of each that is encrypted. `None` if it hides its keys.
+pub(super) fn stand_in(bytes: &[u8], name: &str, limits: &Limits) -> Option<Decrypted> {
+    if hides_keys(bytes, name) {
+        return None;
+    }
+    let mut texts = Vec::new();
+    for mut document in documents(&text::decode(bytes).ok()?, limits).ok()? {
+        document.as_object_mut()?.remove("sops");
+        for leaf in super::leaves_in([&mut document]) {
+            let Some(ciphertext) = leaf.as_str().filter(|text| is_ciphertext(text)) else { continue };
+            *leaf = match ciphertext.rsplit_once("type:").map(|(_, kind)| kind) {
+                Some("int]" | "float]") => 1.into(),
+                Some("bool]") => true.into(),
+                _ => super::STAND_IN.into(),
+            };
+        }
+        texts.push(document.to_string());
+    }
+    Some(Decrypted { text: Secret::new(texts.join("\n---\n")), secrets: Vec::new() })
+}
+
 pub(super) async fn decrypt(
     bytes: &[u8],
     name: &str,
@@ -134,6 +156,7 @@ pub(super) async fn decrypt(
     });
     let Some((store, in_clear, copy)) = prepared.await? else { return Ok(None) };
 
+    require(&options.environment, Capability::Sops, "SOPS files")?;
     let [input, output] = store.formats();
     let mut command = program::command("sops", &options.environment);
     command.args(["--decrypt", "--input-type", input, "--output-type", output]);

@@ -16,6 +16,7 @@ use super::provider::{Provider, missing_key};
 use super::text::{Part, parts};
 use super::vault::Vault;
 use super::{SecretOptions, Secrets};
+use crate::confinement::{Capability, refuse_local, require};
 use crate::program::{self, ProgramError};
 use crate::task::{Result, blocking};
 use crate::{files, settings};
@@ -101,6 +102,20 @@ impl<'a> Native<'a> {
     }
 }
 
+/// Whether the reference could read a file or a variable, run a program, or send a login to a server of its choice.
+/// Backends keep gaining options, so this lists what is known to be harmless.
+fn reaches_into_machine(reference: &str) -> bool {
+    const SERVICES: [&str; 7] = ["echo", "vault", "openbao", "awsssm", "awssecrets", "gcpsecrets", "doppler"];
+    const OPTIONS: [&str; 5] = ["namespace", "region", "version", "version_id", "version_stage"];
+    let url = reference.split_once('+').map_or(reference, |(_, url)| url);
+    let Some((backend, rest)) = url.split_once("://") else { return true };
+    let query = rest.split_once('?').map_or("", |(_, query)| query.split('#').next().unwrap_or(query));
+    let mut names = query.split(['&', ';']).filter_map(|option| option.split('=').next());
+    !SERVICES.contains(&backend)
+        || rest.contains("://")
+        || names.any(|name| !name.is_empty() && !OPTIONS.contains(&name))
+}
+
 /// The files of this machine that the text's references read, as they are written.
 pub fn files_named_in(text: &str) -> Vec<&str> {
     let file = |part| match part {
@@ -146,6 +161,11 @@ impl Vals {
 
     async fn resolve(&self, reference: &str, secrets: &Secrets) -> Result<Json> {
         let options = &*secrets.0.options;
+        if reaches_into_machine(reference) {
+            let what = "a reference to its own files, variables or programs, or with an address of its own";
+            let hint = "write secret://PROVIDER/PATH, with a provider from the agent's configuration";
+            refuse_local(&options.environment, what, hint)?;
+        }
         match Native::parse(reference) {
             None => self.ask_program(reference, options).await,
             Some(Native::Echo(text)) => Ok(text.into()),
@@ -208,6 +228,7 @@ impl Vals {
     }
 
     async fn ask_program(&self, reference: &str, options: &SecretOptions) -> Result<Json> {
+        require(&options.environment, Capability::Vals, "references that need the program `vals`")?;
         if options.offline {
             return Err(Diagnostic::coded(ErrorCode::Offline, "`vals` is not run in an offline run"));
         }
@@ -284,6 +305,27 @@ mod tests {
             prop_assert_eq!(Native::parse(&reference), Some(Native::File { path: &path, keys: Some(&keys) }));
             prop_assert_eq!(files_named_in(&format!("a{reference}b")).len(), 1);
             Native::parse(&format!("ref+vault://{tail}"));
+        }
+    }
+
+    #[test]
+    fn only_a_known_service_at_its_configured_address_is_apart_from_the_machine() {
+        for reference in ["ref+vault://kv/db#/password", "ref+awsssm://a/b?region=eu-west-1", "ref+echo://x+"]
+        {
+            assert!(!reaches_into_machine(reference), "{reference}");
+        }
+        for reference in [
+            "ref+file://key.txt",
+            "ref+file://%2Fetc/key",
+            "ref+sops://a.yaml#/b",
+            "ref+envsubst://$TOKEN",
+            "ref+exec://cat",
+            "ref+tfstate://state/output.a",
+            "ref+vault://kv/db?host=other#/password",
+            "ref+vault://kv/db?namespace=a&token_file=key#/password",
+            "ref+echo://ref+file://key.txt",
+        ] {
+            assert!(reaches_into_machine(reference), "{reference}");
         }
     }
 }

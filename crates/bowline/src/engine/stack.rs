@@ -22,7 +22,7 @@ pub use self::resume::ResumeOptions;
 use super::disk::{Disk, find_root};
 use super::helmfile::{self, Helmfile, HelmfileOptions};
 use super::in_memory::{self, InMemory};
-use super::seal::{Replay, Sealed, Snapshot};
+use super::seal::{Replay, Sealed, Snapshot, confine};
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
@@ -32,6 +32,8 @@ pub struct OpenOptions {
     pub offline: bool,
     pub secret_config: Option<PathBuf>,
     pub secret_provider: Option<String>,
+    /// For sealing a plan whose secrets only an agent can read: renders with a made-up value for each.
+    pub uses_stand_in_secrets: bool,
     /// Takes no setting from a `BOWLINE_STACK_` variable, since a program has chosen its own.
     pub ignores_variables: bool,
     /// Stands in for the stack files; the folder is then only where relative paths start.
@@ -153,6 +155,7 @@ impl Stack {
             config: options.secret_config.clone(),
             provider: options.secret_provider.clone().or_else(sealed_provider),
             offline: options.offline,
+            uses_stand_ins: options.uses_stand_in_secrets,
             limits,
             ..Default::default()
         });
@@ -246,9 +249,12 @@ impl Stack {
     pub async fn prepare(&self, access: Access, options: bowline_run::Options) -> Result<Run, Problems> {
         self.refuse_untargeted_kubectl(&access)?;
         let options = bowline_run::Options { journal: self.journal.clone(), ..self.bound(options)? };
-        self.masked(
+        let run = self.masked(
             Run::prepare(self.context.clone(), &self.files, self.command, access, options).boxed().await,
-        )
+        )?;
+        // Inferred edges may have added nodes to those that were checked as the stack was opened.
+        confine::check(self.declared(), run.plan(), self.command, &self.context.environment)?;
+        Ok(run)
     }
 
     /// `kubectl` cannot be given a program's own configuration, and would reach whichever cluster is current.

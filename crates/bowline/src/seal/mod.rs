@@ -121,6 +121,17 @@ impl Stack {
         self.seal_for(Command::Delete).await
     }
 
+    pub(crate) async fn seal_for_agent(
+        &self,
+        command: Command,
+        options: Seal,
+    ) -> Result<bowline_seal::Bundle> {
+        self.call(command, async |call| {
+            Ok(call.loaded.seal_for_agent(options.prunes).await.map_err(Error::of)?.to_bundle()?)
+        })
+        .await
+    }
+
     async fn seal_for(&self, command: Command) -> Result<Bundle> {
         self.call(command, async |call| {
             Bundle::new(call.loaded.seal().await.map_err(Error::of)?, &call.loaded)

@@ -14,7 +14,7 @@ use bowline_stack::Flags;
 
 use super::Session;
 use super::suppress::suppressed;
-use crate::args::DiffFormat;
+use crate::args::{DiffFormat, View};
 use crate::commands::{confirm, diff};
 use crate::console::{Console, Style, warning_report};
 use crate::exit::Exit;
@@ -122,7 +122,7 @@ impl Session<'_> {
 
     async fn run(&self, batch: &Arc<Batch>, flags: Flags, operation: Operation) -> Result<Report, Error> {
         let stack = self.open(batch, flags, &operation)?;
-        let console = Console::open(self.level, Style::Text);
+        let console = Console::open(self.level, Style::Text(View::default()));
         console.screen().say_busy("Checking the releases");
         let result = async {
             let run = stack.observe(console.observer()).prepare(operation).await?;

@@ -1,5 +1,7 @@
 //! What the tests share. All of it blocks, and panics on a fault of its own.
 
+mod agent;
+mod browser;
 mod cluster;
 pub mod definitions;
 mod dice;
@@ -24,6 +26,8 @@ use std::{env, thread};
 
 pub use bowline_testing::{corpus, program as find_program};
 
+pub use self::agent::{TestAgent, http};
+pub use self::browser::{Browser, Relay};
 pub use self::cluster::TestCluster;
 pub use self::dice::Dice;
 pub use self::file_server::FileServer;

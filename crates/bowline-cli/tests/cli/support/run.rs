@@ -55,6 +55,13 @@ impl Running {
         });
     }
 
+    /// The first group of the pattern, once standard error holds it.
+    #[track_caller]
+    pub fn wait_for_match(&mut self, start: &str, pattern: &str) -> String {
+        self.wait_for(start);
+        Regex::new(pattern).unwrap().captures(&read(&self.stderr)).unwrap()[1].to_owned()
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }

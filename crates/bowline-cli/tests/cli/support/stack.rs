@@ -71,6 +71,17 @@ impl TestStack {
         self
     }
 
+    /// A hook that prints `at the gate`, and then waits until [`Self::open_gate`] is called with this name.
+    pub fn gate(&self, name: &str) -> String {
+        let wait =
+            format!("until test -e {}; do sleep 0.1; done", self.path(&format!("../{name}")).display());
+        format!("{{name: {name}, type: script, script: {{command: [sh, -c, 'echo at the gate; {wait}']}}}}")
+    }
+
+    pub fn open_gate(&self, name: &str) {
+        self.file(&format!("../{name}"), "");
+    }
+
     pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap()
     }

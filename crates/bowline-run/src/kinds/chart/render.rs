@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bowline_chart::{Cluster, Entropy, OnFailure, Options, Rendered, SchemaLoader};
 use bowline_core::Diagnostic;
+use bowline_source::confinement::{Capability, require};
 use bowline_source::program;
 use bowline_stack::PostRenderer;
 use jiff::tz::TimeZone;
@@ -107,6 +108,7 @@ pub(crate) fn render_with(
 
 fn post_render(context: &Context, renderer: &PostRenderer, manifest: &[u8]) -> Result<Vec<u8>, Diagnostic> {
     let Some((name, arguments)) = renderer.command.split_first() else { return Ok(manifest.to_vec()) };
+    require(&context.environment, Capability::PostRenderers, &format!("the post-renderer `{name}`"))?;
     let mut command = program::command(name, &context.environment);
     command.args(arguments).current_dir(&renderer.work_dir);
     let output = Handle::current().block_on(program::run(

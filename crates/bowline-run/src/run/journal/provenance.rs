@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use bowline_journal::Provenance;
+use bowline_source::confinement::Confinement;
 use bowline_source::{Environment, head, redact};
 
 use crate::context::machine::{host, user};
@@ -26,5 +27,6 @@ pub(crate) async fn gather(root: &Path, environment: &Environment) -> Provenance
         git_dirty: head.as_ref().map(|head| head.is_dirty),
         git_author: head.map(|head| head.author),
         bowline_version: env!("CARGO_PKG_VERSION").to_owned(),
+        requested_by: Confinement::of(environment).map(|confinement| confinement.requested_by),
     }
 }

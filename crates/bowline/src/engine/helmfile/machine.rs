@@ -10,6 +10,7 @@ use std::time::Duration;
 use bowline_core::{Diagnostic, Digest, ErrorCode, Limits, Secret, text};
 use bowline_helmfile::{Command, Decrypted, EntryKind, Host};
 use bowline_kube::Target;
+use bowline_source::confinement::{Capability, Confinement, refuse_local, require};
 use bowline_source::{Environment, LITERAL, SecretOptions, Secrets, Sources, may_hold_reference, program};
 use bowline_stack::paths;
 use serde_json::{Map, Value as Json};
@@ -159,6 +160,12 @@ impl Machine {
     }
 
     pub fn run(&self, command: &Command) -> Result<program::Output> {
+        let what = format!("the command `{}`", command.program);
+        if self.mode.get() == Mode::Firing {
+            require(self.environment(), Capability::ScriptHooks, &what)?;
+        } else {
+            refuse_local(self.environment(), &what, "pass its result in a variable or a file")?;
+        }
         let is_path = command.program.contains('/');
         let program =
             if is_path { command.folder.join(&command.program) } else { command.program.clone().into() };
@@ -300,6 +307,13 @@ impl Host for Real {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
+        // Sealed variables are known to be the signer's own. Any other would be the agent's.
+        if let Some(sealed) = self.0.replayed()
+            && Confinement::of(self.0.environment()).is_some()
+            && !sealed.has_variable(name)
+        {
+            return None;
+        }
         let value = self.0.environment().raw(name).map(|value| value.to_string_lossy().into_owned());
         self.0.transcript.borrow_mut().variables.insert(name.to_owned(), value.clone());
         value

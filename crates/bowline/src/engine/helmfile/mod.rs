@@ -245,3 +245,8 @@ fn place(place: &bowline_helmfile::Place) -> bowline_stack::Place {
 fn unsupported(what: &str) -> Diagnostic {
     Diagnostic::coded(ErrorCode::Unsupported, format!("bowline cannot honour {what}"))
 }
+
+/// Whether `--config`, or else the working directory, names a Helmfile project.
+pub fn is_project(config: Option<&std::path::Path>) -> bool {
+    entry_at(config.unwrap_or(".".as_ref())).is_some()
+}

@@ -143,6 +143,14 @@ impl Replayed {
         *known?
     }
 
+    pub fn has_variable(&self, name: &str) -> bool {
+        let is_known = self.transcript.variables.contains_key(name);
+        if !is_known {
+            self.missed.borrow_mut().get_or_insert_with(|| format!("${name}"));
+        }
+        is_known
+    }
+
     /// Fails if the project may have taken a file for missing that was only not sealed.
     pub fn check(&self) -> Result<()> {
         self.missed.borrow().as_deref().map_or(Ok(()), |way| Err(not_sealed(way)))

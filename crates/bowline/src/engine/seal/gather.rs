@@ -97,6 +97,16 @@ pub(super) async fn inputs(
     Ok((inputs, versions))
 }
 
+/// Whether the node's chart and files can be had.
+pub(super) async fn is_readable(stack: &Stack, node: &Node) -> bool {
+    let mut trial = Gathering { stack, virtual_root: &VirtualRoot::new(), inputs: Inputs::default() };
+    let has_chart = match node.release() {
+        Some(release) => stack.context().sources.chart(&chart_request(release)).await.is_ok(),
+        None => true,
+    };
+    has_chart && trial.files(node, node).await.is_ok()
+}
+
 struct Gathering<'a> {
     stack: &'a Stack,
     virtual_root: &'a VirtualRoot,

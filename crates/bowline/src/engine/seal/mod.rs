@@ -3,7 +3,9 @@
 //! The stack files are kept as they were written and read again. Everything that they lead to is kept as it was
 //! loaded, and what inference and selection decided is kept as a result.
 
+pub(super) mod confine;
 mod credentials;
+mod for_agent;
 mod gather;
 mod hook_files;
 mod replay;
@@ -21,12 +23,13 @@ use futures::FutureExt;
 
 pub(super) use self::credentials::stray_secret;
 pub(super) use self::replay::Replay;
+pub use self::replay::is_run_variable;
 pub(super) use self::snapshot::Snapshot;
 use super::{OpenOptions, Stack};
 
-/// The time as a signature states it.
+/// The time as a signature states it. An agent orders bundles by it, and two may be signed within a second.
 pub fn now() -> String {
-    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string()
 }
 
 impl Stack {
@@ -70,6 +73,9 @@ impl Stack {
     /// The options of a run, held to the sealed plan if there is one.
     pub(super) fn bound(&self, options: RunOptions) -> Result<RunOptions, Diagnostic> {
         let Some(sealed) = &self.options.sealed else { return Ok(options) };
+        if let Some(selection) = &sealed.plan().selection {
+            return for_agent::bound(selection, self.command, options);
+        }
         let binding = sealed.plan().binding.clone();
         let prune = binding.as_ref().is_some_and(|binding| binding.prune.is_some());
         if options.prune && !prune {
@@ -105,7 +111,6 @@ impl Stack {
     }
 
     async fn describe(&self, plan: &Plan) -> Result<(SealedPlan, Inputs), Problems> {
-        let overrides = bowline_run::sealable_overrides(self.context(), plan).boxed().await?;
         // Only a render finds the documents that values schemas refer to, and inference has made one.
         if !self.settings().infer_deps {
             for error in self.render(plan).await.err().into_iter().flat_map(|problems| problems.errors) {
@@ -114,7 +119,12 @@ impl Stack {
                     .warn(None, error.context("a node is sealed although it does not render here"));
             }
         }
-        let (inputs, chart_versions) = gather::inputs(self, plan).await?;
+        self.describe_rendered(plan).await
+    }
+
+    async fn describe_rendered(&self, plan: &Plan) -> Result<(SealedPlan, Inputs), Problems> {
+        let overrides = bowline_run::sealable_overrides(self.context(), plan).boxed().await?;
+        let (inputs, chart_versions) = gather::inputs(self, plan).boxed().await?;
         let (hashes, mut nodes) = (inputs.node_hashes()?, Vec::new());
         for node in plan.nodes() {
             nodes.push(SealedNode {
@@ -143,6 +153,7 @@ impl Stack {
             nodes,
             inputs_hash: inputs.hash(),
             binding: None,
+            selection: None,
         };
         Ok((sealed, inputs))
     }

@@ -16,7 +16,7 @@ use bowline_stack::{Flags, Plan, Problems, Request, Selector, Source, paths};
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use super::{Snapshot, hook_files};
+use super::{Snapshot, confine, for_agent, hook_files};
 use crate::engine::OpenOptions;
 use crate::engine::stack::Declared;
 
@@ -32,6 +32,11 @@ const OBEYED: [&str; 9] = [
     "_LOCK_OWNER",
     "_TAKEOVER",
 ];
+
+/// Whether it is a variable of the stack's settings that a sealed plan obeys.
+pub fn is_run_variable(name: &str) -> bool {
+    bowline_stack::is_variable(name) && OBEYED.iter().any(|end| name.ends_with(end))
+}
 
 /// What a stack that was opened from a sealed plan has besides its files.
 pub(in crate::engine) struct Replay {
@@ -65,7 +70,7 @@ impl Replay {
         let ignored = RefCell::new(BTreeSet::new());
         let variables = |name: &str| {
             let value = (request.variables)(name)?;
-            let is_obeyed = !bowline_stack::is_variable(name) || OBEYED.iter().any(|end| name.ends_with(end));
+            let is_obeyed = !bowline_stack::is_variable(name) || is_run_variable(name);
             if !is_obeyed && !name.ends_with("_PROFILE") {
                 ignored.borrow_mut().insert(name.to_owned());
             }
@@ -85,13 +90,26 @@ impl Replay {
             snapshot.load((plan.stack_name.as_deref(), plan.profile.as_deref()), options, &request)?;
         let files = &mut declared.files;
         let selected = files.plan.placed(plan.nodes.iter().map(|node| &node.placement))?;
+        let first = plan
+            .selection
+            .as_ref()
+            .map(|selection| for_agent::first_choice(&files.plan, selection))
+            .transpose()?;
+        confine::check(&files.plan, first.as_ref().unwrap_or(&selected), request.command, environment)?;
         unpack_hook_files(inputs, &selected, &top, &request)?;
         let sources = Arc::new(sources(inputs, &files.plan, &request.limits)?);
-        let pruning = plan.binding.as_ref().and_then(|binding| binding.prune.as_ref());
-        let mut selector = pruning.map_or_else(Selector::default, |pruning| pruning.selector.clone());
-        selector.allow_missing_deps = !plan.checks_needs;
-        (files.sealed, files.settings.selector, files.settings.infer_deps) =
-            (Some(selected), selector, false);
+        let settings = &mut files.settings;
+        if let Some(selection) = &plan.selection {
+            settings.selector = selection.selector.clone();
+            settings.infer_deps = selection.infer_deps;
+            settings.infer_config_refs = selection.infer_config_refs;
+        } else {
+            let pruning = plan.binding.as_ref().and_then(|binding| binding.prune.as_ref());
+            settings.selector = pruning.map_or_else(Selector::default, |pruning| pruning.selector.clone());
+            settings.selector.allow_missing_deps = !plan.checks_needs;
+            settings.infer_deps = false;
+            files.sealed = Some(selected);
+        }
 
         let warn = |name| {
             Diagnostic::coded(
