@@ -98,6 +98,12 @@ impl Chart {
         Self { subcharts, digest: OnceLock::new(), ..self }
     }
 
+    /// The chart as templates see it under another version.
+    pub fn with_version(mut self, version: String) -> Self {
+        self.metadata.version = version;
+        Self { digest: OnceLock::new(), ..self }
+    }
+
     /// A digest of all content, subcharts included. It is the same for a folder and for its package.
     pub fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {

@@ -33,8 +33,20 @@ impl Diagnose for SubchartNotMap {
 pub(crate) enum Nulls {
     /// A null removes the default that it covers, and nulls among the defaults are dropped.
     Delete,
+    /// As in Helm 3: a null removes the default that it covers, and nulls among the defaults stay.
+    DeleteCovered,
     /// Nulls stay, to take effect in a later pass.
     Keep,
+}
+
+/// Whose treatment of the nulls among a chart's defaults a render follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NullRules {
+    /// Templates see them.
+    Helm3,
+    /// They are dropped.
+    #[default]
+    Helm4,
 }
 
 /// The keys that lead to a value, for messages.
@@ -160,7 +172,7 @@ impl<'a> Coalescer<'a> {
                     default.as_map().inspect(|map| drop_nulls(map, nulls));
                     values.insert(key, default.clone());
                 }
-                (Some(Value::Nil), _) if nulls == Nulls::Delete => drop(values.remove(key)),
+                (Some(Value::Nil), _) if nulls != Nulls::Keep => drop(values.remove(key)),
                 (Some(Value::Map(given)), Value::Map(default)) => {
                     // A null meant for a subchart has to survive until that chart's defaults are in.
                     let for_subchart = node.children.iter().any(|child| key == child.name);
@@ -188,6 +200,7 @@ impl<'a> Coalescer<'a> {
             path.push(key.clone());
             match (values.get(&key), &default) {
                 (None, _) => drop(values.insert(key, default)),
+                (Some(Value::Nil), _) if nulls == Nulls::DeleteCovered => drop(values.remove(key)),
                 (Some(Value::Nil), _) if nulls == Nulls::Delete && !default.is_nil() => {
                     drop(values.remove(key))
                 }

@@ -8,7 +8,7 @@ use bowline_template::{Map, Value};
 use serde_json::Value as Json;
 
 use crate::chart::Chart;
-use crate::coalesce::GLOBAL;
+use crate::coalesce::{GLOBAL, NullRules};
 use crate::render::coalesced;
 use crate::resolve::{Node, resolve};
 use crate::values::Values;
@@ -27,7 +27,7 @@ impl Chart {
         if suspects.is_empty() {
             return Ok(Vec::new());
         }
-        let outcome = coalesced(&top, values, &self.limits, &mut BTreeSet::new())?;
+        let outcome = coalesced(&top, values, NullRules::Helm4, &self.limits, &mut BTreeSet::new())?;
         Ok(suspects.iter().filter(|suspect| suspect.is_ignored(&outcome)).map(Suspect::warning).collect())
     }
 }

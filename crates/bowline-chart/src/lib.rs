@@ -27,6 +27,7 @@ pub mod values;
 pub use bowline_template::OnFailure;
 pub use chart::Chart;
 pub use cluster::{Cluster, InvalidKubeVersion, KubeVersion, Offline};
+pub use coalesce::NullRules;
 pub use entropy::Entropy;
 pub use ignore::{Ignore, IgnoreError};
 pub use manifest::{

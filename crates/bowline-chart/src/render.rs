@@ -10,7 +10,7 @@ use bowline_template::{Map, MapType, OnFailure, Renderer, TemplateSet, Value};
 use crate::ahead;
 use crate::chart::{Chart, File, base_name};
 use crate::cluster::Cluster;
-use crate::coalesce::{Coalescer, Nulls};
+use crate::coalesce::{Coalescer, NullRules, Nulls};
 use crate::entropy::{Entropy, RenderHost};
 use crate::manifest::{self, RenderedFiles};
 use crate::metadata::in_range;
@@ -45,6 +45,7 @@ pub struct Options<'a> {
     /// It comes after the post-renderer.
     pub patcher: Option<&'a Patcher<'a>>,
     pub on_failure: OnFailure,
+    pub null_rules: NullRules,
 }
 
 impl Options<'_> {
@@ -57,6 +58,7 @@ impl Options<'_> {
             post_renderer: None,
             patcher: None,
             on_failure: OnFailure::Stop,
+            null_rules: NullRules::Helm4,
         }
     }
 }
@@ -131,7 +133,7 @@ fn render_installable(
     mut warnings: BTreeSet<String>,
 ) -> Result<Rendered, Diagnostic> {
     let top = resolve(chart, values, &mut warnings)?;
-    let values = coalesced(&top, values, &options.limits, &mut warnings)?;
+    let values = coalesced(&top, values, options.null_rules, &options.limits, &mut warnings)?;
     let has_schema = top.walk().iter().any(|(_, node)| node.chart.schema.is_some());
     let to_validate = (has_schema && !options.skip_schema_validation)
         .then(|| Value::Map(values.clone()).to_json(&options.limits))
@@ -187,6 +189,17 @@ impl Rendered {
 }
 
 impl Chart {
+    /// What the top chart's templates see as `.Values`.
+    pub fn values_in_force(
+        &self,
+        values: &Values,
+        rules: NullRules,
+    ) -> Result<serde_json::Value, Diagnostic> {
+        let top = resolve(self, values, &mut BTreeSet::new())?;
+        let values = coalesced(&top, values, rules, &self.limits, &mut BTreeSet::new())?;
+        Ok(Value::Map(values).to_json(&self.limits)?)
+    }
+
     /// The files under `crds/` of the chart and then of the subcharts that these values enable.
     pub fn crds(&self, values: &Values) -> Result<Vec<CrdFile>, Diagnostic> {
         crd_files(&resolve(self, values, &mut BTreeSet::new())?)
@@ -220,12 +233,14 @@ fn check_installable(
 pub(crate) fn coalesced(
     top: &Node,
     values: &Values,
+    rules: NullRules,
     limits: &Limits,
     warnings: &mut BTreeSet<String>,
 ) -> Result<Map, Diagnostic> {
     let values = Map::from(values);
     let mut coalescer = Coalescer::new(limits);
-    coalescer.coalesce(top, &values, Nulls::Delete)?;
+    let nulls = if rules == NullRules::Helm3 { Nulls::DeleteCovered } else { Nulls::Delete };
+    coalescer.coalesce(top, &values, nulls)?;
     warnings.append(&mut coalescer.warnings);
     Ok(values)
 }

@@ -217,6 +217,7 @@ impl<'a> Kinds<'a> {
 
 impl Object {
     fn new(resource: Resource, mut body: Value, default_namespace: &str) -> Self {
+        drop_server_fields(&mut body);
         let metadata = map_at(&mut body, "metadata");
         let namespace = metadata["namespace"]
             .as_str()
@@ -224,16 +225,10 @@ impl Object {
             .unwrap_or(default_namespace);
         let reference = resource.reference(Some(namespace), text(&metadata["name"]));
         if let Some(metadata) = metadata.as_object_mut() {
-            metadata.retain(|name, value| value.is_null() || !SERVER_METADATA.contains(&name.as_str()));
             match &reference.namespace {
                 Some(namespace) => metadata.insert("namespace".to_owned(), namespace.as_str().into()),
                 None => metadata.remove("namespace"),
             };
-        }
-        if let Some((_, counter)) = COUNTERS.iter().find(|(kind, _)| reference.is("apps", kind))
-            && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
-        {
-            annotations.remove(*counter);
         }
         if reference.is("", "Secret") {
             fold_string_data(&mut body);
@@ -248,9 +243,21 @@ impl Object {
     }
 }
 
+/// Takes out of an object's metadata what the server and its controllers keep there.
+pub fn drop_server_fields(body: &mut Value) {
+    let is_workload = bowline_core::object::group_of(text(&body["apiVersion"])) == "apps";
+    let counter = COUNTERS.iter().find(|(kind, _)| is_workload && body["kind"] == *kind);
+    let Some(Value::Object(metadata)) = body.get_mut("metadata") else { return };
+    metadata.retain(|name, value| value.is_null() || !SERVER_METADATA.contains(&name.as_str()));
+    if let (Some((_, counter)), Some(Value::Object(annotations))) = (counter, metadata.get_mut("annotations"))
+    {
+        annotations.remove(*counter);
+    }
+}
+
 /// The server moves `stringData` into `data` after it has worked out field ownership, so a key that a chart
 /// drops from there would stay for ever.
-fn fold_string_data(secret: &mut Value) {
+pub fn fold_string_data(secret: &mut Value) {
     let is_text = |value: &Value| value.is_string() || value.is_null();
     if !secret["stringData"].as_object().is_some_and(|entries| entries.values().all(is_text)) {
         return;

@@ -24,7 +24,7 @@ pub use context::events::{Events, Observer};
 pub use context::library::Library;
 pub use context::secrecy::substitute::look_alike;
 pub use context::{Context, variables};
-pub use handoff::{FluxOptions, Gap, Handoff, handoff_flux};
+pub use handoff::{FluxOptions, Gap, Handoff, Rights, handoff_flux, rights_of};
 pub use inspect::history::{Revision, history};
 pub use inspect::list::{Health, NodeStatus, list};
 pub use inspect::offline::{plan, template, validate};

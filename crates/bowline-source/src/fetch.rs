@@ -1,5 +1,6 @@
 //! Getting a remote's content: by its pin from the cache where that is allowed, or else from its server.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bowline_core::{Diagnose, Diagnostic, Digest, ErrorCode, Hasher};
@@ -86,7 +87,8 @@ pub(crate) struct Content {
     /// The version, tag or commit.
     pub resolved: String,
     pub blob: Blob,
-    url: Option<String>,
+    /// Where an index has led to, unless that holds a credential.
+    pub url: Option<String>,
 }
 
 impl Content {
@@ -347,6 +349,15 @@ impl Fetcher {
         }
     }
 
+    /// The digest that a repository's index gives for a version now, if it gives one and may be asked.
+    pub async fn indexed_digest(&self, remote: &Remote, version: &str) -> Result<Option<Digest>> {
+        if self.options.offline { Ok(None) } else { Ok(self.offer(remote, version).await?.digest) }
+    }
+
+    pub async fn submodules(&self, address: &Address, commit: &str) -> Result<Vec<PathBuf>> {
+        self.commits.submodules(address, commit).await
+    }
+
     async fn offer(&self, remote: &Remote, requested: &str) -> Result<Offer> {
         let access = &remote.access;
         match &remote.origin {
@@ -463,7 +474,7 @@ impl Fetcher {
         Ok(access.accepted(self.http.send(&access.request(address).header("accept", accept)).await?)?.body)
     }
 
-    fn registry<'a>(&'a self, reference: &'a oci::Reference, access: &'a Access) -> Registry<'a> {
+    pub fn registry<'a>(&'a self, reference: &'a oci::Reference, access: &'a Access) -> Registry<'a> {
         Registry { known: &self.registries, http: &self.http, options: &self.options, reference, access }
     }
 

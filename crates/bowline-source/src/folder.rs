@@ -103,6 +103,16 @@ impl Site {
         Ok(Self { path, shown, checkout: self.checkout.clone() })
     }
 
+    /// Its path from a folder that holds it.
+    pub fn path_from(&self, folder: &Path) -> Option<String> {
+        self.path.strip_prefix(folder).ok()?.to_str().map(str::to_owned)
+    }
+
+    /// The root of the repository, if it was fetched from git.
+    pub fn checkout_root(&self) -> Option<&Path> {
+        self.checkout.as_ref().map(|checkout| checkout.root.as_path())
+    }
+
     pub fn name_of(&self, relative: &str) -> String {
         if relative.is_empty() { self.shown.clone() } else { format!("{}/{relative}", self.shown) }
     }
@@ -139,6 +149,18 @@ impl Site {
         if !self.path.join("Chart.yaml").exists() {
             return Err(FolderError::NotAChart(self.shown.clone(), self.inner_chart()).into());
         }
+        Chart::from_files(self.walk(limits)?, &self.shown, limits)
+    }
+
+    /// The files that the chart is loaded from, with links unresolved.
+    pub fn files(&self, limits: &Limits) -> Result<Vec<PathBuf>> {
+        if !self.path.is_dir() {
+            return Ok(vec![self.path.clone()]);
+        }
+        Ok(self.walk(limits)?.iter().map(|(name, _)| self.path.join(name)).collect())
+    }
+
+    fn walk(&self, limits: &Limits) -> Result<Vec<(String, Vec<u8>)>> {
         let ignore = self.ignore_rules(limits)?;
         let mut walk = Walk {
             site: self,
@@ -151,7 +173,7 @@ impl Site {
         };
         walk.folder(self.path.clone(), "")?;
         walk.refuse_absent()?;
-        Chart::from_files(walk.files, &self.shown, limits)
+        Ok(walk.files)
     }
 
     fn ignore_rules(&self, limits: &Limits) -> Result<Ignore> {

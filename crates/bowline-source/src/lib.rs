@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
+mod artifact;
 mod built;
 mod cache;
 pub mod confinement;
@@ -31,6 +32,7 @@ mod task;
 mod vendored;
 mod version;
 
+pub use artifact::{fetched_by_flux, missing_from_artifact};
 pub use bowline_net::{Environment, RetryPolicy};
 pub use bowline_stack::Repository;
 pub use dependencies::without_dependency_logins;
@@ -41,7 +43,7 @@ pub use locate::ChartRequest;
 pub use lock::{Change, LOCKFILE, LockRequest, Locked, lock};
 pub use manifests::{ManifestsRequest, kustomized};
 pub use options::{Flags, Options};
-pub use provenance::Provenance;
+pub use provenance::{Connection, Credentials, Provenance};
 pub use reach::{Follower, Reach};
 pub use sealed::SealedSources;
 pub use secrets::{

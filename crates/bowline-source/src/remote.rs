@@ -91,10 +91,6 @@ impl Access {
         Self { tls: self.tls.clone(), plain_http: self.plain_http, ..Self::default() }
     }
 
-    pub fn has_login(&self) -> bool {
-        self.login.is_some() || self.entry.as_ref().is_some_and(|entry| entry.has_login())
-    }
-
     /// Falls back to the login written in the address.
     pub fn or_login_of(self, address: &Address) -> Self {
         Self { login: self.login.or_else(|| address.login()), ..self }

@@ -23,9 +23,9 @@ pub fn program(name: &str) -> Option<PathBuf> {
     on_path(name).or_else(|| skip(&format!("`{name}` is not on the PATH")))
 }
 
-/// A program that nothing can fetch, by the variable that holds its path. Even CI skips a test that lacks it.
-pub fn program_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).map(PathBuf::from).or_else(|| say_skipped(&format!("{variable} is not set")))
+/// A program that nothing can fetch, by the variable that holds its path. A test that needs one is marked `#[ignore]`.
+pub fn program_in(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to the program's path")).into()
 }
 
 /// A file that only a wider build makes, with the command that does.

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bowline_core::NodeId;
 use bowline_core::event::Command;
 pub use bowline_run::Gap;
 use serde::Serialize;
@@ -38,6 +39,7 @@ impl Flux {
             namespace: "flux-system".to_owned(),
             source: "flux-system".to_owned(),
             interval: Duration::from_mins(10),
+            is_dry_run: false,
         })
     }
 
@@ -58,6 +60,12 @@ impl Flux {
         self.0.interval = interval;
         self
     }
+
+    /// Writes the files, and nothing to a cluster.
+    pub fn dry_run(mut self) -> Self {
+        self.0.is_dry_run = true;
+        self
+    }
 }
 
 /// What was written. It serialises as `bowline handoff flux --output json`.
@@ -70,6 +78,10 @@ pub struct Handoff {
     pub files: Vec<String>,
     /// What Flux cannot express.
     pub gaps: Vec<Gap>,
+    /// The nodes that Flux could not take over unchanged. Each has a gap that says why.
+    pub suspended: Vec<NodeId>,
+    /// How many objects had their fields moved to Flux's managers.
+    pub transferred: usize,
     /// If not, the files count on the folder becoming the root of one.
     #[serde(skip)]
     pub is_in_git_repository: bool,
@@ -78,11 +90,13 @@ pub struct Handoff {
 impl Stack {
     /// Writes the selected nodes as Flux's sources, HelmReleases and Kustomizations.
     ///
-    /// It reaches a cluster only to read the outputs that a node refers to.
+    /// Each node is first compared with what is deployed, and is suspended if Flux would change it. After the files,
+    /// it makes the Secrets that they name and moves the objects' fields to Flux's managers.
     ///
     /// # Errors
     ///
-    /// Writes nothing if a file exists with other content.
+    /// Writes nothing if a file exists with other content, or if a node is another stack's. After a failure in a
+    /// cluster, the same call finishes the work.
     pub async fn handoff_flux(&self, options: Flux) -> Result<Handoff> {
         self.call(Command::Apply, async |call| {
             let (written, way) =
@@ -91,6 +105,8 @@ impl Stack {
                 clusters: written.clusters,
                 files: written.files.into_keys().collect(),
                 gaps: written.gaps,
+                suspended: written.suspended,
+                transferred: written.transferred,
                 is_in_git_repository: way.is_some(),
             })
         })

@@ -57,6 +57,9 @@ struct InstallingArgs {
     /// The controllers' rights: cluster-admin, scoped or a ClusterRole's name [default: as last time, or cluster-admin]
     #[arg(long, value_name = "MODE")]
     rbac: Option<String>,
+    /// Add to scoped the rights that the stack needs; it takes --config, --profile and --var
+    #[arg(long)]
+    for_stack: bool,
     /// A release of Flux [default: v2.7.5]
     #[arg(long, value_name = "TAG")]
     flux_version: Option<String>,
@@ -108,7 +111,15 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl BootstrapArgs {
-    /// With all but the way to the cluster.
+    pub fn reads_stack(&self) -> bool {
+        self.installing.for_stack
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.installing.offline
+    }
+
+    /// With all but the stack and the way to the cluster.
     pub fn bootstrap(&self) -> Bootstrap {
         type Setter = fn(Bootstrap, String) -> Bootstrap;
         type Switch = fn(Bootstrap) -> Bootstrap;

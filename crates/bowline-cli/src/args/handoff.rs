@@ -10,7 +10,7 @@ use super::{ClusterArgs, PlanArgs};
 
 #[derive(Subcommand)]
 pub enum HandoffCommand {
-    /// Write the stack as Flux sources, HelmReleases and Kustomizations, and list what Flux cannot express
+    /// Write the stack as Flux's objects, and ready the cluster for Flux to take it over unchanged
     Flux(FluxArgs),
 }
 
@@ -28,6 +28,9 @@ pub struct FluxArgs {
     /// How often Flux reconciles each object
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = interval)]
     pub interval: Duration,
+    /// Write only the files, and nothing to a cluster
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub plan: PlanArgs,
     #[command(flatten)]

@@ -8,14 +8,16 @@ use bowline_stack::Flags;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{confirm, refuse_stack_flags, run};
-use crate::args::{BootstrapArgs, ClusterArgs, Format, GlobalArgs, LogLevel};
+use super::{confirm, open_for_reading, refuse_stack_flags, run};
+use crate::args::{BootstrapArgs, ClusterArgs, Format, GlobalArgs, LogLevel, SourceArgs};
 use crate::console::{self, Screen, warning_report};
 use crate::exit::Exit;
 use crate::output;
 
 pub async fn bootstrap(global: &GlobalArgs, mut args: BootstrapArgs) -> Result<Exit, Error> {
-    refuse_stack_flags(global, "bootstrap")?;
+    if !args.reads_stack() {
+        refuse_stack_flags(global, "bootstrap")?;
+    }
     if !args.cluster.sandbox {
         return carry_out(global, args).await;
     }
@@ -37,7 +39,12 @@ pub async fn bootstrap(global: &GlobalArgs, mut args: BootstrapArgs) -> Result<E
 async fn carry_out(global: &GlobalArgs, args: BootstrapArgs) -> Result<Exit, Error> {
     let format = args.console.output;
     let bootstrap = args.cluster.kubeconfig.iter().fold(args.bootstrap(), Bootstrap::kubeconfig);
-    let bootstrap = args.cluster.context.iter().fold(bootstrap, Bootstrap::context);
+    let mut bootstrap = args.cluster.context.iter().fold(bootstrap, Bootstrap::context);
+    if args.reads_stack() {
+        let (stack, _) =
+            open_for_reading(global, SourceArgs::default().open_options(global, Flags::default()))?;
+        bootstrap = bootstrap.for_stack(if args.is_offline() { stack.offline() } else { stack });
+    }
     let is_json = format == Some(Format::Json);
     if args.status {
         let status = bootstrap.status().await?;

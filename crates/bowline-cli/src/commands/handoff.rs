@@ -18,6 +18,7 @@ pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Error> {
         .namespace(args.flux_namespace)
         .git_repository(&args.git_repository)
         .interval(args.interval);
+    let options = if args.dry_run { options.dry_run() } else { options };
     let result = reach.direct(stack).handoff_flux(options).await;
     reach.close()?;
     let handoff = result?;
@@ -30,6 +31,19 @@ pub async fn flux(global: &GlobalArgs, args: FluxArgs) -> Result<(), Error> {
     }
     let (out, source) = (args.out.display(), args.git_repository);
     output::note(&format!("Wrote {} to {out}.", text::count(handoff.files.len(), "file")));
+    if !handoff.suspended.is_empty() {
+        let names: Vec<&str> = handoff.suspended.iter().map(|node| node.as_str()).collect();
+        output::note(&output::printable(&format!("Suspended, for the reasons above: {}.", names.join(", "))));
+    }
+    if args.dry_run {
+        output::note(
+            "No cluster was written to. Run this again without --dry-run before Flux gets the files.",
+        );
+        return Ok(());
+    }
+    if handoff.transferred > 0 {
+        output::note(&format!("Gave Flux the fields of {}.", text::count(handoff.transferred, "object")));
+    }
     output::note(&if handoff.is_in_git_repository {
         format!("Commit them to the repository of the GitRepository {source}, and then run:")
     } else {

@@ -11,9 +11,9 @@ const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {na
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn nodes_share_a_definition_which_goes_with_its_last_instance() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "kro-life");
+    let stack = TestStack::on(Kro::shared(), "kro-life");
     let inner = |data: &str| {
         let main = resource("main", &settings("${schema.metadata.name}", data));
         stack.definition("Part", "spec: {text: string}, status: {text: '${main.data.text}'}", &[&main])
@@ -63,9 +63,9 @@ fn nodes_share_a_definition_which_goes_with_its_last_instance() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn kro_takes_over_from_direct_mode_and_deletes_no_claim_unasked() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "kro-takeover");
+    let stack = TestStack::on(Kro::shared(), "kro-takeover");
     let claim = format!("includeWhen: ['${{schema.spec.stores}}'], {}", resource("claim", CLAIM));
     let resources = [&*claim, &resource("web", &deployment("web", "web", "0s"))];
     stack.definition("Store", "spec: {stores: 'boolean | default=true'}", &resources);
@@ -94,9 +94,9 @@ fn kro_takes_over_from_direct_mode_and_deletes_no_claim_unasked() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn failures_say_what_kro_or_the_pod_says() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "kro-failures");
+    let stack = TestStack::on(Kro::shared(), "kro-failures");
     let with = |resource: &str, timeout: &str| {
         let node = format!(
             "name: app, definition: Broken.yaml, mode: kro, apply: {{timeout: {timeout}, failureGrace: 1s}}"
@@ -121,9 +121,9 @@ fn failures_say_what_kro_or_the_pod_says() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn a_definition_that_is_someone_elses_is_used_and_left_alone() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "kro-foreign");
+    let stack = TestStack::on(Kro::shared(), "kro-foreign");
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {key: '${random.seededString(12, schema.metadata.uid)}'}}";
     stack.definition("Lent", "status: {key: '${string(keys.data.key)}'}", &[&resource("keys", secret)]);
     stack.put(&stack.read("Lent.yaml"));
@@ -138,9 +138,9 @@ fn a_definition_that_is_someone_elses_is_used_and_left_alone() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn a_field_is_added_previewed_and_sealed_and_no_diff_shows_a_secret() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "kro-previews");
+    let stack = TestStack::on(Kro::shared(), "kro-previews");
     let with = |password: &str, field: &str, value: &str| {
         let secret = format!(
             "{{apiVersion: v1, kind: Secret, metadata: {{name: '${{schema.metadata.name}}'}}, stringData: {{key: {password}}}}}"

@@ -104,8 +104,9 @@ fn stack_on(kro: &Kro, folder: &Path) -> TestStack {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn the_corpus_gives_the_same_objects_and_status() {
-    let Some((kro, folder)) = Kro::start().zip(corpus().map(|corpus| corpus.join("rgds"))) else { return };
+    let (kro, folder) = (Kro::start(), corpus().unwrap().join("rgds"));
     let stack = stack_on(&kro, &folder);
     kro.cluster.apply("default", &documents(&folder.join("external-ref-optional/prerequisites.yaml"))[0]);
     establish(&kro.cluster, &documents(&folder.join("unknown-fields/prerequisites.yaml"))[0]);
@@ -143,8 +144,9 @@ fn own_spec(example: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn the_features_that_the_corpus_lacks_give_the_same_objects_and_status() {
-    let Some(kro) = Kro::start() else { return };
+    let kro = Kro::start();
     let stack = stack_on(&kro, &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/definitions"));
     for name in ["one", "two"] {
         stack.put(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}, labels: {{tier: db}}}}, stringData: {{key: {name}}}}}"));
@@ -159,8 +161,9 @@ fn the_features_that_the_corpus_lacks_give_the_same_objects_and_status() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn the_examples_of_the_sdk_give_the_same_objects_and_status() {
-    let Some(kro) = Kro::start() else { return };
+    let kro = Kro::start();
     let stack = TestStack::on(kro.cluster.clone(), "parity");
     // This also installs the example's CRD. Its own instance would count among the objects.
     let Some(_) = example(&stack, "custom_resource", &["--deploy"]) else { return };
@@ -181,8 +184,9 @@ fn the_examples_of_the_sdk_give_the_same_objects_and_status() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn kro_refuses_the_examples_that_do_not_fit_the_definitions_they_use() {
-    let Some((kro, folder)) = Kro::start().zip(corpus().map(|corpus| corpus.join("rgds"))) else { return };
+    let (kro, folder) = (Kro::start(), corpus().unwrap().join("rgds"));
     let verdict = |example: &str| {
         let definition = kro.cluster.apply("", &documents(&folder.join(example).join("rgd.yaml"))[0]);
         let name = definition["metadata"]["name"].as_str().unwrap();

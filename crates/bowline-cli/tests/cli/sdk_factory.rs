@@ -247,9 +247,9 @@ fn yaml_steps_are_transformed_skipped_pruned_and_deleted() {
 }
 
 #[test]
+#[ignore = "needs kro's controller, in BOWLINE_KRO_CONTROLLER"]
 fn the_kro_factory_has_the_same_calls_and_sees_the_instances_of_others() {
-    let Some(cluster) = Kro::shared() else { return };
-    let stack = TestStack::on(cluster, "sdk-kro");
+    let stack = TestStack::on(Kro::shared(), "sdk-kro");
     let sites = Composition::new("Site", site).kro().unwrap();
     let sites = sites.kubeconfig(stack.cluster().kubeconfig()).namespace(&stack.name).create_namespace();
     assert_eq!(call!(sites, definition_status()).unwrap(), None);

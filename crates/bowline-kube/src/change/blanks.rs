@@ -1,5 +1,6 @@
 //! Fields that the files leave for a controller: blanks to fill, and values that are set only at install.
 
+use bowline_core::ObjectRef;
 use bowline_core::field::FieldPath;
 use serde_json::Value;
 
@@ -37,13 +38,10 @@ impl Step {
         let Some(live) = &self.live else { return };
         let own = self.own_managers(live, policy);
         let is_filled_blank = |Difference { path, before, .. }: &Difference| {
-            let keys = path.keys();
-            let is_bundle = keys.last() == Some(&"caBundle");
-            let is_encoded =
-                is_bundle || keys[0] == "binaryData" || (keys[0] == "data" && object.kind == "Secret");
+            let is_bundle = path.keys().last() == Some(&"caBundle");
             let managers = || owners(live, path).into_iter().map(|entry| text(&entry["manager"]));
-            before.as_ref().is_some_and(|filled| !is_blank(filled, is_encoded))
-                && path.get(body).is_some_and(|wanted| is_blank(wanted, is_encoded))
+            before.as_ref().is_some_and(|filled| !is_blank_field(object, path, filled))
+                && path.get(body).is_some_and(|wanted| is_blank_field(object, path, wanted))
                 && (managers().any(|name| !own.contains(&name) && is_controller(name))
                     || (is_bundle && object.group.ends_with(".k8s.io") && !self.has_set(path)))
         };
@@ -85,6 +83,16 @@ impl Step {
 /// What a person does with `kubectl` is an edit, whatever the field was.
 pub(super) fn is_controller(manager: &str) -> bool {
     !manager.starts_with("kubectl")
+}
+
+/// As [`is_blank`], knowing which of an object's fields hold base64.
+pub(super) fn is_blank_field(object: &ObjectRef, path: &FieldPath, value: &Value) -> bool {
+    let is_encoded = match path.keys()[..] {
+        [.., "caBundle"] | ["binaryData", ..] => true,
+        ["data", ..] => object.kind == "Secret",
+        _ => false,
+    };
+    is_blank(value, is_encoded)
 }
 
 pub(super) fn is_blank(value: &Value, is_encoded: bool) -> bool {

@@ -13,7 +13,7 @@ use crate::object::is_secret;
 
 const STRING_DATA: &str = "f:stringData";
 
-fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
+pub(super) fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
 }
 
@@ -158,7 +158,7 @@ pub(super) fn migration(live: &Value, manager: &str, former: &[&str], stale: &[E
 }
 
 /// Takes a member out of a field set, and with it each parent that had no other: an empty one would own it all.
-fn disown(fields: &mut Value, member: &[String]) {
+pub(super) fn disown(fields: &mut Value, member: &[String]) {
     let (Some(set), Some((name, below))) = (fields.as_object_mut(), member.split_first()) else { return };
     let Some(inner) = set.get_mut(name) else { return };
     let is_leaf = |set: &Value| set.as_object().is_some_and(Map::is_empty);
@@ -169,7 +169,7 @@ fn disown(fields: &mut Value, member: &[String]) {
     }
 }
 
-fn unite(fields: &mut Value, more: &Value) {
+pub(super) fn unite(fields: &mut Value, more: &Value) {
     let (Some(own), Some(more)) = (fields.as_object_mut(), more.as_object()) else { return };
     for (name, children) in more {
         let Some(known) = own.get_mut(name) else {

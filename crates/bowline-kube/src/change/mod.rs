@@ -16,6 +16,7 @@ mod execute;
 mod explain;
 mod extras;
 mod fields;
+mod handover;
 mod immutable;
 mod ip_families;
 mod managed_fields;
@@ -52,6 +53,7 @@ pub use self::dry_run::{Depth, DryRun, PlannedObject, Prediction};
 pub use self::execute::{Executed, Observer};
 pub use self::explain::FieldChange;
 pub use self::fields::{Difference, compare};
+pub use self::handover::{Contested, FieldTransfer, Fields, contested_fields};
 pub use self::immutable::Replacement;
 pub(crate) use self::normalise::quantity;
 pub use self::owner::Owner;
@@ -59,9 +61,9 @@ pub use self::plan::PlanError;
 pub use self::protect::{Loss, is_kept, loss_on_deletion};
 pub use self::restore::Unrestored;
 pub use self::room::{Dropped, make_room_for_pods};
-pub use self::rules::Rules;
+pub use self::rules::{Rules, replicas_path, scaled_by};
 pub use self::scale_down::loss_on_scale_down;
-pub use self::shared::{is_shared, share};
+pub use self::shared::{SHARED, is_shared, share};
 pub use self::transfers::Transfers;
 
 /// How objects are written, and what may be taken or destroyed on the way.

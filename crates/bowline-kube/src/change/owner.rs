@@ -97,6 +97,13 @@ impl Owner {
         self.is_release().then(|| self.identity.into())
     }
 
+    /// The fields that [`Owner::stamp`] sets.
+    pub fn marks(&self) -> Vec<FieldPath> {
+        let annotations = self.scheme.annotations.map(|name| ["metadata", "annotations", name]);
+        let all = annotations.into_iter().chain([["metadata", "labels", self.label().0]]);
+        all.map(FieldPath::from_keys).collect()
+    }
+
     /// Whether the field is one of the marks of any owner.
     pub(super) fn is_mark(path: &FieldPath) -> bool {
         [HELM, INVENTORY].iter().any(|scheme| match path.keys()[..] {

@@ -129,16 +129,19 @@ impl Step {
     }
 }
 
-fn replicas_path() -> FieldPath {
+pub fn replicas_path() -> FieldPath {
     key_path(&["spec", "replicas"])
 }
 
 /// The workloads whose replica count an autoscaler among `objects` decides.
 pub(super) fn scaled_workloads(objects: &[Object]) -> HashSet<ObjectRef> {
-    let is_autoscaler = |object: &&Object| {
-        object.reference.is(HPA.0, HPA.1) || object.reference.is("keda.sh", "ScaledObject")
-    };
-    objects.iter().filter(is_autoscaler).map(|object| target_of(&object.reference, &object.body)).collect()
+    objects.iter().filter_map(|object| scaled_by(&object.reference, &object.body)).collect()
+}
+
+/// The workload that the object scales, if it is an autoscaler.
+pub fn scaled_by(object: &ObjectRef, body: &Value) -> Option<ObjectRef> {
+    let is_autoscaler = object.is(HPA.0, HPA.1) || object.is("keda.sh", "ScaledObject");
+    is_autoscaler.then(|| target_of(object, body))
 }
 
 fn target_of(autoscaler: &ObjectRef, body: &Value) -> ObjectRef {

@@ -11,7 +11,7 @@ use crate::object::Live;
 use crate::verbs::Patch;
 
 /// Holds a digest of the object, so that a node notices even a version that only adds to its own.
-const SHARED: &str = "bowline.dev/shared";
+pub const SHARED: &str = "bowline.dev/shared";
 
 /// Marks an object to name no owner. Every node that has it may write it, and no change set of theirs deletes it.
 pub fn share(object: &mut Value) {

@@ -96,6 +96,13 @@ impl Target {
         Err(no_such_context(&kubeconfig, name))
     }
 
+    /// Whether nothing names a cluster: there is no kubeconfig, and bowline is not running in a pod.
+    pub fn is_unset(&self, environment: &Environment) -> bool {
+        self.context.is_none()
+            && self.present_among(&self.candidate_files(environment)).is_empty()
+            && environment.text("KUBERNETES_SERVICE_HOST").is_none()
+    }
+
     /// The namespace of the context, or else that of the pod, if either has one.
     pub fn namespace(&self, environment: &Environment) -> Result<Option<String>, Diagnostic> {
         let tried = self.candidate_files(environment);

@@ -171,6 +171,13 @@ impl Clusters {
         self.connections.get(named.clone(), connect).await
     }
 
+    /// Whether nothing says where the cluster is.
+    pub(crate) fn is_unset(&self, named: &bowline_stack::Cluster, context: &Context) -> bool {
+        let Access { target, config, sandboxes, .. } = &self.access;
+        let is_named = config.is_some() || sandboxes.is_some() || named.kubeconfig.is_some();
+        !is_named && target.is_unset(&context.environment)
+    }
+
     /// The address that the kubeconfig gives for a cluster. It asks no server.
     pub(crate) async fn server_of(&self, named: &bowline_stack::Cluster) -> Option<String> {
         self.access.client(named, None).await.ok().map(|(client, _)| client.server())

@@ -3,15 +3,16 @@
 use std::fmt;
 
 use bowline_core::NodeId;
-use bowline_kube::json::text;
-use bowline_kube::object::expires;
-use bowline_stack::{ApplyOptions, DeleteOptions, Hooks, Mode, Node, NodeKind, Plan, Strategy};
+use bowline_source::missing_from_artifact;
+use bowline_stack::{ApplyOptions, DeleteOptions, Hooks, Node, NodeKind, Plan, Strategy};
 use serde::Serialize;
 
+use super::check::listed;
 use super::content::Content;
-use crate::cluster::labels::MANAGER;
+use super::{FluxOptions, Handoff};
+use crate::context::Context;
 
-pub(crate) const FILE: &str = "NOT-HANDED-OVER.txt";
+const FILE: &str = "NOT-HANDED-OVER.txt";
 
 /// Something in a stack that Flux cannot express.
 #[derive(Clone, Debug, Serialize)]
@@ -23,11 +24,19 @@ pub struct Gap {
     pub message: String,
     /// What to do about it.
     pub hint: String,
+    /// Whether it can go away while the files stay the same. It is then in none of them, since none is replaced.
+    #[serde(skip)]
+    pub(crate) is_passing: bool,
 }
 
 impl Gap {
     pub(crate) fn new(node: Option<&Node>, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { node: node.map(|node| node.id.clone()), message: message.into(), hint: hint.into() }
+        let node = node.map(|node| node.id.clone());
+        Self { node, message: message.into(), hint: hint.into(), is_passing: false }
+    }
+
+    pub(crate) fn passing(node: Option<&Node>, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { is_passing: true, ..Self::new(node, message, hint) }
     }
 }
 
@@ -38,7 +47,26 @@ impl fmt::Display for Gap {
     }
 }
 
-pub(crate) fn of_stack(plan: &Plan) -> Vec<Gap> {
+/// Adds the files that would not reach Flux, and the list of the gaps as one more.
+pub(super) async fn conclude(context: &Context, options: &FluxOptions, handoff: &mut Handoff) {
+    let paths: Vec<String> = handoff.files.keys().map(|file| options.in_repository(file)).collect();
+    let missing = missing_from_artifact(options.checkout.as_deref(), &paths, &context.environment).await;
+    if !missing.is_empty() {
+        let files = listed(missing.iter().map(|(path, why)| format!("{path} {why}")).collect());
+        let hint = "change the rule in .gitignore, .gitattributes or .sourceignore";
+        handoff.gaps.push(Gap::passing(
+            None,
+            format!("Flux would wait for files that do not reach it: {files}"),
+            hint,
+        ));
+    }
+    handoff.gaps.sort_by(|a, b| a.node.cmp(&b.node));
+    let lasting = handoff.gaps.iter().filter(|gap| !gap.is_passing);
+    let report: String = lasting.map(|gap| format!("{gap}\n\n")).collect();
+    handoff.files.extend((!report.is_empty()).then(|| (FILE.to_owned(), report.into_bytes())));
+}
+
+pub(super) fn of_stack(plan: &Plan) -> Vec<Gap> {
     let mut gaps = Vec::from_iter(of_hooks(None, &plan.stack().hooks));
     let limits = &plan.stack().runner.limits;
     if limits.max_parallel_per_namespace > 0 || !limits.max_parallel_kind.is_empty() {
@@ -60,8 +88,9 @@ pub(crate) fn of_stack(plan: &Plan) -> Vec<Gap> {
     gaps
 }
 
-pub(crate) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
-    let mut gaps = Vec::from_iter(of_hooks(Some(node), &node.hooks));
+pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
+    let mut gaps = [&content.findings.objections[..], &content.findings.remarks].concat();
+    gaps.extend(of_hooks(Some(node), &node.hooks));
     let mut add = |message: String, hint: &str| gaps.push(Gap::new(Some(node), message, hint));
     for need in node.needs.iter().filter(|need| need.id.cluster() != node.id.cluster()) {
         add(
@@ -82,21 +111,10 @@ pub(crate) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
             ),
         }
     }
-    if matches!(&node.kind, NodeKind::Composition(composition) if composition.mode == Mode::Direct) {
-        let hint = "install kro, then set `mode: kro` and apply once, which checks that kro can take the objects over";
-        add("it runs in direct mode, but under Flux it needs kro's controller".to_owned(), hint);
-    }
     if node.shared {
         add(
             "it is shared, and Flux knows nothing of its other users".to_owned(),
             "keep it in the files of one stack's hand-off, and take it out of the others",
-        );
-    }
-    for job in content.objects().iter().filter(|object| expires(object)) {
-        let name = text(&job["metadata"]["name"]);
-        add(
-            format!("Flux runs the Job `{name}` again each time that its TTL has removed it"),
-            "remove `ttlSecondsAfterFinished`, or the Job",
         );
     }
     let keys = unmapped_keys(node);
@@ -153,7 +171,6 @@ fn unmapped_keys(node: &Node) -> Vec<&'static str> {
         ("apply.statusGrace", *status_grace != usual.status_grace),
         ("delete.timeout", node.delete.timeout != DeleteOptions::default().timeout && !is_release),
         ("strategy", manifests.is_some_and(|it| matches!(it.strategy, Strategy::Replace | Strategy::Fail))),
-        ("fieldManager", manifests.is_some_and(|it| it.field_manager != MANAGER)),
     ];
     keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
 }

@@ -1,5 +1,8 @@
 //! Taking out what must not be written, and saying where it was.
 
+use std::fmt;
+
+use bowline_core::field::FieldPath;
 use bowline_kube::json::LAST_APPLIED;
 use bowline_kube::object::is_secret;
 use bowline_source::{CIPHERTEXT, reference_in};
@@ -24,53 +27,87 @@ fn origin(text: &str) -> Option<&str> {
     }
 }
 
-/// Removes each such value, and describes it. A list goes as a whole, since Flux does not merge lists.
-pub(crate) fn from_values(values: &mut Map<String, Value>, prefix: &str) -> Vec<String> {
+/// One of a release's values that is not written.
+pub(super) struct Withheld {
+    pub keys: Vec<String>,
+    /// With references and ciphertext.
+    pub written: Value,
+    origin: String,
+}
+
+impl fmt::Display for Withheld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.written.is_array() { "the whole list " } else { "" };
+        let keys: Vec<String> = self.keys.iter().map(|key| key.replace('.', "\\.")).collect();
+        write!(f, "{what}`{}` (from {})", keys.join("."), self.origin)
+    }
+}
+
+/// Removes each such value. A list goes as a whole, since Flux does not merge lists.
+pub(super) fn from_values(values: &mut Map<String, Value>) -> Vec<Withheld> {
     let mut removed = Vec::new();
     values.retain(|key, value| {
-        let path = format!("{prefix}{}", key.replace('.', "\\."));
         if let Value::Object(inner) = value {
-            removed.extend(from_values(inner, &format!("{path}.")));
+            for mut withheld in from_values(inner) {
+                withheld.keys.insert(0, key.clone());
+                removed.push(withheld);
+            }
             return true;
         }
-        let found = strings_in(value).find_map(origin);
-        let what = if value.is_array() { "the whole list " } else { "" };
-        removed.extend(found.map(|origin| format!("{what}`{path}` (from {origin})")));
-        found.is_none()
+        let Some(origin) = strings_in(value).find_map(origin) else { return true };
+        removed.push(Withheld { keys: vec![key.clone()], written: value.clone(), origin: origin.to_owned() });
+        false
     });
     removed
 }
 
-/// Puts a variable of Flux in the place of each such value, and describes each variable. If there is any, every
-/// other `$` is doubled, which is how Flux's substitution leaves one alone.
-pub(crate) fn from_spec(spec: &mut Value) -> Vec<String> {
-    let mut variables = Vec::new();
-    if strings_in(spec).any(|text| origin(text).is_some()) {
-        substitute(spec, "spec", &mut variables);
-    }
-    bowline_source::unescape([spec]);
-    variables.into_iter().map(|(name, origin)| format!("`{name}` (from {origin})")).collect()
+/// A variable of Flux's that stands for a part of an instance's spec.
+pub(super) struct Variable {
+    pub name: String,
+    pub path: FieldPath,
+    origin: String,
 }
 
-fn substitute(value: &mut Value, name: &str, variables: &mut Vec<(String, String)>) {
+impl fmt::Display for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` (from {})", self.name, self.origin)
+    }
+}
+
+/// Puts a variable in the place of each such value. If there is any, every other `$` is doubled, which is how Flux's
+/// substitution leaves one alone.
+pub(super) fn from_spec(spec: &mut Value) -> Vec<Variable> {
+    let mut variables = Vec::new();
+    if strings_in(spec).any(|text| origin(text).is_some()) {
+        substitute(spec, FieldPath::default(), &mut variables);
+    }
+    bowline_source::unescape([spec]);
+    variables
+}
+
+fn substitute(value: &mut Value, path: FieldPath, variables: &mut Vec<Variable>) {
     match value {
         Value::String(text) => {
-            let Some(origin) = origin(text) else { return *text = text.replace('$', "$$") };
+            let Some(origin) = origin(text).map(str::to_owned) else {
+                return *text = text.replace('$', "$$");
+            };
+            let name =
+                path.steps().iter().fold("spec".to_owned(), |name, step| format!("{name}_{}", step.name()));
             let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            while variables.iter().any(|(taken, _)| *taken == name) {
+            while variables.iter().any(|taken| taken.name == name) {
                 name.push('_');
             }
-            variables.push((name.clone(), origin.to_owned()));
             *text = format!("${{{name}}}");
+            variables.push(Variable { name, path, origin });
         }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                substitute(item, &format!("{name}_{index}"), variables);
+                substitute(item, path.index(index), variables);
             }
         }
         Value::Object(fields) => {
             for (key, mut field) in std::mem::take(fields) {
-                substitute(&mut field, &format!("{name}_{key}"), variables);
+                substitute(&mut field, path.key(&key), variables);
                 fields.insert(key.replace('$', "$$"), field);
             }
         }
@@ -140,6 +177,6 @@ mod tests {
         assert_eq!(variables, ["${spec_a_b_}", "${spec_a_b}"]);
 
         let mut plain = json!({"script": "${HOME}"});
-        assert_eq!((from_spec(&mut plain), plain), (Vec::new(), json!({"script": "${HOME}"})));
+        assert_eq!((from_spec(&mut plain).len(), plain), (0, json!({"script": "${HOME}"})));
     }
 }

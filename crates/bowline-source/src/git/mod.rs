@@ -8,6 +8,7 @@ mod network;
 mod reference;
 mod sparse;
 mod submodule;
+mod work_tree;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use self::changes::{changed_files, repository_root};
 pub use self::head::{Head, head};
 pub(crate) use self::reference::{PREFIX, Reference, SHORT_PREFIX, is_commit};
 pub(crate) use self::sparse::{Commits, Unfetched};
+pub(crate) use self::work_tree::{filtered, has_uncommitted_changes, ignored};
 use crate::files::FileError;
 use crate::http::Address;
 use crate::program::{self, Output};

@@ -89,6 +89,13 @@ impl Commits {
         }
     }
 
+    /// The paths of a commit's submodules.
+    pub async fn submodules(&self, address: &Address, commit: &str) -> Result<Vec<PathBuf>> {
+        let commit = self.get(address, commit).await?;
+        let submodules = commit.around(Path::new("")).filter(|(_, entry)| entry.kind == Kind::Submodule);
+        Ok(submodules.map(|(path, _)| path.clone()).collect())
+    }
+
     async fn get(&self, address: &Address, id: &str) -> Result<Arc<Commit>> {
         let fetch = async { Commit::fetch(address, id, &self.options).await.map(Arc::new) };
         self.fetched.get((address.clone(), id.to_owned()), fetch).await

@@ -16,6 +16,8 @@ const PROVENANCE_LAYER: &str = "application/vnd.cncf.helm.chart.provenance.v1.pr
 /// The digests of the files that `helm push` stores.
 #[derive(Clone, Copy)]
 pub(crate) struct Layers {
+    /// Of the manifest that lists them.
+    pub manifest: Digest,
     pub chart: Digest,
     pub provenance: Option<Digest>,
 }
@@ -38,8 +40,8 @@ struct Descriptor {
 }
 
 impl Manifest {
-    /// `None` unless it is a chart's.
-    pub fn layers(&self) -> Option<Layers> {
+    /// `None` unless it is a chart's. `manifest` is its own digest.
+    pub fn layers(&self, manifest: Digest) -> Option<Layers> {
         let find = |types: &[&str]| {
             let mut layers = self.layers.iter().flatten();
             layers
@@ -48,7 +50,7 @@ impl Manifest {
                 .parse()
                 .ok()
         };
-        Some(Layers { chart: find(&CHART_LAYERS)?, provenance: find(&[PROVENANCE_LAYER]) })
+        Some(Layers { manifest, chart: find(&CHART_LAYERS)?, provenance: find(&[PROVENANCE_LAYER]) })
     }
 
     /// The manifests of an index, with those first that are likely a chart's.

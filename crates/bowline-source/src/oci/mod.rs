@@ -78,6 +78,18 @@ impl Registry<'_> {
         Ok(self.get(&format!("blobs/{digest}"), None).await?.ok()?.body)
     }
 
+    /// Whether it is reached without TLS.
+    pub async fn is_plain(&self) -> Result<bool> {
+        Ok(!self.open().await?.base.is_https())
+    }
+
+    /// Whether it gives a manifest to a client that has no credentials.
+    pub async fn is_public(&self, manifest: Digest) -> Result<bool> {
+        let session = self.open().await?;
+        let address = session.base.join(&format!("manifests/{manifest}"))?;
+        Ok(!session.get(self.http, &address, Some(manifest::TYPES), async { None }).await?.is_refusal())
+    }
+
     /// Looks through an image index for the manifest of a chart, among images and attestations.
     async fn chart_layers(&self, name: &str) -> Result<Layers> {
         let mut pending = vec![(name.to_owned(), self.reference.digest)];
@@ -101,7 +113,7 @@ impl Registry<'_> {
                 ));
             }
             let manifest: Manifest = json(&response)?;
-            if let Some(layers) = manifest.layers() {
+            if let Some(layers) = manifest.layers(Digest::of(&response.body)) {
                 return Ok(layers);
             }
             pending.extend(

@@ -120,6 +120,10 @@ impl Entry {
         lacking.map(|(part, _)| format!("{}_{part}", variable_prefix(&self.name))).collect()
     }
 
+    pub fn has_client_key(&self) -> bool {
+        self.written.key_file.is_some()
+    }
+
     pub fn verifies(&self) -> bool {
         self.written.verify
     }

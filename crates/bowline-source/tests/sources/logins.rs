@@ -1,7 +1,7 @@
 //! The logins that a stack's `repositories` and their variables give.
 
 use bowline_core::Secret;
-use bowline_source::{Options, Provenance, Repository, Sources};
+use bowline_source::{Credentials, Options, Provenance, Repository, Sources};
 
 use crate::local::{depending_on, subcharts};
 use crate::registry::{certify, push, start};
@@ -46,8 +46,9 @@ async fn a_login_serves_each_way_to_name_a_chart_and_nothing_beside_it() {
             sendable(Sources::new(options.clone()).chart(&home.request(reference, ""))).await.unwrap();
         }
         assert!(heard().contains(&"HUSH".to_owned()), "{:?}", heard());
-        let provenance = Sources::new(options.clone()).provenance(&home.request("shop/web", "")).await;
-        assert!(matches!(provenance, Ok(Provenance::Repository { needs_login: true, .. })));
+        let provenance = Sources::new(options.clone()).provenance(&home.request("shop/web", ""), None).await;
+        let Ok(Provenance::Repository { connection, .. }) = provenance else { panic!("{provenance:?}") };
+        assert_ne!(connection.login, Credentials::None);
         says(&home.load(options, &format!("{url}-b/web-1.0.0.tgz"), "").await, "no credentials were sent");
     }
 }

@@ -18,6 +18,7 @@ mod flux;
 mod nodes;
 mod rbac;
 mod repair;
+mod stack_rights;
 mod status;
 mod survey;
 
@@ -31,6 +32,7 @@ pub use self::nodes::Runtime;
 pub use self::rbac::Rbac;
 pub use self::repair::repair_crd_schema;
 pub use self::status::{Components, Phase, Status};
+use crate::stack::Stack;
 
 /// The release of Flux that is installed by default.
 pub const FLUX_VERSION: &str = "v2.7.5";
@@ -56,6 +58,7 @@ pub struct Bootstrap {
     kro_values: Vec<String>,
     kro_settings: Vec<(String, String)>,
     rbac: Option<Rbac>,
+    stacks: Vec<Stack>,
     takes_ownership: bool,
     timeout: Option<Duration>,
     is_offline: bool,
@@ -144,6 +147,12 @@ impl Bootstrap {
     /// What the controllers may do.
     pub fn rbac(self, rbac: Rbac) -> Self {
         Self { rbac: Some(rbac), ..self }
+    }
+
+    /// Adds to [`Rbac::Scoped`] the rights that it takes to apply this stack. Later bootstraps keep them.
+    pub fn for_stack(mut self, stack: Stack) -> Self {
+        self.stacks.push(stack);
+        self
     }
 
     /// Takes over a Flux or a kro that something else installed.

@@ -56,7 +56,8 @@ impl Bootstrap {
         checks::role(&survey).await?;
         checks::claim(&survey.kro, &survey.choices.kro_namespace, self.takes_ownership)?;
         let flux = self.flux_node(&survey, &mut warnings).await?;
-        let kro = self.kro_nodes(&survey, &mut warnings)?;
+        let of_stacks = self.rights_of_stacks(&survey, &mut warnings).await?;
+        let kro = self.kro_nodes(&survey, of_stacks, &mut warnings)?;
         let with_options = |node: Node| {
             // Undoing a failure would hide it from the status, and could bring back rights that were to go.
             let node = self.timeout.into_iter().fold(node, Node::timeout).key("apply.atomic", false);
@@ -179,7 +180,13 @@ impl Bootstrap {
         .with_hint("leave the option out, or pass --flux-installation managed"))
     }
 
-    fn kro_nodes(&self, survey: &Survey, warnings: &mut Vec<Diagnostic>) -> Result<[Node; 2], Diagnostic> {
+    /// `of_stacks` are the roles and bindings that were derived from stacks.
+    fn kro_nodes(
+        &self,
+        survey: &Survey,
+        of_stacks: Vec<Value>,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<[Node; 2], Diagnostic> {
         let (choices, chart) = (&survey.choices, self.kro_chart.as_deref().unwrap_or(KRO_CHART));
         let path = local_path(chart);
         let mut version = self.kro_version.as_deref().map(|version| version.trim_start_matches('v'));
@@ -206,7 +213,7 @@ impl Bootstrap {
         let release = files.fold(release, Node::values_file);
         let release = self.kro_settings.iter().fold(release, |release, (key, value)| release.set(key, value));
         let rights = choices.rbac.for_kro(KRO_NODE, &choices.kro_namespace, choices.as_annotations());
-        let nodes = [Node::objects(RIGHTS_NODE, rights), release];
+        let nodes = [Node::objects(RIGHTS_NODE, [rights, of_stacks].concat()), release];
         Ok(nodes.map(|node| node.namespace(&choices.kro_namespace).key("apply.createNamespace", true)))
     }
 }

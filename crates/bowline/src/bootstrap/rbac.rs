@@ -8,8 +8,10 @@ pub(super) const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 pub(super) const ADMIN: &str = "cluster-admin";
 const SCOPED: &str = "scoped";
 const FLUX_ROLE: &str = "bowline-flux-controllers";
+/// Adds a ClusterRole's rules to kro's.
+pub(super) const KRO_LABEL: &str = "rbac.kro.run/aggregate-to-controller";
 pub(super) const KRO_ROLE: &str = "bowline-kro-controller";
-const GROUP: &str = "rbac.authorization.k8s.io";
+pub(super) const GROUP: &str = "rbac.authorization.k8s.io";
 
 /// Named one by one: `*` would include `escalate`, `bind` and `impersonate`.
 const MANAGE: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
@@ -87,7 +89,7 @@ impl Rbac {
 
     /// What kro needs beside its chart's own role: the kinds that it generates, and those of their objects.
     pub(super) fn for_kro(&self, account: &str, namespace: &str, annotations: Value) -> Vec<Value> {
-        let labels = json!({"rbac.kro.run/aggregate-to-controller": "true"});
+        let labels = json!({KRO_LABEL: "true"});
         let metadata = json!({"name": KRO_ROLE, "labels": labels, "annotations": annotations});
         let rules = if *self == Self::Scoped { scoped_rules() } else { vec![generated_kinds()] };
         let mut objects = vec![cluster_role(metadata, rules)];
@@ -109,7 +111,7 @@ pub(super) fn grants(object: &Value, role: &str) -> bool {
     object["kind"] == "ClusterRoleBinding" && object["roleRef"]["name"] == role
 }
 
-fn cluster_role(metadata: Value, rules: Vec<Value>) -> Value {
+pub(super) fn cluster_role(metadata: Value, rules: Vec<Value>) -> Value {
     json!({"apiVersion": API_VERSION, "kind": "ClusterRole", "metadata": metadata, "rules": rules})
 }
 

@@ -139,6 +139,10 @@ impl Survey {
         list(&self.cluster, &bindings, "").await
     }
 
+    pub async fn roles(&self, labels: &str) -> Result<Vec<Live>, ApiError> {
+        list(&self.cluster, &cluster_roles(), labels).await
+    }
+
     pub fn flux_owner(&self) -> Owner {
         Owner::inventory(&self.choices.namespace, FLUX_NODE)
     }
@@ -161,10 +165,11 @@ impl Survey {
 }
 
 async fn cluster_role(cluster: &Cluster, name: &str) -> Result<Option<Value>, ApiError> {
-    cluster
-        .client()
-        .get(&Resource::cluster_scoped(API_VERSION, "ClusterRole", "clusterroles"), None, name)
-        .await
+    cluster.client().get(&cluster_roles(), None, name).await
+}
+
+fn cluster_roles() -> Resource {
+    Resource::cluster_scoped(API_VERSION, "ClusterRole", "clusterroles")
 }
 
 async fn list(cluster: &Cluster, resource: &Resource, labels: &str) -> Result<Vec<Live>, ApiError> {

@@ -100,6 +100,7 @@ impl ChartRender {
             post_renderer,
             patches: Vec::new(),
             build: None,
+            null_rules: Default::default(),
         };
         let shared = context.clone();
         let mut rendered = context

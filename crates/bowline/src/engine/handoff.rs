@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bowline_core::{Diagnostic, ErrorCode, dns};
-use bowline_run::{Access, FluxOptions, Handoff};
+use bowline_run::{Access, FluxOptions, Handoff, Rights};
 use bowline_stack::{Problems, paths};
 use futures::FutureExt;
 
@@ -21,6 +21,7 @@ pub struct FluxTarget {
     /// The GitRepository that will serve `out`.
     pub source: String,
     pub interval: Duration,
+    pub is_dry_run: bool,
 }
 
 impl Stack {
@@ -30,7 +31,7 @@ impl Stack {
         target: FluxTarget,
         access: Access,
     ) -> Result<(Handoff, Option<String>), Problems> {
-        let FluxTarget { out, namespace, source, interval } = target;
+        let FluxTarget { out, namespace, source, interval, is_dry_run } = target;
         if namespace.len() > 63 || !dns::is_label(&namespace) {
             return Err(Diagnostic::coded(
                 ErrorCode::Usage,
@@ -49,24 +50,31 @@ impl Stack {
         let checkout = real.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
         let way =
             checkout.as_ref().and_then(|root| Some(real.strip_prefix(root).ok()?.display().to_string()));
-        let options =
-            FluxOptions { namespace, source, interval, checkout, folder: way.clone().unwrap_or_default() };
-        let handoff = self
-            .masked(bowline_run::handoff_flux(self.context(), &self.files, access, &options).boxed().await)?;
+        let folder = way.clone().unwrap_or_default();
+        let options = FluxOptions { namespace, source, interval, out: real, checkout, folder, is_dry_run };
         let provider_files = self.context().secrets.files().await.unwrap_or_default();
-        let files = handoff.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
-        if let Some((name, what)) = stray_secret(files, &provider_files) {
-            return Err(Diagnostic::coded(
-                ErrorCode::SecretExposed,
-                format!("the hand-off would hold {what}, in clear, so nothing was written"),
-            )
-            .with_note(format!("it would be copied to {name}"))
-            .with_hint("move it out of the chart, or list it in the chart's .helmignore")
-            .into());
-        }
-        write(&out, &handoff)?;
-        Ok((handoff, way))
+        let write_files = |handoff: &Handoff| {
+            refuse_secrets(handoff, &provider_files)?;
+            write(&out, handoff)
+        };
+        let handoff = bowline_run::handoff_flux(self.context(), &self.files, access, &options, write_files);
+        Ok((self.masked(handoff.boxed().await)?, way))
     }
+
+    /// What Flux and kro need in order to apply the selected nodes in that cluster.
+    pub async fn rights(&self, cluster: &bowline_kube::Cluster) -> Result<Rights, Problems> {
+        self.masked(bowline_run::rights_of(self.context(), &self.files, cluster).boxed().await)
+    }
+}
+
+fn refuse_secrets(handoff: &Handoff, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
+    let files =
+        handoff.files.iter().chain(&handoff.packed).map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
+    let Some((name, what)) = stray_secret(files, provider_files) else { return Ok(()) };
+    let message = format!("the hand-off would hold {what}, in clear, so nothing was written");
+    Err(Diagnostic::coded(ErrorCode::SecretExposed, message)
+        .with_note(format!("it would be copied to {name}"))
+        .with_hint("move it out of the chart, or list it in the chart's .helmignore"))
 }
 
 /// The absolute path with links resolved, as far as it exists.
@@ -85,7 +93,7 @@ fn write(out: &Path, handoff: &Handoff) -> Result<(), Diagnostic> {
             ErrorCode::FileExists,
             format!("{} exists with other content, so nothing was written", path.display()),
         )
-        .with_hint("remove the earlier hand-off, or give --out another folder"));
+        .with_hint("remove the earlier hand-off, or give --out another folder; what Flux already has in the cluster keeps its name"));
     }
     for (path, bytes) in files() {
         let written = fs::create_dir_all(path.parent().unwrap_or(out)).and_then(|()| fs::write(&path, bytes));

@@ -1,10 +1,11 @@
 //! A sandbox with kro's real CRDs, and its real controller.
 
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
+use super::daemon::Daemon;
 use super::examples::documents;
 use super::{TestCluster, corpus, eventually};
 
@@ -17,27 +18,22 @@ const FLAGS: &str = "--metrics-bind-address=0 --health-probe-bind-address=0 --fe
 /// The controller ends when this is dropped, or with the process.
 pub struct Kro {
     pub cluster: Arc<TestCluster>,
-    _keeper: Child,
+    _controller: Daemon,
 }
 
 impl Kro {
     /// The cluster that tests share, each with kinds of its own.
-    pub fn shared() -> Option<Arc<TestCluster>> {
-        static SHARED: LazyLock<Option<Kro>> = LazyLock::new(Kro::start);
-        bowline_testing::program_in(CONTROLLER)?;
-        SHARED.as_ref().map(|kro| kro.cluster.clone())
+    pub fn shared() -> Arc<TestCluster> {
+        static SHARED: LazyLock<Kro> = LazyLock::new(Kro::start);
+        SHARED.cluster.clone()
     }
 
-    pub fn start() -> Option<Self> {
-        let controller = bowline_testing::program_in(CONTROLLER)?;
-        let cluster = TestCluster::start();
-        install_crds(&cluster)?;
-        let mut keeper = Command::new("sh");
-        keeper.args(["-c", r#""$0" "$@" & read _; kill $!"#]).arg(controller).args(FLAGS.split_whitespace());
-        keeper.env("KUBECONFIG", cluster.kubeconfig());
-        let keeper =
-            keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        Some(Self { cluster, _keeper: keeper })
+    pub fn start() -> Self {
+        let (program, cluster) = (bowline_testing::program_in(CONTROLLER), TestCluster::start());
+        install_crds(&cluster).expect("kro's CRDs are in the corpus");
+        let controller =
+            Daemon::start(&program, FLAGS, &[("KUBECONFIG", cluster.kubeconfig())], Stdio::null());
+        Self { cluster, _controller: controller }
     }
 }
 

@@ -3,12 +3,14 @@
 mod agent;
 mod browser;
 mod cluster;
+pub mod daemon;
 pub mod definitions;
 mod dice;
 mod diff;
 pub mod documents;
 pub mod examples;
 mod file_server;
+pub mod flux;
 pub mod kinds;
 pub mod kro;
 pub mod objects;

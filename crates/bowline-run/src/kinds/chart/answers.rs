@@ -66,6 +66,11 @@ impl Answers {
         !self.apis.is_empty() || self.api_list.is_some()
     }
 
+    /// The API version and kind of each `lookup`.
+    pub(crate) fn looked_up_kinds(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.lookups.iter().map(|(Query(api_version, kind, ..), _)| (api_version.as_str(), kind.as_str()))
+    }
+
     pub(crate) fn looked_up(&self, secret: &ObjectRef) -> bool {
         let is_it = |Query(_, kind, namespace, name): &Query| {
             *kind == secret.kind

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_chart::{Chart, Values, values};
+use bowline_chart::{Chart, NullRules, Values, values};
 use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher};
 use bowline_source::{CIPHERTEXT, ChartRequest, LITERAL, Unsupported, may_hold_reference};
 use bowline_stack::{
@@ -33,6 +33,8 @@ pub struct Inputs {
     pub post_renderer: Option<PostRenderer>,
     pub patches: Vec<DeclaredPatch>,
     pub build: Option<Arc<ChartBuild>>,
+    /// Helm 3's only to foresee what a Flux that has it renders.
+    pub null_rules: NullRules,
 }
 
 pub fn chart_request(release: &Release) -> ChartRequest {
@@ -86,6 +88,7 @@ impl Inputs {
             post_renderer: node.apply.post_renderer.clone(),
             patches: node.patches.clone(),
             build: release.build.clone(),
+            null_rules: NullRules::Helm4,
         }))
     }
 

@@ -26,7 +26,8 @@ use crate::store::helm::history::{ReleaseHistory, StoredRelease};
 use crate::store::history::Operation;
 
 /// Moves every field of a date, so that whatever a chart takes from the clock shows as generated.
-const CLOCK_SHIFT: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 31) * 60 + 37);
+pub(crate) const CLOCK_SHIFT: SignedDuration =
+    SignedDuration::from_secs(((400 * 24 + 13) * 60 + 31) * 60 + 37);
 
 /// Compares what the files give with the latest revision. Its methods block.
 pub(super) struct ReleaseRenderer<'a> {
@@ -252,6 +253,6 @@ pub(super) fn second_render(
     ReleaseContent::of_render(&rendered, &context.limits)
 }
 
-pub(super) fn crds_digest(crds: &[Item]) -> Digest {
+pub(crate) fn crds_digest(crds: &[Item]) -> Digest {
     items::bodies(crds).fold(&mut Hasher::default(), |hasher, crd| hasher.field(crd.to_string())).finish()
 }

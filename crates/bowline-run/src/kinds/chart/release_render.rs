@@ -283,7 +283,7 @@ fn crds_of(
         .map_or(Ok(own), |rendered| content::parse_crds(&rendered.crds, &context.limits))
 }
 
-fn live_cluster(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveCluster {
+pub(crate) fn live_cluster(context: &Context, cluster: &Cluster, crds: &[Item]) -> LiveCluster {
     let own = items::bodies(crds).filter(|body| is_crd(body)).flat_map(served_by);
     let coming: Vec<Resource> = own.chain(cluster.expected().iter().cloned()).collect();
     LiveCluster::new(cluster.clone(), coming, context.events.clone(), Handle::current())

@@ -84,6 +84,7 @@ pub(crate) fn render_with(
         post_renderer: post_render.as_ref().map(|post_render| post_render as _),
         patcher: (!inputs.patches.is_empty()).then_some(&patch),
         on_failure,
+        null_rules: inputs.null_rules,
         ..Options::new(entropy)
     };
     let RenderContext { revision, is_install } =

@@ -10,6 +10,7 @@ use bowline_kube::object::Live;
 use serde_json::{Value, json};
 
 use super::RELEASE;
+use crate::kinds::flux::ReleaseTarget;
 
 const LABEL: &str = "bowline.dev/placeholder-for";
 const RELEASE_PREFIX: &str = "bowline.helmrelease.";
@@ -53,14 +54,10 @@ pub(super) fn spec_in(placeholder: &Value) -> Value {
 
 /// The namespace and the name, which is the one that Flux gives it.
 pub(super) fn release_named_by(written: &Rendered) -> (&str, String) {
-    let (spec, own) = (&written.object["spec"], &written.reference);
-    let target = spec["targetNamespace"].as_str().filter(|name| !name.is_empty());
-    let name = match (spec["releaseName"].as_str().filter(|name| !name.is_empty()), target) {
-        (Some(name), _) => name.to_owned(),
-        (None, Some(target)) => format!("{target}-{}", own.name),
-        (None, None) => own.name.clone(),
-    };
-    (target.or(own.namespace.as_deref()).unwrap_or_default(), name)
+    let own = &written.reference;
+    let target =
+        ReleaseTarget::new(own.namespace.as_deref().unwrap_or_default(), &own.name, &written.object["spec"]);
+    (target.namespace, target.name)
 }
 
 /// The namespace and name of the release for which the object stands, if it does.

@@ -1,48 +1,21 @@
-//! `bowline handoff flux`, checked by a real API server that has Flux's CRDs.
+//! What the files hold, checked by a real API server that has Flux's CRDs.
 
-use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::process::Command;
 
-use bowline_core::Limits;
-use bowline_template::yaml::{self, Numbers};
 use serde_json::{Value, json};
 
+use super::{all_text, documents, kubectl, spec_of, stem, with_flux_crds};
 use crate::support::definitions::{namespace, resource, settings};
 use crate::support::documents::{CLAIM, SETTINGS};
-use crate::support::{FileServer, Helm, TestCluster, TestStack, corpus, find_program};
+use crate::support::{FileServer, Helm, TestStack, corpus, find_program};
 
 const SECRET: &str = "never-handed-over";
 
-fn documents(stack: &TestStack, path: &str) -> Vec<Value> {
-    let read = yaml::read_all(stack.read(path).as_bytes(), Numbers::Integers, &Limits::default());
-    read.unwrap().into_iter().map(|document| document.value).collect()
-}
-
-#[track_caller]
-fn spec_of(stack: &TestStack, path: &str, name: &str) -> Value {
-    let named = documents(stack, path).into_iter().find(|object| object["metadata"]["name"] == name);
-    named.unwrap_or_else(|| panic!("{path} has no {name}"))["spec"].take()
-}
-
+/// The last word of the name of each object that it waits for.
 fn after(spec: &Value) -> String {
     let needs = spec["dependsOn"].as_array().into_iter().flatten();
-    needs.map(|need| need["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
-}
-
-fn all_text(folder: &Path) -> String {
-    let text_of =
-        |path: &Path| if path.is_dir() { all_text(path) } else { fs::read_to_string(path).unwrap() };
-    fs::read_dir(folder).unwrap().map(|entry| text_of(&entry.unwrap().path())).collect()
-}
-
-/// Runs kubectl against the stack's cluster, and gives what it printed.
-#[track_caller]
-fn kubectl(stack: &TestStack, arguments: &str) -> String {
-    let mut command = Command::new(find_program("kubectl").unwrap());
-    command.args(arguments.split(' ')).current_dir(stack.path("")).env("HOME", stack.path("../home"));
-    stack.start(command.env("KUBECONFIG", stack.cluster().kubeconfig())).finish().succeeds().stdout
+    needs.filter_map(|need| stem(&need["name"]).rsplit('-').next()).collect::<Vec<_>>().join(" ")
 }
 
 /// Gives the number of objects that the server took.
@@ -53,19 +26,9 @@ fn validate(stack: &TestStack, folder: &str) -> usize {
         .count()
 }
 
-fn with_flux(name: &str) -> Option<TestStack> {
-    let (corpus, _) = corpus().zip(find_program("kubectl"))?;
-    let stack = TestStack::on(TestCluster::start(), name);
-    stack.copy(&corpus.join("crds/flux"), "../crds");
-    kubectl(&stack, "create -f ../crds");
-    kubectl(&stack, "wait --for=condition=Established crd --all");
-    kubectl(&stack, "create namespace flux-system");
-    Some(stack)
-}
-
 #[test]
 fn the_platform_passes_strict_validation() {
-    let Some((stack, corpus)) = with_flux("platform").zip(corpus()) else { return };
+    let Some((stack, corpus)) = with_flux_crds("platform").zip(corpus()) else { return };
     stack.copy(&corpus.join("platform"), ".");
     let written = stack.read("stack.yaml");
     for file in written.lines().filter_map(|line| line.trim().strip_prefix("chart: ../charts/")) {
@@ -97,7 +60,7 @@ fn the_platform_passes_strict_validation() {
 
 #[test]
 fn every_kind_keeps_its_order_and_no_secret_is_written() {
-    let Some(stack) = with_flux("mixed") else { return };
+    let Some(stack) = with_flux_crds("mixed") else { return };
     let secret =
         format!("{{apiVersion: v1, kind: Secret, metadata: {{name: plain}}, stringData: {{a: {SECRET}}}}}");
     stack.chart("app", &[SETTINGS]).chart("bare", &[&settings("{{ .Release.Name }}", "")]);
@@ -135,7 +98,7 @@ fn every_kind_keeps_its_order_and_no_secret_is_written() {
     let kustomization = |name| spec_of(&stack, "deploy/flux/kustomizations.yaml", name);
     assert_eq!(
         ["base", "db", "api", "rgd-site", "site", "late"].map(|name| after(&kustomization(name))),
-        ["", "base", "base", "base db", "base db rgd-site", "base site"]
+        ["", "base", "base", "base db", "base db site", "base site"]
     );
     assert_eq!(kustomization("db")["path"], "./deploy/flux/nodes/db");
     let node = |name| spec_of(&stack, &format!("deploy/flux/nodes/{name}/objects.yaml"), name);
@@ -143,7 +106,7 @@ fn every_kind_keeps_its_order_and_no_secret_is_written() {
     assert_eq!(node("db")["chart"]["spec"]["chart"], "./app");
     assert_eq!(node("db")["values"], json!({"colour": "blue", "db": {"user_unencrypted": "shop"}}));
     assert_eq!(node("api")["values"], json!({"open": "blue"}));
-    assert_eq!(node("api")["valuesFrom"][0]["name"], "api-values");
+    assert!(node("api")["valuesFrom"][0]["name"].as_str().unwrap().ends_with("-values"));
     assert_eq!(node("site"), json!({"a": "blue", "b": "${spec_b}"}));
     assert_eq!(node("late")["suspend"], true);
     let base = documents(&stack, "deploy/flux/nodes/base/objects.yaml");
@@ -318,7 +281,10 @@ fn a_release_whose_password_an_upgrade_would_change_is_suspended() {
             "name: kept, namespace: c, chart: ./kept",
             "name: signed, namespace: d, chart: ./signed",
         ]);
-    stack.run("handoff flux --out out").succeeds().prints("is suspended: Secret db, key password\n");
+    stack
+        .run("handoff flux --out out")
+        .succeeds()
+        .prints("would generate these anew: Secret db, key password\n");
     let is_suspended = |name| spec_of(&stack, "out/releases.yaml", name)["suspend"] == true;
     assert_eq!(["fresh", "given", "kept", "signed"].map(is_suspended), [true, false, false, false]);
 }

@@ -1,4 +1,4 @@
-//! The passwords that a chart would generate anew in the upgrade by which Flux adopts its release.
+//! The passwords that a chart would generate anew in an upgrade, for a release that is not known to be deployed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::context::{Context, random_bytes};
 /// Each as `Secret NAME, key KEY`. It needs no cluster: two upgrades of one install are rendered and compared.
 ///
 /// A chart that does not render offline with these values gives none.
-pub(crate) async fn regenerated(
+pub(super) async fn regenerated(
     context: &Context,
     node: &Node,
     chart: &Arc<Chart>,
