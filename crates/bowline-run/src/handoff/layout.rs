@@ -25,7 +25,7 @@ use super::withheld::Variable;
 use super::{Gap, Handoff, gaps, order};
 use crate::context::Context;
 
-const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub(super) const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
 
 pub(super) struct Layout<'a> {
@@ -100,7 +100,8 @@ impl<'a> Layout<'a> {
                     self.releases.insert(node.id.clone(), name);
                     let others =
                         names_of(before.iter().filter(|it| it.release().is_none()), &self.kustomizations);
-                    if others.is_empty() && !awaited.contains(&node.id) {
+                    let has_other_edges = !others.is_empty() || awaited.contains(&node.id);
+                    if !self.destination.is_wrapped(node, &self.folder_of(node), has_other_edges)? {
                         self.top.entry("releases.yaml").or_default().extend(objects);
                     } else {
                         self.node_kustomization(node, &objects, &others, json!({"wait": true}))?;

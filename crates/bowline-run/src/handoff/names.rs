@@ -6,13 +6,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher, NodeId};
-use bowline_kube::json::{items, text};
+use bowline_kube::json::{annotation, items, label, text};
 use bowline_stack::Node;
 use serde_json::Value;
 
 use super::check::identity;
 use super::destination::Destination;
-use crate::kinds::flux::ReleaseTarget;
+use super::layout::PRUNE;
+use crate::kinds::flux::{KUSTOMIZATION_LABEL, ReleaseTarget};
 
 /// Flux puts names into label values, and some get a suffix here.
 const LONGEST_NAME: usize = 56;
@@ -106,6 +107,33 @@ impl Destination<'_> {
                 .with_hint("Flux would uninstall it to move them, so leave the node out of the selection"));
         }
         Ok(existing.name)
+    }
+
+    /// Whether a release's HelmRelease goes into `folder`, to be applied by a Kustomization of its own.
+    ///
+    /// # Errors
+    ///
+    /// If it has to, and the Kustomization that applies it now would prune it first.
+    pub(super) fn is_wrapped(&self, node: &Node, folder: &str, has_to_be: bool) -> Result<bool, Diagnostic> {
+        let live = self.releases.iter().find(|release| ReleaseTarget::of(release).deploys(node));
+        let applier = live.and_then(|live| label(live, KUSTOMIZATION_LABEL));
+        let applier = self.kustomizations.iter().find(|it| Some(name_of(it)) == applier);
+        let Some((live, applier)) = live.zip(applier) else { return Ok(has_to_be) };
+        if text(&applier["spec"]["path"]).ends_with(&format!("/{folder}")) {
+            return Ok(true);
+        }
+        if !has_to_be || applier["spec"]["prune"] != true || annotation(live, PRUNE) == Some("disabled") {
+            return Ok(has_to_be);
+        }
+        let message = format!(
+            "the HelmRelease of `{}` has to move to {folder}, and the Kustomization {} would uninstall it on the way",
+            node.id,
+            name_of(applier)
+        );
+        let (namespace, name) = (&self.options.namespace, name_of(live));
+        Err(Diagnostic::coded(ErrorCode::HandoffGap, message).with_location(node.place.location()).with_hint(
+            format!("first run: kubectl annotate helmrelease -n {namespace} {name} {PRUNE}=disabled"),
+        ))
     }
 
     /// The name of a Kustomization that applies `folder` already, in the cluster or in the files.

@@ -115,7 +115,10 @@ impl Transfer<'_> {
         };
         let cluster = self.destination.cluster();
         let existing = match cluster {
-            Some(cluster) => cluster.client().get(&secrets, Some(namespace), name).await?,
+            Some(cluster) => match cluster.client().get(&secrets, Some(namespace), name).await {
+                Err(error) if error.is_forbidden() && options.is_dry_run => None,
+                existing => existing?,
+            },
             None => None,
         };
         let encode = |(key, value): (&String, &String)| (key.clone(), BASE64_STANDARD.encode(value));

@@ -53,6 +53,20 @@ fn a_helm_release_in_the_folder_or_the_cluster_keeps_its_name() {
     assert_eq!(name("moved"), "db");
     stack.run("handoff flux --out other --flux-namespace gitops").fails_with(&["HelmRelease flux-system/db"]);
 
+    // With an edge to manifests it needs a Kustomization of its own, and the one that has it now would prune it.
+    let spec = json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "GitRepository", "name": "a"}});
+    let api = "kustomize.toolkit.fluxcd.io";
+    let parent = json!({"apiVersion": format!("{api}/v1"), "kind": "Kustomization", "metadata": {"name": "all"}, "spec": spec});
+    stack.cluster().apply("flux-system", &parent);
+    kubectl(&stack, &format!("label helmrelease -n flux-system db {api}/name=all"));
+    stack
+        .file("own.yaml", settings("own", ""))
+        .nodes(&["name: db, chart: ./db", "name: own, path: own.yaml, needs: [db]"]);
+    stack.run("handoff flux --out wrapped").fails_with(&["would uninstall it on the way"]);
+    kubectl(&stack, &format!("annotate helmrelease -n flux-system db {api}/prune=disabled"));
+    stack.run("handoff flux --out wrapped").succeeds();
+    stack.releases(&["name: db, chart: ./db"]);
+
     // The name is now another release's, so the folder's file would uninstall that.
     let elsewhere = json!({"spec": {"targetNamespace": "staging", "storageNamespace": "staging"}});
     stack.cluster().patch("HelmRelease", "flux-system", "db", &elsewhere);

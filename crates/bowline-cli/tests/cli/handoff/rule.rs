@@ -56,6 +56,7 @@ fn a_field_that_is_removed_from_the_files_goes() {
     assert_eq!(hand_over(&stack, "").succeeds().json()["transferred"], 2);
     assert_eq!(hand_over(&stack, "").succeeds().json()["transferred"], 0);
     assert_eq!(managers(&stack.get("ConfigMap", "settings")), ["helm-controller"]);
+    stack.is_left_alone();
     apply_as_flux(stack.edit("out/nodes/own/objects.yaml", "  debug: \"on\"\n", ""), "own");
     let after = stack.get("ConfigMap", "own");
     assert_eq!(after["data"], json!({"mode": "live"}));

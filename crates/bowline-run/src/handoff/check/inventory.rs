@@ -3,11 +3,12 @@
 use bowline_core::Diagnostic;
 use bowline_kube::change::is_shared;
 use bowline_kube::json::label;
+use bowline_kube::object::Live;
 use bowline_stack::{Composition, Manifests, Mode, Strategy};
 use serde_json::Value;
 
 use super::differences::Objects;
-use super::{Findings, listed, read};
+use super::{Findings, read};
 use crate::cluster::labels::MANAGER;
 use crate::context::items::{self, Item};
 use crate::handoff::Gap;
@@ -36,26 +37,14 @@ impl Loading<'_> {
                 [&objects[..], items].map(|it| Objects::new(items::bodies(it), &node.namespace));
             findings.differences = deployed.differences(&wanted);
         }
-        let (owner, mut foreign) = (kinds::of(node).owner(), Vec::new());
-        for object in &mut findings.objects {
-            if object.live.as_ref().is_some_and(|live| owner.owns(&live.state)) {
-                continue;
-            }
-            let live = object.live.take();
-            if source.strategy == Strategy::SkipIfExists {
-                object.is_create_only = true;
-            } else if let Some(live) = live.filter(|it| label(&it.state, KUSTOMIZATION_LABEL).is_none()) {
-                foreign.push(live.reference.to_string());
+        let owner = kinds::of(node).owner();
+        if source.strategy == Strategy::SkipIfExists {
+            for object in &mut findings.objects {
+                object.live.take_if(|live| !owner.owns(&live.state));
+                object.is_create_only = object.live.is_none();
             }
         }
-        if !foreign.is_empty() {
-            let reason = format!("Flux would take what is not the node's: {}", listed(foreign));
-            findings.object(
-                node,
-                reason,
-                "apply with `takeOwnership`, or take it out of the node, and hand over again",
-            );
-        }
+        findings.object_to_foreign(node, |live| owner.owns(&live.state));
         Ok(findings)
     }
 
@@ -70,11 +59,13 @@ impl Loading<'_> {
         findings.rights[1].add_definitions(documents, &self.destination.plurals(&[]));
         // bowline uses a definition that something else has made as it is.
         for definition in findings.objects.iter_mut().rev().skip(1) {
-            let is_foreign = |live: &mut bowline_kube::object::Live| {
+            let is_foreign = |live: &mut Live| {
                 !is_shared(&live.state) && label(&live.state, KUSTOMIZATION_LABEL).is_none()
             };
             definition.is_create_only = definition.live.take_if(is_foreign).is_some();
         }
+        let owner = kinds::of(node).owner();
+        findings.object_to_foreign(node, |live| is_shared(&live.state) || owner.owns(&live.state));
         if written.mode == Mode::Direct && !node.patches.is_empty() {
             findings.object(
                 node,

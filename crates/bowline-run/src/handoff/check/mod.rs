@@ -3,6 +3,7 @@
 pub(super) mod checksums;
 mod differences;
 mod inventory;
+mod kustomize;
 mod passwords;
 mod regenerated;
 pub(super) mod release;
@@ -16,7 +17,7 @@ use bowline_core::field::FieldPath;
 use bowline_core::object::group_of;
 use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
 use bowline_kube::change::{Depth, contested_fields, replicas_path, scaled_by};
-use bowline_kube::json::text;
+use bowline_kube::json::{label, text};
 use bowline_kube::object::{Kinds, Live, expires, fold_string_data, is_secret};
 use bowline_stack::Node;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -30,6 +31,7 @@ use super::{Gap, order};
 use crate::cluster::labels::StackLabels;
 use crate::cluster::node_context::{NodeContext, NodeOptions};
 use crate::context::Context;
+use crate::kinds::flux::KUSTOMIZATION_LABEL;
 use crate::kinds::{self, ReadRecords};
 
 const READS_AT_ONCE: usize = 16;
@@ -198,6 +200,18 @@ impl Findings {
 
     pub(super) fn object(&mut self, node: &Node, reason: impl AsRef<str>, hint: &str) {
         self.objections.push(Gap::new(Some(node), format!("it is suspended: {}", reason.as_ref()), hint));
+    }
+
+    /// Leaves alone the objects that exist and are not the node's, and objects to those that Flux would take.
+    fn object_to_foreign(&mut self, node: &Node, is_own: impl Fn(&Live) -> bool) {
+        let foreign = self.objects.iter_mut().filter_map(|object| object.live.take_if(|live| !is_own(live)));
+        // Flux has made those of a node that bowline never deployed.
+        let foreign = foreign.filter(|live| label(&live.state, KUSTOMIZATION_LABEL).is_none());
+        let foreign: Vec<String> = foreign.map(|live| live.reference.to_string()).collect();
+        if !foreign.is_empty() {
+            let hint = "apply with `takeOwnership`, or take it out of the node, and hand over again";
+            self.object(node, format!("these are not its own: {}", listed(foreign)), hint);
+        }
     }
 
     /// Flux forces its writes, so it must not be given a field that others have set.

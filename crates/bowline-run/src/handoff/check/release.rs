@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bowline_chart::{Chart, NullRules, Offline, Values, values};
 use bowline_core::field::FieldPath;
 use bowline_core::{Diagnostic, Limits};
+use bowline_kube::change::Owner;
 use bowline_kube::json::text;
 use bowline_source::Provenance;
 use bowline_stack::{CrdPolicy, Release};
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use super::checksums::{self, HeldChecksum};
 use super::differences::Difference;
+use super::kustomize::misreadings;
 use super::regenerated::regenerated;
 use super::render::{Outcome, Renderer};
 use super::values::{FluxValues, nested};
@@ -55,6 +57,7 @@ struct Verdict {
     kept: Vec<String>,
     outcome: Result<Outcome, Diagnostic>,
     differences: Vec<Difference>,
+    misread: Vec<String>,
     checksums: Vec<HeldChecksum>,
     ignores_version: bool,
     follows_commits: bool,
@@ -113,10 +116,26 @@ impl Loading<'_> {
         };
         let rules = if self.destination.helm.has_helm_4 { NullRules::Helm4 } else { NullRules::Helm3 };
         let verdict = context.compute(move || judge(&renderer, rules, &baseline, values)).await?;
-        let Verdict { values, kept, outcome, differences, checksums, ignores_version, follows_commits } =
-            verdict;
+        let Verdict {
+            values,
+            kept,
+            outcome,
+            differences,
+            misread,
+            checksums,
+            ignores_version,
+            follows_commits,
+        } = verdict;
 
         findings.differences = differences;
+        if !misread.is_empty() {
+            let reason = format!("Flux's kustomize would change or refuse {}", listed(misread));
+            findings.object(
+                node,
+                reason,
+                "write that otherwise in the template or the values, apply, and hand over again",
+            );
+        }
         match outcome {
             Ok(outcome) => {
                 self.check_hooks(&outcome, &mut findings);
@@ -125,6 +144,8 @@ impl Loading<'_> {
                 findings.rights[0].add(&all, &outcome.answers, &self.destination.plurals(&all));
                 findings.objects =
                     read(self.cx.as_ref().filter(|_| deployed.is_some()), node, outcome.objects).await?;
+                let owner = Owner::release(&node.namespace, &node.name);
+                findings.object_to_foreign(node, |live| owner.retains(&live.state));
             }
             Err(error) => self.explain_failure(&error, deployed, &values, &mut findings),
         }
@@ -296,6 +317,7 @@ fn judge(
         values = values.with_fitting_nulls(&flux, wanted);
     }
     let (mut kept, mut differences, mut checksums) = (Vec::new(), Vec::new(), Vec::new());
+    let mut misread = Vec::new();
     let mut outcome = flux.render(values.merged());
     let (mut ignores_version, mut follows_commits) = (false, false);
     if let Ok(outcome) = &mut outcome {
@@ -315,13 +337,17 @@ fn judge(
                 differences = own.map(|own| own.differences(outcome, &inputs.namespace)).unwrap_or_default();
             }
         }
+        let unpatched =
+            (!flux.inputs.patches.is_empty()).then(|| flux.without_patches().render(values.merged()));
+        misread =
+            misreadings(&unpatched.transpose()?.as_ref().unwrap_or(outcome).manifest, &flux.context.limits)?;
         let tracked = flux.with_tracked_version();
         ignores_version = tracked.gives(values.merged(), outcome);
         follows_commits = ignores_version
             && outcome.upgrade_hooks().next().is_none()
             && tracked.later()?.gives(values.merged(), outcome);
     }
-    Ok(Verdict { values, kept, outcome, differences, checksums, ignores_version, follows_commits })
+    Ok(Verdict { values, kept, outcome, differences, misread, checksums, ignores_version, follows_commits })
 }
 
 fn as_yaml(values: &Values, limits: &Limits) -> Result<String, Diagnostic> {

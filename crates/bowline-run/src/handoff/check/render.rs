@@ -35,6 +35,7 @@ pub(super) struct Renderer {
 /// A revision, rendered or stored.
 #[derive(Default)]
 pub(super) struct Outcome {
+    pub manifest: String,
     pub objects: Vec<Value>,
     /// Without the tests.
     pub hooks: Vec<Value>,
@@ -57,7 +58,7 @@ impl Outcome {
         let content = ReleaseContent::trimmed(manifest, hooks, limits)?;
         let [objects, hooks] =
             [content.objects, content.hooks].map(|it| items::bodies(&it).cloned().collect());
-        let mut outcome = Self { objects, hooks, ..Self::default() };
+        let mut outcome = Self { manifest: manifest.to_owned(), objects, hooks, ..Self::default() };
         let stays = |hook: &&Value| {
             let policy = annotation(hook, "helm.sh/hook-delete-policy").unwrap_or_default();
             matches!(text(&hook["kind"]), "Secret" | "ConfigMap") && !policy.contains("hook-succeeded")
@@ -121,6 +122,11 @@ impl Renderer {
 
     pub(super) fn with_null_rules(&self, null_rules: NullRules) -> Self {
         Self { inputs: Inputs { null_rules, ..self.inputs.clone() }, ..self.clone() }
+    }
+
+    /// For the text that Flux gets from the templates, before it patches that.
+    pub(super) fn without_patches(&self) -> Self {
+        Self { inputs: Inputs { patches: Vec::new(), ..self.inputs.clone() }, ..self.clone() }
     }
 
     /// For the upgrade after this one: with other random values, at another time.
