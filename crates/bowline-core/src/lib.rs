@@ -13,6 +13,7 @@ pub mod field;
 pub mod id;
 pub mod limit;
 pub mod object;
+pub mod paste;
 pub mod secret;
 pub mod sync;
 pub mod text;

@@ -60,23 +60,6 @@ pub fn did_you_mean(closest: Option<&str>) -> Option<String> {
     closest.map(|name| format!("did you mean `{name}`?"))
 }
 
-/// A note on what pasted text brings along and YAML trips over, if it is on or just before the line of an error.
-///
-/// `text_of` gives a line by its number. A broken line often shows as an error on the next.
-pub fn paste_damage<'a>(line: usize, text_of: impl Fn(usize) -> Option<&'a str>) -> Option<String> {
-    const FALSE_SPACES: [char; 6] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{3000}', '\u{feff}'];
-    const COLUMNS_SEARCHED: usize = 500;
-    [line, line.saturating_sub(1)].into_iter().find_map(|line| {
-        let text = text_of(line)?;
-        if text.starts_with("```") {
-            return Some(format!("line {line} is a Markdown code fence, which is not YAML"));
-        }
-        let (found, column) = text.chars().zip(1..=COLUMNS_SEARCHED).find(|(c, _)| FALSE_SPACES.contains(c))?;
-        let code = u32::from(found);
-        Some(format!("line {line} has the invisible character U+{code:04X} in column {column}, which is not a space to YAML"))
-    })
-}
-
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -95,18 +78,6 @@ mod tests {
         assert_eq!(decode(b"\xff\xfea\0b"), Err(NotText { line: 1 }));
         assert_eq!(decode(b"\xff\xfe\x3d\xd8\x00\xde").unwrap(), "😀");
         assert_eq!(decode(b"\xff\xfe\n\0\x3d\xd8a\0"), Err(NotText { line: 2 }));
-    }
-
-    #[test]
-    fn paste_damage_is_found_on_the_line_or_the_one_before() {
-        let note = |line| {
-            paste_damage(line, |number| {
-                ["```yaml", "a:\u{a0}1", "b: 2", "c: 3"].get(number.checked_sub(1)?).copied()
-            })
-        };
-        assert_eq!(note(1).unwrap(), "line 1 is a Markdown code fence, which is not YAML");
-        assert!(note(3).unwrap().starts_with("line 2 has the invisible character U+00A0 in column 3"));
-        assert_eq!(note(4), None);
     }
 
     #[test]

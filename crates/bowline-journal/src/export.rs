@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use bowline_core::{Diagnostic, Digest};
+use bowline_core::{Diagnostic, Digest, Limits};
 use bowline_seal::{Archive, Bundle};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -54,6 +54,11 @@ impl RawRun {
         ];
         write(out, &fields, tags, (DATABASE, state))
     }
+}
+
+/// Whether the file is one that an export has written.
+pub fn is_export(path: &Path, limits: &Limits) -> bool {
+    Bundle::read(path, limits).is_ok_and(|bundle| bundle.kind() == KIND)
 }
 
 /// For a run that never started, and so is in no journal.

@@ -23,7 +23,7 @@ mod writer;
 pub use audit::{Audit, AuditOptions};
 pub use causes::FailureCluster;
 pub use chain::Integrity;
-pub use export::{Tags, export_refusal};
+pub use export::{Tags, export_refusal, is_export};
 pub use folder::{DATABASE, DEFAULT_FOLDER, make_folder};
 pub use input::EffectiveInput;
 pub use raw::RawRun;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bowline_core::sync::locked;
 use bowline_core::{Diagnostic, ObjectRef};
-use bowline_net::OnceMap;
+use bowline_net::{OnceMap, SharedReads};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -20,7 +20,7 @@ use crate::error::ApiError;
 use crate::kinds;
 use crate::object::Live;
 use crate::resource::{Collection, Resource};
-use crate::verbs::ServerVersion;
+use crate::verbs::{Listing, ServerVersion};
 
 /// First contact is short, so that a wrong address fails within seconds.
 const CONTACT_RETRY_BUDGET: Duration = Duration::from_secs(3);
@@ -54,6 +54,8 @@ struct Shared {
     caches: Mutex<HashMap<Collection, WatchCache>>,
     /// The names in each collection when a dry run first asked.
     names: OnceMap<Collection, Arc<HashSet<String>>, ApiError>,
+    lists: SharedReads<Collection, Arc<Listing>>,
+    metadata_lists: SharedReads<Collection, Arc<Listing>>,
     /// The kinds whose failing watches the user has been told of.
     unwatched: Mutex<HashSet<Resource>>,
     mutators: OnceCell<Mutators>,
@@ -77,6 +79,8 @@ impl Cluster {
             reach,
             caches: Mutex::default(),
             names: OnceMap::default(),
+            lists: SharedReads::default(),
+            metadata_lists: SharedReads::default(),
             unwatched: Mutex::default(),
             mutators: OnceCell::new(),
         };
@@ -144,6 +148,17 @@ impl Cluster {
     pub async fn uid(&self) -> Result<Option<String>, ApiError> {
         let namespace = self.client.get(&kinds::namespaces(), None, "kube-system").await?;
         Ok(namespace.map(|namespace| crate::json::uid(&namespace).to_owned()))
+    }
+
+    /// As fresh as the client's own list, with one request for the nodes that ask at the same time.
+    pub async fn list(&self, collection: &Collection) -> Result<Arc<Listing>, ApiError> {
+        self.shared.lists.get(collection, async { self.client.list(collection).await.map(Arc::new) }).await
+    }
+
+    /// As [`Self::list`], with only the metadata.
+    pub(crate) async fn list_metadata(&self, collection: &Collection) -> Result<Arc<Listing>, ApiError> {
+        let list = async { self.client.list_metadata(collection).await.map(Arc::new) };
+        self.shared.metadata_lists.get(collection, list).await
     }
 
     /// The live object: from the shared watch of those with `labels` if it is among them, else from the server.

@@ -1,5 +1,5 @@
 //! What the crates that talk to servers share: the choice of a proxy, whom to trust, one HTTP client builder, one
-//! table of status codes, one retry loop, and a map that does each fetch once.
+//! table of status codes, one retry loop, and maps through which callers share fetches.
 //!
 //! This crate is internal to bowline: its interface may change in any release.
 
@@ -12,6 +12,7 @@ mod once;
 mod pem;
 mod proxy;
 mod retry;
+mod shared_reads;
 mod tls;
 mod trust;
 
@@ -22,6 +23,7 @@ pub use mask::Mask;
 pub use once::OnceMap;
 pub use proxy::{Proxies, Proxy};
 pub use retry::{RetryPolicy, if_retryable};
+pub use shared_reads::SharedReads;
 pub use tls::{Identity, Tls, client_config, server_config};
 pub use trust::Trust;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bowline_core::{Diagnostic, ErrorClass, ErrorCode, Limits, Secret};
 use bowline_journal::{RawRun, RunEntry};
-use bowline_net::{Environment, Network, Tls, transport_class, transport_hint};
+use bowline_net::{Environment, Network, Tls, tls_fault, transport_class, transport_hint};
 use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{RequestBuilder, Response};
@@ -212,8 +212,13 @@ impl Client {
 
     fn unreachable(&self, error: &reqwest::Error) -> Diagnostic {
         let cause = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
-        let hint =
-            transport_hint(error).map(|hint| hint.replace("in BOWLINE_CA_FILE", "with --remote-tls-ca"));
+        let hint = match tls_fault(error) {
+            Some(rustls::Error::AlertReceived(_)) => Some(
+                "a client certificate has to be valid, of X.509 version 3, and from the agent's `tls.clientCaFile`; its log says why it refused one"
+                    .to_owned(),
+            ),
+            _ => transport_hint(error).map(|hint| hint.replace("in BOWLINE_CA_FILE", "with --remote-tls-ca")),
+        };
         Diagnostic::coded(ErrorCode::AgentFailed, format!("cannot reach the agent at {}", self.base))
             .with_class(transport_class(error))
             .with_cause(cause.unwrap_or(error))

@@ -58,12 +58,21 @@ pub(crate) fn bind(address: SocketAddr) -> Result<(std::net::TcpListener, Socket
     })
 }
 
-/// Serves until it is dropped. `tls` is asked for each connection, so that a certificate can be renewed.
+type Refused = Arc<dyn Fn(SocketAddr, &rustls::Error) + Send + Sync>;
+
+pub(crate) struct Tls<'a> {
+    /// It is asked for each connection, so that a certificate can be renewed.
+    pub config: &'a (dyn Fn() -> Option<Arc<ServerConfig>> + Sync),
+    /// Hears of each client whose certificate is refused.
+    pub refused: Refused,
+}
+
+/// Serves until it is dropped.
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
     most_connections: usize,
-    tls: impl Fn() -> Option<Arc<ServerConfig>>,
+    tls: Option<Tls<'_>>,
 ) -> Infallible {
     let places = Arc::new(Semaphore::new(most_connections));
     loop {
@@ -73,7 +82,8 @@ pub(crate) async fn serve(
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (router, tls) = (router.clone(), tls());
+        let router = router.clone();
+        let tls = tls.as_ref().and_then(|tls| Some(((tls.config)()?, tls.refused.clone())));
         tokio::spawn(async move {
             greet(stream, address, router, tls).await;
             drop(place);
@@ -81,14 +91,28 @@ pub(crate) async fn serve(
     }
 }
 
-async fn greet(stream: TcpStream, address: SocketAddr, router: Router, tls: Option<Arc<ServerConfig>>) {
+async fn greet(
+    stream: TcpStream,
+    address: SocketAddr,
+    router: Router,
+    tls: Option<(Arc<ServerConfig>, Refused)>,
+) {
     stream.set_nodelay(true).ok();
     let mut peer = Peer { address, common_name: None, hang_up: CancellationToken::new() };
-    let Some(tls) = tls else { return converse(stream, peer, router).await };
-    if let Ok(Ok(stream)) = timeout(GREETING, TlsAcceptor::from(tls).accept(stream)).await {
-        let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        peer.common_name = leaf.and_then(|certificate| common_name(certificate));
-        converse(stream, peer, router).await;
+    let Some((config, refused)) = tls else { return converse(stream, peer, router).await };
+    match timeout(GREETING, TlsAcceptor::from(config).accept(stream)).await {
+        Ok(Ok(stream)) => {
+            let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            peer.common_name = leaf.and_then(|certificate| common_name(certificate));
+            converse(stream, peer, router).await;
+        }
+        Ok(Err(error)) => {
+            let fault = error.get_ref().and_then(|inner| inner.downcast_ref());
+            if let Some(fault @ rustls::Error::InvalidCertificate(_)) = fault {
+                refused(address, fault);
+            }
+        }
+        Err(_) => {}
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bowline_core::{Diagnostic, Location, text};
+use bowline_core::{Diagnostic, Location};
 
 /// A longer line is generated text, and quoting it would bury the message.
 const MAX_EXCERPT_BYTES: usize = 500;
@@ -114,7 +114,7 @@ impl Place {
         let problem = problem.into().with_location(self.location());
         match &self.0 {
             Site::Text(source, position) => {
-                let damage = text::paste_damage(position.line, |line| source.line(line));
+                let damage = bowline_core::paste::damage_near(position.line, |line| source.line(line));
                 damage.into_iter().fold(problem, Diagnostic::with_note)
             }
             Site::Located(_) => problem,

@@ -13,6 +13,7 @@ mod reference;
 mod remote;
 mod run;
 mod seal;
+mod short_help;
 mod stack;
 mod survey;
 pub mod synonyms;
@@ -58,7 +59,7 @@ pub struct Cli {
 
 /// The definitions, with their examples.
 pub fn definition() -> clap::Command {
-    examples::add(torque::add_unused(Cli::command()), &[])
+    short_help::shorten(examples::add(torque::add_unused(Cli::command()), &[]))
 }
 
 /// The long flags of the command that was given, without the global ones but `--log-level`. `--version` is left out too, since

@@ -44,7 +44,7 @@ pub fn man(global: &GlobalArgs, dir: &Path) -> Result<(), Error> {
 
 fn write_page(dir: &Path, path: &[&str], command: &clap::Command) -> io::Result<()> {
     // The examples get a section of their own, in place of the text that `--help` has.
-    let man = Man::new(command.clone().after_help(Resettable::Reset))
+    let man = Man::new(command.clone().after_help(Resettable::Reset).after_long_help(Resettable::Reset))
         .source(concat!("bowline ", env!("CARGO_PKG_VERSION")));
     let mut section = Roff::new();
     section.control("SH", ["EXAMPLES"]);

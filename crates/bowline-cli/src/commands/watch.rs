@@ -1,14 +1,13 @@
 //! `--listen`, `--ws-listen` and `--capture`: what follows a run beside its console.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bowline::event::{Event, EventKind};
+use bowline::unstable::limits;
 use bowline::{Diagnostic, Error, ErrorCode};
-use bowline_journal::{Tags, export_refusal};
+use bowline_journal::{Tags, export_refusal, is_export};
 use bowline_remote::live::Live;
 use bowline_remote::protocol::Search;
 use jiff::Timestamp;
@@ -88,10 +87,9 @@ impl Watch {
 
 /// torque adds each run to one database, which an export must not replace.
 fn refuse_other_content(path: &Path) -> Result<(), Diagnostic> {
-    let mut start = Vec::new();
-    let is_read =
-        path.is_file() && File::open(path).and_then(|file| file.take(2).read_to_end(&mut start)).is_ok();
-    if !path.exists() || (is_read && (start.is_empty() || start == b"\x1f\x8b")) {
+    // `mktemp` makes an empty one.
+    let Ok(about) = path.metadata() else { return Ok(()) };
+    if about.is_file() && (about.len() == 0 || is_export(path, &limits()?)) {
         return Ok(());
     }
     Err(Diagnostic::coded(ErrorCode::FileExists, format!("{} exists, and is no export", path.display()))

@@ -9,7 +9,8 @@ use bowline_core::secret::MASK;
 use bowline_core::text::count;
 use bowline_template::yaml::{self, Dialect};
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+use similar::algorithms::{Capture, Compact, Replace, myers};
 
 use super::words;
 use crate::output::printable;
@@ -160,12 +161,16 @@ impl Page {
     }
 
     fn patch(&mut self, before: &str, after: &str) {
-        let diff = TextDiff::from_lines(before, after);
-        for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+        let [before, after] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+        // `TextDiff` would compile each of the library's algorithms, which come to 2 MB.
+        let mut edits = Compact::new(Replace::new(Capture::new()), &before, &after);
+        let Ok(()) = myers::diff(&mut edits, &before, 0..before.len(), &after, 0..after.len());
+        let edits = edits.into_inner().into_inner().into_ops();
+        for (index, hunk) in similar::group_diff_ops(edits, CONTEXT_LINES).iter().enumerate() {
             if index > 0 {
                 self.push(Mark::Plain, 3, "...");
             }
-            for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            for change in hunk.iter().flat_map(|operation| operation.iter_changes(&before, &after)) {
                 let mark = match change.tag() {
                     ChangeTag::Equal => Mark::Plain,
                     ChangeTag::Delete => Mark::Remove,

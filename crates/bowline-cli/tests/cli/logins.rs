@@ -141,7 +141,7 @@ fn a_password_reaches_nothing_that_bowline_writes() {
         for arguments in ["lock", "audit --output json", "plan --bundle plan.tgz"] {
             run(arguments);
         }
-        run("handoff flux --out flux").prints("put them into the Secret flux-system/");
+        run("handoff flux --out flux").prints("Flux takes them from the Secret flux-system/");
         assert_folder_clean(&stack.path(".."));
 
         let runner = TestStack::new(&stack.name);

@@ -94,3 +94,19 @@ fn a_locked_version_holds_until_it_is_updated() {
     stack.run("lock --update").succeeds().prints("1.1.0");
     stack.run("template --offline").succeeds().prints("is: v1.1.0");
 }
+
+#[test]
+fn a_pasted_no_break_space_or_fence_is_named_in_values_and_manifests() {
+    let stack = TestStack::offline("shop");
+    stack.chart("app", &[SETTINGS]).file("values.yaml", "image:\n\u{a0}\u{a0}tag: two\n");
+    stack.file("own.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: own}\ndata:\n  a:\u{a0}b\n");
+    stack.file("helmfile.yaml", "releases: [{name: app, chart: ./app, values: [values.yaml]}]");
+    stack.stack("releases: [{name: app, chart: ./app, values: [values.yaml]}]\nmanifests: [{name: own, path: own.yaml}]");
+    for command in ["validate", "template", "template app ./app -f values.yaml", "helmfile template"] {
+        stack.run(command).succeeds().prints("U+00A0").prints("values.yaml:2:1");
+    }
+    stack.run("validate").succeeds().prints("own.yaml:5:5");
+    for file in ["own.yaml", "values.yaml"] {
+        stack.file(file, "```yaml\na: b\n```\n").run("validate").fails_with(&[file, "code fence"]);
+    }
+}

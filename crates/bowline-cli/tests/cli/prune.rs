@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::definitions::{crd, namespace, resource, settings};
 use crate::support::documents::{CLAIM, WEB, config_map};
-use crate::support::{Helm, TestStack};
+use crate::support::{Helm, Proxy, TestStack, Verdict};
 
 /// The chart `./app` has one ConfigMap, named after its release.
 fn stack_with_chart(name: &str) -> TestStack {
@@ -190,4 +190,16 @@ fn a_namespace_that_hangs_names_the_finalizer_of_what_it_holds() {
         .with_client(async |client| client.delete(&maps, Some("hangs-inside-more"), "held", None).await)
         .unwrap();
     stack.run("delete --yes").fails_with(&["Namespace hangs-inside-more", "example.com/backup"]);
+}
+
+#[test]
+fn the_records_of_a_pruned_release_are_read_alone_only_at_its_turn() {
+    let stack = stack_with_chart("prune-reads");
+    let releases = ["keeper", "a", "b", "c"].map(|name| format!("name: {name}, chart: ./app"));
+    stack.releases(&releases.each_ref().map(String::as_str)).run("apply").succeeds();
+    let proxy = Proxy::start(&stack, |_| Verdict::Forward);
+    stack.releases(&[&releases[0]]).run("apply --prune --kubeconfig proxy.yaml").succeeds();
+    assert_eq!(stack.revisions("b"), "");
+    // One list of the active records, and one of the superseded.
+    assert_eq!(proxy.seen().iter().filter(|request| request.path.contains("name%3Db")).count(), 2);
 }

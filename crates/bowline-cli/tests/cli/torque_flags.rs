@@ -67,7 +67,10 @@ fn a_run_is_captured_whatever_its_outcome_and_shown_as_the_flags_say() {
         .prints("run bad: failed");
     stack.run("status --profile other").fails_with(&["no run with the profile `other`"]);
 
-    stack.run("apply --capture=unpacked/state.sqlite").fails_with(&["exists, and is no export"]);
+    stack.archive("backup.tgz", &[("data", b"precious")]).run("plan --bundle plan.tgz").succeeds();
+    for other in ["unpacked/state.sqlite", "backup.tgz", "plan.tgz"] {
+        stack.run(&format!("apply --capture={other}")).fails_with(&["exists, and is no export"]);
+    }
     let mut refusing = stack.command("delete --yes=false --delete-confirm-threshold 1");
     stack.start(refusing.env("TORQUE_YES", "1")).finish().fails_with(&["needs confirmation"]);
 }

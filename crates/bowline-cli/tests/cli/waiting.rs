@@ -172,7 +172,9 @@ fn a_deadline_that_passed_before_the_run_does_not_fail_the_fix() {
         app(stack, kind, &[&settings("settings", "mode: bad"), &web], "wait: false, atomic: false");
         stack.run("apply").succeeds();
         eventually("the deadline has passed", || {
-            stack.get("Deployment", "web").to_string().contains("ProgressDeadlineExceeded")
+            // A pod that comes late is progress, and starts the deadline anew.
+            let status = stack.get("Deployment", "web")["status"].take();
+            status["updatedReplicas"] == 1 && status.to_string().contains("ProgressDeadlineExceeded")
         });
 
         app(stack, kind, &[&settings("settings", "mode: good"), &web], "");

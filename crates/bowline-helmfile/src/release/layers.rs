@@ -195,6 +195,9 @@ impl<'a> Sources<'a> {
 
     pub fn file(&self, place: &Place, file: &Path, text: String, lines: Lines) -> Result<Layer> {
         let secret_uses = self.reader.secret_uses();
+        if let Some(warning) = bowline_core::paste::false_space(lines.name(), text.as_bytes()) {
+            self.reader.warn(warning);
+        }
         let (mut text, mut lines) = if is_template(file) {
             let scope = Scope::new(self.reader, folder_of(file), &self.state.folder);
             scope.render_file(&text, &lines, &self.data).map_err(|error| {

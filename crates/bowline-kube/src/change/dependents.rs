@@ -96,7 +96,7 @@ fn collections_at_risk(deleted: &[&Live]) -> HashSet<Collection> {
 
 /// The metadata of the objects that have an owner. `None` if the credentials may not list them.
 async fn list_owned(cluster: &Cluster, collection: &Collection) -> Result<Option<Vec<Live>>, ApiError> {
-    let listing = match cluster.client().list_metadata(collection).await {
+    let listing = match cluster.list_metadata(collection).await {
         Err(error) if error.is_forbidden() => return Ok(None),
         listing => listing?,
     };

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
@@ -52,6 +53,10 @@ impl FromRequestParts<Arc<Shared>> for Caller {
         let peer = parts.extensions.get::<Peer>();
         let peer =
             peer.ok_or_else(|| Diagnostic::coded(ErrorCode::Internal, "a request has no connection"))?;
+        // The change that cannot be read may be the one that revokes this client, or its key.
+        if shared.metrics.is_config_stale.load(Ordering::Relaxed) {
+            return Err(Refusal::busy("the agent's configuration has become wrong, and its log says how"));
+        }
         identify(parts, peer, &shared.config()).map_err(|error| {
             shared.metrics.count_refusal(error.code);
             shared.log("login-refused", json!({"address": peer.address.ip(), "error": error.message}));

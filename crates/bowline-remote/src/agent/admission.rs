@@ -46,8 +46,16 @@ pub(super) async fn admit(
     let _turn = shared.admitting.lock().await;
     let (reader, name) = (shared.clone(), stack.clone());
     let records = blocking(move || reader.store.records(&name)).await?;
-    let mut same =
-        json!([upload.plan_hash, request.order, request.variables, request.run_id, request.is_preview]);
+    let clusters =
+        (upload.grant.kubeconfig.as_ref().map(|file| file.to_string_lossy()), &upload.grant.context);
+    let mut same = json!([
+        upload.plan_hash,
+        clusters,
+        request.order,
+        request.variables,
+        request.run_id,
+        request.is_preview
+    ]);
     same.sort_all_objects();
     let work = Digest::of(same.to_string());
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bowline_core::{Diagnostic, ErrorCode, Location, Secret, duration, text};
 use bowline_net::{Identity, Pem, server_config};
-use bowline_seal::PublicKey;
+use bowline_seal::{PrivateKey, PublicKey};
 use bowline_source::confinement::Capability;
 use bowline_source::read_file;
 use bowline_template::yaml::{self, Numbers};
@@ -288,11 +288,14 @@ impl Reader {
             let hint = "`env` lists names alone; set the variable for the agent, or take it off the list";
             return Err(invalid(format!("the agent has no variable {name} to pass on"), hint));
         }
-        grant.keys = grant
-            .key_files
-            .iter()
-            .map(|file| PublicKey::read(&self.folder.join(file)))
-            .collect::<Result<_>>()?;
+        for file in grant.key_files.iter().map(|file| self.folder.join(file)) {
+            if PrivateKey::read(&file).is_ok() {
+                let hint =
+                    "an agent needs only the file that ends in .pub.json; keep this one with the signer";
+                return Err(invalid(format!("{} holds a private key", file.display()), hint));
+            }
+            grant.keys.push(PublicKey::read(&file)?);
+        }
         for path in [&mut grant.kubeconfig, &mut grant.secret_config].into_iter().flatten() {
             *path = self.folder.join(&path);
             read_file(path, &self.limits)?;

@@ -31,6 +31,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
+use self::access::Caller;
 use self::config::Config;
 use self::metrics::Metrics;
 pub use self::signing::Signing;
@@ -110,9 +111,15 @@ impl Agent {
         let scheme = if shared.config().tls.is_some() { "https" } else { "http" };
         shared.log("listening", json!({"url": format!("{scheme}://{}", shared.address)}));
         let connections = usize::from(shared.limits.listeners.get()) + SPARE_CONNECTIONS;
-        let serving = http::serve(listener, routes::router(shared.clone()), connections, || {
-            shared.config().tls.clone()
-        });
+        let logger = shared.clone();
+        let tls = http::Tls {
+            config: &|| shared.config().tls.clone(),
+            refused: Arc::new(move |address, reason| {
+                logger.metrics.count_refusal(ErrorCode::Tls);
+                logger.log("login-refused", json!({"address": address.ip(), "error": reason.to_string()}));
+            }),
+        };
+        let serving = http::serve(listener, routes::router(shared.clone()), connections, Some(tls));
         let ending = async {
             signalled().await;
             shared.drain(signalled()).await;
@@ -143,7 +150,15 @@ impl Shared {
         (self.options.log)(&fields.to_string());
     }
 
-    /// Reads the configuration again and again. While it is wrong, the last good one holds.
+    fn note_refusal(&self, caller: &Caller, error: &Diagnostic) {
+        self.metrics.count_refusal(error.code);
+        self.log(
+            "request-refused",
+            json!({"by": caller.to_string(), "code": error.code, "error": error.message}),
+        );
+    }
+
+    /// Reads the configuration again and again. While it is wrong, no client can log in.
     async fn reload(&self) {
         let mut last_error = None;
         loop {

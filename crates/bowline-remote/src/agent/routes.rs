@@ -94,13 +94,7 @@ async fn submit(
             Diagnostic::coded(ErrorCode::Internal, "cannot admit the request").with_cause(error)
         })?
     };
-    accept.await.map(Json).inspect_err(|Refusal(_, error)| {
-        shared.metrics.count_refusal(error.code);
-        shared.log(
-            "request-refused",
-            json!({"by": caller.to_string(), "code": error.code, "error": error.message}),
-        );
-    })
+    accept.await.map(Json).inspect_err(|Refusal(_, error)| shared.note_refusal(&caller, error))
 }
 
 async fn find<T: Serialize + Send + 'static>(
@@ -109,11 +103,16 @@ async fn find<T: Serialize + Send + 'static>(
     Query(search): Query<Search>,
     look: fn(&Shared, &Caller, &Search) -> Result<T>,
 ) -> Result<Json<T>, Refusal> {
+    search.stack.iter().try_for_each(|stack| require(&shared, &caller, stack))?;
     Ok(Json(blocking(move || look(&shared, &caller, &search)).await?))
 }
 
+fn require(shared: &Shared, caller: &Caller, stack: &str) -> Result<()> {
+    caller.require(stack).inspect_err(|error| shared.note_refusal(caller, error))
+}
+
 async fn record(shared: &Arc<Shared>, caller: &Caller, key: &Key) -> Result<Record> {
-    caller.require(&key.stack)?;
+    require(shared, caller, &key.stack)?;
     let (shared, key) = (shared.clone(), key.clone());
     blocking(move || shared.store.record(&key)).await
 }

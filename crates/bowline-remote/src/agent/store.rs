@@ -35,7 +35,7 @@ pub(super) struct Record {
     pub profile: Option<String>,
     pub run_id: String,
     pub nonce: String,
-    /// Of the plan, the flags and the id that was asked for. It is the same for the same request.
+    /// Of the plan, the clusters, the flags and the id that was asked for. It is the same for the same request.
     pub work: Digest,
     pub is_preview: bool,
     pub signed_at: Timestamp,

@@ -173,7 +173,7 @@ async fn serve(
     for (listener, address) in bound {
         let router = routes::router(shared.clone(), address);
         if let Ok(listener) = TcpListener::from_std(listener) {
-            tokio::spawn(http::serve(listener, router, 2 * MOST_LISTENERS as usize, || None));
+            tokio::spawn(http::serve(listener, router, 2 * MOST_LISTENERS as usize, None));
         }
     }
     let drawing = shared.clone();

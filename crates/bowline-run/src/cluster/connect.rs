@@ -58,6 +58,8 @@ pub(crate) struct Connection {
     pub target: Target,
     pub is_sandbox: bool,
     pub releases: ReleaseListing,
+    /// The same for the releases that have left the files, once a prune has found them.
+    pub removed_releases: OnceLock<ReleaseListing>,
     /// Its OpenAPI documents, by API version. Each is megabytes, and is fetched once.
     pub schemas: OnceMap<String, SchemaSet, ApiError>,
     /// Once the run has locked the cluster.
@@ -200,6 +202,7 @@ impl Clusters {
             target,
             is_sandbox: self.is_sandbox(),
             releases,
+            removed_releases: OnceLock::new(),
             schemas: OnceMap::default(),
             renewer: OnceLock::new(),
             last_change: Mutex::default(),

@@ -50,7 +50,11 @@ impl ReleaseListing {
         Self { driver, nodes: nodes.clone(), names, name_selector, mark, listings: OnceMap::default() }
     }
 
-    /// A release that has left the stack is in no list.
+    /// A listing of its own for other nodes of the same stack.
+    pub(crate) fn of_others(&self, nodes: &BTreeSet<ReleaseKey>) -> Self {
+        Self::new(self.driver, nodes, self.mark.clone())
+    }
+
     pub(crate) fn covers(&self, name: &str) -> bool {
         self.names.contains(name)
     }

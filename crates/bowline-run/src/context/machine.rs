@@ -4,7 +4,7 @@ use bowline_source::Environment;
 
 pub(crate) fn user(environment: &Environment) -> String {
     let named = environment.text("USER").or_else(|| environment.text("LOGNAME"));
-    named.map_or_else(|| rustix::process::getuid().as_raw().to_string(), str::to_owned)
+    named.map_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()), str::to_owned)
 }
 
 pub(crate) fn host(environment: &Environment) -> String {

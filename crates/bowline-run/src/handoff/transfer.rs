@@ -186,7 +186,7 @@ async fn move_node(
         let fields = Fields::AllBut([&marks[..], &object.left_to_others].concat());
         FieldTransfer { from: findings.managers.clone(), to, fields }.carry_out(&cx.cluster, live).await
     };
-    let moves: Vec<_> = findings.objects.iter().map(|object| move_fields(object)).collect();
+    let moves: Vec<_> = findings.objects.iter().map(move_fields).collect();
     let moved: Vec<bool> = stream::iter(moves).buffer_unordered(WRITES_AT_ONCE).try_collect().await?;
     Ok(moved.into_iter().filter(|&has_moved| has_moved).count())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bowline_chart::{Offline, Rendered};
 use bowline_core::object::group_of;
-use bowline_core::{Diagnostic, ErrorCode, Location};
+use bowline_core::{Diagnostic, ErrorCode, Location, paste};
 use bowline_kube::change::Owner;
 use bowline_kube::json::text;
 use bowline_kube::object::{Object, is_crd};
@@ -67,7 +67,8 @@ pub(crate) async fn load(
     let place = manifests.path.place.location();
     let files = context.sources.manifests(&manifests_request(manifests)).await;
     let files = files.map_err(|error| error.or_location(&place))?;
-    for (name, _) in &files {
+    for (name, bytes) in &files {
+        paste::false_space(name, bytes).into_iter().for_each(|it| context.events.warn(Some(&node.id), it));
         bowline_source::refuse_template(name).map_err(|error| error.or_location(&place))?;
     }
     let decryptions: Vec<_> =

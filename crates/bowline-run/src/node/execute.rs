@@ -34,6 +34,17 @@ pub(crate) async fn execute(
     }
 }
 
+/// `None` if the node's latest record is not the stack's.
+pub(crate) async fn delete_if_held(cx: &NodeContext<'_>) -> Result<Option<Outcome>, Diagnostic> {
+    let mut node = cx.context.interruptible(kinds::of(cx.node).open(cx, ReadRecords::Fresh)).await?;
+    let labels = node.store().history().await.labels;
+    if labels.is_none_or(|labels| !labels.is_held_by(&cx.options.stack_labels)) {
+        return Ok(None);
+    }
+    let done = carry_out(cx, node.as_mut(), Intent::Delete, None).await;
+    done.map(|(outcome, _)| Some(outcome)).map_err(|failure| failure.error)
+}
+
 /// Under `atomic`, takes back the revision that has failed. Says what became of the node.
 async fn undo(cx: &NodeContext<'_>, before: &History, error: &Diagnostic) -> String {
     let failed = before.next_number();

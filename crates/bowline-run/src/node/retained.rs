@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bowline_core::{Diagnostic, ErrorCode, Hasher, ObjectRef};
 use bowline_kube::change::{Loss, is_kept, loss_on_deletion, remove};
-use bowline_kube::json::{is_terminating, items, text};
+use bowline_kube::json::{is_terminating, items, label, text};
 use bowline_kube::object::{Live, mounts};
 use bowline_kube::{ApiError, Collection, Resource, kinds};
 use futures::future::join_all;
@@ -126,10 +126,12 @@ impl Retained {
 
 /// The claims and then the Secrets that have the node's label. Secrets stay only with claims, so one list mostly tells.
 pub(crate) async fn retained_earlier(cx: &NodeContext<'_>) -> Result<Vec<Live>, ApiError> {
-    let selector = format!("{RETAINED_LABEL}={}", mark(cx));
-    let namespace = Some(cx.node.namespace.as_str());
-    let mut found = list(cx, &kinds::claims(), namespace, &selector).await?.unwrap_or_default();
+    let (mark, namespace) = (mark(cx), Some(cx.node.namespace.as_str()));
+    // With the label's key alone, the nodes of a namespace share the request.
+    let mut found = list(cx, &kinds::claims(), namespace, RETAINED_LABEL).await?.unwrap_or_default();
+    found.retain(|claim| label(&claim.state, RETAINED_LABEL) == Some(&mark));
     if !found.is_empty() || cx.options.removes_retained {
+        let selector = format!("{RETAINED_LABEL}={mark}");
         found.extend(list(cx, &kinds::secrets(), namespace, &selector).await?.into_iter().flatten());
     }
     Ok(found)
@@ -210,11 +212,10 @@ async fn list(
     namespace: Option<&str>,
     labels: &str,
 ) -> Result<Option<Vec<Live>>, ApiError> {
-    let listing =
-        match cx.cluster.client().list(&Collection::new(resource, namespace).with_labels(labels)).await {
-            Err(error) if error.is_forbidden() => return Ok(None),
-            listing => listing?,
-        };
+    let listing = match cx.cluster.list(&Collection::new(resource, namespace).with_labels(labels)).await {
+        Err(error) if error.is_forbidden() => return Ok(None),
+        listing => listing?,
+    };
     let all = listing.items.iter().map(|item| Live::listed(resource, item));
     Ok(Some(all.filter(|live| !is_terminating(&live.state)).collect()))
 }

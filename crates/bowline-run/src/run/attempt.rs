@@ -17,8 +17,8 @@ use super::journal::NodeDisposition;
 use crate::cluster::node_context::NodeContext;
 use crate::kinds::chart::inputs::chart_request;
 use crate::kinds::chart::release_render::ReleaseRender;
-use crate::kinds::{self, ReadRecords, history_of};
-use crate::node::execute::execute;
+use crate::kinds::{self, ReadRecords};
+use crate::node::execute::{delete_if_held, execute};
 use crate::node::outputs::OutputResolver;
 use crate::node::plan::Intent;
 use crate::node::verify::verify;
@@ -33,11 +33,8 @@ impl Run {
             cx.options.on_loss = OnLoss::Refuse;
         }
         let work = async {
-            let labels = history_of(&cx, ReadRecords::Fresh).await?.labels;
-            if labels.is_none_or(|labels| !labels.is_held_by(&cx.options.stack_labels)) {
-                return Ok(Outcome::Absent);
-            }
-            Ok(self.noted(&node, execute(&cx, Intent::Delete, ReadRecords::Fresh, None).await?.0))
+            let outcome = delete_if_held(&cx).await?;
+            Ok(outcome.map_or(Outcome::Absent, |outcome| self.noted(&node, outcome)))
         };
         self.in_turn(&cx, work.boxed()).await
     }

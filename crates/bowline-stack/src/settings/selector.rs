@@ -1,11 +1,13 @@
 //! Which nodes to run. The files, the variables and the flags each narrow what those before them select.
 
 use std::iter;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Flags;
 use super::{Given, Layer, Origin, SettingError, value};
+use crate::files::paths;
 use crate::problems::quoted_list;
 use crate::{Filters, Node, Problems};
 
@@ -47,6 +49,17 @@ impl Selector {
 
     pub fn git_ranges(&self) -> impl Iterator<Item = &str> {
         self.chain().filter_map(|selector| selector.git_range.as_deref())
+    }
+
+    /// The same selection for a copy of the stack in another folder.
+    pub fn relative_to(self, root: &Path) -> Self {
+        let relative =
+            |path: &String| paths::relative(root, &paths::join(root, path.as_ref())).display().to_string();
+        Self {
+            from_paths: self.from_paths.iter().map(relative).collect(),
+            within: self.within.map(|within| Box::new(within.relative_to(root))),
+            ..self
+        }
     }
 
     /// Whether it has a tag, a path, a name or a range of its own.

@@ -1,6 +1,6 @@
 //! What can be wrong with a YAML text, and where.
 
-use bowline_core::text::paste_damage;
+use bowline_core::paste::damage_near;
 use bowline_core::{Diagnose, Diagnostic, ErrorCode, LimitExceeded, Location};
 
 use super::source::is_break;
@@ -69,7 +69,7 @@ impl Fault {
         Error {
             problem,
             line: number,
-            note: paste_damage(number, |number| text.split(ends_line).nth(number.checked_sub(1)?))
+            note: damage_near(number, |number| text.split(ends_line).nth(number.checked_sub(1)?))
                 .map(Into::into),
             column: 1 + before[line_start..].chars().count(),
             excerpt: excerpt(line),

@@ -86,7 +86,8 @@ impl ChartRender {
         cluster: Offline,
     ) -> Result<Rendered, Diagnostic> {
         let request = self.request();
-        let (loaded, values) = tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
+        let (loaded, (values, warnings)) =
+            tokio::try_join!(context.sources.chart(&request), self.user_values(&context))?;
         let render_context = RenderContext { is_install: !self.is_upgrade, ..RenderContext::FIRST_INSTALL };
         let Self { name, namespace, skip_schema_validation, post_renderer, .. } = self;
         let inputs = Inputs {
@@ -107,18 +108,20 @@ impl ChartRender {
             .compute(move || bowline_run::render(&shared, &inputs, render_context, Arc::new(cluster)))
             .await?;
         rendered.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
+        rendered.warnings.extend(warnings);
         Ok(rendered)
     }
 
-    /// In Helm's fixed order, whatever the order of the flags.
-    async fn user_values(&self, context: &Context) -> Result<Values, Diagnostic> {
-        let mut merged = Values::new();
+    /// In Helm's fixed order, whatever the order of the flags. Gives warnings too.
+    async fn user_values(&self, context: &Context) -> Result<(Values, Vec<String>), Diagnostic> {
+        let (mut merged, mut warnings) = (Values::new(), Vec::new());
         for file in &self.values {
             let bytes = if file.trim() == "-" {
                 read_standard_input()?
             } else {
                 context.sources.values(file).await?.into()
             };
+            warnings.extend(bowline_core::paste::false_space(&redact(file), &bytes).map(|it| it.to_string()));
             values::merge(&mut merged, values::read(&bytes, &redact(file), &context.limits)?);
         }
         self.set.json.iter().try_for_each(|text| values::set_json(&mut merged, text))?;
@@ -126,7 +129,7 @@ impl ChartRender {
         self.set.string.iter().try_for_each(|text| values::set_string(&mut merged, text))?;
         self.set.file.iter().try_for_each(|text| values::set_file(&mut merged, text, read_file))?;
         self.set.literal.iter().try_for_each(|text| values::set_literal(&mut merged, text))?;
-        Ok(merged)
+        Ok((merged, warnings))
     }
 }
 

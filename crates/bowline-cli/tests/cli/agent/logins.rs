@@ -40,7 +40,7 @@ fn a_client_needs_its_token_or_its_certificate_and_sees_only_its_stacks() {
     let clients =
         "clients: [{name: ops, commonName: ops}, {name: billing, commonName: billing, stacks: [billing]}, ";
     stack.edit("../agent/agent.yaml", "clients: [", clients);
-    let agent = TestAgent::listen(&stack, "0");
+    let mut agent = TestAgent::listen(&stack, "0");
     let without_token = |arguments: &str| {
         let mut command = agent.command(&format!("{arguments} --remote-tls-ca ../agent/ca.crt"));
         stack.start(command.env_remove("BOWLINE_REMOTE_TOKEN")).finish()
@@ -68,6 +68,9 @@ fn a_client_needs_its_token_or_its_certificate_and_sees_only_its_stacks() {
     std::fs::remove_file(stack.path("stack.yaml")).unwrap();
     without_token(&format!("runs {}", login("ca-billing"))).succeeds().prints("No run is recorded");
     without_token(&format!("runs {}", login("ca-ops"))).succeeds().prints("agent-logins");
+    without_token(&format!("runs --stack-name hidden {}", login("ca-billing"))).fails_with(&["does not let"]);
+    agent.process.wait_for("invalid peer certificate");
+    agent.process.wait_for("the stack `hidden`");
 }
 
 #[test]
@@ -97,6 +100,9 @@ fn an_agent_does_not_start_open_to_a_network_or_with_a_mistake_and_takes_nothing
             .run("agent --config ../agent/agent.yaml");
         assert!(!run.fails_with(&[text]).stderr.contains("hunter2"));
     }
+
+    stack.file("../agent/agent.yaml", base.replace("key.pub.json", "key.json"));
+    stack.run("agent --config ../agent/agent.yaml").fails_with(&["holds a private key"]);
 
     let agent = TestAgent::listen(stack.file("../agent/agent.yaml", base), "0");
     stack.run("agent --config ../agent/agent.yaml --listen 0").fails_with(&["another agent is using"]);

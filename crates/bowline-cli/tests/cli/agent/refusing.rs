@@ -146,9 +146,10 @@ fn a_helmfile_project_runs_its_hooks_only_where_they_are_allowed() {
     agent.signed(request).fails_with(&["does not allow the script hook"]);
     assert!(!stack.has("Namespace", "agent-helmfile"));
 
-    // The configuration is read again while it runs, and a wrong one changes nothing.
-    TestAgent::configure(&stack, "allow: [everything]", "");
+    // The configuration is read again while it runs, and a token's file that is removed revokes it.
+    std::fs::remove_file(stack.path("../agent/token")).unwrap();
     agent.process.wait_for("config-refused");
+    agent.run("runs").fails_with(&["configuration has become wrong"]);
     TestAgent::configure(&stack, "allow: [script-hooks]", "");
     agent.process.wait_for("config-read");
     agent.signed(request).succeeds().prints("hello");
@@ -170,4 +171,16 @@ fn an_upload_is_refused_beyond_its_limit_whatever_it_claims() {
         stack.path("../agent/state/scratch").read_dir().unwrap().count() == 0
     });
     assert!(!stack.has("Namespace", "agent-large"));
+}
+
+#[test]
+fn the_same_run_id_for_other_clusters_is_not_taken_for_done() {
+    let stack = app("agent-two-grants");
+    stack.run("keygen --out ../agent/prod.json").succeeds();
+    stack.file("../agent/prod.yaml", std::fs::read(stack.cluster().kubeconfig()).unwrap());
+    let agent =
+        TestAgent::start(&stack, "", "- {keys: [prod.pub.json], stacks: ['*'], kubeconfig: prod.yaml}");
+    agent.signed("apply --run-id seven").succeeds();
+    agent.signed("apply --run-id seven").succeeds().prints("already carried out");
+    agent.run("apply --run-id seven --key ../agent/prod.json").fails_with(&["already has a run `seven`"]);
 }

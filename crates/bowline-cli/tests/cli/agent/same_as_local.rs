@@ -21,6 +21,7 @@ fn previews_questions_pruning_and_deletion_are_as_they_are_locally() {
         "diff --prune --output markdown --set app:extra=1",
         "diff --dry-run --output json",
         "apply --dry-run --prune",
+        "diff --from-path ../stack",
         "apply --plan-only",
         "apply --interactive",
         "apply --prune --delete-confirm-threshold 1",

@@ -1,5 +1,7 @@
 //! The hand-off under Flux's and kro's real controllers.
 
+#![expect(clippy::print_stdout, reason = "the manual quotes the counts")]
+
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::time::{Duration, Instant};

@@ -124,7 +124,7 @@ async fn read(
         let id = identity(&body, &node.namespace);
         Ok(FluxObject { id, body, live, is_create_only: false, left_to_others: Vec::new() })
     };
-    let reads: Vec<_> = bodies.into_iter().map(|body| with_live(body)).collect();
+    let reads: Vec<_> = bodies.into_iter().map(with_live).collect();
     stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await
 }
 

@@ -97,8 +97,7 @@ impl Account<'_> {
             let here = everywhere || self.may(&right.0, &right.1, Some(namespace)).await?;
             Ok::<_, ApiError>((right, everywhere, here))
         };
-        let questions: Vec<_> =
-            wanted.filter(|right| !self.held.contains(right)).map(|right| ask(right)).collect();
+        let questions: Vec<_> = wanted.filter(|right| !self.held.contains(right)).map(ask).collect();
         let answers: Vec<_> = stream::iter(questions).buffered(REVIEWS_AT_ONCE).try_collect().await?;
         let mut lacking = BTreeMap::<Subject, Vec<String>>::new();
         for (right, everywhere, here) in answers {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_chart::{Chart, NullRules, Values, values};
-use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher};
+use bowline_core::{Diagnostic, Digest, ErrorCode, Hasher, paste};
 use bowline_source::{CIPHERTEXT, ChartRequest, LITERAL, Unsupported, may_hold_reference};
 use bowline_stack::{
     ChartBuild, ComputedValues, DeclaredPatch, Node, Place, PostRenderer, Release, SetValue, Templated,
@@ -125,10 +125,12 @@ pub(crate) async fn load_values(
 /// Reads a values file, decrypting it if SOPS wrote it.
 async fn read_values(
     context: &Context,
+    node: &Node,
     reference: &str,
     secret: &mut SecretValues,
 ) -> Result<Values, Diagnostic> {
     let (bytes, shown) = (context.sources.values(reference).await?, shown_name(reference));
+    paste::false_space(&shown, &bytes).into_iter().for_each(|it| context.events.warn(Some(&node.id), it));
     let Some(decrypted) = context.secrets.decrypt(&bytes, &shown).await? else {
         return bowline_source::read_values(&bytes, &shown, &context.limits);
     };
@@ -163,7 +165,7 @@ async fn layer(
                 let reference = file.source.to_string();
                 let located = |error: Diagnostic| error.or_location(&file.place.location());
                 let values = match &file.key {
-                    None => read_values(context, &reference, secret).await.map_err(located)?,
+                    None => read_values(context, node, &reference, secret).await.map_err(located)?,
                     Some(key) => assign_file(context, &mut merged, key, &reference).await.map_err(located)?,
                 };
                 witness(Seen { values: &values, position, place: &file.place, file: Some(&reference) });

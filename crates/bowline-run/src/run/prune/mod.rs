@@ -107,6 +107,8 @@ impl Finder<'_> {
             return Ok(Vec::new());
         }
 
+        let names = covered.iter().map(|node| (node.namespace.clone(), node.name.clone())).collect();
+        connection.removed_releases.get_or_init(|| connection.releases.of_others(&names));
         let declared = self.declared(neighbour).await?;
         let helm_releases = flux::helm_releases(&self.checks.cx(neighbour, Intent::Delete).await?).await?;
         let mut faults = Faults::default();
@@ -205,7 +207,7 @@ impl Finder<'_> {
     /// `None` if the node is no longer installed, or its latest record is another stack's.
     async fn examine(&self, node: &Node) -> Result<Option<RemovedNode>, Diagnostic> {
         let cx = self.checks.cx(node, Intent::Delete).await?;
-        let in_effect = DeletionPlan::of(&cx, ReadRecords::Fresh).await?;
+        let in_effect = DeletionPlan::of(&cx, ReadRecords::Listed).await?;
         let labels = in_effect.labels.clone().filter(|labels| labels.is_held_by(&cx.options.stack_labels));
         Ok(labels.map(|labels| RemovedNode {
             has_other_users: !labels.other_users(&cx.options.stack_labels).is_empty(),

@@ -33,10 +33,11 @@ impl<'a> HelmRecords<'a> {
     /// From the lists that all of the cluster's releases share.
     pub(crate) async fn listed(&self) -> Result<ReleaseHistory, Diagnostic> {
         let (node, connection) = (self.cx.node, &self.cx.connection);
-        if !connection.releases.covers(&node.name) {
+        let mut listings = [&connection.releases].into_iter().chain(connection.removed_releases.get());
+        let Some(listing) = listings.find(|listing| listing.covers(&node.name)) else {
             return self.read().await;
-        }
-        self.assemble(connection.releases.find(&connection.cluster, &node.namespace, &node.name).await?).await
+        };
+        self.assemble(listing.find(&connection.cluster, &node.namespace, &node.name).await?).await
     }
 
     pub(crate) async fn read(&self) -> Result<ReleaseHistory, Diagnostic> {

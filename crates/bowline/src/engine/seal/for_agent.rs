@@ -15,7 +15,7 @@ use crate::engine::Stack;
 impl Stack {
     pub async fn seal_for_agent(&self, prune: bool) -> Result<Sealed, Problems> {
         let (settings, whole) = (self.settings(), self.declared());
-        let mut selector = settings.selector.clone();
+        let mut selector = settings.selector.clone().relative_to(&whole.stack().root);
         if selector.git_ranges().next().is_some() {
             if prune {
                 let message = "an agent has no checkout, and cannot prune by a git range";
