@@ -46,6 +46,8 @@ pub struct Options<'a> {
     pub patcher: Option<&'a Patcher<'a>>,
     pub on_failure: OnFailure,
     pub null_rules: NullRules,
+    /// What templates get as Helm's version, if not that of the Helm which is followed.
+    pub helm_version: Option<&'static str>,
 }
 
 impl Options<'_> {
@@ -59,6 +61,7 @@ impl Options<'_> {
             patcher: None,
             on_failure: OnFailure::Stop,
             null_rules: NullRules::Helm4,
+            helm_version: None,
         }
     }
 }
@@ -138,7 +141,7 @@ fn render_installable(
     let to_validate = (has_schema && !options.skip_schema_validation)
         .then(|| Value::Map(values.clone()).to_json(&options.limits))
         .transpose()?;
-    let scopes = objects::scopes(&top, values, release, cluster.clone());
+    let scopes = objects::scopes(&top, values, release, cluster.clone(), options.helm_version);
     let templates = templates(&scopes);
     // Parsed while the schema is still being compiled, though the schema's errors come first, as in Helm.
     let set = parse(&templates, &options.limits);

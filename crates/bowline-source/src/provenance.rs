@@ -326,10 +326,16 @@ impl Sources {
             }
         };
         let missing = missing_from_artifact(local_root, &paths, environment).await;
-        Ok(missing.first_key_value().map(|(path, why)| format!("{path} {why}")))
+        // The copy brings these into git, so the user has to hear of them.
+        let mut named: Vec<String> =
+            missing.iter().take(MOST_NAMED).map(|(path, why)| format!("{path} {why}")).collect();
+        named
+            .extend((missing.len() > MOST_NAMED).then(|| format!("and {} more", missing.len() - MOST_NAMED)));
+        Ok((!named.is_empty()).then(|| named.join("; ")))
     }
 }
 
+const MOST_NAMED: usize = 20;
 const REPUBLISHED: &str = "its server has other content for that version than the lockfile pins";
 const UNVERIFIED: &str = "Flux has nothing like `insecureSkipTlsVerify`";
 

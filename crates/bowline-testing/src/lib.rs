@@ -25,7 +25,8 @@ pub fn program(name: &str) -> Option<PathBuf> {
 
 /// A program that nothing can fetch, by the variable that holds its path. A test that needs one is marked `#[ignore]`.
 pub fn program_in(variable: &str) -> PathBuf {
-    env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to the program's path")).into()
+    let path = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_file());
+    path.unwrap_or_else(|| panic!("set {variable} to the program's path"))
 }
 
 /// A file that only a wider build makes, with the command that does.

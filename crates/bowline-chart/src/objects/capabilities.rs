@@ -19,7 +19,7 @@ const HELM_VERSION: [(&str, &str, &str); 5] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Capabilities(pub Arc<dyn Cluster>);
+pub(super) struct Capabilities(pub Arc<dyn Cluster>, pub HelmVersion);
 
 impl fmt::Debug for Capabilities {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -41,7 +41,7 @@ impl Object for Capabilities {
         match name {
             b"KubeVersion" => Some(Value::object(self.0.kube_version())),
             b"APIVersions" => Some(Value::object(ApiVersions(self.clone()))),
-            b"HelmVersion" => Some(Value::object(HelmVersion)),
+            b"HelmVersion" => Some(Value::object(self.1)),
             _ => None,
         }
     }
@@ -121,20 +121,28 @@ impl Object for ApiVersions {
 
     fn methods(&self) -> &'static [Function] {
         static METHODS: [Function; 1] = [Function::new("Has", &[Param::String], |_, args| {
-            let ApiVersions(Capabilities(cluster)) = args.receiver();
+            let ApiVersions(Capabilities(cluster, _)) = args.receiver();
             Ok(cluster.has_api(&args.str(0).to_text()).into())
         })];
         &METHODS
     }
 
     fn underlying(&self) -> Option<Value> {
-        let Self(Capabilities(cluster)) = self;
+        let Self(Capabilities(cluster, _)) = self;
         Some(List::strings(cluster.api_versions()).into())
     }
 }
 
-#[derive(Debug)]
-struct HelmVersion;
+/// Holds another version than the usual one, if there is any.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct HelmVersion(pub Option<&'static str>);
+
+impl HelmVersion {
+    fn entries(self) -> impl Iterator<Item = (&'static str, &'static str, Value)> {
+        let text = move |name, usual| self.0.filter(|_| name == "Version").unwrap_or(usual);
+        HELM_VERSION.into_iter().map(move |(name, key, usual)| (name, key, text(name, usual).into()))
+    }
+}
 
 impl Object for HelmVersion {
     fn type_name(&self) -> &'static str {
@@ -142,10 +150,10 @@ impl Object for HelmVersion {
     }
 
     fn fields(&self) -> Vec<(&'static str, Value)> {
-        HELM_VERSION.iter().map(|&(name, _, text)| (name, text.into())).collect()
+        self.entries().map(|(name, _, value)| (name, value)).collect()
     }
 
     fn json(&self) -> JsonForm {
-        JsonForm::Fields(HELM_VERSION.iter().map(|&(_, name, text)| (name, text.into())).collect())
+        JsonForm::Fields(self.entries().map(|(_, key, value)| (key, value)).collect())
     }
 }

@@ -11,7 +11,7 @@ use crate::cluster::Cluster;
 use crate::metadata::{Dependency, Maintainer, Metadata};
 use crate::render::Release;
 use crate::resolve::Node;
-use capabilities::Capabilities;
+use capabilities::{Capabilities, HelmVersion};
 use files::Files;
 
 /// The root context of one chart, which all its templates share.
@@ -28,10 +28,11 @@ pub(crate) fn scopes<'n, 'c>(
     values: Map,
     release: &Release,
     cluster: Arc<dyn Cluster>,
+    helm_version: Option<&'static str>,
 ) -> Vec<Scope<'n, 'c>> {
     let mut builder = Builder {
         release: release_object(release),
-        capabilities: Value::object(Capabilities(cluster)),
+        capabilities: Value::object(Capabilities(cluster, HelmVersion(helm_version))),
         scopes: Vec::new(),
     };
     builder.add(top, top.name.to_owned(), values);

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::blanks::{is_blank_field, is_controller};
 use super::fields::{compare, is_inside_atomic, key_path, owners};
+use super::hand_edits;
 use super::managed_fields::{disown, is_entry, markers, unite};
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -62,6 +63,8 @@ pub struct FieldTransfer {
     pub from: Vec<String>,
     pub to: &'static str,
     pub fields: Fields,
+    /// Whether kustomize-controller will apply the object, and has to leave what was added with kubectl.
+    pub keeps_hand_edits: bool,
 }
 
 impl FieldTransfer {
@@ -105,12 +108,16 @@ impl FieldTransfer {
                 entries.push(entry);
             }
         }
-        let moved = moved?;
-        match entries.iter_mut().find(|entry| is_entry(entry, self.to, "Apply")) {
-            Some(applied) => unite(&mut applied["fieldsV1"], &moved["fieldsV1"]),
-            None => entries.push(moved),
+        let has_moved = moved.is_some();
+        if let Some(moved) = moved {
+            match entries.iter_mut().find(|entry| is_entry(entry, self.to, "Apply")) {
+                Some(applied) => unite(&mut applied["fieldsV1"], &moved["fieldsV1"]),
+                None => entries.push(moved),
+            }
         }
-        Some(entries)
+        givers.push(self.to);
+        let has_kept = self.keeps_hand_edits && hand_edits::keep(live, &givers, &mut entries);
+        (has_moved || has_kept).then_some(entries)
     }
 
     fn empty_entry_like(&self, entry: &Value) -> Value {
@@ -160,6 +167,7 @@ mod tests {
             from: vec!["bowline".to_owned()],
             to: "flux",
             fields: Fields::AllBut(vec![key_path(&["spec", "replicas"])]),
+            keeps_hand_edits: true,
         };
         let after = transfer.entries_after(&json!({"metadata": {"managedFields": [own, other]}})).unwrap();
         let kept = entry("bowline", "Apply", json!({"f:spec": {"f:replicas": {}}}));

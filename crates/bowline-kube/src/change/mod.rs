@@ -16,6 +16,7 @@ mod execute;
 mod explain;
 mod extras;
 mod fields;
+mod hand_edits;
 mod handover;
 mod immutable;
 mod ip_families;

@@ -111,7 +111,7 @@ impl Layout<'_> {
                         data = docker_config(&url, &data);
                     }
                     self.gap(node, message, format!("Flux takes them from {place}"));
-                    self.secret(node, &secret, Some(data));
+                    self.login_secret(node, &secret, data);
                 }
             }
             spec[field] = json!({"name": secret});

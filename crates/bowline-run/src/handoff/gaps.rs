@@ -121,7 +121,7 @@ pub(super) fn of_node(node: &Node, content: &Content) -> Vec<Gap> {
     if !keys.is_empty() {
         add(
             format!("these settings are not carried over: `{}`", keys.join("`, `")),
-            "Flux applies and judges readiness by its own rules; see its health checks",
+            "Flux has no counterpart, and applies and waits by its own rules",
         );
     }
     gaps

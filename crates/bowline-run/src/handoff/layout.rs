@@ -176,7 +176,7 @@ impl<'a> Layout<'a> {
             );
             let listed = Vec::from_iter(variables.iter().map(Variable::to_string)).join(", ");
             self.gap(node, format!("these parts of its spec are not written: {listed}"), hint);
-            self.secret(node, &secret, findings.secret.clone());
+            self.values_secret(node, &secret, findings.secret.clone());
             spec["postBuild"] = json!({"substituteFrom": [{"kind": "Secret", "name": secret}]});
         }
         self.node_kustomization(node, &objects, after, spec)
@@ -328,8 +328,23 @@ impl<'a> Layout<'a> {
     }
 
     /// Notes a Secret that the node's files name. With no `data`, it is for the user to make.
-    pub(super) fn secret(&mut self, node: &Node, name: &str, data: Option<SecretData>) {
-        self.preparations.secrets.push(WantedSecret { node: node.id.clone(), name: name.to_owned(), data });
+    pub(super) fn values_secret(&mut self, node: &Node, name: &str, data: Option<SecretData>) {
+        self.preparations.secrets.push(WantedSecret {
+            node: node.id.clone(),
+            name: name.to_owned(),
+            data,
+            is_values: true,
+        });
+    }
+
+    /// The same for a source's login or certificates.
+    pub(super) fn login_secret(&mut self, node: &Node, name: &str, data: SecretData) {
+        self.preparations.secrets.push(WantedSecret {
+            node: node.id.clone(),
+            name: name.to_owned(),
+            data: Some(data),
+            is_values: false,
+        });
     }
 
     pub(super) fn gap(&mut self, node: &Node, message: impl Into<String>, hint: impl Into<String>) {

@@ -37,6 +37,7 @@ use crate::cluster::connect::{Access, Clusters};
 use crate::context::Context;
 use crate::context::faults::Faults;
 use crate::node::outputs::{OutputCache, OutputResolver};
+use crate::run::changes::files_of_references;
 use crate::run::select::{Selected, for_each};
 
 #[derive(Clone, Debug)]
@@ -69,6 +70,8 @@ pub struct Handoff {
     pub files: BTreeMap<String, Vec<u8>>,
     /// The files inside those that are archives of charts.
     pub packed: BTreeMap<String, Vec<u8>>,
+    /// The files that the stack's references read, of which no copy may be among these.
+    pub referenced: Vec<PathBuf>,
     /// For each cluster, the folder of its `kustomization.yaml`: empty, or ending in `/`.
     pub clusters: BTreeMap<String, String>,
     pub gaps: Vec<Gap>,
@@ -96,6 +99,10 @@ pub async fn handoff_flux(
     let (clusters, known) = (Clusters::new(&stack.plan, access, context)?, OutputCache::default());
     let resolver = OutputResolver { context, clusters: &clusters, whole: &stack.plan, known: &known };
     let mut handoff = Handoff { gaps: gaps::of_stack(&plan), ..Handoff::default() };
+    for node in stack.plan.nodes() {
+        let files = files_of_references(context, node).await;
+        handoff.referenced.extend(files.iter().map(|file| stack.plan.stack().root.join(file)));
+    }
     let mut transfers = Vec::new();
     for (cluster, folder) in folders(&stack.plan) {
         let in_order = plan.order(bowline_core::event::Command::Apply).into_iter();
@@ -109,7 +116,9 @@ pub async fn handoff_flux(
         handoff.gaps.extend(destination.unchecked.clone());
         handoff.gaps.extend(rights::missing(&destination, &nodes).await);
         handoff.clusters.insert(cluster.to_owned(), folder);
-        transfers.push(transfer::Transfer { destination, nodes, preparations });
+        let transfer = transfer::Transfer { destination, nodes, preparations };
+        transfer.refuse_stale_values(&context.limits).await?;
+        transfers.push(transfer);
     }
     gaps::conclude(context, options, &mut handoff).await;
     write_files(&handoff)?;

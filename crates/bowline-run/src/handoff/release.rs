@@ -76,7 +76,7 @@ impl Layout<'_> {
             let secret = format!("{name}-values");
             let hint = format!("Flux takes them from `{VALUES_KEY}` of the Secret {namespace}/{secret}");
             self.gap(node, format!("these values are not written: {}", unwritten.join(", ")), hint);
-            self.secret(node, &secret, findings.secret.clone());
+            self.values_secret(node, &secret, findings.secret.clone());
             references.push(json!({"kind": "Secret", "name": secret, "valuesKey": VALUES_KEY}));
         }
         let (config_map, mut data) = (format!("{name}-integers"), Map::new());

@@ -8,12 +8,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bowline_chart::{join_manifest, split_manifest};
 use bowline_core::field::FieldPath;
-use bowline_core::{Diagnostic, NodeId};
+use bowline_core::{Diagnostic, ErrorCode, Limits, NodeId};
 use bowline_kube::change::{FieldTransfer, Fields, SHARED};
+use bowline_kube::json::{decoded, text};
 use bowline_kube::object::{Live, flatten};
 use bowline_kube::{ApiError, Cluster, kinds as resources};
 use bowline_stack::Node;
-use bowline_template::yaml::{self, Dialect};
+use bowline_template::yaml::{self, Dialect, Numbers};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -48,6 +49,8 @@ pub(super) struct WantedSecret {
     pub node: NodeId,
     pub name: String,
     pub data: Option<SecretData>,
+    /// Whether it holds the node's values, and not a login.
+    pub is_values: bool,
 }
 
 impl Preparations {
@@ -66,6 +69,41 @@ pub(super) struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
+    fn is_suspended(&self, node: &NodeId) -> bool {
+        self.nodes.iter().any(|(own, content)| own.id == *node && content.findings.is_suspended())
+    }
+
+    /// Fails if a Secret exists from which Flux would take other values than are deployed.
+    pub(super) async fn refuse_stale_values(&self, limits: &Limits) -> Result<(), Diagnostic> {
+        let parsed = |text: &str| yaml::read::<Value>(text.as_bytes(), Numbers::Floats, limits).ok();
+        let used = self.preparations.secrets.iter().filter(|it| it.is_values && !self.is_suspended(&it.node));
+        for WantedSecret { node, name, data, .. } in used {
+            let Some((data, existing)) = data.as_ref().zip(self.existing(name).await?) else { continue };
+            let held = |key: &String| parsed(&decoded(text(&existing["data"][key]))?);
+            if data.iter().any(|(key, value)| held(key) != parsed(value)) {
+                let namespace = &self.destination.options.namespace;
+                let message = format!(
+                    "the Secret {namespace}/{name} has other values than `{node}` is deployed with, and Flux would apply them"
+                );
+                return Err(Diagnostic::coded(ErrorCode::HandoffGap, message).with_hint(format!(
+                    "run `kubectl delete secret -n {namespace} {name}`, and hand over again"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The Secret of that name in Flux's namespace.
+    async fn existing(&self, name: &str) -> Result<Option<Value>, ApiError> {
+        let (options, Some(cluster)) = (self.destination.options, self.destination.cluster()) else {
+            return Ok(None);
+        };
+        match cluster.client().get(&resources::secrets(), Some(&options.namespace), name).await {
+            Err(error) if error.is_forbidden() && options.is_dry_run => Ok(None),
+            existing => existing,
+        }
+    }
+
     pub(super) async fn carry_out(
         self,
         context: &Arc<Context>,
@@ -95,7 +133,12 @@ impl Transfer<'_> {
         }
         for (namespace, paths) in &self.preparations.namespaces {
             let from = [HELM_MANAGER, MANAGER].map(str::to_owned).into();
-            let transfer = FieldTransfer { from, to: KUBECTL, fields: Fields::Only(paths.clone()) };
+            let transfer = FieldTransfer {
+                from,
+                to: KUBECTL,
+                fields: Fields::Only(paths.clone()),
+                keeps_hand_edits: true,
+            };
             let moved = transfer.carry_out(&connection.cluster, namespace).await;
             handoff.transferred += usize::from(moved.map_err(|error| unfinished(error.into()))?);
         }
@@ -105,32 +148,29 @@ impl Transfer<'_> {
     /// Makes the Secret. One that exists is never changed. Says what is left for the user to do.
     async fn provide(
         &self,
-        WantedSecret { node, name, data }: &WantedSecret,
+        WantedSecret { node, name, data, is_values }: &WantedSecret,
     ) -> Result<Option<Gap>, ApiError> {
-        let (options, secrets) = (self.destination.options, resources::secrets());
+        let options = self.destination.options;
         let namespace = &options.namespace;
         let remark = |what: &str, hint: &str| {
             let gap = Gap::passing(None, format!("the Secret {namespace}/{name} {what}"), hint);
             Ok(Some(Gap { node: Some(node.clone()), ..gap }))
         };
-        let cluster = self.destination.cluster();
-        let existing = match cluster {
-            Some(cluster) => match cluster.client().get(&secrets, Some(namespace), name).await {
-                Err(error) if error.is_forbidden() && options.is_dry_run => None,
-                existing => existing?,
-            },
-            None => None,
-        };
+        let (cluster, existing) = (self.destination.cluster(), self.existing(name).await?);
         let encode = |(key, value): (&String, &String)| (key.clone(), BASE64_STANDARD.encode(value));
         let encoded: Option<Value> = data.as_ref().map(|data| data.iter().map(encode).collect());
         match (existing, encoded, cluster.filter(|_| !options.is_dry_run)) {
-            (Some(existing), Some(data), _) if existing["data"] != data => remark(
-                "exists with other content than is deployed, and Flux will use that",
+            (Some(existing), Some(data), _) if !is_values && existing["data"] != data => remark(
+                "exists with another login than the stack's, and Flux will use that",
                 "if that is not meant, delete it and hand over again",
             ),
             (Some(_), ..) => Ok(None),
             (None, None, _) => {
                 remark("is not made, since the node is not deployed", "Flux waits until you have made it")
+            }
+            // bowline goes on deploying it, and its values may change.
+            (None, Some(_), _) if *is_values && self.is_suspended(node) => {
+                remark("is not made while the node is suspended", "the hand-off that frees the node makes it")
             }
             (None, Some(_), None) => {
                 remark("is not made", "Flux waits for it; a hand-off that writes to the cluster makes it")
@@ -184,7 +224,14 @@ async fn move_node(
     let move_fields = async |object: &FluxObject| {
         let Some(live) = &object.live else { return Ok(false) };
         let fields = Fields::AllBut([&marks[..], &object.left_to_others].concat());
-        FieldTransfer { from: findings.managers.clone(), to, fields }.carry_out(&cx.cluster, live).await
+        FieldTransfer {
+            from: findings.managers.clone(),
+            to,
+            fields,
+            keeps_hand_edits: to == KUSTOMIZE_CONTROLLER,
+        }
+        .carry_out(&cx.cluster, live)
+        .await
     };
     let moves: Vec<_> = findings.objects.iter().map(move_fields).collect();
     let moved: Vec<bool> = stream::iter(moves).buffer_unordered(WRITES_AT_ONCE).try_collect().await?;

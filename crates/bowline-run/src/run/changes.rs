@@ -167,7 +167,7 @@ async fn add_secret_files(context: &Context, plan: &Plan, follower: &mut Followe
 }
 
 /// The files that the node's `ref+file://` and `ref+sops://` references read. A file that was fetched has none.
-async fn files_of_references(context: &Context, node: &Node) -> Vec<String> {
+pub(crate) async fn files_of_references(context: &Context, node: &Node) -> Vec<String> {
     let mut files = Vec::new();
     for source in node.sources() {
         let values = match source {

@@ -102,6 +102,7 @@ impl ChartRender {
             patches: Vec::new(),
             build: None,
             null_rules: Default::default(),
+            helm_version: None,
         };
         let shared = context.clone();
         let mut rendered = context

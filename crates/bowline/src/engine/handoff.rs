@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bowline_core::{Diagnostic, ErrorCode, dns};
 use bowline_run::{Access, FluxOptions, Handoff, Rights};
+use bowline_source::CIPHERTEXT;
 use bowline_stack::{Problems, paths};
 use futures::FutureExt;
 
@@ -70,7 +71,12 @@ impl Stack {
 fn refuse_secrets(handoff: &Handoff, provider_files: &[PathBuf]) -> Result<(), Diagnostic> {
     let files =
         handoff.files.iter().chain(&handoff.packed).map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
-    let Some((name, what)) = stray_secret(files, provider_files) else { return Ok(()) };
+    let is_clear = |file: &&PathBuf| {
+        fs::read(file).is_ok_and(|bytes| !String::from_utf8_lossy(&bytes).contains(CIPHERTEXT))
+    };
+    let secret_files: Vec<PathBuf> =
+        provider_files.iter().chain(handoff.referenced.iter().filter(is_clear)).cloned().collect();
+    let Some((name, what)) = stray_secret(files, &secret_files) else { return Ok(()) };
     let message = format!("the hand-off would hold {what}, in clear, so nothing was written");
     Err(Diagnostic::coded(ErrorCode::SecretExposed, message)
         .with_note(format!("it would be copied to {name}"))

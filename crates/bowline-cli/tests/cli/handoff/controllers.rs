@@ -10,7 +10,7 @@ use bowline_kube::change::compare;
 use bowline_kube::json::{condition, text};
 use serde_json::{Value, json};
 
-use super::{AUTOSCALER, COUNTS, GENERATED, HTPASSWD, push};
+use super::{AUTOSCALER, COUNTS, GENERATED, HTPASSWD, kubectl, push};
 use crate::support::definitions::{deployment, resource, settings};
 use crate::support::documents::CLAIM;
 use crate::support::flux::Flux;
@@ -228,6 +228,15 @@ releases:
         stack.edit_as("scaler", "Deployment", name, |it| it["spec"]["replicas"] = 3.into());
         eventually("it is scaled", || stack.get("Deployment", name)["status"]["readyReplicas"] == 3);
     }
+    for edit in
+        ["rollout restart deployment front", "label configmap base by=hand", "label namespace prod by=hand"]
+    {
+        kubectl(&stack, &format!("{edit} -n prod"));
+    }
+    eventually("it has restarted", || {
+        let status = stack.get("Deployment", "front")["status"].take();
+        status["observedGeneration"] == 3 && status["updatedReplicas"] == 3 && status["replicas"] == 3
+    });
     let custom = "Site ResourceGraphDefinition";
     let before = at_rest(|| snapshot(&stack, custom));
 

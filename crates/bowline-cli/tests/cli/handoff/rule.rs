@@ -216,3 +216,40 @@ fn a_cluster_that_does_not_answer_stops_all_but_a_dry_run() {
     hand_over(&stack, "").fails_with(&["--dry-run"]);
     hand_over(&stack, "--dry-run").succeeds().prints("nothing is checked against what is deployed");
 }
+
+#[test]
+fn what_flux_would_mishandle_is_suspended() {
+    let stack = TestStack::offline("mishandled");
+    let annotated = |name: &str, annotation: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{{annotation}}}}}}}"
+        )
+    };
+    stack.file("local.yaml", annotated("local", "config.kubernetes.io/local-config: 'true'"));
+    stack.file("key.yaml", annotated("key", "'no': a")).file("fine.yaml", annotated("fine", "a: 'no'"));
+    stack.file("break.yaml", settings("break", r#"a: "b\u0085c""#));
+    stack.chart("big", &[&settings("big", "a: '{{ printf \"%d\" .Values.a }}'")]);
+    stack.chart("version", &[&settings("version", "a: '{{ .Capabilities.HelmVersion.Version }}'")]);
+    let manifests = ["local", "key", "fine", "break"].map(|name| format!("name: {name}, path: {name}.yaml"));
+    let releases =
+        ["name: big, chart: ./big, set: {a: '9007199254740993'}", "name: version, chart: ./version"];
+    stack.nodes(&Vec::from_iter(manifests.iter().map(String::as_str).chain(releases)));
+    assert_eq!(suspended(&hand_over(&stack, "").succeeds()), "big break key local version");
+}
+
+#[test]
+fn a_secret_is_neither_copied_with_a_chart_nor_set_back() {
+    let stack = TestStack::new("handed-pin");
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: '{{ .Values.pin }}'}}";
+    stack.chart("app", &[secret]).file("app/pin.yaml", "pin: 987654321");
+    stack.app("inputs: {pin: 'ref+file://app/pin.yaml#/pin'}").run("apply").succeeds();
+    hand_over(&stack, "").fails_with(&["in clear, so nothing was written"]);
+
+    stack.file("app/.helmignore", "pin.yaml").run("apply").succeeds();
+    assert_eq!(suspended(&hand_over(&stack, "").succeeds()), "");
+    stack.file("app/pin.yaml", "pin: 123456789").run("apply --force-conflicts").succeeds();
+    fs::remove_dir_all(stack.path("out")).unwrap();
+    hand_over(&stack, "").fails_with(&["has other values than", "kubectl delete secret"]);
+    assert!(!stack.path("out").exists());
+}

@@ -4,11 +4,16 @@ use bowline_chart::{Document, split_manifest};
 use bowline_core::field::FieldPath;
 use bowline_core::{Diagnostic, Limits};
 use bowline_kube::change::compare;
+use bowline_kube::json::annotation;
 use bowline_template::Value as Scalar;
 use bowline_template::yaml::marked::{self, Content, Documents, Node, Version};
-use serde_json::Value;
+use bowline_template::yaml::{self, Numbers};
+use serde_json::{Map, Value};
 
-use super::identity;
+use super::values::{has_next_line, visit};
+use super::{FluxObject, identity};
+
+const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
 /// Each place in the manifest that would change or be refused, in words and without its value.
 pub(super) fn misreadings(manifest: &str, limits: &Limits) -> Result<Vec<String>, Diagnostic> {
@@ -30,6 +35,27 @@ pub(super) fn misreadings(manifest: &str, limits: &Limits) -> Result<Vec<String>
         found.extend(problems.iter().map(|problem| format!("{problem} in {} {}", object.kind, object.name)));
     }
     Ok(found)
+}
+
+/// What kustomize would change, drop or refuse in an object however that is written, in words.
+pub(super) fn mishandlings(object: &FluxObject, limits: &Limits) -> Vec<String> {
+    let mut problems = Vec::new();
+    if annotation(&object.body, LOCAL_CONFIG).is_some_and(|value| value != "false") {
+        problems.push(format!("the annotation `{LOCAL_CONFIG}`, which hides it,"));
+    }
+    // It writes the annotations again, with no quotes around their keys.
+    let is_text = |key: &&String| {
+        yaml::read::<Value>(key.as_bytes(), Numbers::Floats, limits).is_ok_and(|it| it.is_string())
+    };
+    let keys = object.body["metadata"]["annotations"].as_object().into_iter().flat_map(Map::keys);
+    problems.extend(
+        keys.filter(|key| !is_text(key))
+            .map(|key| format!("the annotation `{key}`, whose key reads as no text,")),
+    );
+    visit(&object.body, FieldPath::default(), &mut |path, value| {
+        problems.extend(has_next_line(value).then(|| format!("the character U+0085 at `{path}`")));
+    });
+    problems.iter().map(|problem| format!("{problem} in {} {}", object.id.kind, object.id.name)).collect()
 }
 
 /// `helms` is what Helm has made of the same node.

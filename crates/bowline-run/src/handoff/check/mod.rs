@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use bowline_core::field::FieldPath;
 use bowline_core::object::group_of;
-use bowline_core::{Diagnostic, ErrorCode, NodeId, ObjectRef};
+use bowline_core::{Diagnostic, ErrorCode, Limits, NodeId, ObjectRef};
 use bowline_kube::change::{Depth, contested_fields, replicas_path, scaled_by};
 use bowline_kube::json::{label, text};
 use bowline_kube::object::{Kinds, Live, expires, fold_string_data, is_secret};
@@ -43,7 +43,9 @@ const MOST_NAMED: usize = 5;
 pub(super) struct Findings {
     /// What Flux would apply.
     pub objects: Vec<FluxObject>,
-    /// Where that is not what is deployed.
+    /// What kustomize would make otherwise of the text of a release's manifest.
+    misread: Vec<String>,
+    /// Where the objects are not what is deployed.
     differences: Vec<Difference>,
     /// The field managers whose writes are the node's own.
     pub managers: Vec<String>,
@@ -140,6 +142,7 @@ pub(super) async fn together(
     for (node, Content { findings, .. }) in nodes {
         findings.leave_fields_to_others(node, &scaled);
         findings.object_to_differences(node);
+        findings.object_to_kustomize(node, &context.limits);
         for job in findings
             .objects
             .iter()
@@ -244,6 +247,15 @@ impl Findings {
         if !taken.is_empty() {
             let hint = "put the value into the stack, or take it back with `bowline apply --force-conflicts`, and hand over again";
             self.object(node, format!("Flux would overwrite {}", listed(taken)), hint);
+        }
+    }
+
+    fn object_to_kustomize(&mut self, node: &Node, limits: &Limits) {
+        let mut found = std::mem::take(&mut self.misread);
+        found.extend(self.objects.iter().flat_map(|object| kustomize::mishandlings(object, limits)));
+        if !found.is_empty() {
+            let hint = "write that otherwise, apply, and hand over again";
+            self.object(node, format!("Flux's kustomize would change or refuse {}", listed(found)), hint);
         }
     }
 

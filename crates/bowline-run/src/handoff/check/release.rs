@@ -14,7 +14,7 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::checksums::{self, HeldChecksum};
-use super::differences::Difference;
+use super::differences::{Difference, Objects};
 use super::kustomize::misreadings;
 use super::regenerated::regenerated;
 use super::render::{Outcome, Renderer};
@@ -109,7 +109,12 @@ impl Loading<'_> {
             entropy: fresh_entropy(SignedDuration::ZERO)?,
         };
         let baseline = match deployed {
-            Some(stored) => Baseline::Deployed(stored.clone().into()),
+            Some(StoredRelease { record, .. }) => {
+                let hooks = record.hooks.iter().map(|recorded| &recorded.hook);
+                Baseline::Deployed(
+                    Outcome::parse(&record.manifest, hooks, &record.namespace, &context.limits)?.lasting,
+                )
+            }
             None => Baseline::Own(
                 Inputs { chart: original, build: release.build.clone(), ..renderer.inputs.clone() }.into(),
             ),
@@ -127,14 +132,11 @@ impl Loading<'_> {
             follows_commits,
         } = verdict;
 
-        findings.differences = differences;
-        if !misread.is_empty() {
-            let reason = format!("Flux's kustomize would change or refuse {}", listed(misread));
-            findings.object(
-                node,
-                reason,
-                "write that otherwise in the template or the values, apply, and hand over again",
-            );
+        (findings.differences, findings.misread) = (differences, misread);
+        let unfit = values.unfit();
+        if !unfit.is_empty() {
+            let hint = "give such an integer as text, with `setString`, or do without that character; apply, and hand over again";
+            findings.object(node, format!("Flux cannot take the value {}", listed(unfit)), hint);
         }
         match outcome {
             Ok(outcome) => {
@@ -193,6 +195,7 @@ impl Loading<'_> {
             patches: node.patches.clone(),
             build: None,
             null_rules: NullRules::Helm4,
+            helm_version: None,
         }
     }
 
@@ -297,7 +300,7 @@ impl Loading<'_> {
 
 /// What Flux's render has to come to.
 enum Baseline {
-    Deployed(Box<StoredRelease>),
+    Deployed(Objects),
     /// bowline's own render of these.
     Own(Box<Inputs>),
 }
@@ -311,10 +314,15 @@ fn judge(
 ) -> Result<Verdict, Diagnostic> {
     let typed = values.as_typed();
     let wanted = exact.reference(typed.clone());
-    let flux = exact.with_null_rules(rules);
+    let flux = exact.as_flux(rules);
     let mut values = values.with_fitting_integers(exact, wanted.as_ref().ok());
     if let (Ok(wanted), NullRules::Helm3) = (&wanted, rules) {
         values = values.with_fitting_nulls(&flux, wanted);
+    }
+    if let Baseline::Deployed(deployed) = baseline {
+        values = values.with_fitting_secrets(|values| {
+            flux.render(values.merged()).map_or(usize::MAX, |it| deployed.differences(&it.lasting).len())
+        });
     }
     let (mut kept, mut differences, mut checksums) = (Vec::new(), Vec::new(), Vec::new());
     let mut misread = Vec::new();
@@ -322,14 +330,11 @@ fn judge(
     let (mut ignores_version, mut follows_commits) = (false, false);
     if let Ok(outcome) = &mut outcome {
         match baseline {
-            Baseline::Deployed(stored) => {
-                let (record, limits) = (&stored.record, &exact.context.limits);
-                let hooks = record.hooks.iter().map(|recorded| &recorded.hook);
-                let deployed = Outcome::parse(&record.manifest, hooks, &record.namespace, limits)?.lasting;
+            Baseline::Deployed(deployed) => {
                 let secrets = values.private.clone();
-                kept = passwords::keep(&flux, &deployed, &mut values, outcome);
+                kept = passwords::keep(&flux, deployed, &mut values, outcome);
                 differences = deployed.differences(&outcome.lasting);
-                checksums = checksums::hold(&flux, &deployed, outcome, &values, &secrets, &mut differences);
+                checksums = checksums::hold(&flux, deployed, outcome, &values, &secrets, &mut differences);
             }
             Baseline::Own(inputs) => {
                 let own = Renderer { inputs: Inputs::clone(inputs), ..exact.clone() };

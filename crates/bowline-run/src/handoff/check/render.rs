@@ -120,8 +120,10 @@ impl Renderer {
             .is_ok_and(|outcome| wanted.differences(&outcome, &self.inputs.namespace).is_empty())
     }
 
-    pub(super) fn with_null_rules(&self, null_rules: NullRules) -> Self {
-        Self { inputs: Inputs { null_rules, ..self.inputs.clone() }, ..self.clone() }
+    /// Built into Flux, Helm gives a version of two parts.
+    pub(super) fn as_flux(&self, null_rules: NullRules) -> Self {
+        let helm_version = Some(if null_rules == NullRules::Helm3 { "v3.19" } else { "v4.2" });
+        Self { inputs: Inputs { null_rules, helm_version, ..self.inputs.clone() }, ..self.clone() }
     }
 
     /// For the text that Flux gets from the templates, before it patches that.

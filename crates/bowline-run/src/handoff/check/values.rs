@@ -11,6 +11,8 @@ use super::render::{Outcome, Renderer};
 
 /// From here on, Go prints a float with an exponent.
 const LEAST_WITH_EXPONENT: u64 = 1_000_000;
+/// A float holds each integer up to this one.
+const GREATEST_EXACT: u64 = 1 << 53;
 const LONGEST_TARGET_PATH: usize = 250;
 
 /// The parts from which helm-controller puts a release's values together.
@@ -51,11 +53,7 @@ impl FluxValues {
         if integers.is_empty() || fits(&self) {
             return self;
         }
-        let mut public = Value::Object(self.public.clone());
-        for (path, integer) in integers.iter().filter(|(_, it)| it.unsigned_abs() >= LEAST_WITH_EXPONENT) {
-            path.put(&mut public, Some(integer.to_string().into()));
-        }
-        let as_text = Self { public: into_values(public), ..self.clone() };
+        let as_text = Self { public: with_large_integers_as_text(&self.public), ..self.clone() };
         if as_text.public != self.public && fits(&as_text) {
             return as_text;
         }
@@ -67,6 +65,28 @@ impl FluxValues {
             path.put(&mut public, None);
         }
         Self { public: into_values(public), integers, ..self }
+    }
+
+    /// With the large integers among the secrets as text, if that leaves fewer `differences`.
+    pub(super) fn with_fitting_secrets(self, differences: impl Fn(&Self) -> usize) -> Self {
+        let as_text = Self { private: with_large_integers_as_text(&self.private), ..self.clone() };
+        if as_text.private != self.private && differences(&as_text) < differences(&self) {
+            as_text
+        } else {
+            self
+        }
+    }
+
+    /// Each value that helm-controller cannot take, in words.
+    pub(super) fn unfit(&self) -> Vec<String> {
+        // Read back from the record it is a float, so the release never matches and is upgraded again and again.
+        let inexact = self.integers.iter().filter(|(_, integer)| integer.unsigned_abs() > GREATEST_EXACT);
+        let mut found: Vec<String> =
+            inexact.map(|(path, _)| format!("`{path}`, an integer beyond 2^53")).collect();
+        visit(&self.as_typed().into(), FieldPath::default(), &mut |path, value| {
+            found.extend(has_next_line(value).then(|| format!("`{path}`, which has the character U+0085")));
+        });
+        found
     }
 
     /// With a null over each of the chart's own, if only that has Helm 3 give the `wanted` render.
@@ -117,6 +137,22 @@ pub(super) fn visit(value: &Value, path: FieldPath, see: &mut impl FnMut(FieldPa
         }
         _ => see(path, value),
     }
+}
+
+/// Flux reads JSON as YAML, to which this character is a line break that folds into a space.
+pub(super) fn has_next_line(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.contains('\u{85}'))
+}
+
+fn with_large_integers_as_text(values: &Values) -> Values {
+    let original = Value::Object(values.clone());
+    let mut changed = original.clone();
+    visit(&original, FieldPath::default(), &mut |path, value| {
+        if let Some(integer) = value.as_i64().filter(|it| it.unsigned_abs() >= LEAST_WITH_EXPONENT) {
+            path.put(&mut changed, Some(integer.to_string().into()));
+        }
+    });
+    into_values(changed)
 }
 
 fn with_floats(values: &Values) -> Values {

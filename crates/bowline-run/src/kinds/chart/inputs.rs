@@ -35,6 +35,8 @@ pub struct Inputs {
     pub build: Option<Arc<ChartBuild>>,
     /// Helm 3's only to foresee what a Flux that has it renders.
     pub null_rules: NullRules,
+    /// Likewise, in place of the version that bowline renders as.
+    pub helm_version: Option<&'static str>,
 }
 
 pub fn chart_request(release: &Release) -> ChartRequest {
@@ -89,6 +91,7 @@ impl Inputs {
             patches: node.patches.clone(),
             build: release.build.clone(),
             null_rules: NullRules::Helm4,
+            helm_version: None,
         }))
     }
 

@@ -85,6 +85,7 @@ pub(crate) fn render_with(
         patcher: (!inputs.patches.is_empty()).then_some(&patch),
         on_failure,
         null_rules: inputs.null_rules,
+        helm_version: inputs.helm_version,
         ..Options::new(entropy)
     };
     let RenderContext { revision, is_install } =
