@@ -211,8 +211,9 @@ def build(bench: Bench) -> None:
     checkouts = {"build": HERE.parent, **({"build baseline": bench.baseline} if bench.baseline else {})}
     for work, checkout in checkouts.items():
         output_of([cargo, "fetch", "--locked", "--manifest-path", checkout / "Cargo.toml"])
+        profile = ["--release"] if "cargo run --release" in (checkout / "README.md").read_text() else []
         with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-            command = ["/usr/bin/env", *variables, cargo, "build", "--release", "--locked", "--target-dir", scratch]
+            command = ["/usr/bin/env", *variables, cargo, "build", *profile, "--locked", "--target-dir", scratch]
             bench.record(work, BOWLINE, measure(command, checkout, Path(scratch, "home"))[0])
 
 

@@ -37,9 +37,9 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument_group("programs and inputs").add_argument
     add(
         "--bowline",
-        default=str(HERE.parent / "target/release/bowline"),
+        default=str(HERE.parent / "target/dist/bowline"),
         metavar="PATH",
-        help="default: the release build",
+        help="default: that of `cargo build --profile dist`",
     )
     add("--helm", default=HELM, metavar="PATH", help="Helm 4.2.0 (default: on PATH)")
     add("--helmfile", default=HELMFILE, metavar="PATH", help="default: on PATH")

@@ -4,7 +4,7 @@ use clap::Command;
 
 const LONG_COMMANDS: [&str; 5] = ["apply", "delete", "diff", "rollback", "rerun-failed"];
 const COMMON_FLAGS: &str =
-    "allow-destroy prune dry-run output detailed-exitcode context sandbox tag release set";
+    "allow-destroy prune dry-run output detailed-exitcode context sandbox tag release yes";
 const RARE_GLOBAL_FLAGS: [&str; 4] = ["var-file", "stack-name", "no-color", "log-level"];
 
 pub(super) fn shorten(root: Command) -> Command {

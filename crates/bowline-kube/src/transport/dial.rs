@@ -42,6 +42,8 @@ impl Dialer {
     pub(super) fn new(proxy: Option<&Proxy>, proxy_tls: ClientConfig) -> Result<Self, Diagnostic> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
+        // Otherwise a connection's first request waits 40 ms for the server to acknowledge the handshake's end.
+        tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let Some(proxy) = proxy else { return Ok(Self { tcp, via: Via::Nothing }) };
         let address = proxy.address().parse().map_err(|error| {
