@@ -39,11 +39,13 @@ pub fn false_space(file: &str, bytes: &[u8]) -> Option<Diagnostic> {
         let key = entry.split_once(':').filter(|(key, _)| !key.contains([' ', '#', '"', '\'']));
         let parent = if key.is_some() { entry } else { content };
         block_scalar_under = starts_block_scalar(entry).then_some(line.len() - parent.len());
-        let places = [Some(entry), entry.strip_prefix('-'), key.map(|(_, rest)| rest)];
+        let places =
+            [Some(entry), entry.strip_prefix('-'), key.map(|(_, rest)| rest.trim_start_matches(' '))];
         if let Some(rest) = places.into_iter().flatten().find(|rest| rest.starts_with(FALSE_SPACES)) {
             let code = u32::from(rest.chars().next()?);
             let column = line.chars().count() - rest.chars().count() + 1;
-            let message = format!("the invisible character U+{code:04X} is not a space to YAML");
+            let what = if code == 0xa0 { "no-break space" } else { "invisible character" };
+            let message = format!("the {what} U+{code:04X} is not a space to YAML");
             // With no excerpt, since the line may hold a password.
             let warning = Diagnostic::coded(ErrorCode::InvalidYaml, message);
             return Some(
@@ -102,6 +104,7 @@ mod tests {
         for (text, expected) in [
             ("a:\n~~b: 1", "f:2:1"),
             ("a:\n  é:~1", "f:2:5"),
+            ("a: ~1", "f:1:4"),
             ("a:\r\n  -~b", "f:2:4"),
             ("- a: |\n    ~text\n  b:~1", "f:3:5"),
         ] {

@@ -42,9 +42,13 @@ type Job = Box<dyn FnOnce(&mut Evaluator) + Send>;
 const STACK_BYTES: usize = 16 << 20;
 
 /// The keys of a stack that hints name, and what a project has for them.
-pub(super) const KEYS_IN_HINTS: [(&str, &str); 8] = [
+pub(super) const KEYS_IN_HINTS: [(&str, &str); 9] = [
     ("`apply.takeOwnership: true`", "`takeOwnership: true`"),
-    ("`apply.forceConflicts: true`", "`force: true`"),
+    ("`apply.forceConflicts: true`", "`forceConflicts: true`"),
+    (
+        "leave it to its manager with a rule under `diff.ignore`",
+        "put its live value into the release's values",
+    ),
     ("`apply.serverSide: false`", "`serverSide: \"false\"`"),
     ("`apply.createNamespace: true`", "`createNamespace: true`"),
     ("`apply.historyMax`", "`historyMax`"),
