@@ -19,6 +19,8 @@ def rivals(bench: Bench, stack: Stack) -> list[Tool]:
     tools = bench.helmfiles()
     if bench.helm_diff_folder:
         apply: Command = [bench.program(HELMFILE), "--helm-binary", bench.program(HELM), "apply", "--skip-deps"]
+        # A release cannot be compared before another has brought its CRDs.
+        apply = [*apply, "--skip-diff-on-install"]
         prepare = partial(link_helm_diff, bench.helm_diff())
         flags = [f"--concurrency={limit}" for limit in bench.helmfile_concurrency]
         tools += [Tool(f"{HELMFILE_APPLY} {flag}", [*apply, flag], prepare) for flag in flags]
@@ -28,7 +30,8 @@ def rivals(bench: Bench, stack: Stack) -> list[Tool]:
         prepare = partial(write_for_torque, stack)
         tools.append(Tool(f"{TORQUE} --cache-apply", [*command, "--cache-apply"], prepare, keeps_checkout=True))
     if bench.programs[HELMWAVE]:
-        command = [bench.program(HELMWAVE), "up", "--build", "--skip-unchanged"]
+        # A width of 1 turns off its drawing of the graph, at which it fails for a large one.
+        command = [bench.program(HELMWAVE), "up", "--build", "--skip-unchanged", "--graph-width=1"]
         tools.append(Tool(f"{HELMWAVE} --skip-unchanged", command, partial(write_for_helmwave, stack)))
     return tools
 

@@ -125,7 +125,13 @@ def targets(results: Results) -> list[Target]:
             "",
         ),
         Target(large_values, "Peak memory", of("values", figure="megabytes"), "under", 200, " MB"),
-        Target("A cold build", "Time over the baseline's", ratio(of("build"), of("build baseline")), "under", 0.5),
+        Target(
+            "A cold build",
+            "CPU time over the baseline's",
+            ratio(of("build", figure="cpu"), of("build baseline", figure="cpu")),
+            "under",
+            0.5,
+        ),
         Target("The stripped binary", "Size", results.binary_megabytes, "under", 30, " MB"),
         Target(far, "Whole time, in round trips", round_trips, "under", 30, ""),
         Target(

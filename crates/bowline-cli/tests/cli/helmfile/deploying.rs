@@ -188,3 +188,18 @@ fn hooks_may_clear_the_way_call_helmfile_and_clean_up_after_a_failure() {
         ["", "1 deployed", "cleaned"]
     );
 }
+
+#[test]
+fn the_hint_for_a_conflict_names_a_key_that_settles_it() {
+    let stack = TestStack::new("helmfile-conflict").with_workloads();
+    stack
+        .chart("one", &[&settings("own", "a: one")])
+        .project("", &["name: a, chart: ./one"])
+        .helmfile("sync")
+        .succeeds();
+    stack.edit_as("kubectl-edit", "ConfigMap", "own", |own| own["data"]["a"] = "edited".into());
+    let refused = stack.helmfile("sync").fails_with(&["`forceConflicts: true`"]);
+    assert!(!refused.to_string().contains("diff.ignore"), "{refused}");
+    stack.project("", &["name: a, chart: ./one, forceConflicts: true"]).helmfile("sync").succeeds();
+    assert_eq!(stack.get("ConfigMap", "own")["data"]["a"], "one");
+}
