@@ -1,4 +1,4 @@
-//! An audit as one page. Everything that comes from the journal goes in through [`Text`].
+//! An audit as one page. Everything that comes from the journal goes in through `Text`.
 
 mod graph;
 mod markup;
