@@ -32,3 +32,8 @@ pub use store::{Journal, Retention};
 pub use stored::{StoredRun, Written};
 pub use summary::{NodeStatus, NodeSummary, RunEntry, Status, Step, StepStatus, Summary, Totals};
 pub use writer::Writer;
+
+/// The id of a run that is given none: the time, in a form that suits a file's name.
+pub fn new_run_id() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string()
+}

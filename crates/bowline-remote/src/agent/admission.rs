@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bowline_core::{Diagnostic, Digest, ErrorCode};
-use bowline_journal::Journal;
+use bowline_journal::{Journal, new_run_id};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -137,7 +137,7 @@ async fn free_run_id(
     records: &[Record],
 ) -> Result<String> {
     let Some(wanted) = request.run_id.clone() else {
-        return Ok(Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string());
+        return Ok(new_run_id());
     };
     let folder = shared.store.folder(stack);
     let recorded = blocking(move || Journal::open(&folder)?.runs(usize::MAX)).await?;

@@ -71,7 +71,7 @@ pub struct Handoff {
     /// The files inside those that are archives of charts.
     pub packed: BTreeMap<String, Vec<u8>>,
     /// The files that the stack's references read, of which no copy may be among these.
-    pub referenced: Vec<PathBuf>,
+    pub referenced: BTreeSet<PathBuf>,
     /// For each cluster, the folder of its `kustomization.yaml`: empty, or ending in `/`.
     pub clusters: BTreeMap<String, String>,
     pub gaps: Vec<Gap>,

@@ -28,7 +28,6 @@ use std::sync::{Arc, Mutex};
 use bowline_core::event::Command;
 use bowline_core::{Diagnostic, NodeId, ObjectRef};
 use bowline_stack::{Node, Plan, Problems, Settings, Stack};
-use jiff::Timestamp;
 
 use self::binding::Sightings;
 use self::declarations::Declarations;
@@ -114,10 +113,7 @@ impl Run {
         if stack.settings.is_dry_run() {
             (options.is_dry_run, options.lists_dangers) = (true, true);
         }
-        let id = options
-            .run_id
-            .clone()
-            .unwrap_or_else(|| Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.9fZ").to_string());
+        let id = options.run_id.clone().unwrap_or_else(bowline_journal::new_run_id);
         let mut clusters = Clusters::new(&stack.plan, access, &context)?;
         if !options.is_dry_run {
             clusters.lock = Lock::new(&context, stack, command, &id)?;
